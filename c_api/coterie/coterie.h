@@ -1,0 +1,729 @@
+/* Coterie's C ABI: one exported function that returns a table of functions.
+ *
+ * Calls. Each function takes one argument struct, outputs included, and returns
+ * an error that the caller owns, or null on success. Outputs are written only
+ * on success. Zero is the default of every optional field. Strings end in NUL.
+ * No pointer in an argument struct is used after the call returns, except the
+ * data of buffers and the `user_arg` of callbacks.
+ *
+ * Versions. Set `struct_size` to the struct's *_STRUCT_SIZE. Within a major
+ * version, structs and the table only grow at the end. The plugin touches
+ * nothing past `struct_size`, accepts larger sizes, and skips extensions that
+ * it does not know.
+ *
+ * Handles may be destroyed in any order and from any thread, though not while
+ * another call is using the same handle. Destroying null does nothing. In a
+ * forked child, calls on inherited handles return FAILED_PRECONDITION and
+ * destroying them does nothing.
+ *
+ * Unless its comment says otherwise, a function is thread-safe and involves no
+ * other rank.
+ */
+#ifndef COTERIE_COTERIE_H_
+#define COTERIE_COTERIE_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define COTERIE_API_MAJOR 0
+#define COTERIE_API_MINOR 1
+
+/* A struct's size runs to the end of its last field, so that a field added
+ * later may take what is now tail padding. */
+#define COTERIE_SIZE_THROUGH(type, field) \
+  (offsetof(type, field) + sizeof(((type*)0)->field))
+#define COTERIE_DEFINE_STRUCT_SIZE(type, last_field) \
+  enum { type##_STRUCT_SIZE = COTERIE_SIZE_THROUGH(type, last_field) }
+
+typedef struct Coterie_Extension {
+  size_t struct_size;
+  int32_t type;
+  struct Coterie_Extension* next;
+} Coterie_Extension;
+
+typedef struct Coterie_Error Coterie_Error;
+typedef struct Coterie_Event Coterie_Event;
+typedef struct Coterie_Client Coterie_Client;
+typedef struct Coterie_Stream Coterie_Stream;
+typedef struct Coterie_Clique Coterie_Clique;
+typedef struct Coterie_Communicator Coterie_Communicator;
+
+/* ---------------------------------- Errors -------------------------------- */
+
+/* Abseil's status codes. */
+typedef int32_t Coterie_Code;
+enum {
+  COTERIE_CODE_OK = 0,
+  COTERIE_CODE_CANCELLED = 1,
+  COTERIE_CODE_UNKNOWN = 2,
+  COTERIE_CODE_INVALID_ARGUMENT = 3,
+  COTERIE_CODE_DEADLINE_EXCEEDED = 4,
+  COTERIE_CODE_NOT_FOUND = 5,
+  COTERIE_CODE_ALREADY_EXISTS = 6,
+  COTERIE_CODE_PERMISSION_DENIED = 7,
+  COTERIE_CODE_RESOURCE_EXHAUSTED = 8,
+  COTERIE_CODE_FAILED_PRECONDITION = 9,
+  COTERIE_CODE_ABORTED = 10,
+  COTERIE_CODE_OUT_OF_RANGE = 11,
+  COTERIE_CODE_UNIMPLEMENTED = 12,
+  COTERIE_CODE_INTERNAL = 13,
+  COTERIE_CODE_UNAVAILABLE = 14,
+  COTERIE_CODE_DATA_LOSS = 15,
+  COTERIE_CODE_UNAUTHENTICATED = 16
+};
+
+/* Makes an error for a callback to return. The caller owns it. */
+typedef struct Coterie_Error_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Code code;    /* Any but OK. */
+  const char* message;  /* Optional. */
+  Coterie_Error* error; /* out */
+} Coterie_Error_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Error_Create_Args, error);
+
+typedef struct Coterie_Error_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Error* error;
+} Coterie_Error_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Error_Destroy_Args, error);
+
+/* The outputs live as long as the error. */
+typedef struct Coterie_Error_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  const Coterie_Error* error;
+  Coterie_Code code;             /* out */
+  const char* message;           /* out */
+  const int32_t* ranks_at_fault; /* out: ascending */
+  size_t num_ranks_at_fault;     /* out: 0 if no rank is to blame */
+} Coterie_Error_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Error_GetInfo_Args, num_ranks_at_fault);
+
+/* ---------------------------------- Events -------------------------------- */
+
+/* An event becomes ready when its work has finished, not merely been enqueued,
+ * and carries that work's status. Destroying it leaves the work and its
+ * callbacks alone. */
+typedef struct Coterie_Event_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Event* event;
+} Coterie_Event_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_Destroy_Args, event);
+
+/* Never waits. Once the event is ready, Event_Await gives its status at once.
+ */
+typedef struct Coterie_Event_IsReady_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Event* event;
+  bool is_ready; /* out */
+} Coterie_Event_IsReady_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_IsReady_Args, is_ready);
+
+/* Waits for the event and returns its status. If `timeout_ms` passes first,
+ * returns DEADLINE_EXCEEDED; the work goes on and can be awaited again. */
+typedef struct Coterie_Event_Await_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Event* event;
+  int64_t
+      timeout_ms; /* Optional: by default the work's own deadline ends it. */
+} Coterie_Event_Await_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_Await_Args, timeout_ms);
+
+/* The callback owns `error`, which is null on success. */
+typedef void (*Coterie_Event_Callback)(Coterie_Error* error, void* user_arg);
+
+/* Runs `callback` once: in this call if the event is ready, otherwise on a
+ * thread of the plugin's, where it must not wait for other events or ranks. */
+typedef struct Coterie_Event_OnReady_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Event* event;
+  Coterie_Event_Callback callback;
+  void* user_arg;
+} Coterie_Event_OnReady_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_OnReady_Args, user_arg);
+
+/* ----------------------------- Key-value stores --------------------------- */
+
+/* The framework's store, through which ranks find each other. The callbacks
+ * must be thread-safe. They return null, or an error made by Error_Create,
+ * which the plugin then owns. Keys are ASCII and values are arbitrary bytes. */
+
+/* Fetches a value. The plugin copies it, then calls `release`, if set. */
+typedef struct Coterie_Store_Get_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  void* user_arg;
+  const char* key;
+  int64_t timeout_ms;                 /* 0 for `try_get`. */
+  const char* value;                  /* out */
+  size_t value_size;                  /* out */
+  void (*release)(const char* value); /* out, optional */
+} Coterie_Store_Get_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store_Get_Args, release);
+
+/* Stores a value. If the key has one, the store may keep that and return
+ * ALREADY_EXISTS, or replace it. */
+typedef struct Coterie_Store_Put_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  void* user_arg;
+  const char* key;
+  const char* value;
+  size_t value_size;
+} Coterie_Store_Put_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store_Put_Args, value_size);
+
+typedef struct Coterie_Store {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  void* user_arg;
+  Coterie_Error* (*put)(Coterie_Store_Put_Args* args);
+  /* Returns NOT_FOUND at once if the key has no value. */
+  Coterie_Error* (*try_get)(Coterie_Store_Get_Args* args);
+  /* Waits for a value, and returns DEADLINE_EXCEEDED after `timeout_ms`.
+   * Optional: without it the plugin polls `try_get`. */
+  Coterie_Error* (*get)(Coterie_Store_Get_Args* args);
+} Coterie_Store;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store, get);
+
+/* --------------------------------- Clients -------------------------------- */
+
+/* A named value, such as {"timeout", "30s"}; docs/options.md lists them. This
+ * struct never grows. */
+typedef struct Coterie_Option {
+  const char* name;
+  const char* value;
+} Coterie_Option;
+
+typedef int32_t Coterie_LogLevel;
+enum {
+  COTERIE_LOG_ERROR = 1,
+  COTERIE_LOG_WARNING = 2,
+  COTERIE_LOG_INFO = 3,
+  COTERIE_LOG_DEBUG = 4
+};
+
+/* Called from any thread. It must not call the plugin. */
+typedef void (*Coterie_LogCallback)(Coterie_LogLevel level, const char* message,
+                                    void* user_arg);
+
+/* A client holds a backend, options and a store. One serves a whole process.
+ * The caller owns it. Its callbacks must stay usable until it and everything
+ * made from it are destroyed and their work has finished. */
+typedef struct Coterie_Client_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  /* An option left out takes its COTERIE_<NAME> variable, then its default. */
+  const Coterie_Option* options;
+  size_t num_options;
+  /* Optional. Without it, ranks meet in the folder that the option
+   * `store_directory` names. Without that too, they meet inside this client,
+   * which suits ranks that are threads. */
+  const Coterie_Store* store;
+  Coterie_LogCallback log; /* Optional: by default logs go to standard error. */
+  void* log_user_arg;
+  Coterie_Client* client; /* out */
+} Coterie_Client_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Create_Args, client);
+
+/* Cliques and streams made from the client keep working. */
+typedef struct Coterie_Client_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+} Coterie_Client_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Destroy_Args, client);
+
+/* The outputs live as long as the client. */
+typedef struct Coterie_Client_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  const char* plugin_version; /* out */
+  const char* backend;        /* out: "host", "peer", "nccl" or "cuda" */
+  int32_t num_devices;        /* out: GPUs in view; 1 on "host" */
+  int64_t timeout_ms;         /* out: the deadline of every wait */
+} Coterie_Client_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_GetInfo_Args, timeout_ms);
+
+/* Something that works here, or does not. This struct never grows. */
+typedef struct Coterie_Capability {
+  const char* name;
+  const char* detail; /* What was found, or why it is missing. */
+  bool available;
+} Coterie_Capability;
+
+/* What this machine offers, whichever backend the client has: "backend.NAME"
+ * for every backend, "library.cuda", "library.nccl", "simd", and "device.N" for
+ * every GPU. Loads CUDA and NCCL to find out. The outputs live as long as the
+ * client. */
+typedef struct Coterie_Client_GetCapabilities_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  const Coterie_Capability* capabilities; /* out */
+  size_t num_capabilities;                /* out */
+} Coterie_Client_GetCapabilities_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_GetCapabilities_Args,
+                           num_capabilities);
+
+/* Cancels, for good, every clique of the client, those still being created
+ * included. */
+typedef struct Coterie_Client_Cancel_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+} Coterie_Client_Cancel_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Cancel_Args, client);
+
+/* --------------------------------- Streams -------------------------------- */
+
+/* A stream runs calls in order, asynchronously: on a thread of its own on
+ * "host", and as a non-blocking CUDA stream elsewhere. Ranks that wait for each
+ * other need a stream each. The caller owns it. */
+typedef struct Coterie_Stream_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  int32_t device_ordinal;
+  Coterie_Stream* stream; /* out */
+} Coterie_Stream_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_Create_Args, stream);
+
+/* Does not wait. Work already on the stream still runs. */
+typedef struct Coterie_Stream_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Stream* stream;
+} Coterie_Stream_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_Destroy_Args, stream);
+
+typedef struct Coterie_Stream_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Stream* stream;
+  int32_t device_ordinal; /* out */
+  void* cuda_stream;      /* out: the CUstream, or null on "host" */
+} Coterie_Stream_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_GetInfo_Args, cuda_stream);
+
+/* Waits until the work on the stream so far has ended. It does not say whether
+ * that work failed: an event, Clique_CheckHealth or the next call does. */
+typedef struct Coterie_Stream_Synchronize_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Stream* stream;
+  int64_t
+      timeout_ms; /* Optional: by default the work's own deadlines end it. */
+} Coterie_Stream_Synchronize_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_Synchronize_Args, timeout_ms);
+
+/* --------------------------------- Cliques -------------------------------- */
+
+/* Names a clique. All its ranks give equal keys. */
+typedef struct Coterie_CliqueKey {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  /* The number of ranks: at most 64 on "host", 16 on "peer", and 1048576. */
+  size_t num_devices;
+  /* The framework's global device ids, distinct; position is rank.
+   * Optional: by default 0, 1, 2... */
+  const int64_t* devices;
+  /* Tells apart cliques of the same devices. */
+  int64_t communication_id;
+  /* Optional: the incarnation ids of the owning processes, in any order. */
+  const uint64_t* incarnations;
+  size_t num_incarnations;
+} Coterie_CliqueKey;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_CliqueKey, num_incarnations);
+
+/* Forms a clique. Collective: every rank must be a local rank of exactly one
+ * call, and the calls wait for each other until the deadline. Either all of
+ * them succeed or all fail, naming the ranks at fault. A key may be used again
+ * once its calls have returned. The caller owns the clique. */
+typedef struct Coterie_Clique_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  const Coterie_CliqueKey* key;
+  /* The ranks that this call speaks for. Optional: by default all of them. */
+  const int32_t* local_ranks;
+  size_t num_local_ranks;
+  /* The GPU of each local rank. Optional: by default the rank modulo the number
+   * of devices. */
+  const int32_t* device_ordinals;
+  Coterie_Clique* clique; /* out */
+} Coterie_Clique_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Create_Args, clique);
+
+/* Communicators of the clique keep working, and work in flight still runs. */
+typedef struct Coterie_Clique_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+} Coterie_Clique_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Destroy_Args, clique);
+
+/* The outputs live as long as the clique. */
+typedef struct Coterie_Clique_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  const Coterie_CliqueKey* key; /* out: with its defaults filled in */
+  const int32_t* local_ranks;   /* out: ascending */
+  size_t num_local_ranks;       /* out */
+  /* out: the backends that were tried for this clique, by name, with the reason
+   * for any that all ranks agreed to do without. */
+  const Coterie_Capability* paths;
+  size_t num_paths;         /* out */
+  const char* debug_string; /* out */
+} Coterie_Clique_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetInfo_Args, debug_string);
+
+/* Gives a new handle, which the caller owns, to a local rank's communicator. */
+typedef struct Coterie_Clique_GetCommunicator_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  int32_t rank;
+  Coterie_Communicator* communicator; /* out */
+} Coterie_Clique_GetCommunicator_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetCommunicator_Args, communicator);
+
+/* Returns the failure that poisoned the clique, or null. Never waits. */
+typedef struct Coterie_Clique_CheckHealth_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+} Coterie_Clique_CheckHealth_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_CheckHealth_Args, clique);
+
+/* Poisons the clique with CANCELLED, which ends its waits. Never waits. */
+typedef struct Coterie_Clique_Cancel_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+} Coterie_Clique_Cancel_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Cancel_Args, clique);
+
+/* ------------------------------ Communicators ----------------------------- */
+
+typedef struct Coterie_Communicator_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+} Coterie_Communicator_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Destroy_Args, communicator);
+
+typedef struct Coterie_Communicator_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  int32_t rank;           /* out */
+  int32_t num_ranks;      /* out */
+  int32_t device_ordinal; /* out */
+  /* out: the ncclComm_t, or null. It is non-blocking, and valid until the
+   * clique is poisoned or gone. */
+  void* platform_handle;
+  /* out: how the latest call was carried out, such as "host/one_shot"; ""
+   * before the first. It lives as long as the plugin. */
+  const char* last_algorithm;
+} Coterie_Communicator_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetInfo_Args, last_algorithm);
+
+/* ------------------------------- Collectives ------------------------------ */
+
+/* Rules for every call in this section:
+ *
+ * - When it returns, its work is on the stream. Buffers must stay valid until
+ *   that work ends.
+ * - A communicator takes one call at a time: a call that meets another thread's
+ *   is refused with FAILED_PRECONDITION. Its calls run in the order made, even
+ *   on different streams.
+ * - A call refused for its own arguments returns INVALID_ARGUMENT, changes
+ *   nothing and can be retried.
+ * - A call that fails once accepted poisons the clique: its outputs are
+ *   undefined, and later calls fail at once with the same cause. Ranks that
+ *   disagree about a call get FAILED_PRECONDITION, showing each side. A rank
+ *   that never arrives causes DEADLINE_EXCEEDED.
+ * - `count` is in elements and may be 0. Buffers are aligned to their element
+ *   (to its real part, if complex), may be larger than needed, and may be null
+ *   where no byte is needed. They overlap only as "in place" says. */
+
+typedef int32_t Coterie_ElementType;
+enum {
+  COTERIE_TYPE_BOOL = 1, /* One byte, 0 or 1. */
+  COTERIE_TYPE_S8 = 2,
+  COTERIE_TYPE_S16 = 3,
+  COTERIE_TYPE_S32 = 4,
+  COTERIE_TYPE_S64 = 5,
+  COTERIE_TYPE_U8 = 6,
+  COTERIE_TYPE_U16 = 7,
+  COTERIE_TYPE_U32 = 8,
+  COTERIE_TYPE_U64 = 9,
+  COTERIE_TYPE_F8E4M3FN = 10,
+  COTERIE_TYPE_F8E5M2 = 11,
+  COTERIE_TYPE_F16 = 12,
+  COTERIE_TYPE_BF16 = 13,
+  COTERIE_TYPE_F32 = 14,
+  COTERIE_TYPE_F64 = 15,
+  COTERIE_TYPE_C64 = 16,
+  COTERIE_TYPE_C128 = 17
+};
+
+/* docs/numbers.md defines each result to the bit. Complex types have no min or
+ * max, and bool has no average. */
+typedef int32_t Coterie_Reduction;
+enum {
+  COTERIE_REDUCTION_SUM = 0,
+  COTERIE_REDUCTION_PRODUCT = 1,
+  COTERIE_REDUCTION_MIN = 2,
+  COTERIE_REDUCTION_MAX = 3,
+  COTERIE_REDUCTION_AVERAGE = 4
+};
+
+/* Host memory on "host", device memory elsewhere. `size` is in bytes. These
+ * structs never grow. */
+typedef struct Coterie_ConstBuffer {
+  const void* data;
+  size_t size;
+} Coterie_ConstBuffer;
+
+typedef struct Coterie_Buffer {
+  void* data;
+  size_t size;
+} Coterie_Buffer;
+
+/* Where a call runs, and whether it gives an event. With neither stream set, it
+ * runs on the calling thread on "host", and on CUDA's legacy default stream
+ * elsewhere. This struct never grows. */
+typedef struct Coterie_Launch {
+  Coterie_Stream* stream; /* A stream made by Stream_Create, or */
+  void* cuda_stream;      /* the caller's own CUstream. */
+  /* Optional: where to put an event, which the caller owns. Refused during
+   * graph capture and inside a group. */
+  Coterie_Event** event;
+} Coterie_Launch;
+
+/* Collective. Both buffers hold `count` elements. In place: send == recv. */
+typedef struct Coterie_Communicator_AllReduce_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  Coterie_Buffer recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  Coterie_Reduction reduction;
+  Coterie_Launch launch;
+} Coterie_Communicator_AllReduce_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_AllReduce_Args, launch);
+
+/* Collective. Both buffers hold `count` elements, and only the root's `send` is
+ * used. In place: send == recv. */
+typedef struct Coterie_Communicator_Broadcast_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  Coterie_Buffer recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t root;
+  Coterie_Launch launch;
+} Coterie_Communicator_Broadcast_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Broadcast_Args, launch);
+
+/* Collective. `send` holds a block of `count` elements for each rank, and
+ * `recv` one. In place: recv is this rank's block of send. */
+typedef struct Coterie_Communicator_ReduceScatter_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  Coterie_Buffer recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  Coterie_Reduction reduction;
+  Coterie_Launch launch;
+} Coterie_Communicator_ReduceScatter_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_ReduceScatter_Args, launch);
+
+/* Collective. `send` holds a block of `count` elements, and `recv` one for each
+ * rank. In place: send is this rank's block of recv. */
+typedef struct Coterie_Communicator_AllGather_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  Coterie_Buffer recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  Coterie_Launch launch;
+} Coterie_Communicator_AllGather_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_AllGather_Args, launch);
+
+/* Collective. send[r] goes to rank r, and recv[r] comes from it. Each list has
+ * one buffer of `count` elements for each rank. Never in place. */
+typedef struct Coterie_Communicator_AllToAll_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  const Coterie_ConstBuffer* send;
+  size_t num_send;
+  const Coterie_Buffer* recv;
+  size_t num_recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  Coterie_Launch launch;
+} Coterie_Communicator_AllToAll_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_AllToAll_Args, launch);
+
+/* Sends `send` to each target and fills `recv` from the source, all at once.
+ * Only the ranks named take part, and a rank may name itself. With no source,
+ * `recv` is zeroed after the sends. With no targets, `send` is not used. In
+ * place (send == recv) only with no source, or with this rank as the source. */
+typedef struct Coterie_Communicator_Permute_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  Coterie_Buffer recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  const int32_t* source;  /* Optional. */
+  const int32_t* targets; /* Distinct. */
+  size_t num_targets;
+  Coterie_Launch launch;
+} Coterie_Communicator_Permute_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Permute_Args, launch);
+
+/* Pairs with the peer's next Recv from this rank, and may not end before that
+ * starts: ranks that send to each other do so in a group. A send to this rank
+ * itself needs its Recv in the same group. */
+typedef struct Coterie_Communicator_Send_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t peer;
+  Coterie_Launch launch;
+} Coterie_Communicator_Send_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Send_Args, launch);
+
+typedef struct Coterie_Communicator_Recv_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_Buffer recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t peer;
+  Coterie_Launch launch;
+} Coterie_Communicator_Recv_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Recv_Args, launch);
+
+/* Opens a group: until it ends, calls are checked and recorded but not run.
+ * Groups nest. A group's calls name the same stream, and none uses another's
+ * output. Its collectives run in order, then its sends, receives and permutes
+ * run together. */
+typedef struct Coterie_Communicator_BeginGroup_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+} Coterie_Communicator_BeginGroup_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_BeginGroup_Args, communicator);
+
+/* Closes the innermost group, even when it returns an error. Closing the
+ * outermost runs the calls, or drops them if it returns INVALID_ARGUMENT. */
+typedef struct Coterie_Communicator_EndGroup_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  /* Drops the calls recorded since the matching BeginGroup. */
+  bool discard;
+  /* Optional, for the outermost group: an event for all its calls. */
+  Coterie_Event** event;
+} Coterie_Communicator_EndGroup_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_EndGroup_Args, event);
+
+/* -------------------------------- The table ------------------------------- */
+
+/* This struct never grows. */
+typedef struct Coterie_ApiVersion {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  int32_t major_version;
+  int32_t minor_version;
+} Coterie_ApiVersion;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
+
+/* Applies X to the name of every function, in the table's order. The entry
+ * `Name` takes a `Coterie_Name_Args*`. */
+#define COTERIE_FOR_EACH_FUNCTION(X) \
+  X(Error_Create)                    \
+  X(Error_Destroy)                   \
+  X(Error_GetInfo)                   \
+  X(Event_Destroy)                   \
+  X(Event_IsReady)                   \
+  X(Event_Await)                     \
+  X(Event_OnReady)                   \
+  X(Client_Create)                   \
+  X(Client_Destroy)                  \
+  X(Client_GetInfo)                  \
+  X(Client_GetCapabilities)          \
+  X(Client_Cancel)                   \
+  X(Stream_Create)                   \
+  X(Stream_Destroy)                  \
+  X(Stream_GetInfo)                  \
+  X(Stream_Synchronize)              \
+  X(Clique_Create)                   \
+  X(Clique_Destroy)                  \
+  X(Clique_GetInfo)                  \
+  X(Clique_GetCommunicator)          \
+  X(Clique_CheckHealth)              \
+  X(Clique_Cancel)                   \
+  X(Communicator_Destroy)            \
+  X(Communicator_GetInfo)            \
+  X(Communicator_AllReduce)          \
+  X(Communicator_Broadcast)          \
+  X(Communicator_ReduceScatter)      \
+  X(Communicator_AllGather)          \
+  X(Communicator_AllToAll)           \
+  X(Communicator_Permute)            \
+  X(Communicator_Send)               \
+  X(Communicator_Recv)               \
+  X(Communicator_BeginGroup)         \
+  X(Communicator_EndGroup)
+
+typedef struct Coterie_Api {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ApiVersion version;
+#define COTERIE_DECLARE_ENTRY(name) \
+  Coterie_Error* (*name)(Coterie_##name##_Args * args);
+  COTERIE_FOR_EACH_FUNCTION(COTERIE_DECLARE_ENTRY)
+#undef COTERIE_DECLARE_ENTRY
+} Coterie_Api;
+
+/* The plugin's only export. The table lives as long as the process. */
+const Coterie_Api* GetCoterieApi(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* COTERIE_COTERIE_H_ */

@@ -1,0 +1,1 @@
+c_api = declare_dependency(include_directories: include_directories('.'))

@@ -1,0 +1,95 @@
+// The function table as C++ programs want it: errors are exceptions, argument
+// sizes are filled in, and handles free themselves.
+#ifndef COTERIE_CLIENTS_COMMON_API_H_
+#define COTERIE_CLIENTS_COMMON_API_H_
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "coterie/coterie.h"
+
+namespace coterie::client {
+
+class Error : public std::runtime_error {
+ public:
+  Error(Coterie_Code code, const std::string& message,
+        std::vector<int32_t> ranks_at_fault = {})
+      : std::runtime_error(message),
+        code_(code),
+        ranks_at_fault_(std::move(ranks_at_fault)) {}
+
+  Coterie_Code code() const { return code_; }
+  const std::vector<int32_t>& ranks_at_fault() const { return ranks_at_fault_; }
+
+ private:
+  Coterie_Code code_;
+  std::vector<int32_t> ranks_at_fault_;
+};
+
+// The plugin's table, loaded on first use from COTERIE_PLUGIN, or else from the
+// program's library path. Throws Error if it cannot be loaded.
+const Coterie_Api& Api();
+
+// Destroys `error`, which is not null, and returns what it said.
+Error TakeError(Coterie_Error* error);
+
+inline void ThrowIfError(Coterie_Error* error) {
+  if (error != nullptr) throw TakeError(error);
+}
+
+// One function for each entry of the table. It returns its arguments with the
+// outputs filled in, or throws Error:
+//   int rank = Communicator_GetInfo({.communicator = communicator}).rank;
+#define COTERIE_DEFINE_CALL(name)                                 \
+  inline Coterie_##name##_Args name(Coterie_##name##_Args args) { \
+    args.struct_size = Coterie_##name##_Args_STRUCT_SIZE;         \
+    ThrowIfError(Api().name(&args));                              \
+    return args;                                                  \
+  }
+COTERIE_FOR_EACH_FUNCTION(COTERIE_DEFINE_CALL)
+#undef COTERIE_DEFINE_CALL
+
+struct Destroy {
+  void operator()(Coterie_Event* event) const {
+    Event_Destroy({.event = event});
+  }
+  void operator()(Coterie_Client* client) const {
+    Client_Destroy({.client = client});
+  }
+  void operator()(Coterie_Stream* stream) const {
+    Stream_Destroy({.stream = stream});
+  }
+  void operator()(Coterie_Clique* clique) const {
+    Clique_Destroy({.clique = clique});
+  }
+  void operator()(Coterie_Communicator* communicator) const {
+    Communicator_Destroy({.communicator = communicator});
+  }
+};
+
+using Event = std::unique_ptr<Coterie_Event, Destroy>;
+using Client = std::unique_ptr<Coterie_Client, Destroy>;
+using Stream = std::unique_ptr<Coterie_Stream, Destroy>;
+using Clique = std::unique_ptr<Coterie_Clique, Destroy>;
+using Communicator = std::unique_ptr<Coterie_Communicator, Destroy>;
+
+using Options = std::vector<std::pair<std::string, std::string>>;
+
+Client MakeClient(const Options& options, const Coterie_Store* store = nullptr);
+
+// A clique of the devices 0 to `num_ranks` - 1. No local ranks means all.
+Clique MakeClique(const Client& client, int num_ranks,
+                  const std::vector<int32_t>& local_ranks = {},
+                  int64_t communication_id = 0);
+
+Communicator GetCommunicator(const Clique& clique, int rank);
+
+Stream MakeStream(const Client& client, int device_ordinal = 0);
+
+}  // namespace coterie::client
+
+#endif  // COTERIE_CLIENTS_COMMON_API_H_

@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <memory>
+
+#include "clients/common/cuda_driver.h"
+#include "clients/common/device.h"
+
+namespace coterie::client {
+namespace {
+
+CUdeviceptr Address(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int ordinal) {
+    COTERIE_CU(cuInit, 0);
+    CUdevice device = 0;
+    COTERIE_CU(cuDeviceGet, &device, ordinal);
+    // Kept for the life of the process, as the CUDA runtime keeps it.
+    COTERIE_CU(cuDevicePrimaryCtxRetain, &context_, device);
+    MakeCurrent();
+    COTERIE_CU(cuStreamCreate, &stream_, CU_STREAM_NON_BLOCKING);
+  }
+
+  ~CudaDevice() override { COTERIE_CU_FUNCTION(cuStreamDestroy)(stream_); }
+
+  Memory Allocate(size_t size) override {
+    MakeCurrent();
+    CUdeviceptr address = 0;
+    COTERIE_CU(cuMemAlloc, &address, std::max<size_t>(size, 1));
+    return {reinterpret_cast<std::byte*>(address), [this](std::byte* data) {
+              MakeCurrent();
+              COTERIE_CU_FUNCTION(cuMemFree)(Address(data));
+            }};
+  }
+
+  // A copy to or from pageable memory waits inside the driver, where it can
+  // hold up other ranks' launches. So each copy starts on an idle stream.
+  void Upload(void* device, const void* host, size_t size) override {
+    Synchronize();
+    if (size == 0) return;
+    COTERIE_CU(cuMemcpyHtoDAsync, Address(device), host, size, stream_);
+    Synchronize();
+  }
+
+  void Download(void* host, const void* device, size_t size) override {
+    Synchronize();
+    if (size == 0) return;
+    COTERIE_CU(cuMemcpyDtoHAsync, host, Address(device), size, stream_);
+    Synchronize();
+  }
+
+  void Copy(void* to, const void* from, size_t size) override {
+    if (size == 0) return;
+    MakeCurrent();
+    COTERIE_CU(cuMemcpyDtoDAsync, Address(to), Address(from), size, stream_);
+  }
+
+  void Synchronize() override {
+    MakeCurrent();
+    COTERIE_CU(cuStreamSynchronize, stream_);
+  }
+
+  Coterie_Launch launch() const override { return {.cuda_stream = stream_}; }
+
+  Graph Capture(std::function<void()> enqueue) override {
+    MakeCurrent();
+    COTERIE_CU(cuStreamBeginCapture, stream_,
+               CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    try {
+      enqueue();
+    } catch (...) {
+      EndCapture();
+      throw;
+    }
+    const auto graph = EndCapture();
+    CUgraphExec instantiated = nullptr;
+    COTERIE_CU(cuGraphInstantiateWithFlags, &instantiated, graph.get(), 0);
+    const std::shared_ptr<CUgraphExec_st> executable(
+        instantiated, COTERIE_CU_FUNCTION(cuGraphExecDestroy));
+    // The first launch would otherwise upload, while peers already spin.
+    COTERIE_CU(cuGraphUpload, instantiated, stream_);
+    Synchronize();
+    return [this, executable] {
+      MakeCurrent();
+      COTERIE_CU(cuGraphLaunch, executable.get(), stream_);
+    };
+  }
+
+ private:
+  void MakeCurrent() const { COTERIE_CU(cuCtxSetCurrent, context_); }
+
+  std::shared_ptr<CUgraph_st> EndCapture() {
+    CUgraph graph = nullptr;
+    COTERIE_CU(cuStreamEndCapture, stream_, &graph);
+    return {graph, COTERIE_CU_FUNCTION(cuGraphDestroy)};
+  }
+
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> MakeCudaDevice(int device_ordinal) {
+  return std::make_unique<CudaDevice>(device_ordinal);
+}
+
+}  // namespace coterie::client

@@ -1,0 +1,74 @@
+project(
+  'coterie',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: [
+    'buildtype=release',
+    'c_std=c99',
+    'cpp_std=c++20',
+    'warning_level=2',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  # Results are defined to the bit, so a*b+c must round twice.
+  '-ffp-contract=off',
+  # Zero is the default of every field that an initializer leaves out.
+  '-Wno-missing-field-initializers',
+  language: ['c', 'cpp'],
+)
+
+source_root = include_directories('.')
+threads = dependency('threads')
+dl = dependency('dl')
+
+abseil = []
+foreach part : [
+  'any_invocable',
+  'cleanup',
+  'cord',
+  'function_ref',
+  'status',
+  'statusor',
+  'str_format',
+  'strings',
+  'time',
+]
+  abseil += dependency('absl_' + part, include_type: 'system')
+endforeach
+
+highway = dependency('libhwy', include_type: 'system')
+cli11 = dependency('CLI11', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+
+# CUDA and NCCL are loaded at run time, so only their headers are needed here.
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+with_cuda = nvcc.found()
+cuda_headers = declare_dependency()
+if with_cuda
+  cuda_root = import('fs').parent(import('fs').parent(nvcc.full_path()))
+  cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
+endif
+
+subdir('c_api')
+subdir('runtime')
+subdir('plugin')
+subdir('clients/common')
+subdir('clients/cli')
+subdir('clients/examples')
+
+if get_option('tests')
+  gtest = dependency('gtest', main: true, include_type: 'system')
+  gmock = dependency('gmock', include_type: 'system')
+  subdir('tests/support/fakes')
+  subdir('tests/support')
+  subdir('tests/unit')
+  subdir('tests/abi')
+  subdir('tests/conformance')
+  subdir('tests/fault')
+  subdir('tests/cli')
+  subdir('tests/bench')
+endif
