@@ -1,0 +1,50 @@
+#ifndef COTERIE_RUNTIME_BASE_CANCELLATION_TOKEN_H_
+#define COTERIE_RUNTIME_BASE_CANCELLATION_TOKEN_H_
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/status.h"
+
+namespace coterie {
+
+// Ends waits, for good, and remembers why. A clique's token is also its poison:
+// whatever fails first cancels it with the cause. Thread-safe.
+class CancellationToken {
+ public:
+  using Callback = std::function<void(const absl::Status& cause)>;
+  // Destroying it unsubscribes, after any running callback has returned. It
+  // must not outlive the token.
+  using Subscription = std::shared_ptr<void>;
+
+  // Returns the first cause given, which may be an earlier one.
+  absl::Status Cancel(const absl::Status& cause);
+
+  bool IsCancelled() const {
+    return cancelled_.load(std::memory_order_acquire);
+  }
+
+  // OK, or the first cause.
+  absl::Status status() const {
+    return IsCancelled() ? Cause() : absl::OkStatus();
+  }
+
+  // Runs `callback` on cancellation, or now if that is past. It must not wait,
+  // nor cancel or subscribe to this token.
+  [[nodiscard]] Subscription Subscribe(Callback callback);
+
+ private:
+  absl::Status Cause() const;
+
+  std::mutex mutex_;
+  std::list<Callback> callbacks_;
+  absl::Status cause_;  // Constant once `cancelled_` is set.
+  std::atomic<bool> cancelled_ = false;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BASE_CANCELLATION_TOKEN_H_

@@ -1,0 +1,104 @@
+// Element types and reductions. Their numbers are those of the C ABI.
+#ifndef COTERIE_RUNTIME_BASE_ELEMENT_TYPE_H_
+#define COTERIE_RUNTIME_BASE_ELEMENT_TYPE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace coterie {
+
+// How the elements that C++ has no type for are stored.
+struct Bool {
+  uint8_t bits;
+};
+
+// A float narrower than f32. Without `kHasInfinity`, only all ones is a NaN.
+template <typename Bits, int kExponentBits, bool kHasInfinity>
+struct NarrowFloat {
+  Bits bits;
+};
+using F8E4M3FN = NarrowFloat<uint8_t, 4, false>;
+using F8E5M2 = NarrowFloat<uint8_t, 5, true>;
+using F16 = NarrowFloat<uint16_t, 5, true>;
+using BF16 = NarrowFloat<uint16_t, 8, true>;
+
+template <typename Real>
+struct Complex {
+  Real real;
+  Real imag;
+};
+
+// Applies X(enumerator, storage type, name) to every element type.
+#define COTERIE_FOR_EACH_ELEMENT_TYPE(X) \
+  X(kBool, Bool, bool)                   \
+  X(kS8, int8_t, s8)                     \
+  X(kS16, int16_t, s16)                  \
+  X(kS32, int32_t, s32)                  \
+  X(kS64, int64_t, s64)                  \
+  X(kU8, uint8_t, u8)                    \
+  X(kU16, uint16_t, u16)                 \
+  X(kU32, uint32_t, u32)                 \
+  X(kU64, uint64_t, u64)                 \
+  X(kF8E4M3FN, F8E4M3FN, f8e4m3fn)       \
+  X(kF8E5M2, F8E5M2, f8e5m2)             \
+  X(kF16, F16, f16)                      \
+  X(kBF16, BF16, bf16)                   \
+  X(kF32, float, f32)                    \
+  X(kF64, double, f64)                   \
+  X(kC64, Complex<float>, c64)           \
+  X(kC128, Complex<double>, c128)
+
+enum class ElementType : uint8_t {
+  kInvalid = 0,
+#define COTERIE_ENUMERATOR(enumerator, Storage, name) enumerator,
+  COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_ENUMERATOR)
+#undef COTERIE_ENUMERATOR
+};
+inline constexpr int kLastElementType = static_cast<int>(ElementType::kC128);
+
+enum class Reduction : uint8_t { kSum, kProduct, kMin, kMax, kAverage };
+inline constexpr int kLastReduction = static_cast<int>(Reduction::kAverage);
+
+struct ElementInfo {
+  const char* name;
+  size_t size;
+  size_t alignment;
+};
+
+inline constexpr ElementInfo kElementInfos[] = {
+    {"invalid", 1, 1},
+#define COTERIE_INFO(enumerator, Storage, name) \
+  {#name, sizeof(Storage), alignof(Storage)},
+    COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_INFO)
+#undef COTERIE_INFO
+};
+
+// Takes any value, since another process may have written it.
+constexpr const ElementInfo& InfoOf(ElementType type) {
+  const int index = static_cast<int>(type);
+  return kElementInfos[index <= kLastElementType ? index : 0];
+}
+
+constexpr size_t SizeOf(ElementType type) { return InfoOf(type).size; }
+constexpr const char* NameOf(ElementType type) { return InfoOf(type).name; }
+
+constexpr const char* NameOf(Reduction reduction) {
+  constexpr const char* kNames[] = {"sum", "product", "min", "max", "average"};
+  const int index = static_cast<int>(reduction);
+  return index <= kLastReduction ? kNames[index] : "invalid";
+}
+
+constexpr bool IsComplex(ElementType type) {
+  return type == ElementType::kC64 || type == ElementType::kC128;
+}
+
+constexpr bool HasMeaning(ElementType type, Reduction reduction) {
+  if (reduction == Reduction::kMin || reduction == Reduction::kMax) {
+    return !IsComplex(type);
+  }
+  return reduction != Reduction::kAverage || type != ElementType::kBool;
+}
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BASE_ELEMENT_TYPE_H_

@@ -1,0 +1,67 @@
+#ifndef COTERIE_RUNTIME_CORE_BACKEND_H_
+#define COTERIE_RUNTIME_CORE_BACKEND_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/base/cancellation_token.h"
+#include "runtime/base/logger.h"
+#include "runtime/core/communicator.h"
+#include "runtime/core/options.h"
+#include "runtime/core/stream.h"
+
+namespace coterie {
+
+class Meeting;        // runtime/bootstrap/meeting.h
+class BulletinBoard;  // runtime/bootstrap/bulletin_board.h
+
+// Something that works here, or the reason that it does not.
+struct Capability {
+  std::string name;
+  std::string detail;
+  bool available;
+};
+
+template <typename T>
+Capability MakeCapability(std::string name, const absl::StatusOr<T>& found,
+                          std::string detail_if_found) {
+  if (found.ok()) return {std::move(name), std::move(detail_if_found), true};
+  return {std::move(name), std::string(found.status().message()), false};
+}
+
+// What a backend is given to build the communicators of one clique.
+struct CliqueSetup {
+  Meeting& meeting;
+  std::vector<int>
+      device_ordinals;  // One for each of the meeting's local ranks.
+  const Options& options;
+  const Logger& logger;
+  std::shared_ptr<CancellationToken> token;
+  std::shared_ptr<BulletinBoard> board;  // Null across machines.
+  // Filled in by the backend: the ways of moving data that it tried.
+  std::vector<Capability> paths;
+};
+
+// A way of running collectives. Thread-safe.
+class Backend {
+ public:
+  static constexpr int kMaxRanks = 1 << 20;
+
+  virtual ~Backend() = default;
+
+  virtual int num_devices() const = 0;
+  virtual int max_ranks() const = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
+      int device_ordinal) = 0;
+
+  // Collective: gives each local rank its communicator, or fails everywhere.
+  virtual absl::StatusOr<std::vector<std::shared_ptr<Communicator>>> Connect(
+      CliqueSetup& setup) = 0;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CORE_BACKEND_H_

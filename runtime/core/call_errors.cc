@@ -1,0 +1,91 @@
+#include "runtime/core/call_errors.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+
+namespace coterie {
+
+const char* NameOf(Operation operation) {
+  switch (operation) {
+    case Operation::kAllReduce:
+      return "all_reduce";
+    case Operation::kBroadcast:
+      return "broadcast";
+    case Operation::kReduceScatter:
+      return "reduce_scatter";
+    case Operation::kAllGather:
+      return "all_gather";
+    case Operation::kAllToAll:
+      return "all_to_all";
+    case Operation::kTransfer:
+      return "send_recv";
+  }
+  return "unknown";
+}
+
+std::string ToString(const Signature& signature) {
+  std::string text =
+      absl::StrCat(NameOf(signature.operation), "(", NameOf(signature.type),
+                   ", count ", signature.count);
+  if (Reduces(signature.operation)) {
+    absl::StrAppend(&text, ", ", NameOf(signature.reduction));
+  }
+  if (signature.operation == Operation::kBroadcast) {
+    absl::StrAppend(&text, ", root ", signature.root);
+  }
+  return text + ")";
+}
+
+absl::Status DisagreementError(absl::string_view subject,
+                               absl::Span<const std::string> sides) {
+  std::map<absl::string_view, std::vector<int>> ranks_by_side;
+  for (size_t rank = 0; rank < sides.size(); ++rank) {
+    ranks_by_side[sides[rank]].push_back(static_cast<int>(rank));
+  }
+  std::vector<std::vector<int>> parties;
+  parties.reserve(ranks_by_side.size());
+  for (auto& [side, ranks] : ranks_by_side) parties.push_back(std::move(ranks));
+  // The largest first; among equals, the one with the lowest rank.
+  std::ranges::sort(parties, [](const auto& a, const auto& b) {
+    return a.size() != b.size() ? a.size() > b.size() : a < b;
+  });
+
+  std::string message = absl::StrCat("ranks disagree about ", subject, ": ");
+  std::vector<int> at_fault;
+  for (const std::vector<int>& party : parties) {
+    if (&party != parties.data()) {
+      message += "; ";
+      at_fault.insert(at_fault.end(), party.begin(), party.end());
+    }
+    absl::StrAppend(&message, FormatRanks(party),
+                    party.size() == 1 ? " has " : " have ", sides[party[0]]);
+  }
+  return Blame(absl::FailedPreconditionError(message), std::move(at_fault));
+}
+
+absl::Status MismatchError(uint64_t sequence,
+                           absl::Span<const Signature> calls) {
+  std::vector<std::string> sides;
+  sides.reserve(calls.size());
+  for (const Signature& call : calls) sides.push_back(ToString(call));
+  return DisagreementError(absl::StrCat("collective ", sequence), sides);
+}
+
+absl::Status AbsenceError(int rank, absl::string_view activity,
+                          Duration timeout, std::vector<int> absent) {
+  const std::string who = absent.empty() ? "another rank" : FormatRanks(absent);
+  return Blame(absl::DeadlineExceededError(
+                   absl::StrCat(who, " did not arrive: rank ", rank, " waited ",
+                                ToString(timeout), " in ", activity)),
+               std::move(absent));
+}
+
+std::string DescribeCollective(uint64_t sequence, const Signature& signature) {
+  return absl::StrCat("collective ", sequence, ", ", ToString(signature));
+}
+
+}  // namespace coterie

@@ -1,0 +1,40 @@
+// The words in which every backend reports a failed call.
+#ifndef COTERIE_RUNTIME_CORE_CALL_ERRORS_H_
+#define COTERIE_RUNTIME_CORE_CALL_ERRORS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "runtime/base/deadline.h"
+#include "runtime/core/signature.h"
+
+namespace coterie {
+
+const char* NameOf(Operation operation);
+
+// Such as "all_reduce(f32, count 1024, sum)".
+std::string ToString(const Signature& signature);
+
+// FailedPrecondition that shows each side. `sides` is by rank. The ranks
+// outside the largest side are at fault.
+absl::Status DisagreementError(absl::string_view subject,
+                               absl::Span<const std::string> sides);
+
+// The same, for a clique's collective number `sequence`, counted from 1.
+absl::Status MismatchError(uint64_t sequence,
+                           absl::Span<const Signature> calls);
+
+// `rank` waited in `activity` until the deadline, for the ranks `absent`.
+absl::Status AbsenceError(int rank, absl::string_view activity,
+                          Duration timeout, std::vector<int> absent);
+
+// An `activity` for AbsenceError.
+std::string DescribeCollective(uint64_t sequence, const Signature& signature);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CORE_CALL_ERRORS_H_

@@ -1,0 +1,49 @@
+#ifndef COTERIE_RUNTIME_CORE_COMMUNICATOR_H_
+#define COTERIE_RUNTIME_CORE_COMMUNICATOR_H_
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "runtime/core/batch.h"
+#include "runtime/core/event.h"
+#include "runtime/core/stream.h"
+
+namespace coterie {
+
+// One rank's end of a clique, as a backend implements it. Arguments arrive
+// checked. It reports a failure by cancelling the clique's token, and ends its
+// waits when that token is cancelled.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  // Why this communicator would refuse such a call. Depends on nothing that
+  // ranks do not share, apart from `target`.
+  virtual absl::Status CheckSupported(Operation operation) const = 0;
+  virtual absl::Status CheckTarget(const LaunchTarget& target) const = 0;
+
+  // Puts `batch` on the target, behind this communicator's earlier launches,
+  // and sets `*event` if that is not null. One thread at a time. An error that
+  // has not cancelled the token is a refusal, and has changed nothing.
+  virtual absl::Status Launch(const Batch& batch, const LaunchTarget& target,
+                              std::shared_ptr<Event>* event) = 0;
+
+  // The rest are thread-safe and never wait.
+
+  // Cancels the token if asynchronous work has failed.
+  virtual void Poll() = 0;
+
+  // Whether all work has ended and no graph can start more. Until then the
+  // communicator must be kept, and polled.
+  virtual bool IsIdle() = 0;
+
+  // The ncclComm_t, or null.
+  virtual void* platform_handle() const = 0;
+
+  // How the latest launch was carried out. A string literal.
+  virtual const char* last_algorithm() const = 0;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CORE_COMMUNICATOR_H_

@@ -1,0 +1,186 @@
+#include "runtime/core/options.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie {
+namespace {
+
+using std::chrono_literals::operator""ms;
+using std::chrono_literals::operator""s;
+using std::chrono_literals::operator""min;
+using std::chrono_literals::operator""h;
+
+template <typename T>
+struct Choice {
+  const char* name;
+  T value;
+};
+
+constexpr Choice<BackendKind> kBackends[] = {{"auto", BackendKind::kAuto},
+                                             {"host", BackendKind::kHost},
+                                             {"peer", BackendKind::kPeer},
+                                             {"nccl", BackendKind::kNccl},
+                                             {"cuda", BackendKind::kCuda}};
+
+constexpr Choice<Algorithm> kAlgorithms[] = {{"auto", Algorithm::kAuto},
+                                             {"packets", Algorithm::kPackets},
+                                             {"one_shot", Algorithm::kOneShot},
+                                             {"two_shot", Algorithm::kTwoShot}};
+
+constexpr Choice<LogLevel> kLogLevels[] = {{"error", LogLevel::kError},
+                                           {"warning", LogLevel::kWarning},
+                                           {"info", LogLevel::kInfo},
+                                           {"debug", LogLevel::kDebug}};
+
+constexpr Choice<bool> kBooleans[] = {
+    {"true", true}, {"false", false}, {"yes", true}, {"no", false},
+    {"on", true},   {"off", false},   {"1", true},   {"0", false}};
+
+constexpr Choice<Duration> kTimeUnits[] = {
+    {"", 1s},         {"ms", 1ms},       {"s", 1s},   {"sec", 1s},
+    {"second", 1s},   {"seconds", 1s},   {"m", 1min}, {"min", 1min},
+    {"minute", 1min}, {"minutes", 1min}, {"h", 1h},   {"hour", 1h},
+    {"hours", 1h}};
+
+// Makes "One-Shot" and "one_shot" the same word.
+std::string Fold(absl::string_view word) {
+  return absl::StrReplaceAll(
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(word)),
+      {{"-", ""}, {"_", ""}, {" ", ""}});
+}
+
+template <typename Entry, size_t kSize>
+const Entry* Find(const Entry (&entries)[kSize], absl::string_view name) {
+  const Entry* found = std::ranges::find(
+      entries, Fold(name), [](const Entry& entry) { return Fold(entry.name); });
+  return found == std::end(entries) ? nullptr : found;
+}
+
+template <typename Entry, size_t kSize>
+std::string ListNames(const Entry (&entries)[kSize]) {
+  return absl::StrJoin(entries, ", ", [](std::string* out, const Entry& entry) {
+    out->append(entry.name);
+  });
+}
+
+// A parser returns the accepted forms if `text` is not one of them.
+using Complaint = std::optional<std::string>;
+
+template <auto kField, const auto& kChoices>
+Complaint ParseChoice(absl::string_view text, Options& options) {
+  // Fold would read "-1" as "1".
+  const auto* choice = text.front() == '-' ? nullptr : Find(kChoices, text);
+  if (choice == nullptr) return "one of " + ListNames(kChoices);
+  options.*kField = choice->value;
+  return std::nullopt;
+}
+
+template <auto kField>
+Complaint ParsePath(absl::string_view text, Options& options) {
+  options.*kField = std::string(text);
+  return std::nullopt;
+}
+
+Complaint ParseTimeout(absl::string_view text, Options& options) {
+  const size_t unit_start = text.find_last_of("0123456789") + 1;
+  const Choice<Duration>* unit = Find(kTimeUnits, text.substr(unit_start));
+  double number = 0;
+  if (unit != nullptr &&
+      absl::SimpleAtod(text.substr(0, unit_start), &number)) {
+    const auto timeout = number * unit->value;
+    if (timeout >= 1ms && timeout <= 8760h) {
+      options.timeout = std::chrono::round<Duration>(timeout);
+      return std::nullopt;
+    }
+  }
+  return "a time from 1ms to 8760h, such as 500ms, 30s, 10m or 1.5h (a bare "
+         "number is seconds)";
+}
+
+struct Definition {
+  const char* name;
+  Complaint (*parse)(absl::string_view text, Options& options);
+};
+
+constexpr Definition kDefinitions[] = {
+    {"algorithm", ParseChoice<&Options::algorithm, kAlgorithms>},
+    {"backend", ParseChoice<&Options::backend, kBackends>},
+    {"log_level", ParseChoice<&Options::log_level, kLogLevels>},
+    {"nccl_library", ParsePath<&Options::nccl_library>},
+    {"reproducible", ParseChoice<&Options::reproducible, kBooleans>},
+    {"store_directory", ParsePath<&Options::store_directory>},
+    {"timeout", ParseTimeout},
+};
+
+// An empty value keeps the default.
+absl::Status Apply(const Definition& definition, absl::string_view source,
+                   absl::string_view value, Options& options) {
+  value = absl::StripAsciiWhitespace(value);
+  if (value.empty()) return absl::OkStatus();
+  const Complaint accepted = definition.parse(value, options);
+  if (!accepted.has_value()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(source, " is \"", absl::Utf8SafeCEscape(value),
+                   "\", but must be ", *accepted));
+}
+
+}  // namespace
+
+const char* NameOf(BackendKind backend) {
+  return std::ranges::find(kBackends, backend, &Choice<BackendKind>::value)
+      ->name;
+}
+
+const char* NameOf(Algorithm algorithm) {
+  return std::ranges::find(kAlgorithms, algorithm, &Choice<Algorithm>::value)
+      ->name;
+}
+
+absl::StatusOr<Options> ParseOptions(absl::Span<const NamedValue> given) {
+  // The last value given for a name wins.
+  std::array<const NamedValue*, std::size(kDefinitions)> chosen{};
+  for (const NamedValue& option : given) {
+    const Definition* definition = Find(kDefinitions, option.name);
+    if (definition == nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("unknown option \"", absl::Utf8SafeCEscape(option.name),
+                       "\"; the options are ", ListNames(kDefinitions)));
+    }
+    chosen[definition - kDefinitions] = &option;
+  }
+
+  Options options;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    const Definition& definition = kDefinitions[i];
+    const std::string variable =
+        "COTERIE_" + absl::AsciiStrToUpper(definition.name);
+    if (chosen[i] != nullptr) {
+      COTERIE_RETURN_IF_ERROR(
+          Apply(definition, absl::StrCat("the option ", definition.name),
+                chosen[i]->value, options));
+    } else if (const char* value = std::getenv(variable.c_str())) {
+      COTERIE_RETURN_IF_ERROR(Apply(definition, variable, value, options));
+    }
+  }
+  return options;
+}
+
+std::string SharedOptionsOf(const Options& options) {
+  return absl::StrCat(
+      "backend=", NameOf(options.backend),
+      " algorithm=", NameOf(options.algorithm),
+      " reproducible=", options.reproducible ? "true" : "false");
+}
+
+}  // namespace coterie

@@ -1,0 +1,47 @@
+// A client's options. docs/options.md describes them to users.
+#ifndef COTERIE_RUNTIME_CORE_OPTIONS_H_
+#define COTERIE_RUNTIME_CORE_OPTIONS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "runtime/base/deadline.h"
+#include "runtime/base/logger.h"
+
+namespace coterie {
+
+enum class BackendKind : uint8_t { kAuto, kHost, kPeer, kNccl, kCuda };
+
+enum class Algorithm : uint8_t { kAuto, kPackets, kOneShot, kTwoShot };
+
+const char* NameOf(BackendKind backend);
+const char* NameOf(Algorithm algorithm);
+
+struct Options {
+  BackendKind backend = BackendKind::kAuto;
+  Duration timeout = std::chrono::minutes(10);
+  bool reproducible = false;
+  Algorithm algorithm = Algorithm::kAuto;
+  std::string nccl_library;
+  std::string store_directory;
+  LogLevel log_level = LogLevel::kWarning;
+};
+
+struct NamedValue {
+  absl::string_view name;
+  absl::string_view value;
+};
+
+// Takes each option from `given`, else from its COTERIE_* variable.
+absl::StatusOr<Options> ParseOptions(absl::Span<const NamedValue> given);
+
+// The options that every rank of a clique must share, as text.
+std::string SharedOptionsOf(const Options& options);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CORE_OPTIONS_H_
