@@ -1,0 +1,55 @@
+// Passes file descriptors between processes of one user on one machine, over an
+// abstract Unix socket, which has no name in the file system.
+#ifndef COTERIE_RUNTIME_BOOTSTRAP_DESCRIPTOR_SOCKET_H_
+#define COTERIE_RUNTIME_BOOTSTRAP_DESCRIPTOR_SOCKET_H_
+
+#include <future>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/base/cancellation_token.h"
+#include "runtime/base/deadline.h"
+#include "runtime/base/posix.h"
+
+namespace coterie {
+
+inline constexpr size_t kMaxDescriptors = 64;
+
+// Where descriptors can be fetched. Anyone on the machine can see the name, but
+// the secret travels only through the store.
+struct DescriptorAddress {
+  std::string name;
+  std::string secret;
+};
+
+// While it lives, gives copies of some descriptors to each process of this user
+// that presents the secret. It does not own them.
+class DescriptorServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<DescriptorServer>> Start(
+      std::vector<int> descriptors);
+  ~DescriptorServer();
+
+  const DescriptorAddress& address() const { return address_; }
+
+ private:
+  DescriptorServer() = default;
+  void Serve() const;
+  void Reply(const UniqueFd& connection) const;
+
+  DescriptorAddress address_;
+  std::vector<int> descriptors_;
+  UniqueFd listener_;
+  UniqueFd stop_signal_;
+  std::future<void> stopped_;
+};
+
+absl::StatusOr<std::vector<UniqueFd>> FetchDescriptors(
+    const DescriptorAddress& address, Duration timeout,
+    const CancellationToken& token);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BOOTSTRAP_DESCRIPTOR_SOCKET_H_

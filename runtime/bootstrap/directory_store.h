@@ -1,0 +1,19 @@
+#ifndef COTERIE_RUNTIME_BOOTSTRAP_DIRECTORY_STORE_H_
+#define COTERIE_RUNTIME_BOOTSTRAP_DIRECTORY_STORE_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "runtime/core/store.h"
+
+namespace coterie {
+
+// A store with one file for each key, readable by this user alone. Makes the
+// folder if it is missing.
+absl::StatusOr<std::unique_ptr<Store>> OpenDirectoryStore(
+    const std::string& path);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BOOTSTRAP_DIRECTORY_STORE_H_

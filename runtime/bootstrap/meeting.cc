@@ -1,0 +1,238 @@
+#include "runtime/bootstrap/meeting.h"
+
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/descriptor_socket.h"
+#include "runtime/bootstrap/wire.h"
+#include "runtime/core/call_errors.h"
+
+namespace coterie {
+namespace {
+
+// Abstract sockets belong to a network namespace, and serve one user.
+std::string MachineName() {
+  utsname system{};
+  uname(&system);
+  std::string boot_id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
+  struct stat network{};
+  stat("/proc/self/ns/net", &network);
+  return absl::StrCat(boot_id.empty() ? system.nodename : boot_id, "/",
+                      network.st_ino, "/", geteuid());
+}
+
+// A name's meetings are numbered attempts, each closed before the next opens.
+RollCall Attempt(const Seat& seat, const std::string& name, int64_t number) {
+  return {seat, absl::StrCat("coterie/", name, "/", number), "clique creation"};
+}
+
+// Doubles and then halves a step, so that a much used name stays cheap.
+absl::StatusOr<int64_t> FirstUnclosedAttempt(const Seat& seat,
+                                             const std::string& name) {
+  constexpr int64_t kLargestStep = int64_t{1} << 40;
+  int64_t first = 0;
+  bool is_growing = true;
+  for (int64_t step = 1; step > 0; step = is_growing ? step * 2 : step / 2) {
+    if (step > kLargestStep) {
+      return absl::DataLossError("the store has a value for every key");
+    }
+    COTERIE_ASSIGN_OR_RETURN(const bool is_closed,
+                             Attempt(seat, name, first + step - 1).IsClosed());
+    if (is_closed) first += step;
+    is_growing = is_growing && is_closed;
+  }
+  return first;
+}
+
+absl::StatusOr<std::vector<Answer>> Greet(const Seat& seat,
+                                          const std::string& name,
+                                          const Answer& greeting) {
+  if (std::ssize(seat.local_ranks) == seat.num_ranks)
+    return std::vector{greeting};
+  COTERIE_ASSIGN_OR_RETURN(int64_t number, FirstUnclosedAttempt(seat, name));
+  for (;; ++number) {
+    RollCall attempt = Attempt(seat, name, number);
+    COTERIE_ASSIGN_OR_RETURN(const bool is_fresh, attempt.Enter());
+    if (!is_fresh) continue;
+    auto greetings = attempt.Run(greeting);
+    if (seat.leads() || !attempt.was_abandoned()) return greetings;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
+    Seat seat, const std::string& name, const std::string& terms) {
+  const std::string token = RandomToken();
+  const Answer greeting = {.ranks = seat.local_ranks,
+                           .payload = WireWriter()
+                                          .String(token)
+                                          .String(MachineName())
+                                          .String(terms)
+                                          .Finish()};
+  COTERIE_ASSIGN_OR_RETURN(const auto greetings, Greet(seat, name, greeting));
+  std::unique_ptr<Meeting> meeting(new Meeting(std::move(seat)));
+  COTERIE_RETURN_IF_ERROR(meeting->Admit(greetings, token));
+  return meeting;
+}
+
+absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
+                            const std::string& own_token) {
+  std::vector<std::string> terms_by_rank(num_ranks());
+  bool is_admitted = false;
+  for (const Answer& greeting : greetings) {
+    WireReader reader(greeting.payload);
+    const std::string token = reader.String();
+    members_.push_back({greeting.ranks, reader.String()});
+    const std::string terms = reader.String();
+    COTERIE_RETURN_IF_ERROR(reader.Finish());
+    for (const int rank : greeting.ranks) terms_by_rank[rank] = terms;
+    is_admitted = is_admitted || token == own_token;
+    if (prefix_.empty()) prefix_ = "coterie/" + token;
+  }
+  if (!is_admitted) {
+    return Blame(absl::InvalidArgumentError(absl::StrCat(
+                     "another call has ", FormatRanks(local_ranks()),
+                     " in its local_ranks too")),
+                 local_ranks());
+  }
+  if (std::ranges::count(terms_by_rank, terms_by_rank[0]) != num_ranks()) {
+    return DisagreementError("their options", terms_by_rank);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Meeting::CheckOnOneMachine(absl::string_view user) const {
+  for (const Member& member : members_) {
+    if (member.machine == members_[0].machine) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        user,
+        " needs one machine, user and network namespace, but ranks 0 and ",
+        member.ranks[0], " differ in one of those"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> Meeting::AllGather(
+    absl::string_view phase, const absl::StatusOr<std::string>& payload) {
+  COTERIE_RETURN_IF_ERROR(breakdown_);
+  absl::StatusOr<std::vector<Answer>> answers = std::vector<Answer>{
+      {local_ranks(), payload.status(), payload.value_or("")}};
+  if (members_.size() > 1) {
+    RollCall roll_call(seat_, absl::StrCat(prefix_, "/", ++num_roll_calls_),
+                       std::string(phase), members_[0].ranks);
+    answers = roll_call.Run(answers->front());
+  }
+  if (answers.ok() && !std::ranges::equal(*answers, members_, {},
+                                          &Answer::ranks, &Member::ranks)) {
+    answers = absl::DataLossError("the store lists other members than before");
+  }
+  breakdown_ = answers.status();
+  COTERIE_RETURN_IF_ERROR(breakdown_);
+
+  std::vector<std::string> payloads;
+  for (Answer& answer : *answers) {
+    if (!answer.status.ok()) {
+      const absl::Status error = Annotate(
+          answer.status,
+          absl::StrCat(FormatRanks(answer.ranks), " failed in ", phase));
+      return RanksAtFault(error).empty() ? Blame(error, answer.ranks) : error;
+    }
+    payloads.push_back(std::move(answer.payload));
+  }
+  return payloads;
+}
+
+absl::StatusOr<std::vector<std::string>> Meeting::AllGatherByRank(
+    absl::string_view phase,
+    const absl::StatusOr<std::vector<std::string>>& payloads) {
+  if (!payloads.ok()) return AllGather(phase, payloads.status());
+  WireWriter writer;
+  for (const std::string& payload : *payloads) writer.String(payload);
+  COTERIE_ASSIGN_OR_RETURN(const auto by_member,
+                           AllGather(phase, writer.Finish()));
+
+  std::vector<std::string> by_rank(num_ranks());
+  for (size_t i = 0; i < members_.size(); ++i) {
+    WireReader reader(by_member[i]);
+    for (const int rank : members_[i].ranks) by_rank[rank] = reader.String();
+    COTERIE_RETURN_IF_ERROR(reader.Finish());
+  }
+  return by_rank;
+}
+
+absl::Status Meeting::Agree(absl::string_view phase,
+                            const absl::Status& status) {
+  if (!status.ok()) return AllGather(phase, status).status();
+  return AllGather(phase, "").status();
+}
+
+absl::Status Meeting::ShareDescriptors(
+    absl::string_view phase, const absl::StatusOr<std::vector<int>>& offered,
+    absl::FunctionRef<absl::Status(const Member&, std::vector<UniqueFd>)>
+        receive) {
+  // Serves until the closing agreement, which each member joins once it has
+  // fetched.
+  std::unique_ptr<DescriptorServer> server;
+  const auto open_server = [&]() -> absl::StatusOr<std::string> {
+    COTERIE_RETURN_IF_ERROR(offered.status());
+    if (offered->empty() || members_.size() == 1) return "";
+    COTERIE_ASSIGN_OR_RETURN(server, DescriptorServer::Start(*offered));
+    return WireWriter()
+        .String(server->address().name)
+        .String(server->address().secret)
+        .Finish();
+  };
+  const auto fetch = [&](const Member& member,
+                         const std::string& address) -> absl::Status {
+    if (address.empty() || member.ranks == local_ranks())
+      return absl::OkStatus();
+    WireReader reader(address);
+    auto descriptors = FetchDescriptors({reader.String(), reader.String()},
+                                        seat_.timeout, *seat_.token);
+    if (descriptors.ok()) return receive(member, *std::move(descriptors));
+    return Blame(Annotate(descriptors.status(),
+                          "fetching memory from " + FormatRanks(member.ranks)),
+                 member.ranks);
+  };
+
+  COTERIE_ASSIGN_OR_RETURN(const auto addresses,
+                           AllGather(phase, open_server()));
+  absl::Status status;
+  for (size_t i = 0; i < members_.size() && status.ok(); ++i) {
+    status = fetch(members_[i], addresses[i]);
+  }
+  return Agree(phase, status);
+}
+
+absl::StatusOr<SharedMapping> Meeting::ShareNewMemory(absl::string_view phase,
+                                                      size_t size) {
+  UniqueFd memory;
+  SharedMapping mapping;
+  const auto create = [&]() -> absl::StatusOr<std::vector<int>> {
+    if (!leads()) return std::vector<int>();
+    COTERIE_ASSIGN_OR_RETURN(memory, CreateSharedMemory(size));
+    COTERIE_ASSIGN_OR_RETURN(mapping, MapSharedMemory(memory.get(), size));
+    return std::vector{memory.get()};
+  };
+  const auto map = [&](const Member&,
+                       std::vector<UniqueFd> received) -> absl::Status {
+    COTERIE_ASSIGN_OR_RETURN(mapping, MapSharedMemory(received[0].get(), size));
+    return absl::OkStatus();
+  };
+  COTERIE_RETURN_IF_ERROR(ShareDescriptors(phase, create(), map));
+  if (mapping == nullptr)
+    return absl::DataLossError("rank 0 offered no memory");
+  return mapping;
+}
+
+}  // namespace coterie

@@ -1,0 +1,83 @@
+#ifndef COTERIE_RUNTIME_BOOTSTRAP_MEETING_H_
+#define COTERIE_RUNTIME_BOOTSTRAP_MEETING_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "runtime/base/posix.h"
+#include "runtime/bootstrap/roll_call.h"
+#include "runtime/bootstrap/shared_memory.h"
+
+namespace coterie {
+
+struct Member {
+  std::vector<int> ranks;
+  // Equal for members that can pass each other descriptors.
+  std::string machine;
+};
+
+// The members of a clique, and their way to talk outside collectives. Every
+// method that is not const is collective, for one thread at a time, and has the
+// same outcome on all members: a member that has failed by itself passes its
+// error in, and all of them get it back with that member's ranks at fault.
+// `phase` says in errors what was being done.
+class Meeting {
+ public:
+  // Meets the other members under `name`, which may have been used before. All
+  // must give equal `terms`.
+  static absl::StatusOr<std::unique_ptr<Meeting>> Join(
+      Seat seat, const std::string& name, const std::string& terms);
+
+  int num_ranks() const { return seat_.num_ranks; }
+  const std::vector<int>& local_ranks() const { return seat_.local_ranks; }
+  bool leads() const { return seat_.leads(); }
+  // By lowest rank.
+  const std::vector<Member>& members() const { return members_; }
+  // An error, the same on all members, unless they can share memory as `user`
+  // needs.
+  absl::Status CheckOnOneMachine(absl::string_view user) const;
+
+  // Each member's payload.
+  absl::StatusOr<std::vector<std::string>> AllGather(
+      absl::string_view phase, const absl::StatusOr<std::string>& payload);
+
+  // Each rank's payload, given those of the local ranks.
+  absl::StatusOr<std::vector<std::string>> AllGatherByRank(
+      absl::string_view phase,
+      const absl::StatusOr<std::vector<std::string>>& payloads);
+
+  absl::Status Agree(absl::string_view phase, const absl::Status& status);
+
+  // On one machine: calls `receive` with the descriptors of each other member
+  // that offers any.
+  absl::Status ShareDescriptors(
+      absl::string_view phase, const absl::StatusOr<std::vector<int>>& offered,
+      absl::FunctionRef<absl::Status(const Member&, std::vector<UniqueFd>)>
+          receive);
+
+  // On one machine: new zeroed memory that every member maps.
+  absl::StatusOr<SharedMapping> ShareNewMemory(absl::string_view phase,
+                                               size_t size);
+
+ private:
+  explicit Meeting(Seat seat) : seat_(std::move(seat)) {}
+
+  absl::Status Admit(const std::vector<Answer>& greetings,
+                     const std::string& own_token);
+
+  Seat seat_;
+  std::vector<Member> members_;
+  // New for each meeting, so that later keys are never stale.
+  std::string prefix_;
+  int num_roll_calls_ = 0;
+  // Set once a member has gone missing, after which nothing can be agreed.
+  absl::Status breakdown_;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BOOTSTRAP_MEETING_H_

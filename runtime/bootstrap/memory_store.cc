@@ -1,0 +1,27 @@
+#include "runtime/bootstrap/memory_store.h"
+
+namespace coterie {
+
+absl::Status MemoryStore::Put(const std::string& key, absl::string_view value) {
+  const std::scoped_lock lock(mutex_);
+  values_.try_emplace(key, value);
+  changed_.notify_all();
+  return absl::OkStatus();
+}
+
+Store::Lookup MemoryStore::TryGet(const std::string& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = values_.find(key);
+  if (found == values_.end()) return std::nullopt;
+  return found->second;
+}
+
+Store::Lookup MemoryStore::Get(const std::string& key, Duration timeout) {
+  {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, timeout, [&] { return values_.contains(key); });
+  }
+  return TryGet(key);
+}
+
+}  // namespace coterie

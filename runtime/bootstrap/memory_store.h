@@ -1,0 +1,28 @@
+#ifndef COTERIE_RUNTIME_BOOTSTRAP_MEMORY_STORE_H_
+#define COTERIE_RUNTIME_BOOTSTRAP_MEMORY_STORE_H_
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "runtime/core/store.h"
+
+namespace coterie {
+
+// A store for the threads of one process.
+class MemoryStore final : public Store {
+ public:
+  absl::Status Put(const std::string& key, absl::string_view value) override;
+  Lookup TryGet(const std::string& key) override;
+  Lookup Get(const std::string& key, Duration timeout) override;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, std::string> values_;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BOOTSTRAP_MEMORY_STORE_H_

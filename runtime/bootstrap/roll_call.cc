@@ -1,0 +1,210 @@
+#include "runtime/bootstrap/roll_call.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/wire.h"
+#include "runtime/core/call_errors.h"
+
+namespace coterie {
+namespace {
+
+// How long a wait in the store goes without a look at the token.
+constexpr Duration kWaitSlice = std::chrono::milliseconds(50);
+
+// Kinds of key.
+constexpr char kAnswer[] = "answer";
+constexpr char kOpened[] = "opened";
+constexpr char kWaiting[] = "waiting";
+
+// The verdict of a roll call whose leader is gone.
+constexpr absl::string_view kAbandoned = "abandoned";
+
+// "COTERIE", so that garbage is not taken for another protocol version.
+constexpr int64_t kMagic = 0x45495245544f43;
+
+// A status and a list of answers: the form of both answers and verdicts.
+std::string Encode(const absl::StatusOr<std::vector<Answer>>& answers) {
+  WireWriter writer;
+  writer.Integer(kMagic).Integer(kProtocolVersion).Status(answers.status());
+  if (answers.ok()) {
+    writer.Integer(std::ssize(*answers));
+    for (const Answer& answer : *answers) {
+      writer.Ranks(answer.ranks).Status(answer.status).String(answer.payload);
+    }
+  }
+  return writer.Finish();
+}
+
+absl::StatusOr<std::vector<Answer>> Decode(absl::string_view value,
+                                           int num_ranks) {
+  const auto damaged = [] {
+    return absl::DataLossError("the store holds a value that is not Coterie's");
+  };
+  WireReader reader(value);
+  if (reader.Integer() != kMagic) return damaged();
+  if (const int64_t version = reader.Integer(); version != kProtocolVersion) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the ranks' plugins speak different protocols, versions ",
+                     kProtocolVersion, " and ", version));
+  }
+  const absl::Status status = reader.Status(num_ranks);
+  std::vector<Answer> answers;
+  for (size_t left = status.ok() ? reader.Length() : 0; left > 0; --left) {
+    answers.push_back(
+        {reader.Ranks(num_ranks), reader.Status(num_ranks), reader.String()});
+    if (answers.back().ranks.empty()) return damaged();
+  }
+  COTERIE_RETURN_IF_ERROR(reader.Finish());
+  COTERIE_RETURN_IF_ERROR(status);
+  if (answers.empty()) return damaged();
+  return answers;
+}
+
+}  // namespace
+
+RollCall::RollCall(const Seat& seat, std::string prefix, std::string phase,
+                   std::vector<int> leader_ranks)
+    : seat_(seat),
+      prefix_(std::move(prefix)),
+      phase_(std::move(phase)),
+      verdict_key_(prefix_ + "/verdict"),
+      deadline_(seat.timeout),
+      leader_ranks_(std::move(leader_ranks)) {}
+
+RollCall::Answers RollCall::Run(const Answer& answer) {
+  if (seat_.leads()) return Publish(Collect(answer));
+
+  COTERIE_RETURN_IF_ERROR(seat_.store->Put(KeyOf(kAnswer, answer.ranks.front()),
+                                           Encode(std::vector{answer})));
+  const Store::Lookup verdict = Await(verdict_key_);
+  if (!verdict.ok()) return Publish(verdict.status());
+  if (verdict->has_value()) return ReadVerdict(**verdict);
+  return Publish(Absence(kAnswer));
+}
+
+RollCall::Answers RollCall::Collect(const Answer& own) {
+  std::vector<Answer> answers = {own};
+  std::vector<bool> is_present(seat_.num_ranks);
+  for (int first = 0;;) {
+    for (const int rank : answers.back().ranks) {
+      if (is_present[rank]) {
+        return Blame(absl::InvalidArgumentError(absl::StrCat(
+                         "rank ", rank, " is in the local_ranks of two calls")),
+                     {rank});
+      }
+      is_present[rank] = true;
+    }
+    while (first < seat_.num_ranks && is_present[first]) ++first;
+    if (first == seat_.num_ranks) return answers;
+
+    COTERIE_ASSIGN_OR_RETURN(const std::optional<std::string> value,
+                             Await(KeyOf(kAnswer, first), &verdict_key_));
+    if (!value.has_value()) return Absence(kAnswer);
+    Answers next = Decode(*value, seat_.num_ranks);
+    if (!next.ok()) {
+      return Blame(Annotate(next.status(), FormatRanks({first})), {first});
+    }
+    answers.push_back(std::move(next->front()));
+  }
+}
+
+// Offers `verdict`, and returns the one that stands.
+RollCall::Answers RollCall::Publish(const Answers& verdict) {
+  Store::Lookup standing = seat_.store->TryGet(verdict_key_);
+  if (!standing.ok() || !standing->has_value()) {
+    const absl::Status put = seat_.store->Put(verdict_key_, Encode(verdict));
+    standing = put.ok() ? seat_.store->TryGet(verdict_key_) : put;
+  }
+  if (standing.ok() && standing->has_value()) return ReadVerdict(**standing);
+  if (verdict.ok() && !standing.ok()) return standing.status();
+  return verdict;
+}
+
+RollCall::Answers RollCall::ReadVerdict(const std::string& value) {
+  if (value != kAbandoned) return Decode(value, seat_.num_ranks);
+  was_abandoned_ = true;
+  return Blame(absl::AbortedError("another call has taken over as rank 0"),
+               {0});
+}
+
+absl::StatusOr<bool> RollCall::IsClosed() {
+  COTERIE_ASSIGN_OR_RETURN(const auto verdict,
+                           seat_.store->TryGet(verdict_key_));
+  return verdict.has_value();
+}
+
+absl::StatusOr<bool> RollCall::Enter() {
+  if (!seat_.leads()) return AwaitLeader();
+  COTERIE_ASSIGN_OR_RETURN(const auto mark,
+                           seat_.store->TryGet(KeyOf(kOpened, 0)));
+  COTERIE_RETURN_IF_ERROR(
+      mark.has_value()
+          ? seat_.store->Put(verdict_key_, kAbandoned)
+          : seat_.store->Put(KeyOf(kOpened, 0),
+                             Encode(std::vector{Answer{seat_.local_ranks}})));
+  return !mark.has_value();
+}
+
+absl::StatusOr<bool> RollCall::AwaitLeader() {
+  const int first = seat_.local_ranks.front();
+  // Only so that, if the leader never comes, the others are not blamed too.
+  COTERIE_RETURN_IF_ERROR(seat_.store->Put(
+      KeyOf(kWaiting, first), Encode(std::vector{Answer{seat_.local_ranks}})));
+  COTERIE_ASSIGN_OR_RETURN(const auto mark, Await(KeyOf(kOpened, 0)));
+  if (!mark.has_value()) return Absence(kWaiting);
+  COTERIE_ASSIGN_OR_RETURN(const auto leader, Decode(*mark, seat_.num_ranks));
+  leader_ranks_ = leader.front().ranks;
+  COTERIE_ASSIGN_OR_RETURN(const auto earlier_answer,
+                           seat_.store->TryGet(KeyOf(kAnswer, first)));
+  return !earlier_answer.has_value();
+}
+
+Store::Lookup RollCall::Await(const std::string& key,
+                              const std::string* or_else) {
+  while (true) {
+    Store::Lookup found =
+        seat_.store->Get(key, deadline_.RemainingUpTo(kWaitSlice));
+    if (!found.ok() || found->has_value()) return found;
+    COTERIE_RETURN_IF_ERROR(seat_.token->status());
+    if (deadline_.HasPassed()) return std::nullopt;
+    if (or_else != nullptr) {
+      COTERIE_ASSIGN_OR_RETURN(const auto other, seat_.store->TryGet(*or_else));
+      if (other.has_value()) return std::nullopt;
+    }
+  }
+}
+
+// Names the ranks that have left no mark of the given kind.
+absl::Status RollCall::Absence(const char* mark_kind) {
+  std::vector<bool> is_present(seat_.num_ranks);
+  const auto note = [&](const std::vector<int>& ranks) {
+    for (const int rank : ranks) is_present[rank] = true;
+  };
+  note(seat_.local_ranks);
+  note(leader_ranks_);
+
+  std::vector<int> absent;
+  for (int rank = 0; rank < seat_.num_ranks; ++rank) {
+    if (is_present[rank]) continue;
+    const Store::Lookup mark = seat_.store->TryGet(KeyOf(mark_kind, rank));
+    if (mark.ok() && mark->has_value()) {
+      const Answers answers = Decode(**mark, seat_.num_ranks);
+      if (answers.ok()) note(answers->front().ranks);
+    }
+    if (!is_present[rank]) absent.push_back(rank);
+  }
+  // Everyone has answered, so it is the leader that has stopped.
+  if (absent.empty() && !seat_.leads()) absent = leader_ranks_;
+  return AbsenceError(seat_.local_ranks.front(), phase_, seat_.timeout,
+                      std::move(absent));
+}
+
+std::string RollCall::KeyOf(const char* kind, int rank) const {
+  return absl::StrCat(prefix_, "/", kind, "/", rank);
+}
+
+}  // namespace coterie
