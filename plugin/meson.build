@@ -1,0 +1,23 @@
+export_map = meson.current_source_dir() / 'exports.map'
+
+plugin = shared_library(
+  'coterie',
+  'adapters.cc',
+  'api.cc',
+  'callback_store.cc',
+  'client.cc',
+  'clique.cc',
+  'communicator.cc',
+  'error.cc',
+  'event.cc',
+  'stream.cc',
+  cpp_args: [
+    runtime_args,
+    '-DCOTERIE_PLUGIN_VERSION="@0@"'.format(meson.project_version()),
+  ],
+  dependencies: [c_api, runtime],
+  gnu_symbol_visibility: 'inlineshidden',
+  # The plugin's threads may outlive a dlclose, so its code must stay.
+  link_args: ['-Wl,--version-script=' + export_map, '-Wl,-z,nodelete'],
+  link_depends: export_map,
+)

@@ -1,0 +1,53 @@
+# GCC warns that ThreadSanitizer ignores fences. Ours order wake-ups, not data.
+runtime_args = cpp.get_supported_arguments('-Wno-tsan')
+
+runtime_sources = files(
+  'backends/host/collectives.cc',
+  'backends/host/doorbell.cc',
+  'backends/host/host_backend.cc',
+  'backends/host/host_communicator.cc',
+  'backends/host/host_stream.cc',
+  'backends/host/reduce.cc',
+  'backends/host/rounds.cc',
+  'backends/host/transfers.cc',
+  'base/blame.cc',
+  'base/cancellation_token.cc',
+  'base/posix.cc',
+  'bootstrap/bulletin_board.cc',
+  'bootstrap/descriptor_socket.cc',
+  'bootstrap/directory_store.cc',
+  'bootstrap/meeting.cc',
+  'bootstrap/memory_store.cc',
+  'bootstrap/roll_call.cc',
+  'bootstrap/shared_memory.cc',
+  'bootstrap/wire.cc',
+  'client/backends.cc',
+  'client/client.cc',
+  'clique/argument_checks.cc',
+  'clique/batch_builder.cc',
+  'clique/clique.cc',
+  'clique/clique_key.cc',
+  'clique/local_rank.cc',
+  'clique/monitor.cc',
+  'core/call_errors.cc',
+  'core/event.cc',
+  'core/options.cc',
+  'core/store.cc',
+)
+
+runtime_sources += files('client/no_gpu_backends.cc')
+
+runtime = declare_dependency(
+  link_with: static_library(
+    'runtime',
+    runtime_sources,
+    # Lets the compiler vectorize loops that choose between float results.
+    cpp_args: [runtime_args, '-fno-trapping-math'],
+    dependencies: [abseil, cuda_headers, highway],
+    gnu_symbol_visibility: 'inlineshidden',
+    include_directories: source_root,
+  ),
+  compile_args: runtime_args,
+  dependencies: [abseil, dl, highway, threads],
+  include_directories: source_root,
+)

@@ -1,0 +1,68 @@
+// The functions behind the table, and what they have in common. Each is given a
+// struct that is not null and is at least as large as when first released.
+#ifndef COTERIE_PLUGIN_ADAPTERS_H_
+#define COTERIE_PLUGIN_ADAPTERS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "coterie/coterie.h"
+#include "plugin/handles.h"
+#include "runtime/base/deadline.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie::plugin {
+
+#define COTERIE_DECLARE_ADAPTER(name) \
+  absl::Status name(Coterie_##name##_Args& args);
+COTERIE_FOR_EACH_FUNCTION(COTERIE_DECLARE_ADAPTER)
+#undef COTERIE_DECLARE_ADAPTER
+
+// Null for OK. Never throws.
+Coterie_Error* ToError(const absl::Status& status);
+// The error to return when there is no memory for another.
+Coterie_Error* OutOfMemoryError();
+// Takes an error that a callback returned, or null.
+absl::Status TakeError(Coterie_Error* error);
+
+[[gnu::cold]] absl::Status NullError(const char* field);
+[[gnu::cold]] absl::Status InheritedError(const char* field);
+[[gnu::cold]] absl::Status ShortStructError(const char* type, size_t size,
+                                            size_t least);
+
+// Zero means no limit of the caller's.
+absl::StatusOr<Duration> TimeoutOf(int64_t timeout_ms);
+
+template <typename Struct>
+absl::Status CheckStruct(const char* field, const char* type,
+                         const Struct* given, size_t first_released_size) {
+  if (given == nullptr) return NullError(field);
+  if (given->struct_size >= first_released_size) return absl::OkStatus();
+  return ShortStructError(type, given->struct_size, first_released_size);
+}
+
+template <typename Handle>
+absl::Status CheckHandle(const char* field, const Handle* handle) {
+  if (handle == nullptr) return NullError(field);
+  return handle->origin.IsInherited() ? InheritedError(field)
+                                      : absl::OkStatus();
+}
+
+template <typename T>
+absl::StatusOr<absl::Span<const T>> CheckList(const char* field, const T* data,
+                                              size_t size) {
+  if (data == nullptr && size != 0) return NullError(field);
+  return absl::Span<const T>(data, size);
+}
+
+template <typename Handle>
+absl::Status DestroyHandle(Handle* handle) {
+  if (handle != nullptr && !handle->origin.IsInherited()) delete handle;
+  return absl::OkStatus();
+}
+
+}  // namespace coterie::plugin
+
+#endif  // COTERIE_PLUGIN_ADAPTERS_H_

@@ -1,0 +1,18 @@
+#ifndef COTERIE_PLUGIN_CALLBACK_STORE_H_
+#define COTERIE_PLUGIN_CALLBACK_STORE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "coterie/coterie.h"
+#include "runtime/core/store.h"
+
+namespace coterie::plugin {
+
+// The framework's key-value callbacks as a Store. Copies `*callbacks`.
+absl::StatusOr<std::unique_ptr<Store>> WrapStore(
+    const Coterie_Store* callbacks);
+
+}  // namespace coterie::plugin
+
+#endif  // COTERIE_PLUGIN_CALLBACK_STORE_H_

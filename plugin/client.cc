@@ -1,0 +1,94 @@
+#include <chrono>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "plugin/adapters.h"
+#include "plugin/callback_store.h"
+#include "runtime/client/backends.h"
+
+namespace coterie::plugin {
+namespace {
+
+static_assert(COTERIE_LOG_ERROR == static_cast<int>(LogLevel::kError) &&
+              COTERIE_LOG_DEBUG == static_cast<int>(LogLevel::kDebug));
+
+absl::StatusOr<std::vector<NamedValue>> OptionsOf(
+    const Coterie_Client_Create_Args& args) {
+  constexpr size_t kMostOptions = 1024;
+  if (args.num_options > kMostOptions) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("num_options is ", args.num_options, ", but the limit is ",
+                     kMostOptions));
+  }
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto given, CheckList("options", args.options, args.num_options));
+  std::vector<NamedValue> options;
+  for (const Coterie_Option& option : given) {
+    if (option.name == nullptr || option.value == nullptr) {
+      return NullError(absl::StrCat("options[", options.size(), "].",
+                                    option.name == nullptr ? "name" : "value")
+                           .c_str());
+    }
+    options.push_back({option.name, option.value});
+  }
+  return options;
+}
+
+Logger::Sink SinkOf(const Coterie_Client_Create_Args& args) {
+  if (args.log == nullptr) return nullptr;
+  return [log = args.log, user_arg = args.log_user_arg](
+             LogLevel level, const std::string& message) {
+    log(static_cast<Coterie_LogLevel>(level), message.c_str(), user_arg);
+  };
+}
+
+}  // namespace
+
+absl::Status Client_Create(Coterie_Client_Create_Args& args) {
+  COTERIE_ASSIGN_OR_RETURN(const auto options, OptionsOf(args));
+  std::unique_ptr<Store> store;
+  if (args.store != nullptr) {
+    COTERIE_ASSIGN_OR_RETURN(store, WrapStore(args.store));
+  }
+  COTERIE_ASSIGN_OR_RETURN(
+      Client client, Client::Create(options, std::move(store), SinkOf(args)));
+  args.client = new Coterie_Client{std::move(client)};
+  return absl::OkStatus();
+}
+
+absl::Status Client_Destroy(Coterie_Client_Destroy_Args& args) {
+  return DestroyHandle(args.client);
+}
+
+absl::Status Client_GetInfo(Coterie_Client_GetInfo_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
+  const Client& client = args.client->client;
+  args.plugin_version = COTERIE_PLUGIN_VERSION;
+  args.backend = NameOf(client.options().backend);
+  args.num_devices = client.num_devices();
+  args.timeout_ms =
+      std::chrono::round<std::chrono::milliseconds>(client.options().timeout)
+          .count();
+  return absl::OkStatus();
+}
+
+absl::Status Client_GetCapabilities(Coterie_Client_GetCapabilities_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
+  Coterie_Client& handle = *args.client;
+  std::call_once(handle.surveyed, [&] {
+    handle.survey = SurveyMachine(handle.client.options());
+    handle.survey_view = ToC(handle.survey);
+  });
+  args.capabilities = handle.survey_view.data();
+  args.num_capabilities = handle.survey_view.size();
+  return absl::OkStatus();
+}
+
+absl::Status Client_Cancel(Coterie_Client_Cancel_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
+  args.client->client.Cancel();
+  return absl::OkStatus();
+}
+
+}  // namespace coterie::plugin

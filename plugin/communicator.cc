@@ -1,0 +1,131 @@
+#include <utility>
+
+#include "plugin/adapters.h"
+#include "runtime/clique/calls.h"
+
+namespace coterie::plugin {
+namespace {
+
+static_assert(COTERIE_TYPE_C128 == kLastElementType &&
+              COTERIE_REDUCTION_AVERAGE == kLastReduction);
+
+template <typename CBuffer>
+Buffer FromC(const CBuffer& buffer) {
+  return {buffer.data, buffer.size};
+}
+
+template <typename Args>
+Elements ElementsOf(const Args& args) {
+  return {args.element_type, args.count};
+}
+
+absl::StatusOr<LaunchTarget> TargetOf(const Coterie_Launch& launch) {
+  if (launch.stream == nullptr)
+    return LaunchTarget{nullptr, launch.cuda_stream};
+  if (launch.cuda_stream != nullptr) {
+    return absl::InvalidArgumentError(
+        "launch.stream and launch.cuda_stream are both set");
+  }
+  COTERIE_RETURN_IF_ERROR(CheckHandle("launch.stream", launch.stream));
+  return LaunchTarget{launch.stream->stream.get()};
+}
+
+// Gives `action` somewhere to put an event, if the caller has asked for one.
+template <typename Action>
+absl::Status WithEvent(Coterie_Event** wanted, Action action) {
+  if (wanted == nullptr) return action(nullptr);
+  // Made first, since a launch cannot be taken back.
+  auto handle = std::make_unique<Coterie_Event>();
+  COTERIE_RETURN_IF_ERROR(action(&handle->event));
+  *wanted = handle.release();
+  return absl::OkStatus();
+}
+
+template <typename Args, typename Call>
+absl::Status Submit(const Args& args, const Call& call) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
+  COTERIE_ASSIGN_OR_RETURN(const LaunchTarget target, TargetOf(args.launch));
+  return WithEvent(args.launch.event, [&](std::shared_ptr<Event>* event) {
+    return args.communicator->rank->Submit(call, target, event);
+  });
+}
+
+}  // namespace
+
+absl::Status Communicator_Destroy(Coterie_Communicator_Destroy_Args& args) {
+  return DestroyHandle(args.communicator);
+}
+
+absl::Status Communicator_GetInfo(Coterie_Communicator_GetInfo_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
+  const LocalRank& rank = *args.communicator->rank;
+  args.rank = rank.rank();
+  args.num_ranks = rank.num_ranks();
+  args.device_ordinal = rank.device_ordinal();
+  args.platform_handle = rank.communicator().platform_handle();
+  args.last_algorithm = rank.communicator().last_algorithm();
+  return absl::OkStatus();
+}
+
+absl::Status Communicator_AllReduce(Coterie_Communicator_AllReduce_Args& args) {
+  return Submit(args, AllReduceCall{FromC(args.send), FromC(args.recv),
+                                    ElementsOf(args), args.reduction});
+}
+
+absl::Status Communicator_Broadcast(Coterie_Communicator_Broadcast_Args& args) {
+  return Submit(args, BroadcastCall{FromC(args.send), FromC(args.recv),
+                                    ElementsOf(args), args.root});
+}
+
+absl::Status Communicator_ReduceScatter(
+    Coterie_Communicator_ReduceScatter_Args& args) {
+  return Submit(args, ReduceScatterCall{FromC(args.send), FromC(args.recv),
+                                        ElementsOf(args), args.reduction});
+}
+
+absl::Status Communicator_AllGather(Coterie_Communicator_AllGather_Args& args) {
+  return Submit(args, AllGatherCall{FromC(args.send), FromC(args.recv),
+                                    ElementsOf(args)});
+}
+
+absl::Status Communicator_AllToAll(Coterie_Communicator_AllToAll_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
+  COTERIE_RETURN_IF_ERROR(CheckList("send", args.send, args.num_send).status());
+  COTERIE_RETURN_IF_ERROR(CheckList("recv", args.recv, args.num_recv).status());
+  const auto send = [&](size_t rank) { return FromC(args.send[rank]); };
+  const auto recv = [&](size_t rank) { return FromC(args.recv[rank]); };
+  return Submit(args, AllToAllCall{{args.num_send, send},
+                                   {args.num_recv, recv},
+                                   ElementsOf(args)});
+}
+
+absl::Status Communicator_Permute(Coterie_Communicator_Permute_Args& args) {
+  PermuteCall call = {FromC(args.send), FromC(args.recv), ElementsOf(args)};
+  if (args.source != nullptr) call.source = *args.source;
+  COTERIE_ASSIGN_OR_RETURN(
+      call.targets, CheckList("targets", args.targets, args.num_targets));
+  return Submit(args, call);
+}
+
+absl::Status Communicator_Send(Coterie_Communicator_Send_Args& args) {
+  return Submit(args, SendCall{FromC(args.send), ElementsOf(args), args.peer});
+}
+
+absl::Status Communicator_Recv(Coterie_Communicator_Recv_Args& args) {
+  return Submit(args, RecvCall{FromC(args.recv), ElementsOf(args), args.peer});
+}
+
+absl::Status Communicator_BeginGroup(
+    Coterie_Communicator_BeginGroup_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
+  return args.communicator->rank->BeginGroup();
+}
+
+absl::Status Communicator_EndGroup(Coterie_Communicator_EndGroup_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
+  return WithEvent(args.event, [&](std::shared_ptr<Event>* event) {
+    return args.communicator->rank->EndGroup(args.discard, event);
+  });
+}
+
+}  // namespace coterie::plugin

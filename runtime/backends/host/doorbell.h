@@ -1,0 +1,78 @@
+#ifndef COTERIE_RUNTIME_BACKENDS_HOST_DOORBELL_H_
+#define COTERIE_RUNTIME_BACKENDS_HOST_DOORBELL_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include "runtime/base/cancellation_token.h"
+#include "runtime/base/deadline.h"
+
+namespace coterie::host {
+
+// Lets threads of any process wait for a condition in shared memory: they spin,
+// then yield, then sleep until the bell rings. Valid when zeroed.
+class alignas(128) Doorbell {
+ public:
+  // Waits until `is_ready()`. False if the timeout or the token came first.
+  template <typename Condition>
+  bool Await(Condition is_ready, Duration timeout,
+             const CancellationToken& token) {
+    for (int spin = 0; spin < kNumSpins; ++spin) {
+      if (is_ready()) return true;
+      Relax();
+    }
+    const Deadline deadline(timeout);
+    // With more ranks than cores, the rank awaited may need this very core.
+    for (const Deadline stop_yielding(kYieldTime);
+         !stop_yielding.HasPassed();) {
+      std::this_thread::yield();
+      if (is_ready()) return true;
+    }
+    while (true) {
+      const uint32_t state = state_.fetch_or(kHasSleepers) | kHasSleepers;
+      // Pairs with the fence in Ring: either the ringer sees kHasSleepers, or
+      // this thread sees what the ringer had stored.
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+      if (is_ready()) return true;
+      if (token.IsCancelled() || deadline.HasPassed()) return false;
+      Sleep(state, deadline.RemainingUpTo(kLongestSleep));
+    }
+  }
+
+  // Call after making a waiter's condition true. No system call unless it
+  // sleeps.
+  void Ring() {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if ((state_.load(std::memory_order_relaxed) & kHasSleepers) != 0) WakeAll();
+  }
+
+ private:
+  // About as long as a small collective takes.
+  static constexpr int kNumSpins = 64;
+  // Longer than a sleeper takes to wake, or two ranks would take turns
+  // sleeping.
+  static constexpr Duration kYieldTime = std::chrono::microseconds(300);
+  // A rank may be stopped between its store and its ring.
+  static constexpr Duration kLongestSleep = std::chrono::milliseconds(100);
+  // The other bits count rings, so that a ring just before Sleep is not lost.
+  static constexpr uint32_t kHasSleepers = 1;
+
+  static void Relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+
+  void Sleep(uint32_t state, Duration timeout);
+  void WakeAll();
+
+  std::atomic<uint32_t> state_ = 0;
+};
+
+}  // namespace coterie::host
+
+#endif  // COTERIE_RUNTIME_BACKENDS_HOST_DOORBELL_H_

@@ -1,0 +1,91 @@
+#include "runtime/backends/host/host_communicator.h"
+
+#include <cstring>
+#include <utility>
+
+#include "runtime/backends/host/collectives.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie::host {
+
+HostCommunicator::HostCommunicator(Endpoint endpoint, Algorithm preferred)
+    : endpoint_(std::move(endpoint)),
+      preferred_(preferred),
+      wake_on_cancel_(endpoint_.token->Subscribe([this](const absl::Status&) {
+        turn_bell_.Ring();
+        endpoint_.segment.round_bell().Ring();
+        endpoint_.segment.channel_bell(endpoint_.rank).Ring();
+      })) {}
+
+absl::Status HostCommunicator::CheckTarget(const LaunchTarget& target) const {
+  if (target.cuda_stream != nullptr) {
+    return absl::InvalidArgumentError(
+        "launch.cuda_stream is set, but the backend is host");
+  }
+  if (target.stream != nullptr && target.stream->cuda_stream() != nullptr) {
+    return absl::InvalidArgumentError(
+        "launch.stream is a GPU's, but the backend is host");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status HostCommunicator::Launch(const Batch& batch,
+                                      const LaunchTarget& target,
+                                      std::shared_ptr<Event>* event) {
+  auto done = event != nullptr ? std::make_shared<SettableEvent>() : nullptr;
+  if (event != nullptr) *event = done;
+  last_algorithm_.store(AlgorithmName(batch), std::memory_order_relaxed);
+
+  const uint64_t turn = num_launched_.load(std::memory_order_relaxed);
+  if (target.stream != nullptr) {
+    static_cast<HostStream*>(target.stream)
+        ->Enqueue(shared_from_this(), batch, turn, std::move(done));
+    num_launched_.store(turn + 1, std::memory_order_release);
+    return absl::OkStatus();
+  }
+  num_launched_.store(turn + 1, std::memory_order_release);
+  absl::Status status = Run(batch, turn);
+  if (done != nullptr) done->Set(status);
+  return status;
+}
+
+absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
+  CancellationToken& token = *endpoint_.token;
+  // The deadlines of the launches ahead bound this wait.
+  turn_bell_.Await([&] { return num_finished_ >= turn; }, kForever, token);
+  absl::Status status = token.status();
+  if (status.ok()) status = Execute(batch);
+  if (!status.ok()) status = token.Cancel(status);
+  ++num_finished_;
+  turn_bell_.Ring();
+  return status;
+}
+
+absl::Status HostCommunicator::Execute(const Batch& batch) {
+  for (const Collective& call : batch.collectives) {
+    COTERIE_RETURN_IF_ERROR(RunCollective(
+        rounds_, call, batch,
+        ChooseAlgorithm(call.signature, rounds_.num_ranks(), preferred_)));
+  }
+  if (!batch.transfers.empty()) {
+    COTERIE_RETURN_IF_ERROR(transfers_.Run(batch.transfers));
+  }
+  for (const LocalCopy& copy : batch.copies) {
+    if (copy.from == nullptr) {
+      std::memset(copy.to, 0, copy.size);
+    } else {
+      std::memcpy(copy.to, copy.from, copy.size);
+    }
+  }
+  return absl::OkStatus();
+}
+
+const char* HostCommunicator::AlgorithmName(const Batch& batch) const {
+  if (!batch.transfers.empty()) return "host/channel";
+  if (batch.collectives.empty()) return "host/copy";
+  const Algorithm algorithm = ChooseAlgorithm(
+      batch.collectives.back().signature, rounds_.num_ranks(), preferred_);
+  return algorithm == Algorithm::kTwoShot ? "host/two_shot" : "host/one_shot";
+}
+
+}  // namespace coterie::host

@@ -1,0 +1,58 @@
+#ifndef COTERIE_RUNTIME_BACKENDS_HOST_HOST_COMMUNICATOR_H_
+#define COTERIE_RUNTIME_BACKENDS_HOST_HOST_COMMUNICATOR_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "runtime/backends/host/doorbell.h"
+#include "runtime/backends/host/host_stream.h"
+#include "runtime/backends/host/rounds.h"
+#include "runtime/backends/host/segment.h"
+#include "runtime/backends/host/transfers.h"
+#include "runtime/core/communicator.h"
+#include "runtime/core/options.h"
+
+namespace coterie::host {
+
+class HostCommunicator final
+    : public Communicator,
+      public BatchRunner,
+      public std::enable_shared_from_this<HostCommunicator> {
+ public:
+  HostCommunicator(Endpoint endpoint, Algorithm preferred);
+
+  absl::Status CheckSupported(Operation /*operation*/) const override {
+    return absl::OkStatus();
+  }
+  absl::Status CheckTarget(const LaunchTarget& target) const override;
+  absl::Status Launch(const Batch& batch, const LaunchTarget& target,
+                      std::shared_ptr<Event>* event) override;
+
+  // The thread that runs a batch reports its failure itself.
+  void Poll() override {}
+  bool IsIdle() override { return num_finished_ == num_launched_; }
+  void* platform_handle() const override { return nullptr; }
+  const char* last_algorithm() const override { return last_algorithm_; }
+
+ private:
+  absl::Status Run(const Batch& batch, uint64_t turn) override;
+  absl::Status Execute(const Batch& batch);
+  const char* AlgorithmName(const Batch& batch) const;
+
+  // Launches on different streams take turns.
+  Doorbell turn_bell_;
+  std::atomic<uint64_t> num_launched_ = 0;
+  std::atomic<uint64_t> num_finished_ = 0;
+
+  const Endpoint endpoint_;
+  const Algorithm preferred_;
+  Rounds rounds_{endpoint_};
+  Transfers transfers_{endpoint_};
+  std::atomic<const char*> last_algorithm_ = "";
+  CancellationToken::Subscription wake_on_cancel_;
+};
+
+}  // namespace coterie::host
+
+#endif  // COTERIE_RUNTIME_BACKENDS_HOST_HOST_COMMUNICATOR_H_

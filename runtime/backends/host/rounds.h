@@ -1,0 +1,65 @@
+#ifndef COTERIE_RUNTIME_BACKENDS_HOST_ROUNDS_H_
+#define COTERIE_RUNTIME_BACKENDS_HOST_ROUNDS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "runtime/backends/host/segment.h"
+
+namespace coterie::host {
+
+// The one protocol under every collective. In each round a rank fills its slot,
+// calls Exchange, and then reads the others' slots until its next Exchange.
+//
+// Two slots suffice. A rank refills a slot two rounds later, by when it has
+// seen every rank enter the round between, and so leave this one.
+class Rounds {
+ public:
+  static constexpr size_t kCapacity = RoundSlot::kCapacity;
+
+  explicit Rounds(const Endpoint& endpoint) : endpoint_(endpoint) {}
+
+  int rank() const { return endpoint_.rank; }
+  int num_ranks() const { return endpoint_.segment.num_ranks(); }
+
+  // Every round until the next Begin carries this signature.
+  void Begin(const Signature& signature) {
+    signature_ = signature;
+    ++num_collectives_;
+  }
+
+  // Where to put `size` bytes for the coming round.
+  std::byte* outgoing(size_t size) const {
+    return SlotOf(rank(), round_ + 1).payload(size);
+  }
+
+  // Publishes this rank's slot, and waits until every rank has done so for the
+  // same signature.
+  absl::Status Exchange();
+
+  // The `size` bytes that `peer` published in the latest round.
+  const std::byte* incoming(int peer, size_t size) const {
+    return SlotOf(peer, round_).payload(size);
+  }
+
+ private:
+  RoundSlot& SlotOf(int rank, uint64_t round) const {
+    return endpoint_.segment.outbox(rank).slots[round % 2];
+  }
+  bool HasArrived(int peer) const {
+    return SlotOf(peer, round_).stamp.load(std::memory_order_acquire) == round_;
+  }
+
+  absl::Status Absence(int first_absent) const;
+  absl::Status Mismatch() const;
+
+  const Endpoint& endpoint_;
+  Signature signature_{};
+  uint64_t num_collectives_ = 0;
+  uint64_t round_ = 0;
+};
+
+}  // namespace coterie::host
+
+#endif  // COTERIE_RUNTIME_BACKENDS_HOST_ROUNDS_H_

@@ -1,0 +1,101 @@
+// The layout of the memory that the ranks of a host clique share. All of it is
+// valid when zeroed, and every word but a doorbell has a single writer.
+#ifndef COTERIE_RUNTIME_BACKENDS_HOST_SEGMENT_H_
+#define COTERIE_RUNTIME_BACKENDS_HOST_SEGMENT_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "runtime/backends/host/doorbell.h"
+#include "runtime/bootstrap/shared_memory.h"
+#include "runtime/core/signature.h"
+
+namespace coterie::host {
+
+inline constexpr int kMaxRanks = 64;
+inline constexpr size_t kCacheLine = 64;
+
+// One message. A tiny payload shares the cache line of the stamp, so that a
+// reader gets the flag, the signature and the data in a single miss.
+template <size_t kSize>
+struct alignas(128) Slot {
+  static constexpr size_t kCapacity = kSize;
+
+  // Where the payload is, given its size.
+  std::byte* payload(size_t size) { return size <= sizeof tiny ? tiny : body; }
+
+  // The number of the message held. Its release store publishes the rest, and
+  // pairs with the readers' acquire loads. 64 bits never wrap.
+  std::atomic<uint64_t> stamp;
+  Signature signature;
+  alignas(16) std::byte tiny[32];
+  alignas(kCacheLine) std::byte body[kSize];
+};
+
+// Small enough that a round's data stays in the second-level cache.
+using RoundSlot = Slot<size_t{128} << 10>;
+
+// What a rank shows to all the others, in alternate rounds.
+struct Outbox {
+  RoundSlot slots[2];
+};
+
+// The queue of messages from one rank to another.
+struct Channel {
+  static constexpr uint64_t kDepth = 4;
+  using Cell = Slot<size_t{64} << 10>;
+
+  // Written by the receiver. Its release store pairs with the sender's acquire
+  // load, before a cell is written again.
+  alignas(128) std::atomic<uint64_t> num_consumed;
+  Cell cells[kDepth];
+};
+
+// A view of the memory. Channels that are never used cost only address space.
+class Segment {
+ public:
+  static constexpr size_t SizeFor(size_t num_ranks) {
+    return (1 + num_ranks) * sizeof(Doorbell) + num_ranks * sizeof(Outbox) +
+           num_ranks * num_ranks * sizeof(Channel);
+  }
+
+  Segment(SharedMapping memory, int num_ranks)
+      : memory_(std::move(memory)),
+        num_ranks_(num_ranks),
+        bells_(reinterpret_cast<Doorbell*>(memory_.get())),
+        outboxes_(reinterpret_cast<Outbox*>(bells_ + 1 + num_ranks)),
+        channels_(reinterpret_cast<Channel*>(outboxes_ + num_ranks)) {}
+
+  int num_ranks() const { return num_ranks_; }
+
+  // For ranks waiting in a round.
+  Doorbell& round_bell() const { return bells_[0]; }
+  // For one rank waiting on its channels.
+  Doorbell& channel_bell(int rank) const { return bells_[1 + rank]; }
+
+  Outbox& outbox(int rank) const { return outboxes_[rank]; }
+  Channel& channel(int from, int to) const {
+    return channels_[from * num_ranks_ + to];
+  }
+
+ private:
+  SharedMapping memory_;
+  int num_ranks_;
+  Doorbell* bells_;
+  Outbox* outboxes_;
+  Channel* channels_;
+};
+
+// What one rank needs to wait for the others.
+struct Endpoint {
+  Segment segment;
+  int rank;
+  Duration timeout;
+  std::shared_ptr<CancellationToken> token;
+};
+
+}  // namespace coterie::host
+
+#endif  // COTERIE_RUNTIME_BACKENDS_HOST_SEGMENT_H_

@@ -1,0 +1,53 @@
+#ifndef COTERIE_RUNTIME_BACKENDS_HOST_TRANSFERS_H_
+#define COTERIE_RUNTIME_BACKENDS_HOST_TRANSFERS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "runtime/backends/host/segment.h"
+#include "runtime/core/batch.h"
+
+namespace coterie::host {
+
+// One rank's sends and receives. A message goes through the pair's channel a
+// cell at a time, and each cell carries the message's signature.
+class Transfers {
+ public:
+  explicit Transfers(const Endpoint& endpoint) : endpoint_(endpoint) {}
+
+  // Advances all of `transfers` together, keeping the order of those that share
+  // a peer and a direction. A send ends once it is in the channel.
+  absl::Status Run(absl::Span<const Transfer> transfers);
+
+ private:
+  // This rank's end of one channel.
+  struct Lane {
+    uint64_t num_cells = 0;     // Ever sent or received.
+    uint64_t num_consumed = 0;  // By the receiver, when the sender last looked.
+    // Within a Run: the transfer at the front, and how much of it has moved.
+    const Transfer* current = nullptr;
+    size_t offset = 0;
+  };
+
+  Lane& LaneOf(const Transfer& transfer) {
+    return (transfer.is_send ? sending_ : receiving_)[transfer.peer];
+  }
+  Channel& ChannelOf(const Transfer& transfer) const;
+
+  bool CanMove(Lane& lane) const;
+  // Moves one cell of the lane's transfer.
+  absl::Status Move(Lane& lane, const Transfer* end);
+  absl::Status Absence(absl::Span<Lane* const> stuck) const;
+  absl::Status Mismatch(const Transfer& receive, const Signature& sent) const;
+
+  const Endpoint& endpoint_;
+  std::array<Lane, kMaxRanks> sending_;
+  std::array<Lane, kMaxRanks> receiving_;
+};
+
+}  // namespace coterie::host
+
+#endif  // COTERIE_RUNTIME_BACKENDS_HOST_TRANSFERS_H_

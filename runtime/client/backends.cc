@@ -1,0 +1,50 @@
+#include "runtime/client/backends.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/backends/host/host_backend.h"
+#include "runtime/backends/host/reduce.h"
+#include "runtime/base/blame.h"
+#include "runtime/client/gpu_backends.h"
+
+namespace coterie {
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(Options& options,
+                                                     const Logger& logger) {
+  if (options.backend == BackendKind::kHost) return host::CreateBackend();
+
+  const bool is_auto = options.backend == BackendKind::kAuto;
+  if (is_auto) options.backend = BackendKind::kCuda;
+  auto backend = OpenGpuBackend(options.backend, options);
+  if (backend.ok()) return backend;
+  if (!is_auto) {
+    return Annotate(backend.status(),
+                    absl::StrCat("the backend ", NameOf(options.backend),
+                                 " is not available"));
+  }
+  logger.Log(LogLevel::kInfo,
+             "using the backend host: ", backend.status().message());
+  options.backend = BackendKind::kHost;
+  return host::CreateBackend();
+}
+
+std::vector<Capability> SurveyMachine(const Options& options) {
+  std::vector<Capability> found = {
+      {"backend.host", "shared memory, for ranks on one machine", true}};
+  for (const auto& [kind, purpose] :
+       {std::pair{BackendKind::kPeer,
+                  "Coterie's kernels, for GPUs on one machine"},
+        std::pair{BackendKind::kNccl, "NCCL, for GPUs anywhere"},
+        std::pair{BackendKind::kCuda, "peer or nccl, chosen for each call"}}) {
+    found.push_back(MakeCapability(absl::StrCat("backend.", NameOf(kind)),
+                                   OpenGpuBackend(kind, options), purpose));
+  }
+  found.push_back({"simd", host::InstructionSetName(), true});
+  for (Capability& capability : SurveyGpus(options)) {
+    found.push_back(std::move(capability));
+  }
+  return found;
+}
+
+}  // namespace coterie

@@ -1,0 +1,23 @@
+// The part of backends.h that needs the CUDA Toolkit to compile. A build
+// without it links no_gpu_backends.cc.
+#ifndef COTERIE_RUNTIME_CLIENT_GPU_BACKENDS_H_
+#define COTERIE_RUNTIME_CLIENT_GPU_BACKENDS_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/core/backend.h"
+#include "runtime/core/options.h"
+
+namespace coterie {
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenGpuBackend(BackendKind kind,
+                                                        const Options& options);
+
+// The libraries and the devices.
+std::vector<Capability> SurveyGpus(const Options& options);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CLIENT_GPU_BACKENDS_H_

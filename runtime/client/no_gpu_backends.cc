@@ -1,0 +1,19 @@
+#include "runtime/client/gpu_backends.h"
+
+namespace coterie {
+namespace {
+
+constexpr char kReason[] = "this plugin was built without the CUDA Toolkit";
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenGpuBackend(
+    BackendKind /*kind*/, const Options& /*options*/) {
+  return absl::UnavailableError(kReason);
+}
+
+std::vector<Capability> SurveyGpus(const Options& /*options*/) {
+  return {{"library.cuda", kReason, false}, {"library.nccl", kReason, false}};
+}
+
+}  // namespace coterie

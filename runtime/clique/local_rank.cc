@@ -1,0 +1,108 @@
+#include "runtime/clique/local_rank.h"
+
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie {
+
+LocalRank::LocalRank(std::shared_ptr<Communicator> communicator,
+                     const Health& health, int rank, int num_ranks,
+                     int device_ordinal)
+    : communicator_(std::move(communicator)),
+      health_(health),
+      rank_(rank),
+      num_ranks_(num_ranks),
+      device_ordinal_(device_ordinal),
+      builder_(*communicator_, rank, num_ranks) {}
+
+absl::Status LocalRank::BeginGroup() {
+  return Exclusively([&] {
+    open_groups_.push_back({builder_.mark(), target_});
+    return absl::OkStatus();
+  });
+}
+
+absl::Status LocalRank::EndGroup(bool discard, std::shared_ptr<Event>* event) {
+  return Exclusively([&] {
+    if (open_groups_.empty()) {
+      return absl::FailedPreconditionError(
+          "the communicator has no open group");
+    }
+    if (discard) {
+      builder_.RollBack(open_groups_.back().mark);
+      target_ = open_groups_.back().target;
+    }
+    open_groups_.pop_back();
+    if (open_groups_.empty()) return Flush(event);
+    if (event == nullptr) return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        "event is set, but only the outermost group gives one");
+  });
+}
+
+absl::Status LocalRank::Exclusively(Action action) {
+  if (is_busy_.test_and_set(std::memory_order_acquire)) [[unlikely]] {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "another thread is in a call on the communicator of rank ", rank_));
+  }
+  const absl::Cleanup leave = [&] {
+    is_busy_.clear(std::memory_order_release);
+  };
+  return action();
+}
+
+absl::Status LocalRank::Record(Action add, const LaunchTarget& target,
+                               std::shared_ptr<Event>* event) {
+  COTERIE_RETURN_IF_ERROR(communicator_->CheckTarget(target));
+  if (!open_groups_.empty()) {
+    if (event != nullptr) {
+      return absl::InvalidArgumentError(
+          "launch.event is set inside a group; ask EndGroup for it");
+    }
+    if (target_.value_or(target) != target) {
+      return absl::InvalidArgumentError(
+          "launch names another stream than the group's earlier calls");
+    }
+  }
+  absl::Cleanup undo = [&, mark = builder_.mark()] { builder_.RollBack(mark); };
+  COTERIE_RETURN_IF_ERROR(add());
+  if (!open_groups_.empty()) COTERIE_RETURN_IF_ERROR(health_.Check());
+  std::move(undo).Cancel();
+
+  target_ = target;
+  return open_groups_.empty() ? Flush(event) : absl::OkStatus();
+}
+
+absl::Status LocalRank::Flush(std::shared_ptr<Event>* event) {
+  const absl::Cleanup reset = [&] {
+    builder_.RollBack({});
+    target_.reset();
+  };
+  COTERIE_RETURN_IF_ERROR(builder_.Finish());
+  communicator_->Poll();
+  COTERIE_RETURN_IF_ERROR(health_.Check());
+
+  if (target_.has_value()) {
+    // Posted first, since a rank that waits inside the launch has arrived.
+    const uint64_t before = num_collectives_;
+    num_collectives_ += builder_.batch().collectives.size();
+    health_.PostProgress(rank_, num_collectives_);
+    absl::Status status =
+        communicator_->Launch(builder_.batch(), *target_, event);
+    if (!status.ok() && health_.Check().ok()) {
+      health_.PostProgress(rank_, num_collectives_ = before);
+    }
+    return status;
+  }
+  if (event != nullptr) {
+    const auto ready = std::make_shared<SettableEvent>();
+    ready->Set(absl::OkStatus());
+    *event = ready;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace coterie

@@ -1,0 +1,72 @@
+#ifndef COTERIE_RUNTIME_CLIQUE_LOCAL_RANK_H_
+#define COTERIE_RUNTIME_CLIQUE_LOCAL_RANK_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "runtime/clique/batch_builder.h"
+#include "runtime/clique/health.h"
+#include "runtime/core/communicator.h"
+
+namespace coterie {
+
+// What stands between callers and one rank's Communicator: it admits one thread
+// at a time, checks calls, keeps groups, and stops at a poisoned clique.
+// Wherever `event` is not null, it is set on success.
+class LocalRank {
+ public:
+  LocalRank(std::shared_ptr<Communicator> communicator, const Health& health,
+            int rank, int num_ranks, int device_ordinal);
+
+  int rank() const { return rank_; }
+  int num_ranks() const { return num_ranks_; }
+  int device_ordinal() const { return device_ordinal_; }
+  Communicator& communicator() const { return *communicator_; }
+
+  // Launches one of the calls in calls.h, or adds it to the open group.
+  template <typename Call>
+  absl::Status Submit(const Call& call, const LaunchTarget& target,
+                      std::shared_ptr<Event>* event) {
+    return Exclusively([&] {
+      return Record([&] { return builder_.Add(call); }, target, event);
+    });
+  }
+
+  absl::Status BeginGroup();
+  absl::Status EndGroup(bool discard, std::shared_ptr<Event>* event);
+
+ private:
+  using Action = absl::FunctionRef<absl::Status()>;
+
+  // The state that discarding a group goes back to.
+  struct Group {
+    BatchBuilder::Mark mark;
+    std::optional<LaunchTarget> target;
+  };
+
+  absl::Status Exclusively(Action action);
+  absl::Status Record(Action add, const LaunchTarget& target,
+                      std::shared_ptr<Event>* event);
+  absl::Status Flush(std::shared_ptr<Event>* event);
+
+  const std::shared_ptr<Communicator> communicator_;
+  const Health& health_;
+  const int rank_;
+  const int num_ranks_;
+  const int device_ordinal_;
+
+  std::atomic_flag is_busy_;
+  BatchBuilder builder_;
+  std::optional<LaunchTarget> target_;  // Of the calls in the builder.
+  std::vector<Group> open_groups_;
+  uint64_t num_collectives_ = 0;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CLIQUE_LOCAL_RANK_H_
