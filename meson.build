@@ -12,6 +12,7 @@ project(
   ],
 )
 
+fs = import('fs')
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
   # Results are defined to the bit, so a*b+c must round twice.
@@ -45,13 +46,30 @@ cli11 = dependency('CLI11', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 
 # CUDA and NCCL are loaded at run time, so only their headers are needed here.
-nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+nvcc = find_program(
+  get_option('nvcc') != '' ? get_option('nvcc') : ['nvcc', '/usr/local/cuda/bin/nvcc'],
+  required: get_option('cuda'),
+)
 with_cuda = nvcc.found()
 cuda_headers = declare_dependency()
 if with_cuda
-  cuda_root = import('fs').parent(import('fs').parent(nvcc.full_path()))
-  cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
+  # What was found may be a link, through which nvcc cannot find its own parts,
+  # or a wrapper script. A dry run tells where the real one is.
+  nvcc = find_program(run_command('realpath', nvcc.full_path(), check: true).stdout().strip())
+  nvcc_plan = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: true).stderr()
+  cuda_root = fs.parent(nvcc_plan.split('#$ _HERE_=')[1].split('\n')[0])
+
+  cuda_flags = []
+  foreach folder : [cuda_root / 'include', cuda_root / 'include/cccl']
+    # Naming /usr/include again would break the C++ library's #include_next.
+    if fs.is_dir(folder) and folder != '/usr/include'
+      cuda_flags += '-isystem' + folder
+    endif
+  endforeach
+  with_cuda = cpp.has_header('nccl.h', args: cuda_flags, required: get_option('cuda'))
+  cuda_headers = declare_dependency(compile_args: cuda_flags)
 endif
+summary('GPU backends', with_cuda, bool_yn: true)
 
 subdir('c_api')
 subdir('runtime')

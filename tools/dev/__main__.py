@@ -1,0 +1,96 @@
+"""Builds, runs, tests and lints Coterie, installing what is missing on the way."""
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+
+import lint
+import product
+import suites
+from build_tree import Settings
+from shell import DevError, say
+
+
+def _job_count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="./dev",
+        description=__doc__,
+        allow_abbrev=False,
+        epilog="docs/development.md has the details.",
+    )
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        type=_job_count,
+        default=len(os.sched_getaffinity(0)),
+        metavar="N",
+        help="compilers, checkers or tests to run at once (default: one for each core)",
+    )
+    parser.add_argument(
+        "--cuda",
+        action=argparse.BooleanOptionalAction,
+        help="build the GPU backends, installing CUDA into .venv if need be "
+        "(default: where there is a CUDA toolkit or a GPU, and in CI)",
+    )
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+
+    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    build = add_command("build", "build build/libcoterie.so and build/coterie, optimized")
+    build.add_argument("--all", action="store_true", help="also the examples and the tests")
+
+    # It has no flag, not even --help, so that every one reaches the benchmark.
+    commands.add_parser(
+        "run",
+        add_help=False,
+        help="build and run a short, checked benchmark; arguments go to `coterie bench`",
+    )
+
+    test = add_command("test", "build and run the tests")
+    test.add_argument(
+        "suites", nargs="*", metavar="SUITE", help="such as unit, sanitize or arm (default: all)"
+    )
+
+    check = add_command("lint", "run clang-format, clang-tidy, ruff and mypy")
+    check.add_argument(
+        "paths", nargs="*", type=Path, metavar="PATH", help="files or folders (default: all)"
+    )
+    check.add_argument("--fix", action="store_true", help="let clang-format and ruff edit files")
+    return parser
+
+
+def _run_command() -> bool:
+    parser = _make_parser()
+    args, rest = parser.parse_known_args()
+    if rest and args.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    settings = Settings(jobs=args.jobs, cuda=args.cuda)
+    match args.command:
+        case "run":
+            product.run_benchmark(settings, rest)
+        case "test":
+            return suites.run(settings, args.suites)
+        case "lint":
+            return lint.run(settings, args.paths, fix=args.fix)
+        case "build":
+            product.build(settings, everything=args.all)
+    return True
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if _run_command() else 1)
+    except DevError as error:
+        say(str(error))
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,91 @@
+"""The system packages that the project uses, and their installation."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from shell import DevError, attempt, capture, say, succeeds
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    # Looks for what the package provides, so a copy from elsewhere counts.
+    is_present: Callable[[], bool]
+    # A wrap or a wheel stands in where apt cannot supply this one.
+    has_fallback: bool = False
+
+
+def program(name: str, command: str, *, has_fallback: bool = False) -> Package:
+    return Package(name, lambda: shutil.which(command) is not None, has_fallback)
+
+
+def library(name: str, module: str, *, has_fallback: bool = True) -> Package:
+    return Package(name, lambda: succeeds(["pkg-config", "--exists", module]), has_fallback)
+
+
+GIT = program("git", "git")
+FOR_BUILD = (
+    program("g++", "c++"),
+    program("binutils", "readelf"),
+    program("ninja-build", "ninja"),
+    program("pkg-config", "pkg-config"),
+    GIT,
+    library("libabsl-dev", "absl_base"),
+    library("libhwy-dev", "libhwy"),
+    library("libcli11-dev", "CLI11"),
+    library("nlohmann-json3-dev", "nlohmann_json"),
+)
+FOR_TESTS = (
+    library("libgtest-dev", "gtest"),
+    library("libgmock-dev", "gmock"),
+    library("libopenmpi-dev", "ompi", has_fallback=False),
+    program("openmpi-bin", "mpirun"),
+)
+
+
+def ensure(packages: Iterable[Package]) -> None:
+    """Installs those of `packages` that are missing."""
+    missing = [package for package in packages if not package.is_present()]
+    if not missing:
+        return
+    required = [package.name for package in missing if not package.has_fallback]
+    as_root = _root_prefix()
+    if as_root is None or not shutil.which("apt-get"):
+        if required:
+            raise DevError(
+                "cannot install what is missing without apt-get and either root or sudo. "
+                "Install these Debian packages, or their equivalents, and try again: "
+                + " ".join(package.name for package in missing)
+            )
+        return
+    # Otherwise a release that lacks a package would refresh its lists on every run.
+    if not required and _has_lists() and not any(_offers(package) for package in missing):
+        return
+
+    say("installing with apt: " + " ".join(package.name for package in missing))
+    apt_get = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    # One unreachable source fails the update, though the others may be enough.
+    attempt([*apt_get, "update"])
+    names = required + [p.name for p in missing if p.has_fallback and _offers(p)]
+    install = [*apt_get, "-o", "DPkg::Lock::Timeout=300", "install", "--no-install-recommends"]
+    if names and not attempt([*install, *names]):
+        raise DevError(f"apt failed. Install these packages and try again: {' '.join(names)}")
+
+
+def _root_prefix() -> list[str] | None:
+    """What goes before a command to run it as root, or None if nothing does."""
+    if os.geteuid() == 0:
+        return []
+    return ["sudo"] if shutil.which("sudo") else None
+
+
+def _has_lists() -> bool:
+    return bool(capture(["apt-get", "indextargets"])[1].strip())
+
+
+def _offers(package: Package) -> bool:
+    _, policy = capture(["apt-cache", "policy", package.name])
+    return re.search(r"Candidate: \d", policy) is not None

@@ -1,0 +1,123 @@
+"""Turns the files that `meson test` leaves into one count of test cases."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+# The end of a log is where a crash or a sanitizer's report is.
+_OUTPUT_LINES = 200
+_LOG = "meson-logs/testlog.json"
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    # The name and the output of each.
+    failures: list[tuple[str, str]] = field(default_factory=list)
+    skip_reasons: Counter[str] = field(default_factory=Counter)
+
+    def fail(self, name: str, output: str) -> None:
+        self.failures.append((name, output.strip()))
+
+    def report(self) -> str:
+        """Skip reasons, then failures, then the closing line."""
+        lines = [f"SKIPPED {count}: {reason}" for reason, count in self.skip_reasons.most_common()]
+        lines += [f"FAILED {name}\n{output}\n" for name, output in self.failures]
+        skipped = self.skip_reasons.total()
+        lines.append(f"{self.passed} passed, {len(self.failures)} failed, {skipped} skipped")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class MesonTest:
+    name: str
+    # Where googletest writes its cases. None for a test judged by its exit status.
+    xml: Path | None
+
+    @staticmethod
+    def from_introspection(build: Path, test: Mapping[str, Any]) -> "MesonTest":
+        xml = Path(test["workdir"] or build) / f"{test['name']}.xml"
+        return MesonTest(test["name"], xml if test["protocol"] == "gtest" else None)
+
+
+def forget(build: Path, tests: Sequence[MesonTest]) -> None:
+    """Removes an earlier run's results, so that `count` cannot take them for new."""
+    (build / _LOG).unlink(missing_ok=True)
+    for test in tests:
+        if test.xml:
+            test.xml.unlink(missing_ok=True)
+
+
+def count(build: Path, tests: Sequence[MesonTest], tally: Tally, label: str = "") -> None:
+    """Adds `tests`, whose names are distinct, to `tally`. One with no result has failed."""
+    records = dict(_read_log(build, tests))
+    for test in tests:
+        name = label + test.name
+        if test.name in records:
+            _count_executable(name, test.xml, records[test.name], tally)
+        else:
+            tally.fail(name, "Meson recorded no result.")
+
+
+def _read_log(build: Path, tests: Sequence[MesonTest]) -> Iterator[tuple[str, dict[str, Any]]]:
+    log = build / _LOG
+    for line in log.read_text(encoding="utf-8").splitlines() if log.exists() else []:
+        record = json.loads(line)
+        # Each release of Meson puts the project and the suites before the name in its own way.
+        logged = f":{record['name']}"
+        names = [t.name for t in tests if logged.endswith((f":{t.name}", f" / {t.name}"))]
+        if names:
+            yield max(names, key=len), record
+
+
+def _count_executable(name: str, xml: Path | None, record: dict[str, Any], tally: Tally) -> None:
+    output = (record["stdout"] + record.get("stderr", "")).strip().splitlines()
+    tail = "\n".join(output[-_OUTPUT_LINES:])
+    verdict, status = record["result"], record["returncode"]
+    if verdict == "SKIP":
+        tally.skip_reasons[output[-1] if output else f"{name} gave no reason"] += 1
+        return
+
+    cases = _read_cases(xml) if xml else []
+    failures_before = len(tally.failures)
+    for case in cases:
+        _count_case(name, case, tally)
+    # googletest exits with 1 for a failed case. Anything else, like a leak or a
+    # race reported at exit, is a failure that the cases do not show.
+    if len(tally.failures) > failures_before and (verdict, status) == ("FAIL", 1):
+        return
+    if verdict != "OK":
+        tally.fail(f"{name} ({verdict}, exit status {status})", tail)
+    elif not xml:
+        tally.passed += 1
+    elif not cases:
+        tally.fail(f"{name} (reported no test case)", tail)
+
+
+def _read_cases(xml: Path) -> list[ElementTree.Element]:
+    try:
+        # A failure's message may quote bytes that are not UTF-8.
+        text = xml.read_text(encoding="utf-8", errors="replace")
+        return list(ElementTree.fromstring(text).iter("testcase"))
+    except (FileNotFoundError, ElementTree.ParseError):
+        return []
+
+
+def _count_case(executable: str, case: ElementTree.Element, tally: Tally) -> None:
+    failures = case.findall("failure")
+    skipped = case.find("skipped")
+    if failures:
+        name = f"{executable}: {case.get('classname')}.{case.get('name')}"
+        tally.fail(name, "\n".join(failure.text or "" for failure in failures))
+    elif skipped is not None:
+        # The first line is the source location.
+        reason = " ".join((skipped.text or "").partition("\n")[2].split())
+        tally.skip_reasons[reason or f"{executable} gave no reason"] += 1
+    elif case.get("status") == "notrun":
+        tally.skip_reasons["disabled in the source"] += 1
+    else:
+        tally.passed += 1

@@ -1,0 +1,75 @@
+"""Runs commands and talks to the user.
+
+All of it goes to standard error, which leaves standard output to results, as
+`./dev run --json` needs.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+IN_CI = os.environ.get("CI", "").strip().lower() in ("true", "1")
+
+Command = Sequence[str | Path]
+
+
+class DevError(Exception):
+    """A failure whose message is all that the user needs."""
+
+
+def say(message: str) -> None:
+    print(f"dev: {message}", file=sys.stderr, flush=True)
+
+
+def attempt(command: Command, env: Mapping[str, str] | None = None) -> bool:
+    """Runs a command in plain view, with `env` added. Returns whether it succeeded."""
+    process = subprocess.run(
+        command,
+        cwd=ROOT,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=sys.stderr,
+        check=False,
+    )
+    return process.returncode == 0
+
+
+def run(command: Command) -> None:
+    """Runs a command that has to succeed."""
+    if not attempt(command):
+        raise DevError(f"failed: {shlex.join(map(str, command))}")
+
+
+def capture(command: Command, cwd: Path = ROOT) -> tuple[bool, str]:
+    """Runs a command unseen. Returns whether it succeeded, and all that it printed."""
+    try:
+        process = subprocess.run(
+            command,
+            cwd=cwd,
+            env={**os.environ, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+    except OSError as error:
+        return False, f"{error}\n"
+    return process.returncode == 0, process.stdout
+
+
+def succeeds(command: Command) -> bool:
+    return capture(command)[0]
+
+
+def run_in_parallel(commands: Iterable[Command], jobs: int, cwd: Path = ROOT) -> list[str]:
+    """Runs every command, `jobs` at a time. Returns the output of each that failed."""
+    with ThreadPoolExecutor(jobs) as pool:
+        outcomes = pool.map(lambda command: capture(command, cwd), commands)
+        return [output for succeeded, output in outcomes if not succeeded]

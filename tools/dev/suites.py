@@ -1,0 +1,130 @@
+"""`./dev test`: the optimized build, then the sanitizers, then the Arm check."""
+
+import os
+import platform
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import apt
+import arm
+import product
+import results
+from build_tree import BUILD, BuildTree, Settings
+from shell import DevError, attempt, say, succeeds
+
+_SANITIZE = "sanitize"
+_ARM = "arm"
+_SANITIZERS = {"asan": "address,undefined", "tsan": "thread"}
+_SANITIZER_FLAGS = "-g1 -fno-omit-frame-pointer -fno-sanitize-recover=all"
+
+# One entry of Meson's introspection of tests.
+_Test = dict[str, Any]
+
+
+def run(settings: Settings, suites: Sequence[str]) -> bool:
+    """Runs `suites`, or everything, and prints the report. Returns whether all passed."""
+    tally = results.Tally()
+    with _stage(tally, "set-up"):
+        _run_stages(settings, set(suites), tally)
+    print(tally.report())
+    return not tally.failures
+
+
+@contextmanager
+def _stage(tally: results.Tally, name: str) -> Iterator[None]:
+    """Counts an error as a failure, so that the closing line never hides one."""
+    try:
+        yield
+    except DevError as error:
+        tally.fail(name, str(error))
+
+
+def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> None:
+    with_arm = not suites or _ARM in suites
+    apt.ensure([*apt.FOR_BUILD, *apt.FOR_TESTS, *([arm.CROSS_COMPILER] if with_arm else [])])
+    tree = BuildTree(settings, tests=True)
+    known = {_ARM}.union(*map(_suites_of, tree.introspect("tests")))
+    if unknown := suites - known:
+        raise DevError(f"no suite {', '.join(sorted(unknown))}; try {', '.join(sorted(known))}")
+
+    if not suites:
+        # Programs that no test runs, such as benchmarks, must still compile.
+        product.build(settings, everything=True)
+        _run_meson_tests(tree, set(), tally)
+    elif plain := suites - {_SANITIZE, _ARM}:
+        _run_meson_tests(tree, plain, tally)
+    if not suites or _SANITIZE in suites:
+        for name in _SANITIZERS:
+            with _stage(tally, name):
+                _run_sanitized(settings, name, tally)
+    if with_arm:
+        with _stage(tally, _ARM):
+            arm.check(tree)
+            tally.passed += 1
+
+
+def _run_sanitized(settings: Settings, name: str, tally: results.Tally) -> None:
+    say(f"running the suite '{_SANITIZE}' with -fsanitize={_SANITIZERS[name]}")
+    options = {
+        "b_sanitize": _SANITIZERS[name],
+        # The sanitizer's runtime comes with the executable, not with the plugin.
+        "b_lundef": "false",
+        "optimization": "1",
+        "c_args": _SANITIZER_FLAGS,
+        "cpp_args": _SANITIZER_FLAGS,
+    }
+    tree = BuildTree(settings, tests=True, path=BUILD / name, options=options)
+    # Before GCC 14, sanitizers crash at start where the kernel randomizes addresses
+    # widely. Some containers forbid turning that off.
+    fixed_addresses = ["setarch", platform.machine(), "--addr-no-randomize"]
+    launcher = fixed_addresses if succeeds([*fixed_addresses, "true"]) else []
+    _run_meson_tests(tree, {_SANITIZE}, tally, label=f"[{name}] ", launcher=launcher)
+
+
+def _run_meson_tests(
+    tree: BuildTree,
+    suites: set[str],
+    tally: results.Tally,
+    label: str = "",
+    launcher: Sequence[str] = (),
+) -> None:
+    """Builds and runs the tests of `suites`, or every test if there are none."""
+    selected = [t for t in tree.introspect("tests") if not suites or suites & _suites_of(t)]
+    if not selected:
+        raise DevError("there is no test to run")
+    if shared := [name for name, n in Counter(t["name"] for t in selected).items() if n > 1]:
+        raise DevError(f"results are filed by name, and tests share these: {', '.join(shared)}")
+    if outputs := _outputs_needed(tree, selected):
+        tree.build(outputs)
+
+    tests = [results.MesonTest.from_introspection(tree.path, test) for test in selected]
+    results.forget(tree.path, tests)
+    command: list[str | Path] = [*launcher, tree.meson, "test", "-C", tree.path, "--no-rebuild"]
+    command += [f"--num-processes={tree.jobs}", *(f"--suite=coterie:{s}" for s in suites)]
+    # The user's own options come last, and so win.
+    env = {
+        variable: f"{default}:{os.environ.get(variable, '')}"
+        for variable, default in (
+            ("UBSAN_OPTIONS", "print_stacktrace=1"),
+            ("TSAN_OPTIONS", "halt_on_error=1"),
+        )
+    }
+    succeeded = attempt(command, env)
+    failures_before = len(tally.failures)
+    results.count(tree.path, tests, tally, label)
+    if not succeeded and len(tally.failures) == failures_before:
+        raise DevError("meson test failed, though none of its tests did")
+
+
+def _suites_of(test: _Test) -> set[str]:
+    """Meson spells a suite "project:suite", and the lack of one "project"."""
+    return {suite.partition(":")[2] for suite in test["suite"]} - {""}
+
+
+def _outputs_needed(tree: BuildTree, tests: Sequence[_Test]) -> list[Path]:
+    needed = {target for test in tests for target in test["depends"]}
+    targets = [target for target in tree.introspect("targets") if target["id"] in needed]
+    return [Path(name) for target in targets for name in target["filename"]]

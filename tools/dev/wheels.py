@@ -1,0 +1,53 @@
+"""Pinned tools from Python wheels, kept in .venv."""
+
+import sys
+from pathlib import Path
+
+import apt
+from shell import ROOT, run, say, succeeds
+
+VENV = ROOT / ".venv"
+SITE_PACKAGES = VENV / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
+
+PINS = {
+    "clang-format": "22.1.8",
+    "clang-tidy": "22.1.8",
+    "meson": "1.12.1",
+    "mypy": "2.5.0",
+    "nvidia-cuda-cccl": "13.0.85",
+    "nvidia-cuda-crt": "13.0.88",
+    "nvidia-cuda-nvcc": "13.0.88",
+    "nvidia-cuda-runtime": "13.0.96",
+    "nvidia-nccl-cu13": "2.28.9",
+    "nvidia-nvvm": "13.0.88",
+    "ruff": "0.17.8",
+}
+
+_PYTHON_VENV = apt.Package(
+    "python3-venv", lambda: succeeds([sys.executable, "-c", "import ensurepip"])
+)
+
+
+def is_installed(name: str) -> bool:
+    return (SITE_PACKAGES / f"{name.replace('-', '_')}-{PINS[name]}.dist-info").is_dir()
+
+
+def ensure(*names: str) -> None:
+    """Installs the pinned version of each wheel that .venv lacks."""
+    missing = [f"{name}=={PINS[name]}" for name in names if not is_installed(name)]
+    if not missing:
+        return
+    say(f"installing into .venv: {' '.join(missing)}")
+    if not (SITE_PACKAGES / "pip").is_dir():
+        apt.ensure([_PYTHON_VENV])
+        # Clearing drops what another version of Python left behind.
+        run([sys.executable, "-m", "venv", "--clear", VENV])
+    run(
+        [VENV / "bin/python", "-m", "pip", "--disable-pip-version-check", "-q", "install", *missing]
+    )
+
+
+def program(name: str) -> Path:
+    """The command of the wheel `name`, installed if need be."""
+    ensure(name)
+    return VENV / "bin" / name
