@@ -26,6 +26,7 @@ source_root = include_directories('.')
 threads = dependency('threads')
 dl = dependency('dl')
 
+# Each library comes from the system if it is recent enough, else from its wrap.
 abseil = []
 foreach part : [
   'any_invocable',
@@ -38,12 +39,32 @@ foreach part : [
   'strings',
   'time',
 ]
-  abseil += dependency('absl_' + part, include_type: 'system')
+  abseil += dependency(
+    'absl_' + part,
+    version: '>=20220623',
+    fallback: ['abseil-cpp', 'abseil_dep'],
+    include_type: 'system',
+  )
 endforeach
 
-highway = dependency('libhwy', include_type: 'system')
-cli11 = dependency('CLI11', include_type: 'system')
-json = dependency('nlohmann_json', include_type: 'system')
+highway = dependency(
+  'libhwy',
+  version: '>=1.0.3',
+  fallback: ['highway', 'highway_dep'],
+  include_type: 'system',
+)
+cli11 = dependency(
+  'CLI11',
+  version: '>=2.1',
+  fallback: ['cli11', 'cli11_dep'],
+  include_type: 'system',
+)
+json = dependency(
+  'nlohmann_json',
+  version: '>=3.10',
+  fallback: ['nlohmann_json', 'json_dep'],
+  include_type: 'system',
+)
 
 # CUDA and NCCL are loaded at run time, so only their headers are needed here.
 nvcc = find_program(
@@ -79,8 +100,19 @@ subdir('clients/cli')
 subdir('clients/examples')
 
 if get_option('tests')
-  gtest = dependency('gtest', main: true, include_type: 'system')
-  gmock = dependency('gmock', include_type: 'system')
+  gtest = dependency(
+    'gtest_main',
+    version: '>=1.12',
+    fallback: ['googletest', 'googletest_dep'],
+    include_type: 'system',
+  )
+  gmock = dependency(
+    'gmock',
+    method: 'pkg-config',
+    version: '>=1.12',
+    fallback: ['googletest', 'googletest_dep'],
+    include_type: 'system',
+  )
   subdir('tests/support/fakes')
   subdir('tests/support')
   subdir('tests/unit')
@@ -89,4 +121,5 @@ if get_option('tests')
   subdir('tests/fault')
   subdir('tests/cli')
   subdir('tests/bench')
+  subdir('tools/dev')
 endif

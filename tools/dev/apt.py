@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from shell import DevError, attempt, capture, say, succeeds
 
@@ -32,7 +33,9 @@ FOR_BUILD = (
     program("binutils", "readelf"),
     program("ninja-build", "ninja"),
     program("pkg-config", "pkg-config"),
+    # Git and the certificates are for fetching wraps.
     GIT,
+    Package("ca-certificates", lambda: any(Path("/etc/ssl/certs").glob("*"))),
     library("libabsl-dev", "absl_base"),
     library("libhwy-dev", "libhwy"),
     library("libcli11-dev", "CLI11"),
