@@ -9,7 +9,7 @@ from pathlib import Path
 import lint
 import product
 import suites
-from build_tree import Settings
+from build_tree import BuildTree, Settings
 from shell import DevError, say
 
 
@@ -82,7 +82,7 @@ def _run_command() -> bool:
         case "lint":
             return lint.run(settings, args.paths, fix=args.fix)
         case "build":
-            product.build(settings, everything=args.all)
+            product.build(BuildTree(settings, tests=args.all), everything=args.all)
     return True
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import apt
 import cuda
 import wheels
-from shell import IN_CI, ROOT, capture, run, say
+from shell import IN_CI, ROOT, capture, run, say, succeeds
 
 BUILD = ROOT / "build"
 
@@ -65,12 +65,11 @@ class BuildTree:
         previous = json.loads(record.read_text()) if is_configured and record.exists() else {}
         # Tests stay on once they are on: Meson deletes the objects of a dropped target.
         options["tests"] = "true" if tests else previous.get("tests", "false")
-        if is_configured:
-            # Catches up with edits to the Meson files, which may have added an option.
-            if options == previous or not record.exists():
-                run(["ninja", "-C", self.path, "--quiet", "build.ninja"])
-            if options == previous:
-                return
+        # Ninja catches up with edits to the Meson files. Where it cannot, as when
+        # nvcc or Meson has moved, a new set-up mends the tree or says why not.
+        is_current = is_configured and succeeds(["ninja", "-C", self.path, "build.ninja"])
+        if is_current and options == previous:
+            return
         if options["cuda"] == "disabled":
             say("building without the GPU backends; ./dev --cuda adds them")
         flags = [f"-D{name}={value}" for name, value in options.items()]

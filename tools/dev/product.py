@@ -12,20 +12,18 @@ _PLUGIN = Path("plugin/libcoterie.so")
 _COMMAND = Path("clients/cli/coterie")
 
 
-def build(settings: Settings, *, everything: bool = False) -> BuildTree:
-    """Builds the plugin and the command, and links to both from the top of build/."""
-    tree = BuildTree(settings, tests=everything)
-    tree.build([] if everything else [BUILD / _PLUGIN, BUILD / _COMMAND])
+def build(tree: BuildTree, *, everything: bool = False) -> None:
+    """Builds the plugin and the command, and links to both from the top of the tree."""
+    tree.build([] if everything else [tree.path / _PLUGIN, tree.path / _COMMAND])
     for output in (_PLUGIN, _COMMAND):
-        link = BUILD / output.name
+        link = tree.path / output.name
         if not link.is_symlink():
             link.symlink_to(output)
-    return tree
 
 
 def run_benchmark(settings: Settings, arguments: Sequence[str]) -> NoReturn:
     """Becomes `coterie bench`, so that signals and the exit status are its own."""
-    build(settings)
+    build(BuildTree(settings, tests=False))
     env = dict(os.environ)
     if cuda.WHEEL_NCCL_LIBRARIES.is_dir():
         folders = [env.get("LD_LIBRARY_PATH"), str(cuda.WHEEL_NCCL_LIBRARIES)]

@@ -52,7 +52,7 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
 
     if not suites:
         # Programs that no test runs, such as benchmarks, must still compile.
-        product.build(settings, everything=True)
+        product.build(tree, everything=True)
         _run_meson_tests(tree, set(), tally)
     elif plain := suites - {_SANITIZE, _ARM}:
         _run_meson_tests(tree, plain, tally)
