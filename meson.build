@@ -5,6 +5,7 @@ project(
   version: '0.1.0',
   meson_version: '>=1.0.0',
   default_options: [
+    'b_ndebug=if-release',
     'buildtype=release',
     'c_std=c99',
     'cpp_std=c++20',

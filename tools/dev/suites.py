@@ -72,6 +72,7 @@ def _run_sanitized(settings: Settings, name: str, tally: results.Tally) -> None:
         "b_sanitize": _SANITIZERS[name],
         # The sanitizer's runtime comes with the executable, not with the plugin.
         "b_lundef": "false",
+        "b_ndebug": "false",
         "optimization": "1",
         "c_args": _SANITIZER_FLAGS,
         "cpp_args": _SANITIZER_FLAGS,
