@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "plugin/adapters.h"
 #include "plugin/callback_store.h"
-#include "runtime/client/backends.h"
+#include "runtime/client/catalog.h"
 
 namespace coterie::plugin {
 namespace {

@@ -13,6 +13,7 @@ runtime_sources = files(
   'base/blame.cc',
   'base/cancellation_token.cc',
   'base/posix.cc',
+  'base/shared_library.cc',
   'bootstrap/bulletin_board.cc',
   'bootstrap/descriptor_socket.cc',
   'bootstrap/directory_store.cc',
@@ -21,7 +22,7 @@ runtime_sources = files(
   'bootstrap/roll_call.cc',
   'bootstrap/shared_memory.cc',
   'bootstrap/wire.cc',
-  'client/backends.cc',
+  'client/catalog.cc',
   'client/client.cc',
   'clique/argument_checks.cc',
   'clique/batch_builder.cc',
@@ -35,7 +36,37 @@ runtime_sources = files(
   'core/store.cc',
 )
 
-runtime_sources += files('client/no_gpu_backends.cc')
+if with_cuda
+  runtime_sources += files(
+    'backends/nccl/comm.cc',
+    'backends/nccl/library.cc',
+    'backends/nccl/native_calls.cc',
+    'backends/nccl/nccl_connector.cc',
+    'backends/nccl/nccl_path.cc',
+    'backends/nccl/ordered_reduction.cc',
+    'backends/nccl/teardown.cc',
+    'backends/peer/peer_connector.cc',
+    'backends/peer/peer_path.cc',
+    'backends/peer/plan.cc',
+    'backends/peer/probe.cc',
+    'backends/router/router.cc',
+    'client/gpu_backend.cc',
+    'client/gpu_catalog.cc',
+    'cuda/device.cc',
+    'cuda/driver.cc',
+    'cuda/gpu_communicator.cc',
+    'cuda/gpu_event.cc',
+    'cuda/gpu_stream.cc',
+    'cuda/marker.cc',
+    'cuda/pinned.cc',
+    'cuda/stream_order.cc',
+    'cuda/virtual_memory.cc',
+  )
+  subdir('cuda/kernels')
+  runtime_sources += embedded_kernels
+else
+  runtime_sources += files('client/no_gpu_catalog.cc')
+endif
 
 runtime = declare_dependency(
   link_with: static_library(

@@ -3,7 +3,8 @@
 //   auto total = Widen(input[0]);
 //   for (rank = 1; rank < n; ++rank)
 //     total = Combine<kReduction>(total, Widen(input[rank]));
-//   output = Finish<kReduction, T>(total, n);
+//   if (kReduction == Reduction::kAverage) total = Divide(total, n);
+//   output = Narrow<T>(total);
 //
 // docs/numbers.md states the rules. The build turns off fused multiply-add.
 #ifndef COTERIE_RUNTIME_BASE_ARITHMETIC_H_
@@ -109,11 +110,8 @@ COTERIE_HOST_DEVICE T Divide(T total, int num_ranks) {
   }
 }
 
-template <Reduction kReduction, typename T>
-COTERIE_HOST_DEVICE T Finish(Accumulator<T> total, int num_ranks) {
-  if constexpr (kReduction == Reduction::kAverage) {
-    total = Divide(total, num_ranks);
-  }
+template <typename T>
+COTERIE_HOST_DEVICE T Narrow(Accumulator<T> total) {
   if constexpr (IsNarrowFloat<T>) {
     return FloatFormat<T>::Narrow(total);
   } else {

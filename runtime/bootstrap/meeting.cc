@@ -30,6 +30,12 @@ std::string MachineName() {
                       network.st_ino, "/", geteuid());
 }
 
+// Process ids repeat between containers, and a forked child repeats the token.
+std::string ProcessName() {
+  static const std::string& token = *new std::string(RandomToken());
+  return absl::StrCat(token, "/", getpid());
+}
+
 // A name's meetings are numbered attempts, each closed before the next opens.
 RollCall Attempt(const Seat& seat, const std::string& name, int64_t number) {
   return {seat, absl::StrCat("coterie/", name, "/", number), "clique creation"};
@@ -77,6 +83,7 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
                            .payload = WireWriter()
                                           .String(token)
                                           .String(MachineName())
+                                          .String(ProcessName())
                                           .String(terms)
                                           .Finish()};
   COTERIE_ASSIGN_OR_RETURN(const auto greetings, Greet(seat, name, greeting));
@@ -92,7 +99,9 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
   for (const Answer& greeting : greetings) {
     WireReader reader(greeting.payload);
     const std::string token = reader.String();
-    members_.push_back({greeting.ranks, reader.String()});
+    Member& member = members_.emplace_back(
+        Member{greeting.ranks, reader.String(), reader.String()});
+    member.is_in_this_process = member.process == ProcessName();
     const std::string terms = reader.String();
     COTERIE_RETURN_IF_ERROR(reader.Finish());
     for (const int rank : greeting.ranks) terms_by_rank[rank] = terms;

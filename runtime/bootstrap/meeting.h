@@ -18,6 +18,8 @@ struct Member {
   std::vector<int> ranks;
   // Equal for members that can pass each other descriptors.
   std::string machine;
+  std::string process;
+  bool is_in_this_process;
 };
 
 // The members of a clique, and their way to talk outside collectives. Every

@@ -10,7 +10,7 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/directory_store.h"
 #include "runtime/bootstrap/memory_store.h"
-#include "runtime/client/backends.h"
+#include "runtime/client/catalog.h"
 
 namespace coterie {
 namespace {

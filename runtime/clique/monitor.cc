@@ -26,6 +26,8 @@ absl::StatusOr<std::shared_ptr<Clique>> Monitor::Adopt(
 
 void Monitor::Release(std::list<Entry>::iterator entry) {
   const bool is_idle = entry->clique->IsIdle();
+  // Events may outlive the clique, and must still learn of a failure.
+  entry->clique->CheckHealth().IgnoreError();
   // Declared before the lock, so that the clique is destroyed outside it.
   std::list<Entry> finished;
   const std::scoped_lock lock(mutex_);

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,11 +25,8 @@ struct Capability {
   bool available;
 };
 
-template <typename T>
-Capability MakeCapability(std::string name, const absl::StatusOr<T>& found,
-                          std::string detail_if_found) {
-  if (found.ok()) return {std::move(name), std::move(detail_if_found), true};
-  return {std::move(name), std::string(found.status().message()), false};
+inline Capability Missing(std::string name, const absl::Status& reason) {
+  return {std::move(name), std::string(reason.message()), false};
 }
 
 // What a backend is given to build the communicators of one clique.

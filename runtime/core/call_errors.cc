@@ -77,6 +77,8 @@ absl::Status MismatchError(uint64_t sequence,
 
 absl::Status AbsenceError(int rank, absl::string_view activity,
                           Duration timeout, std::vector<int> absent) {
+  std::ranges::sort(absent);
+  absent.erase(std::ranges::unique(absent).begin(), absent.end());
   const std::string who = absent.empty() ? "another rank" : FormatRanks(absent);
   return Blame(absl::DeadlineExceededError(
                    absl::StrCat(who, " did not arrive: rank ", rank, " waited ",

@@ -126,7 +126,10 @@ void ReduceTiles(Inputs inputs, T* output, size_t begin, size_t end) {
       }
     }
     for (size_t i = 0; i < size; ++i) {
-      output[at + i] = Finish<kReduction, T>(totals[i], num_inputs);
+      if constexpr (kReduction == Reduction::kAverage) {
+        totals[i] = Divide(totals[i], num_inputs);
+      }
+      output[at + i] = Narrow<T>(totals[i]);
     }
   }
 }

@@ -1,4 +1,4 @@
-#include "runtime/client/backends.h"
+#include "runtime/client/catalog.h"
 
 #include <utility>
 
@@ -6,7 +6,7 @@
 #include "runtime/backends/host/host_backend.h"
 #include "runtime/backends/host/reduce.h"
 #include "runtime/base/blame.h"
-#include "runtime/client/gpu_backends.h"
+#include "runtime/client/gpu_catalog.h"
 
 namespace coterie {
 
@@ -37,8 +37,10 @@ std::vector<Capability> SurveyMachine(const Options& options) {
                   "Coterie's kernels, for GPUs on one machine"},
         std::pair{BackendKind::kNccl, "NCCL, for GPUs anywhere"},
         std::pair{BackendKind::kCuda, "peer or nccl, chosen for each call"}}) {
-    found.push_back(MakeCapability(absl::StrCat("backend.", NameOf(kind)),
-                                   OpenGpuBackend(kind, options), purpose));
+    const std::string name = absl::StrCat("backend.", NameOf(kind));
+    const absl::Status opened = OpenGpuBackend(kind, options).status();
+    found.push_back(opened.ok() ? Capability{name, purpose, true}
+                                : Missing(name, opened));
   }
   found.push_back({"simd", host::InstructionSetName(), true});
   for (Capability& capability : SurveyGpus(options)) {

@@ -1,6 +1,6 @@
 // The one place that knows every backend.
-#ifndef COTERIE_RUNTIME_CLIENT_BACKENDS_H_
-#define COTERIE_RUNTIME_CLIENT_BACKENDS_H_
+#ifndef COTERIE_RUNTIME_CLIENT_CATALOG_H_
+#define COTERIE_RUNTIME_CLIENT_CATALOG_H_
 
 #include <memory>
 #include <vector>
@@ -21,4 +21,4 @@ std::vector<Capability> SurveyMachine(const Options& options);
 
 }  // namespace coterie
 
-#endif  // COTERIE_RUNTIME_CLIENT_BACKENDS_H_
+#endif  // COTERIE_RUNTIME_CLIENT_CATALOG_H_

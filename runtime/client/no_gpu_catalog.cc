@@ -1,4 +1,4 @@
-#include "runtime/client/gpu_backends.h"
+#include "runtime/client/gpu_catalog.h"
 
 namespace coterie {
 namespace {

@@ -1,7 +1,7 @@
-// The part of backends.h that needs the CUDA Toolkit to compile. A build
-// without it links no_gpu_backends.cc.
-#ifndef COTERIE_RUNTIME_CLIENT_GPU_BACKENDS_H_
-#define COTERIE_RUNTIME_CLIENT_GPU_BACKENDS_H_
+// The part of catalog.h that needs the CUDA Toolkit to compile. A build
+// without it links no_gpu_catalog.cc.
+#ifndef COTERIE_RUNTIME_CLIENT_GPU_CATALOG_H_
+#define COTERIE_RUNTIME_CLIENT_GPU_CATALOG_H_
 
 #include <memory>
 #include <vector>
@@ -20,4 +20,4 @@ std::vector<Capability> SurveyGpus(const Options& options);
 
 }  // namespace coterie
 
-#endif  // COTERIE_RUNTIME_CLIENT_GPU_BACKENDS_H_
+#endif  // COTERIE_RUNTIME_CLIENT_GPU_CATALOG_H_

@@ -1,0 +1,11 @@
+// The nccl backend's kernels. See runtime/cuda/kernels/kernel.h.
+#include "runtime/backends/nccl/kernels/reduce_pieces.h"
+
+namespace coterie::nccl {
+
+#define COTERIE_REDUCE_KERNEL(enumerator, T, name) \
+  COTERIE_KERNEL(reduce_pieces_##name, ReduceParams, ReducePieces<Gpu, T>)
+COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_REDUCE_KERNEL)
+#undef COTERIE_REDUCE_KERNEL
+
+}  // namespace coterie::nccl

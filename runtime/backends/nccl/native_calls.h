@@ -1,0 +1,48 @@
+// Coterie's operations as NCCL's own. All are for use inside an NCCL group.
+#ifndef COTERIE_RUNTIME_BACKENDS_NCCL_NATIVE_CALLS_H_
+#define COTERIE_RUNTIME_BACKENDS_NCCL_NATIVE_CALLS_H_
+
+#include <cstddef>
+
+#include "runtime/backends/nccl/library.h"
+#include "runtime/core/batch.h"
+#include "runtime/cuda/path.h"
+
+namespace coterie::nccl {
+
+// Whether NCCL has this reduction, leaving aside its order and its rules for
+// NaN.
+bool CanReduce(const Signature& signature);
+
+// Makes calls until one fails, and remembers that one.
+class NativeCalls {
+ public:
+  NativeCalls(const Library& library, ncclComm_t comm, CUstream stream)
+      : library_(library), comm_(comm), stream_(stream) {}
+
+  // A reduction must be one that CanReduce.
+  void Add(const Collective& call, absl::Span<const BlockPair> blocks,
+           int num_ranks);
+  void Add(const Transfer& transfer);
+  void Send(const std::byte* data, size_t size, int peer);
+  void Recv(std::byte* data, size_t size, int peer);
+
+  ncclResult_t result() const { return result_; }
+
+ private:
+  template <typename Function, typename... Args>
+  void Call(Function function, Args... args) {
+    if (result_ == ncclSuccess || result_ == ncclInProgress) {
+      result_ = function(args..., comm_, stream_);
+    }
+  }
+
+  const Library& library_;
+  ncclComm_t comm_;
+  CUstream stream_;
+  ncclResult_t result_ = ncclSuccess;
+};
+
+}  // namespace coterie::nccl
+
+#endif  // COTERIE_RUNTIME_BACKENDS_NCCL_NATIVE_CALLS_H_

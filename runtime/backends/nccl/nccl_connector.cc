@@ -1,0 +1,85 @@
+#include "runtime/backends/nccl/nccl_connector.h"
+
+#include <future>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/backends/nccl/library.h"
+#include "runtime/backends/nccl/nccl_path.h"
+#include "runtime/backends/nccl/teardown.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/meeting.h"
+
+namespace coterie::nccl {
+namespace {
+
+using NcclPaths = std::vector<std::unique_ptr<NcclPath>>;
+
+// Does all that can fail on one member alone, before any rank waits inside
+// NCCL. Gives the leader's unique id, and nothing on the other members.
+absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
+                                    const cuda::PathSetup& setup,
+                                    NcclPaths& paths) {
+  COTERIE_RETURN_IF_ERROR(library.status());
+  const Meeting& meeting = setup.clique.meeting;
+  for (size_t i = 0; i < setup.devices.size(); ++i) {
+    COTERIE_ASSIGN_OR_RETURN(
+        auto path, NcclPath::Create(*library, *setup.devices[i],
+                                    meeting.local_ranks()[i], setup.clique));
+    paths.push_back(std::move(path));
+  }
+  if (!meeting.leads()) return "";
+  const cuda::DeviceScope scope(*setup.devices[0]);
+  ncclUniqueId id = {};
+  COTERIE_RETURN_IF_ERROR(
+      library->ToStatus(library->ncclGetUniqueId(&id), "ncclGetUniqueId"));
+  return std::string(id.internal, sizeof id.internal);
+}
+
+absl::Status ConnectAll(const NcclPaths& paths, const std::string& id_bytes) {
+  ncclUniqueId id = {};
+  if (id_bytes.size() != sizeof id.internal) {
+    return absl::DataLossError("the store holds a damaged NCCL id");
+  }
+  id_bytes.copy(id.internal, sizeof id.internal);
+
+  std::vector<std::future<absl::Status>> connected;
+  connected.reserve(paths.size());
+  for (const auto& path : paths) {
+    connected.push_back(
+        std::async(std::launch::async, [&] { return path->Connect(id); }));
+  }
+  absl::Status status;
+  for (auto& result : connected) status.Update(result.get());
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<cuda::Paths> Connect(cuda::PathSetup& setup) {
+  // Freeing an old communicator waits for the device, and so for a new one's
+  // kernels.
+  AwaitTeardowns();
+
+  Meeting& meeting = setup.clique.meeting;
+  const absl::StatusOr<Library> library =
+      LoadLibrary(setup.clique.options.nccl_library);
+  NcclPaths paths;
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto ids,
+      meeting.AllGather("preparing NCCL", Prepare(library, setup, paths)));
+  COTERIE_RETURN_IF_ERROR(
+      meeting.Agree("connecting NCCL", ConnectAll(paths, ids[0])));
+
+  setup.clique.paths.push_back({"nccl", library->description, true});
+  cuda::Paths connected;
+  for (auto& path : paths) {
+    path->MarkConnected();
+    connected.push_back(std::move(path));
+  }
+  return connected;
+}
+
+}  // namespace coterie::nccl

@@ -1,0 +1,168 @@
+#include "runtime/backends/nccl/nccl_path.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "runtime/backends/nccl/native_calls.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/meeting.h"
+#include "runtime/core/call_errors.h"
+#include "runtime/cuda/gpu_stream.h"
+
+namespace coterie::nccl {
+
+absl::StatusOr<std::unique_ptr<NcclPath>> NcclPath::Create(
+    const Library& library, cuda::Device& device, int rank,
+    const CliqueSetup& setup) {
+  COTERIE_ASSIGN_OR_RETURN(
+      auto ordered,
+      OrderedReduction::Create(device, rank, setup.meeting.num_ranks()));
+  COTERIE_ASSIGN_OR_RETURN(auto word, cuda::MakePinned<uint32_t>(device));
+  return std::unique_ptr<NcclPath>(new NcclPath(
+      library, device, rank, setup, std::move(ordered), std::move(word)));
+}
+
+NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
+                   const CliqueSetup& setup, OrderedReduction ordered,
+                   cuda::Pinned<uint32_t> word)
+    : device_(device),
+      rank_(rank),
+      num_ranks_(setup.meeting.num_ranks()),
+      timeout_(setup.options.timeout),
+      is_reproducible_(setup.options.reproducible),
+      board_(setup.board),
+      token_(setup.token),
+      ordered_(std::move(ordered)),
+      watchdog_(std::move(word), timeout_),
+      comm_(std::make_shared<Comm>(library, device, timeout_, token_)),
+      abort_on_cancel_(
+          token_->Subscribe([this](const absl::Status&) { comm_->Abort(); })) {}
+
+NcclPath::~NcclPath() {
+  abort_on_cancel_.reset();
+  // Aborting could drop data that NCCL's proxy has yet to send.
+  if (is_connected_) {
+    comm_->Destroy();
+  } else {
+    comm_->Abort();
+  }
+}
+
+absl::Status NcclPath::Connect(const ncclUniqueId& id) {
+  const cuda::DeviceScope scope(device_);
+  absl::Status status = comm_->Initialize(id, rank_, num_ranks_);
+  if (status.ok()) status = Prove();
+  if (!absl::IsDeadlineExceeded(status)) return status;
+  return absl::DeadlineExceededError("NCCL did not connect within " +
+                                     ToString(timeout_));
+}
+
+absl::Status NcclPath::Prove() {
+  COTERIE_ASSIGN_OR_RETURN(const auto stream, cuda::GpuStream::Create(device_));
+  std::byte* word = ordered_.scratch();
+  constexpr uint8_t kByte = 1;
+  constexpr uint32_t kWord = 0x01010101;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemsetD8Async, cuda::AddressOf(word),
+                                       kByte, sizeof kWord, stream->get()));
+  const Collective sum = {
+      {1, Operation::kAllReduce, ElementType::kU32}, word, word};
+  absl::Status status = EnqueueNative({{&sum, 1}}, stream->get());
+
+  const Deadline deadline(timeout_);
+  while (status.ok()) {
+    status = stream->Synchronize(std::chrono::milliseconds(10));
+    if (status.ok() || deadline.HasPassed()) break;
+    if (absl::IsDeadlineExceeded(status)) status = comm_->FindAsyncError();
+    status.Update(token_->status());
+  }
+  if (!status.ok()) {
+    // The scratch memory must outlive the kernel.
+    comm_->Abort();
+    stream->Synchronize(timeout_).IgnoreError();
+    return status;
+  }
+
+  uint32_t total = 0;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemcpyDtoHAsync, &total,
+                                       cuda::AddressOf(word), sizeof total,
+                                       stream->get()));
+  COTERIE_RETURN_IF_ERROR(stream->Synchronize(kForever));
+  if (total == kWord * num_ranks_) return absl::OkStatus();
+  return absl::DataLossError("NCCL gave a wrong sum in the trial transfer");
+}
+
+absl::Status NcclPath::Enqueue(const cuda::Work& work, CUstream stream) {
+  {
+    const std::scoped_lock lock(mutex_);
+    partners_.clear();
+    for (const Transfer& transfer : work.transfers)
+      partners_.push_back(transfer.peer);
+  }
+  COTERIE_RETURN_IF_ERROR(watchdog_.MarkStart(stream));
+  const absl::Status status = EnqueueUnwatched(work, stream);
+  if (absl::IsDeadlineExceeded(status)) return Absence();
+  return status.ok() ? watchdog_.MarkEnd(stream) : status;
+}
+
+// Some versions of NCCL leave part of a lone rank's average unwritten.
+bool NcclPath::NeedsOrderedReduction(const Collective& call) const {
+  return Reduces(call.signature.operation) &&
+         (is_reproducible_ || num_ranks_ == 1 || !CanReduce(call.signature));
+}
+
+// Keeps the collectives in order. Ordered reductions and all-to-alls are made
+// of NCCL's sends, which NCCL runs after the collectives of their group, and
+// pairs with receives in order. So each of them ends a group.
+absl::Status NcclPath::EnqueueUnwatched(const cuda::Work& work,
+                                        CUstream stream) {
+  absl::Span<const Collective> rest = work.collectives;
+  for (size_t size = 0; size < rest.size();) {
+    const Collective& call = rest[size];
+    const bool is_ordered = NeedsOrderedReduction(call);
+    if (!is_ordered && call.signature.operation != Operation::kAllToAll) {
+      ++size;
+      continue;
+    }
+    COTERIE_RETURN_IF_ERROR(EnqueueNative(
+        {rest.first(is_ordered ? size : size + 1), work.blocks}, stream));
+    if (is_ordered) {
+      last_algorithm_.store("nccl/ordered", std::memory_order_relaxed);
+      COTERIE_RETURN_IF_ERROR(ordered_.Enqueue(*comm_, call, stream));
+    }
+    rest.remove_prefix(std::exchange(size, 0) + 1);
+  }
+  return EnqueueNative({rest, work.blocks, work.transfers}, stream);
+}
+
+absl::Status NcclPath::EnqueueNative(const cuda::Work& work, CUstream stream) {
+  if (work.collectives.empty() && work.transfers.empty())
+    return absl::OkStatus();
+  if (is_connected_)
+    last_algorithm_.store("nccl/native", std::memory_order_relaxed);
+  return comm_->Group("a launch", [&](const Library& library, ncclComm_t comm) {
+    NativeCalls calls(library, comm, stream);
+    for (const Collective& call : work.collectives)
+      calls.Add(call, work.blocks, num_ranks_);
+    for (const Transfer& transfer : work.transfers) calls.Add(transfer);
+    return calls.result();
+  });
+}
+
+absl::Status NcclPath::FindFailure() {
+  COTERIE_RETURN_IF_ERROR(comm_->FindAsyncError());
+  return watchdog_.HasExpired() ? Absence() : absl::OkStatus();
+}
+
+// NCCL does not say whom it is waiting for.
+absl::Status NcclPath::Absence() {
+  std::vector<int> absent =
+      board_ != nullptr ? board_->Laggards() : std::vector<int>();
+  if (absent.empty() || std::ranges::count(absent, rank_) != 0) {
+    const std::scoped_lock lock(mutex_);
+    absent = partners_;
+  }
+  return AbsenceError(rank_, "NCCL", timeout_, std::move(absent));
+}
+
+}  // namespace coterie::nccl

@@ -1,0 +1,74 @@
+#ifndef COTERIE_RUNTIME_BACKENDS_NCCL_NCCL_PATH_H_
+#define COTERIE_RUNTIME_BACKENDS_NCCL_NCCL_PATH_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/backends/nccl/comm.h"
+#include "runtime/backends/nccl/ordered_reduction.h"
+#include "runtime/backends/nccl/watchdog.h"
+#include "runtime/bootstrap/bulletin_board.h"
+#include "runtime/cuda/path.h"
+
+namespace coterie::nccl {
+
+// One rank's work on an NCCL communicator.
+class NcclPath final : public cuda::Path {
+ public:
+  // Takes what it needs on the device, and involves no other rank.
+  static absl::StatusOr<std::unique_ptr<NcclPath>> Create(
+      const Library& library, cuda::Device& device, int rank,
+      const CliqueSetup& setup);
+  ~NcclPath() override;
+
+  // Collective, on a thread for each rank: makes the communicator, and proves
+  // it with an all-reduce.
+  absl::Status Connect(const ncclUniqueId& id);
+  // Says that every rank has connected, so that the communicator may end in
+  // peace.
+  void MarkConnected() { is_connected_ = true; }
+
+  bool Supports(Operation /*operation*/) const override { return true; }
+  absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
+  absl::Status FindFailure() override;
+  void* platform_handle() const override { return comm_->handle(); }
+  const char* last_algorithm() const override { return last_algorithm_; }
+
+ private:
+  NcclPath(const Library& library, const cuda::Device& device, int rank,
+           const CliqueSetup& setup, OrderedReduction ordered,
+           cuda::Pinned<uint32_t> word);
+
+  bool NeedsOrderedReduction(const Collective& call) const;
+  absl::Status EnqueueUnwatched(const cuda::Work& work, CUstream stream);
+  absl::Status EnqueueNative(const cuda::Work& work, CUstream stream);
+  absl::Status Prove();
+  absl::Status Absence();
+
+  const cuda::Device& device_;
+  const int rank_;
+  const int num_ranks_;
+  const Duration timeout_;
+  const bool is_reproducible_;
+  const std::shared_ptr<BulletinBoard> board_;
+  const std::shared_ptr<CancellationToken> token_;
+
+  const OrderedReduction ordered_;
+  Watchdog watchdog_;
+  const std::shared_ptr<Comm> comm_;
+  bool is_connected_ = false;
+
+  // The other ends of the latest launch's transfers, to name at the deadline.
+  std::mutex mutex_;
+  std::vector<int> partners_;
+
+  std::atomic<const char*> last_algorithm_ = "";
+  CancellationToken::Subscription abort_on_cancel_;
+};
+
+}  // namespace coterie::nccl
+
+#endif  // COTERIE_RUNTIME_BACKENDS_NCCL_NCCL_PATH_H_

@@ -1,0 +1,196 @@
+#ifndef COTERIE_RUNTIME_BACKENDS_PEER_KERNELS_LANE_H_
+#define COTERIE_RUNTIME_BACKENDS_PEER_KERNELS_LANE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/backends/peer/kernels/layout.h"
+#include "runtime/backends/peer/kernels/packet.h"
+#include "runtime/base/narrow_float.h"
+
+namespace coterie::peer {
+
+// One thread's view of its block's lane during one kernel: waits that end, the
+// comparison of signatures, and the report of a failure. Every thread of the
+// block makes the same calls, except for Await.
+//
+// A kernel never traps. A block that gives up signals nothing more, so no rank
+// takes its unfinished work for data, and its lane stays shut for later
+// kernels.
+template <typename Gpu>
+class Lane {
+ public:
+  // Runs `body(lane)`, which returns false as soon as a method of the lane
+  // does.
+  template <typename Body>
+  COTERIE_DEVICE static void Run(const Params& params, const Body& body) {
+    Lane lane(params);
+    if (lane.counters_.has_failed != 0) return;
+    lane.Announce();
+    const bool has_succeeded = body(lane) && lane.Verify();
+    // Also keeps the store below behind the other threads' loads of the
+    // counters.
+    Gpu::Sync();
+    if (Gpu::Thread() != 0) return;
+    if (has_succeeded) {
+      lane.header(params.rank).counters = lane.counters_;
+    } else {
+      lane.Fail();
+    }
+  }
+
+  // This block's part of the message is [begin, end).
+  COTERIE_DEVICE uint64_t begin() const { return Gpu::Block() * params_.share; }
+  COTERIE_DEVICE uint64_t end() const {
+    return begin() + ClippedLength(begin(), params_.share, params_.size);
+  }
+
+  COTERIE_DEVICE const Params& params() const { return params_; }
+  COTERIE_DEVICE int rank() const { return params_.rank; }
+  COTERIE_DEVICE int num_ranks() const { return params_.geometry.num_ranks; }
+  COTERIE_DEVICE LaneCounters& counters() { return counters_; }
+
+  COTERIE_DEVICE std::byte* base(int rank) const {
+    return params_.arenas[rank] + offset_;
+  }
+  COTERIE_DEVICE LaneHeader& header(int rank) const {
+    return *reinterpret_cast<LaneHeader*>(base(rank));
+  }
+
+  // Calls `visit(peer)` for the other ranks, starting from a different one on
+  // each rank, to spread the load over the links.
+  template <typename Visitor>
+  COTERIE_DEVICE void ForEachPeer(const Visitor& visit) const {
+    COTERIE_NO_UNROLL
+    for (int peer = rank() + 1; peer < rank() + num_ranks(); ++peer) {
+      visit(peer < num_ranks() ? peer : peer - num_ranks());
+    }
+  }
+
+  // Shares out the other ranks among the block's threads.
+  template <typename Visitor>
+  COTERIE_DEVICE void SharePeers(const Visitor& visit) const {
+    COTERIE_NO_UNROLL
+    for (int peer = Gpu::Thread(); peer < num_ranks();
+         peer += Gpu::NumThreads()) {
+      if (peer != rank()) visit(peer);
+    }
+  }
+
+  // Spins until `missing()`, a mask of ranks, is empty. At the deadline or when
+  // told to stop, it gives up, and then each later wait of this thread looks
+  // only once. The block learns of that at its next Sync.
+  template <typename Missing>
+  COTERIE_DEVICE void Await(const Missing& missing) {
+    Patience patience;
+    for (uint32_t spins = 1;; ++spins) {
+      const uint32_t ranks = missing();
+      if (ranks == 0) return;
+      if (has_given_up_ ||
+          (spins % kSpinsPerLook == 0 && HasRunOut(patience))) {
+        has_given_up_ = true;
+        Gpu::FetchOr(header(rank()).absent_ranks, ranks);
+        return;
+      }
+      Gpu::Relax();
+    }
+  }
+
+  // A barrier within the block. False if any of its threads has given up.
+  COTERIE_DEVICE bool Sync() const { return Gpu::All(!has_given_up_); }
+
+  // Call before first waiting for data, which a rank in another call would
+  // never send. Block 0 compares signatures for all: if they differ, it fails
+  // the call, and stops the other blocks.
+  COTERIE_DEVICE bool Verify() {
+    if (Gpu::Block() != 0 || is_verified_) return true;
+    is_verified_ = true;
+    const auto own = BitCast<Vector>(params_.signature);
+    bool agrees = true;
+    SharePeers([&](int peer) {
+      Vector theirs = {};
+      Await([&] { return TryReadSignature(peer, theirs) ? 0 : 1U << peer; });
+      agrees = agrees && theirs.low == own.low && theirs.high == own.high;
+    });
+    return Gpu::All(agrees && !has_given_up_);
+  }
+
+ private:
+  static constexpr uint32_t kSpinsPerLook = 64;
+  // Reading host memory is slow, and thousands of threads may be waiting.
+  static constexpr uint64_t kStopLookPeriodNs = 2'000'000;
+  // Block 0 knows best who is absent, so it gets to the deadline first.
+  static constexpr uint64_t kHeadStartNs = 50'000'000;
+
+  struct Patience {
+    uint64_t start = 0;
+    uint64_t last_look = 0;
+  };
+
+  COTERIE_DEVICE explicit Lane(const Params& params)
+      : params_(params),
+        offset_(Gpu::Block() * params.geometry.lane_size()),
+        counters_(header(params.rank).counters) {}
+
+  // A rank reads all signatures of a call before it sends its next one, so two
+  // places suffice, and since every call rewrites one, no tag there grows
+  // stale.
+  COTERIE_DEVICE void Announce() {
+    if (Gpu::Block() != 0) return;
+    const uint64_t call = ++counters_.num_calls;
+    SharePeers([&](int peer) {
+      SendPacket<Gpu>(header(peer).signatures[call % 2][rank()],
+                      BitCast<Vector>(params_.signature), TagOf(call));
+    });
+  }
+
+  COTERIE_DEVICE bool TryReadSignature(int peer, Vector& signature) const {
+    const uint64_t call = counters_.num_calls;
+    return TryReceivePacket<Gpu>(header(rank()).signatures[call % 2][peer],
+                                 TagOf(call), signature);
+  }
+
+  COTERIE_DEVICE bool HasRunOut(Patience& patience) const {
+    const uint64_t now = Gpu::Nanoseconds();
+    if (patience.start == 0 || now < patience.last_look) patience = {now, now};
+    if (now - patience.last_look < kStopLookPeriodNs) return false;
+    patience.last_look = now;
+    return Gpu::LoadRelaxed(params_.report->must_stop) != 0 ||
+           now - patience.start >=
+               params_.timeout_ns + (Gpu::Block() == 0 ? 0 : kHeadStartNs);
+  }
+
+  // On one thread. The first block to fail writes the report, unless the host
+  // has asked for the stop and so knows the cause already.
+  COTERIE_DEVICE void Fail() {
+    header(rank()).counters.has_failed = 1;
+    Report& report = *params_.report;
+    auto& first_lane = *reinterpret_cast<LaneHeader*>(params_.arenas[rank()]);
+    if (Gpu::LoadRelaxed(report.must_stop) != 0 ||
+        Gpu::FetchOr(first_lane.is_reporting, 1) != 0) {
+      return;
+    }
+    report.absent_ranks = Gpu::LoadRelaxed(header(rank()).absent_ranks);
+    report.sequence = counters_.num_calls;
+    const bool is_mismatch = report.absent_ranks == 0;
+    for (int peer = 0; peer < num_ranks(); ++peer) {
+      auto signature = BitCast<Vector>(params_.signature);
+      if (is_mismatch && peer != rank()) TryReadSignature(peer, signature);
+      report.signatures[peer] = BitCast<Signature>(signature);
+    }
+    // Pairs with the host's acquire load.
+    Gpu::StoreRelease(report.failure,
+                      is_mismatch ? Failure::kMismatch : Failure::kAbsence);
+    Gpu::StoreRelease(report.must_stop, 1U);
+  }
+
+  const Params& params_;
+  const uint32_t offset_;
+  LaneCounters counters_;
+  bool has_given_up_ = false;
+  bool is_verified_ = false;
+};
+
+}  // namespace coterie::peer
+
+#endif  // COTERIE_RUNTIME_BACKENDS_PEER_KERNELS_LANE_H_

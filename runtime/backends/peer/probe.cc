@@ -1,0 +1,103 @@
+#include "runtime/backends/peer/probe.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie::peer {
+namespace {
+
+// Packets are written to a peer's memory, and slots are read from it.
+constexpr Algorithm kAlgorithms[] = {Algorithm::kPackets, Algorithm::kOneShot};
+
+// This is no second deadline for ranks: it starts once all have launched, when
+// only the hardware is left to wait for.
+constexpr Duration kLongestTransfer = std::chrono::seconds(10);
+
+uint8_t PatternOf(int rank) { return 0xa0 + rank; }
+
+absl::Status Launch(const ProbedRank& probed, int num_ranks) {
+  const cuda::DeviceScope scope(*probed.device);
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(
+      cuMemsetD8Async, cuda::AddressOf(probed.memory), PatternOf(probed.rank),
+      kProbeBlockSize, probed.stream->get()));
+  Collective gather = {
+      {kProbeBlockSize, Operation::kAllGather, ElementType::kU8},
+      probed.memory,
+      probed.memory + kProbeBlockSize};
+  for (const Algorithm algorithm : kAlgorithms) {
+    COTERIE_RETURN_IF_ERROR(
+        probed.path->Enqueue(gather, algorithm, probed.stream->get()));
+    gather.recv += num_ranks * kProbeBlockSize;
+  }
+  probed.path->ForgetCalls(std::size(kAlgorithms));
+  return absl::OkStatus();
+}
+
+absl::Status CheckResult(const ProbedRank& probed, int num_ranks,
+                         const Deadline& deadline) {
+  absl::Status ended =
+      probed.stream->Synchronize(deadline.RemainingUpTo(kForever));
+  if (ended.ok()) ended = probed.path->FindFailure();
+  if (absl::IsDeadlineExceeded(ended)) {
+    return absl::UnavailableError(
+        absl::StrCat("the kernel of rank ", probed.rank,
+                     " heard nothing from its peers. If ranks share a "
+                     "GPU, set CUDA_DEVICE_MAX_CONNECTIONS=32 before CUDA "
+                     "starts; if not, traffic between "
+                     "the GPUs is being blocked"));
+  }
+  COTERIE_RETURN_IF_ERROR(ended);
+
+  const cuda::DeviceScope scope(*probed.device);
+  std::vector<uint8_t> gathered(std::size(kAlgorithms) * num_ranks *
+                                kProbeBlockSize);
+  COTERIE_RETURN_IF_ERROR(
+      COTERIE_CUDA(cuMemcpyDtoHAsync, gathered.data(),
+                   cuda::AddressOf(probed.memory + kProbeBlockSize),
+                   gathered.size(), probed.stream->get()));
+  COTERIE_RETURN_IF_ERROR(probed.stream->Synchronize(kForever));
+  for (size_t at = 0; at < gathered.size(); ++at) {
+    const int source = static_cast<int>(at / kProbeBlockSize % num_ranks);
+    if (gathered[at] == PatternOf(source)) continue;
+    return Blame(absl::DataLossError(absl::StrCat("data from rank ", source,
+                                                  " reached rank ", probed.rank,
+                                                  " damaged")),
+                 {source, probed.rank});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Probe(Meeting& meeting, const std::vector<ProbedRank>& local_ranks,
+                   Duration timeout) {
+  constexpr char kPhase[] = "the trial transfer";
+  // The caller frees the arenas after a failure, so no kernel may be left
+  // running.
+  absl::Cleanup stop = [&] {
+    for (const ProbedRank& probed : local_ranks) probed.path->Stop();
+    for (const ProbedRank& probed : local_ranks)
+      probed.stream->Synchronize(timeout).IgnoreError();
+  };
+
+  absl::Status status;
+  for (const ProbedRank& probed : local_ranks)
+    status.Update(Launch(probed, meeting.num_ranks()));
+  COTERIE_RETURN_IF_ERROR(meeting.Agree(kPhase, status));
+
+  const Deadline deadline(std::min(timeout, kLongestTransfer));
+  for (const ProbedRank& probed : local_ranks) {
+    if (status.ok())
+      status = CheckResult(probed, meeting.num_ranks(), deadline);
+  }
+  COTERIE_RETURN_IF_ERROR(meeting.Agree(kPhase, status));
+  std::move(stop).Cancel();
+  return absl::OkStatus();
+}
+
+}  // namespace coterie::peer

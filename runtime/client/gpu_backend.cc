@@ -1,0 +1,91 @@
+#include "runtime/client/gpu_backend.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/meeting.h"
+#include "runtime/cuda/gpu_communicator.h"
+#include "runtime/cuda/gpu_stream.h"
+
+namespace coterie::cuda {
+namespace {
+
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend(Connector connect, int num_devices, int max_ranks)
+      : connect_(std::move(connect)),
+        num_devices_(num_devices),
+        max_ranks_(max_ranks) {}
+
+  int num_devices() const override { return num_devices_; }
+  int max_ranks() const override { return max_ranks_; }
+
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
+      int device_ordinal) override {
+    COTERIE_ASSIGN_OR_RETURN(const Device* device, Device::Get(device_ordinal));
+    return GpuStream::Create(*device);
+  }
+
+  absl::StatusOr<std::vector<std::shared_ptr<Communicator>>> Connect(
+      CliqueSetup& clique) override {
+    PathSetup setup = {clique};
+    std::vector<StreamOrder> orders;
+    const auto open_devices =
+        [&]() -> absl::StatusOr<std::vector<std::string>> {
+      std::vector<std::string> gpus;
+      for (const int ordinal : clique.device_ordinals) {
+        COTERIE_ASSIGN_OR_RETURN(Device * device, Device::Get(ordinal));
+        COTERIE_ASSIGN_OR_RETURN(StreamOrder order,
+                                 StreamOrder::Create(*device));
+        setup.devices.push_back(device);
+        orders.push_back(std::move(order));
+        gpus.push_back(device->properties().uuid);
+      }
+      return gpus;
+    };
+    Meeting& meeting = clique.meeting;
+    COTERIE_ASSIGN_OR_RETURN(
+        setup.gpus,
+        meeting.AllGatherByRank("opening the GPUs", open_devices()));
+    COTERIE_ASSIGN_OR_RETURN(Paths paths, connect_(setup));
+
+    std::vector<std::shared_ptr<Communicator>> communicators;
+    communicators.reserve(paths.size());
+    for (size_t i = 0; i < paths.size(); ++i) {
+      communicators.push_back(std::make_shared<GpuCommunicator>(
+          *setup.devices[i], clique.token, std::move(paths[i]),
+          std::move(orders[i]),
+          SharesContext(meeting, setup.gpus, meeting.local_ranks()[i])));
+    }
+    return communicators;
+  }
+
+ private:
+  static bool SharesContext(const Meeting& meeting,
+                            const std::vector<std::string>& gpus, int rank) {
+    return std::ranges::any_of(meeting.members(), [&](const Member& member) {
+      return member.is_in_this_process &&
+             std::ranges::any_of(member.ranks, [&](int other) {
+               return other != rank && gpus[other] == gpus[rank];
+             });
+    });
+  }
+
+  const Connector connect_;
+  const int num_devices_;
+  const int max_ranks_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> CreateBackend(Connector connect,
+                                                       int max_ranks) {
+  COTERIE_ASSIGN_OR_RETURN(const DriverInfo driver, LoadDriver());
+  return std::make_unique<GpuBackend>(std::move(connect), driver.num_devices,
+                                      max_ranks);
+}
+
+}  // namespace coterie::cuda

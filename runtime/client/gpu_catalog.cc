@@ -1,0 +1,58 @@
+#include "runtime/client/gpu_catalog.h"
+
+#include "absl/strings/str_cat.h"
+#include "runtime/backends/nccl/library.h"
+#include "runtime/backends/nccl/nccl_connector.h"
+#include "runtime/backends/peer/kernels/layout.h"
+#include "runtime/backends/peer/peer_connector.h"
+#include "runtime/backends/router/router.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/client/gpu_backend.h"
+#include "runtime/cuda/device.h"
+
+namespace coterie {
+namespace {
+
+Capability SurveyDevice(int ordinal) {
+  const auto device = cuda::QueryDevice(ordinal);
+  const std::string name = absl::StrCat("device.", ordinal);
+  if (!device.ok()) return Missing(name, device.status());
+  return {name,
+          absl::StrCat(device->name, ", sm_", device->major_capability,
+                       device->minor_capability, ", ",
+                       device->num_multiprocessors, " multiprocessors"),
+          true};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenGpuBackend(
+    BackendKind kind, const Options& options) {
+  COTERIE_RETURN_IF_ERROR(cuda::LoadDriver().status());
+  if (kind == BackendKind::kPeer) {
+    return cuda::CreateBackend(peer::Connect, peer::kMaxRanks);
+  }
+  if (kind == BackendKind::kNccl) {
+    COTERIE_RETURN_IF_ERROR(nccl::LoadLibrary(options.nccl_library).status());
+    return cuda::CreateBackend(nccl::Connect, Backend::kMaxRanks);
+  }
+  return cuda::CreateBackend(router::Between(peer::Connect, nccl::Connect),
+                             Backend::kMaxRanks);
+}
+
+std::vector<Capability> SurveyGpus(const Options& options) {
+  const auto driver = cuda::LoadDriver();
+  const auto nccl = nccl::LoadLibrary(options.nccl_library);
+  std::vector<Capability> found = {
+      driver.ok() ? Capability{"library.cuda", driver->description, true}
+                  : Missing("library.cuda", driver.status()),
+      nccl.ok() ? Capability{"library.nccl", nccl->description, true}
+                : Missing("library.nccl", nccl.status())};
+  for (int ordinal = 0; driver.ok() && ordinal < driver->num_devices;
+       ++ordinal) {
+    found.push_back(SurveyDevice(ordinal));
+  }
+  return found;
+}
+
+}  // namespace coterie

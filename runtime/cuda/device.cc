@@ -1,0 +1,95 @@
+#include "runtime/cuda/device.h"
+
+#include <array>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie::cuda {
+
+absl::StatusOr<DeviceProperties> QueryDevice(int ordinal) {
+  DeviceProperties found = {.ordinal = ordinal};
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuDeviceGet, &found.handle, ordinal));
+
+  std::array<char, 256> name{};
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuDeviceGetName, name.data(),
+                                       name.size() - 1, found.handle));
+  found.name = name.data();
+  CUuuid uuid{};
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuDeviceGetUuid, &uuid, found.handle));
+  found.uuid = absl::BytesToHexString({uuid.bytes, sizeof uuid.bytes});
+
+  int has_virtual_memory = 0;
+  int has_descriptors = 0;
+  const std::pair<CUdevice_attribute, int*> attributes[] = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &found.major_capability},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &found.minor_capability},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &found.num_multiprocessors},
+      {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &found.l2_cache_size},
+      {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+       &has_virtual_memory},
+      {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+       &has_descriptors}};
+  for (const auto& [attribute, value] : attributes) {
+    COTERIE_RETURN_IF_ERROR(
+        COTERIE_CUDA(cuDeviceGetAttribute, value, attribute, found.handle));
+  }
+  found.can_export_memory = has_virtual_memory != 0 && has_descriptors != 0;
+  return found;
+}
+
+absl::StatusOr<Device*> Device::Get(int ordinal) {
+  static auto& mutex = *new std::mutex;
+  static auto& devices = *new std::map<int, Device*>;
+
+  const std::scoped_lock lock(mutex);
+  Device*& device = devices[ordinal];
+  if (device == nullptr) {
+    COTERIE_ASSIGN_OR_RETURN(DeviceProperties properties, QueryDevice(ordinal));
+    CUcontext context = nullptr;
+    COTERIE_RETURN_IF_ERROR(
+        COTERIE_CUDA(cuDevicePrimaryCtxRetain, &context, properties.handle));
+    device = new Device(std::move(properties), context);
+  }
+  return device;
+}
+
+absl::StatusOr<CUfunction> Device::LoadKernel(const void* fatbin,
+                                              const std::string& name) {
+  const DeviceScope scope(*this);
+  const std::scoped_lock lock(mutex_);
+  if (!modules_.contains(fatbin)) {
+    CUmodule module = nullptr;
+    const CUresult result = driver().cuModuleLoadData(&module, fatbin);
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
+      return absl::UnavailableError(absl::StrCat(
+          "this plugin has no kernels for the ", properties_.name,
+          "; build it with -Dgpu_architectures=", properties_.major_capability,
+          properties_.minor_capability));
+    }
+    COTERIE_RETURN_IF_ERROR(ToStatus(result, "cuModuleLoadData"));
+    modules_[fatbin] = module;
+  }
+  CUfunction kernel = nullptr;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuModuleGetFunction, &kernel,
+                                       modules_[fatbin], name.c_str()));
+  return kernel;
+}
+
+// Should a call here fail, the calls inside the scope fail too, and say why.
+DeviceScope::DeviceScope(const Device& device) {
+  CUcontext current = nullptr;
+  driver().cuCtxGetCurrent(&current);
+  has_pushed_ = current != device.context() &&
+                driver().cuCtxPushCurrent(device.context()) == CUDA_SUCCESS;
+  driver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
+}
+
+DeviceScope::~DeviceScope() {
+  driver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
+  CUcontext popped = nullptr;
+  if (has_pushed_) driver().cuCtxPopCurrent(&popped);
+}
+
+}  // namespace coterie::cuda

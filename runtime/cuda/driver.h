@@ -1,0 +1,94 @@
+// The CUDA driver, loaded at run time.
+#ifndef COTERIE_RUNTIME_CUDA_DRIVER_H_
+#define COTERIE_RUNTIME_CUDA_DRIVER_H_
+
+#include <cuda.h>
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+// Calls a driver function and gives an absl::Status. Only after LoadDriver.
+#define COTERIE_CUDA(function, ...)                                          \
+  ::coterie::cuda::ToStatus(::coterie::cuda::driver().function(__VA_ARGS__), \
+                            #function)
+
+// cuda.h maps each name to the version that it declares, such as cuMemAlloc_v2.
+#define COTERIE_FOR_EACH_DRIVER_FUNCTION(X) \
+  X(cuCtxGetCurrent)                        \
+  X(cuCtxPopCurrent)                        \
+  X(cuCtxPushCurrent)                       \
+  X(cuDeviceGet)                            \
+  X(cuDeviceGetAttribute)                   \
+  X(cuDeviceGetCount)                       \
+  X(cuDeviceGetName)                        \
+  X(cuDeviceGetUuid)                        \
+  X(cuDevicePrimaryCtxRetain)               \
+  X(cuDriverGetVersion)                     \
+  X(cuEventCreate)                          \
+  X(cuEventDestroy)                         \
+  X(cuEventQuery)                           \
+  X(cuEventRecord)                          \
+  X(cuFuncGetAttribute)                     \
+  X(cuGetErrorName)                         \
+  X(cuGraphRetainUserObject)                \
+  X(cuInit)                                 \
+  X(cuLaunchKernel)                         \
+  X(cuMemAddressFree)                       \
+  X(cuMemAddressReserve)                    \
+  X(cuMemCreate)                            \
+  X(cuMemExportToShareableHandle)           \
+  X(cuMemGetAllocationGranularity)          \
+  X(cuMemHostAlloc)                         \
+  X(cuMemImportFromShareableHandle)         \
+  X(cuMemMap)                               \
+  X(cuMemRelease)                           \
+  X(cuMemSetAccess)                         \
+  X(cuMemUnmap)                             \
+  X(cuMemcpyDtoDAsync)                      \
+  X(cuMemcpyDtoHAsync)                      \
+  X(cuMemsetD8Async)                        \
+  X(cuModuleGetFunction)                    \
+  X(cuModuleLoadData)                       \
+  X(cuStreamCreate)                         \
+  X(cuStreamDestroy)                        \
+  X(cuStreamGetCaptureInfo)                 \
+  X(cuStreamGetId)                          \
+  X(cuStreamWaitEvent)                      \
+  X(cuStreamWriteValue32)                   \
+  X(cuThreadExchangeStreamCaptureMode)      \
+  X(cuUserObjectCreate)                     \
+  X(cuUserObjectRelease)
+
+namespace coterie::cuda {
+
+struct Driver {
+#define COTERIE_DECLARE_POINTER(function) decltype(&::function) function;
+  COTERIE_FOR_EACH_DRIVER_FUNCTION(COTERIE_DECLARE_POINTER)
+#undef COTERIE_DECLARE_POINTER
+};
+
+struct DriverInfo {
+  std::string description;  // Such as "CUDA 13.0 from /usr/lib/libcuda.so.1".
+  int num_devices;
+};
+
+// Loads and initializes the driver once. An error unless it has a device.
+absl::StatusOr<DriverInfo> LoadDriver();
+
+const Driver& driver();
+
+[[gnu::cold]] absl::Status DriverError(CUresult result, const char* function);
+
+inline absl::Status ToStatus(CUresult result, const char* function) {
+  return result == CUDA_SUCCESS ? absl::OkStatus()
+                                : DriverError(result, function);
+}
+
+inline CUdeviceptr AddressOf(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+}  // namespace coterie::cuda
+
+#endif  // COTERIE_RUNTIME_CUDA_DRIVER_H_

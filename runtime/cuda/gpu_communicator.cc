@@ -1,0 +1,96 @@
+#include "runtime/cuda/gpu_communicator.h"
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/core/call_errors.h"
+#include "runtime/cuda/gpu_event.h"
+
+namespace coterie::cuda {
+namespace {
+
+CUstream StreamOf(const LaunchTarget& target) {
+  return static_cast<CUstream>(target.stream != nullptr
+                                   ? target.stream->cuda_stream()
+                                   : target.cuda_stream);
+}
+
+}  // namespace
+
+absl::Status GpuCommunicator::CheckSupported(Operation operation) const {
+  if (path_->Supports(operation)) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat(
+      NameOf(operation), " is not supported: ", path_->WhyUnsupported()));
+}
+
+absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
+  const int ordinal = device_.properties().ordinal;
+  CUstream stream = StreamOf(target);
+  if (target.stream != nullptr &&
+      (stream == nullptr || target.stream->device_ordinal() != ordinal)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "launch.stream is not on this rank's device, GPU ", ordinal));
+  }
+  if (shares_default_stream_ &&
+      (stream == nullptr || stream == CU_STREAM_LEGACY)) {
+    return absl::InvalidArgumentError(
+        "launch names the default stream, where the ranks that share this GPU "
+        "would "
+        "wait for each other; give each its own launch.cuda_stream");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GpuCommunicator::Launch(const Batch& batch,
+                                     const LaunchTarget& target,
+                                     std::shared_ptr<Event>* event) {
+  const DeviceScope scope(device_);
+  COTERIE_ASSIGN_OR_RETURN(const StreamState state,
+                           QueryStream(StreamOf(target)));
+
+  std::shared_ptr<GpuEvent> done;
+  if (event != nullptr) {
+    if (state.is_capturing()) {
+      return absl::InvalidArgumentError(
+          "event is set, but work that a graph captures has no single end");
+    }
+    COTERIE_ASSIGN_OR_RETURN(Marker marker, Marker::Create(device_));
+    done = std::make_shared<GpuEvent>(
+        std::move(marker), [self = weak_from_this(), token = token_] {
+          // A clique is polled one last time before it is destroyed.
+          if (const auto alive = self.lock()) alive->Poll();
+          return token->status();
+        });
+    *event = done;
+  }
+
+  COTERIE_RETURN_IF_ERROR(order_.Begin(state));
+  absl::Status status = Enqueue(batch, state.stream);
+  // Even after a failure, since part of the work may be on the stream.
+  status.Update(order_.End(state));
+  if (done != nullptr) status.Update(done->marker().Record(state.stream));
+  return status.ok() ? status : token_->Cancel(status);
+}
+
+absl::Status GpuCommunicator::Enqueue(const Batch& batch, CUstream stream) {
+  if (!batch.collectives.empty() || !batch.transfers.empty()) {
+    COTERIE_RETURN_IF_ERROR(path_->Enqueue(
+        {batch.collectives, batch.blocks, batch.transfers}, stream));
+  }
+  for (const LocalCopy& copy : batch.copies) {
+    COTERIE_RETURN_IF_ERROR(
+        copy.from == nullptr
+            ? COTERIE_CUDA(cuMemsetD8Async, AddressOf(copy.to), 0, copy.size,
+                           stream)
+            : COTERIE_CUDA(cuMemcpyDtoDAsync, AddressOf(copy.to),
+                           AddressOf(copy.from), copy.size, stream));
+  }
+  return absl::OkStatus();
+}
+
+void GpuCommunicator::Poll() {
+  if (token_->IsCancelled()) return;
+  const absl::Status failure = path_->FindFailure();
+  if (!failure.ok()) token_->Cancel(failure).IgnoreError();
+}
+
+}  // namespace coterie::cuda

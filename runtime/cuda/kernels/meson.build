@@ -1,0 +1,37 @@
+# Compiles each backend's kernels to a fatbin, and that to an array of bytes in the
+# plugin, which so needs no CUDA runtime.
+architectures = get_option('gpu_architectures')
+nvcc_args = [
+  '--std=c++20',
+  '--fatbin',
+  '--compress-mode=size',
+  # Results are defined to the bit.
+  '--fmad=false',
+  '--ftz=false',
+  '--prec-div=true',
+  '-I' + meson.project_source_root(),
+  '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[0]),
+]
+foreach architecture : architectures
+  nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+endforeach
+if get_option('werror')
+  nvcc_args += '--Werror=all-warnings'
+endif
+
+embed = find_program('embed.sh')
+embedded_kernels = []
+foreach backend : ['peer', 'nccl']
+  fatbin = custom_target(
+    input: '../../backends' / backend / 'kernels/kernels.cu',
+    output: backend + '.fatbin',
+    depfile: backend + '.fatbin.d',
+    command: [nvcc, nvcc_args, '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
+  )
+  embedded_kernels += custom_target(
+    input: fatbin,
+    output: backend + '_fatbin.c',
+    command: [embed, 'coterie_@0@_fatbin'.format(backend), '@INPUT@'],
+    capture: true,
+  )
+endforeach

@@ -1,0 +1,107 @@
+// The reduction that all kernels share. The element type is compiled in, while
+// the kind of reduction is a branch that all threads take alike: the kernels
+// wait on memory, and this makes a fifth as many of them.
+#ifndef COTERIE_RUNTIME_CUDA_KERNELS_REDUCTION_H_
+#define COTERIE_RUNTIME_CUDA_KERNELS_REDUCTION_H_
+
+#include <cstdint>
+
+#include "runtime/base/arithmetic.h"
+#include "runtime/cuda/kernels/kernel.h"
+#include "runtime/cuda/kernels/vectors.h"
+
+namespace coterie::cuda {
+
+// Ranks whose vectors are fetched together, before any is used.
+inline constexpr int kRanksPerFetch = 4;
+using Fetched = Vector[kRanksPerFetch];
+
+// The running totals of a Vector's elements.
+template <typename T>
+class Totals {
+ public:
+  COTERIE_DEVICE void Start(Vector first) {
+    const auto elements = BitCast<Elements>(first);
+    COTERIE_UNROLL
+    for (int i = 0; i < kCount; ++i) totals_[i] = Widen(elements.at[i]);
+  }
+
+  COTERIE_DEVICE void Add(Reduction reduction, Vector next) {
+    const auto elements = BitCast<Elements>(next);
+    // An average is a sum until it is finished.
+    if (reduction == Reduction::kAverage) reduction = Reduction::kSum;
+    VisitReduction<T>(reduction, [&]<Reduction kReduction>() {
+      COTERIE_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        totals_[i] = Combine<kReduction>(totals_[i], Widen(elements.at[i]));
+      }
+    });
+  }
+
+  COTERIE_DEVICE Vector Result(Reduction reduction, int num_ranks) {
+    if constexpr (Reducible<T, Reduction::kAverage>) {
+      if (reduction == Reduction::kAverage) {
+        COTERIE_UNROLL
+        for (auto& total : totals_) total = Divide(total, num_ranks);
+      }
+    }
+    Elements elements;
+    COTERIE_UNROLL
+    for (int i = 0; i < kCount; ++i) elements.at[i] = Narrow<T>(totals_[i]);
+    return BitCast<Vector>(elements);
+  }
+
+ private:
+  static constexpr int kCount = kVectorSize / sizeof(T);
+  struct Elements {
+    T at[kCount];
+  };
+
+  Accumulator<T> totals_[kCount] = {};
+};
+
+// Reduces one vector from each rank, in rank order. `fetch(first, fetched)`
+// gives those of the ranks from `first` on.
+template <typename T, typename Fetch>
+COTERIE_DEVICE Vector ReduceVector(Reduction reduction, int num_ranks,
+                                   const Fetch& fetch) {
+  Totals<T> totals;
+  COTERIE_NO_UNROLL
+  for (int first = 0; first < num_ranks; first += kRanksPerFetch) {
+    Fetched fetched = {};
+    fetch(first, fetched);
+    COTERIE_UNROLL
+    for (int i = 0; i < kRanksPerFetch; ++i) {
+      if (first + i == 0) {
+        totals.Start(fetched[i]);
+      } else if (first + i < num_ranks) {
+        totals.Add(reduction, fetched[i]);
+      }
+    }
+  }
+  return totals.Result(reduction, num_ranks);
+}
+
+// Reduces `size` bytes at each `input_of(rank)` with a whole block. The result
+// goes to `to`, which may be an input, and to `also_to` unless that is null.
+template <typename Gpu, typename T, typename Inputs>
+COTERIE_DEVICE void ReduceRange(Reduction reduction, int num_ranks,
+                                const Inputs& input_of, uint32_t size,
+                                std::byte* to, std::byte* also_to = nullptr) {
+  ForEachVector<Gpu>(size, [&](uint32_t at) {
+    const Vector result =
+        ReduceVector<T>(reduction, num_ranks, [&](int first, Fetched& fetched) {
+          COTERIE_UNROLL
+          for (int i = 0; i < kRanksPerFetch; ++i) {
+            if (first + i < num_ranks)
+              fetched[i] = LoadVector(input_of(first + i) + at, size - at);
+          }
+        });
+    StoreVector(to + at, size - at, result);
+    if (also_to != nullptr) StoreVector(also_to + at, size - at, result);
+  });
+}
+
+}  // namespace coterie::cuda
+
+#endif  // COTERIE_RUNTIME_CUDA_KERNELS_REDUCTION_H_

@@ -1,0 +1,66 @@
+#ifndef COTERIE_RUNTIME_CUDA_LAUNCH_H_
+#define COTERIE_RUNTIME_CUDA_LAUNCH_H_
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/base/element_type.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/kernels/kernel.h"
+
+namespace coterie::cuda {
+
+// A loaded kernel whose one argument is a Params.
+template <typename Params>
+class Kernel {
+ public:
+  absl::Status Load(Device& device, const void* fatbin,
+                    const std::string& name) {
+    COTERIE_ASSIGN_OR_RETURN(function_, device.LoadKernel(fatbin, name));
+    const DeviceScope scope(device);
+    COTERIE_RETURN_IF_ERROR(
+        COTERIE_CUDA(cuFuncGetAttribute, &num_threads_,
+                     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function_));
+    num_threads_ = std::min(num_threads_, kThreadsPerBlock);
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch(Params params, int num_blocks, CUstream stream) const {
+    void* arguments[] = {&params};
+    return COTERIE_CUDA(cuLaunchKernel, function_, num_blocks, 1, 1,
+                        num_threads_, 1, 1, 0, stream, arguments, nullptr);
+  }
+
+ private:
+  CUfunction function_ = nullptr;
+  int num_threads_ = 0;
+};
+
+// The kernels "`prefix`_bool" to "`prefix`_c128".
+template <typename Params>
+class KernelsByType {
+ public:
+  absl::Status Load(Device& device, const void* fatbin,
+                    const std::string& prefix) {
+    for (int type = 1; type <= kLastElementType; ++type) {
+      COTERIE_RETURN_IF_ERROR(kernels_[type].Load(
+          device, fatbin, absl::StrCat(prefix, "_", kElementInfos[type].name)));
+    }
+    return absl::OkStatus();
+  }
+
+  const Kernel<Params>& operator[](ElementType type) const {
+    return kernels_[static_cast<int>(type)];
+  }
+
+ private:
+  std::array<Kernel<Params>, kLastElementType + 1> kernels_;
+};
+
+}  // namespace coterie::cuda
+
+#endif  // COTERIE_RUNTIME_CUDA_LAUNCH_H_

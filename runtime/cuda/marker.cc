@@ -1,0 +1,39 @@
+#include "runtime/cuda/marker.h"
+
+#include "runtime/base/status_macros.h"
+
+namespace coterie::cuda {
+
+absl::StatusOr<Marker> Marker::Create(const Device& device) {
+  const DeviceScope scope(device);
+  CUevent event = nullptr;
+  COTERIE_RETURN_IF_ERROR(
+      COTERIE_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING));
+  return Marker(event, device);
+}
+
+absl::Status Marker::Record(CUstream stream) const {
+  return COTERIE_CUDA(cuEventRecord, event_.get(), stream);
+}
+
+absl::Status Marker::MakeStreamWait(CUstream stream) const {
+  return COTERIE_CUDA(cuStreamWaitEvent, stream, event_.get(), 0);
+}
+
+std::optional<absl::Status> Marker::Await(Duration timeout) const {
+  const DeviceScope scope(*event_.get_deleter().device);
+  const Deadline deadline(timeout);
+  for (const Backoff backoff;; backoff.Pause()) {
+    const CUresult result = driver().cuEventQuery(event_.get());
+    if (result != CUDA_ERROR_NOT_READY)
+      return ToStatus(result, "work on the GPU");
+    if (deadline.HasPassed()) return std::nullopt;
+  }
+}
+
+void Marker::Destroy::operator()(CUevent event) const {
+  const DeviceScope scope(*device);
+  driver().cuEventDestroy(event);
+}
+
+}  // namespace coterie::cuda

@@ -1,0 +1,39 @@
+#ifndef COTERIE_RUNTIME_CUDA_MARKER_H_
+#define COTERIE_RUNTIME_CUDA_MARKER_H_
+
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "runtime/base/deadline.h"
+#include "runtime/cuda/device.h"
+
+namespace coterie::cuda {
+
+// A point in a stream: a CUevent.
+class Marker {
+ public:
+  static absl::StatusOr<Marker> Create(const Device& device);
+
+  // Both need the device to be current.
+  absl::Status Record(CUstream stream) const;
+  absl::Status MakeStreamWait(CUstream stream) const;
+
+  // Polls until the stream has passed the point, or the device has failed.
+  // Gives nothing if `timeout` comes first.
+  std::optional<absl::Status> Await(Duration timeout) const;
+
+ private:
+  struct Destroy {
+    void operator()(CUevent event) const;
+    const Device* device;
+  };
+
+  Marker(CUevent event, const Device& device) : event_(event, {&device}) {}
+
+  std::unique_ptr<CUevent_st, Destroy> event_;
+};
+
+}  // namespace coterie::cuda
+
+#endif  // COTERIE_RUNTIME_CUDA_MARKER_H_

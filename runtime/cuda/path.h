@@ -1,0 +1,69 @@
+// What peer, nccl and the router between them implement. GpuCommunicator adds
+// what they have in common: contexts, stream order, graphs and events.
+#ifndef COTERIE_RUNTIME_CUDA_PATH_H_
+#define COTERIE_RUNTIME_CUDA_PATH_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "runtime/core/backend.h"
+#include "runtime/core/batch.h"
+#include "runtime/cuda/device.h"
+
+namespace coterie::cuda {
+
+// The part of a Batch that involves other ranks, or a part of that.
+struct Work {
+  absl::Span<const Collective> collectives;
+  absl::Span<const BlockPair> blocks;
+  absl::Span<const Transfer> transfers;
+};
+
+// One rank's way of moving data between GPUs. Once the clique's token is
+// cancelled, its work on the device must end by itself.
+class Path {
+ public:
+  virtual ~Path() = default;
+
+  // The same on every rank.
+  virtual bool Supports(Operation operation) const = 0;
+  // Completes "`operation` is not supported: ".
+  virtual std::string WhyUnsupported() const { return ""; }
+
+  // One thread at a time, with the device current. An error poisons the clique.
+  virtual absl::Status Enqueue(const Work& work, CUstream stream) = 0;
+
+  // Enqueues only the comparison of the ranks' signatures, for a collective
+  // that another path carries. A path that cannot compare them does nothing.
+  virtual absl::Status EnqueueCheck(const Signature& /*signature*/,
+                                    CUstream /*stream*/) {
+    return absl::OkStatus();
+  }
+
+  // As in Communicator: thread-safe, and none waits.
+  virtual absl::Status FindFailure() = 0;
+  virtual void* platform_handle() const { return nullptr; }
+  virtual const char* last_algorithm() const = 0;
+};
+
+struct PathSetup {
+  CliqueSetup& clique;
+  std::vector<Device*> devices;   // Of the local ranks.
+  std::vector<std::string> gpus;  // The UUID of every rank's.
+};
+
+// One for each local rank.
+using Paths = std::vector<std::unique_ptr<Path>>;
+
+// Collective: gives paths that a real transfer has proved, or the same error on
+// every member, without cancelling the token. On success it adds to
+// `clique.paths`.
+using Connector = std::function<absl::StatusOr<Paths>(PathSetup& setup)>;
+
+}  // namespace coterie::cuda
+
+#endif  // COTERIE_RUNTIME_CUDA_PATH_H_

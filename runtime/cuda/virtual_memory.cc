@@ -1,0 +1,97 @@
+#include "runtime/cuda/virtual_memory.h"
+
+#include <fcntl.h>
+
+#include <cstdint>
+#include <set>
+#include <vector>
+
+#include "runtime/base/host_device.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie::cuda {
+namespace {
+
+constexpr auto kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+CUmemAllocationProp PropertiesFor(const Device& owner) {
+  CUmemAllocationProp properties = {};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE,
+                         owner.properties().ordinal};
+  if (owner.properties().can_export_memory) {
+    properties.requestedHandleTypes = kDescriptor;
+  }
+  return properties;
+}
+
+}  // namespace
+
+absl::StatusOr<size_t> VirtualMemory::RoundUpSize(const Device& owner,
+                                                  size_t size) {
+  const CUmemAllocationProp properties = PropertiesFor(owner);
+  size_t granularity = 0;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemGetAllocationGranularity,
+                                       &granularity, &properties,
+                                       CU_MEM_ALLOC_GRANULARITY_RECOMMENDED));
+  return RoundUp(size, granularity);
+}
+
+absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Allocate(
+    const Device& owner, size_t size, Users users) {
+  const DeviceScope scope(owner);
+  const CUmemAllocationProp properties = PropertiesFor(owner);
+  CUmemGenericAllocationHandle handle = 0;
+  COTERIE_RETURN_IF_ERROR(
+      COTERIE_CUDA(cuMemCreate, &handle, size, &properties, 0));
+  return Map(handle, size, users);
+}
+
+absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Import(
+    int descriptor, size_t size, Users users) {
+  const DeviceScope scope(*users.front());
+  CUmemGenericAllocationHandle handle = 0;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(
+      cuMemImportFromShareableHandle, &handle,
+      reinterpret_cast<void*>(static_cast<intptr_t>(descriptor)), kDescriptor));
+  return Map(handle, size, users);
+}
+
+absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Map(
+    CUmemGenericAllocationHandle handle, size_t size, Users users) {
+  std::unique_ptr<VirtualMemory> memory(
+      new VirtualMemory(*users.front(), handle, size));
+  COTERIE_RETURN_IF_ERROR(
+      COTERIE_CUDA(cuMemAddressReserve, &memory->address_, size, 0, 0, 0));
+  COTERIE_RETURN_IF_ERROR(
+      COTERIE_CUDA(cuMemMap, memory->address_, size, 0, handle, 0));
+  memory->is_mapped_ = true;
+
+  std::vector<CUmemAccessDesc> access;
+  for (const Device* user : std::set<Device*>(users.begin(), users.end())) {
+    access.push_back({{CU_MEM_LOCATION_TYPE_DEVICE, user->properties().ordinal},
+                      CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+  }
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemSetAccess, memory->address_, size,
+                                       access.data(), access.size()));
+  return memory;
+}
+
+VirtualMemory::~VirtualMemory() {
+  const DeviceScope scope(device_);
+  if (is_mapped_) driver().cuMemUnmap(address_, size_);
+  if (address_ != 0) driver().cuMemAddressFree(address_, size_);
+  driver().cuMemRelease(handle_);
+}
+
+absl::StatusOr<UniqueFd> VirtualMemory::Export() const {
+  const DeviceScope scope(device_);
+  int descriptor = -1;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemExportToShareableHandle,
+                                       &descriptor, handle_, kDescriptor, 0));
+  // A program that the host starts meanwhile must not keep the memory alive.
+  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  return UniqueFd(descriptor);
+}
+
+}  // namespace coterie::cuda

@@ -1,0 +1,58 @@
+#ifndef COTERIE_RUNTIME_CUDA_VIRTUAL_MEMORY_H_
+#define COTERIE_RUNTIME_CUDA_VIRTUAL_MEMORY_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "runtime/base/posix.h"
+#include "runtime/cuda/device.h"
+
+namespace coterie::cuda {
+
+// GPU memory mapped with CUDA's virtual memory management. Unlike cuMemAlloc's,
+// it is freed without waiting for the device, and it lasts while any process
+// maps it, even if its maker is killed.
+class VirtualMemory {
+ public:
+  using Users = absl::Span<Device* const>;
+
+  // The size that `owner` would allocate for `size` bytes.
+  static absl::StatusOr<size_t> RoundUpSize(const Device& owner, size_t size);
+
+  // Memory on `owner` that all of `users` can address. `size` is rounded
+  // already.
+  static absl::StatusOr<std::unique_ptr<VirtualMemory>> Allocate(
+      const Device& owner, size_t size, Users users);
+  // Maps what Export gave, in this process or another.
+  static absl::StatusOr<std::unique_ptr<VirtualMemory>> Import(int descriptor,
+                                                               size_t size,
+                                                               Users users);
+  ~VirtualMemory();
+  VirtualMemory(const VirtualMemory&) = delete;
+  VirtualMemory& operator=(const VirtualMemory&) = delete;
+
+  std::byte* data() const { return reinterpret_cast<std::byte*>(address_); }
+  size_t size() const { return size_; }
+
+  absl::StatusOr<UniqueFd> Export() const;
+
+ private:
+  static absl::StatusOr<std::unique_ptr<VirtualMemory>> Map(
+      CUmemGenericAllocationHandle handle, size_t size, Users users);
+
+  VirtualMemory(const Device& device, CUmemGenericAllocationHandle handle,
+                size_t size)
+      : device_(device), handle_(handle), size_(size) {}
+
+  const Device& device_;
+  CUmemGenericAllocationHandle handle_;
+  size_t size_;
+  CUdeviceptr address_ = 0;
+  bool is_mapped_ = false;
+};
+
+}  // namespace coterie::cuda
+
+#endif  // COTERIE_RUNTIME_CUDA_VIRTUAL_MEMORY_H_
