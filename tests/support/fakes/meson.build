@@ -1,3 +1,37 @@
 # On LD_LIBRARY_PATH, this folder gives a process a GPU that runs on CPU threads.
 fakes_directory = meson.current_build_dir()
 fakes = []
+
+if with_cuda
+  cpu_grid = declare_dependency(
+    link_with: static_library(
+      'cpu_grid',
+      'cpu_grid.cc',
+      cpp_args: runtime_args,
+      include_directories: source_root,
+    ),
+    compile_args: runtime_args,
+    dependencies: threads,
+    include_directories: source_root,
+  )
+  fake_cuda = shared_library(
+    'cuda',
+    'fake_cuda_devices.cc',
+    'fake_cuda_kernels.cc',
+    'fake_cuda_memory.cc',
+    'fake_cuda_streams.cc',
+    cpp_args: '-fno-strict-aliasing',
+    dependencies: [cpu_grid, cuda_headers],
+    # The kernels are many, and their speed here does not matter.
+    override_options: ['optimization=1'],
+    soversion: '1',
+  )
+  fake_nccl = shared_library(
+    'nccl',
+    'fake_nccl.cc',
+    dependencies: [client_common, cuda_headers],
+    link_with: fake_cuda,
+    soversion: '2',
+  )
+  fakes = [fake_cuda, fake_nccl]
+endif

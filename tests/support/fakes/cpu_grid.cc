@@ -1,0 +1,54 @@
+#include "tests/support/fakes/cpu_grid.h"
+
+#include <algorithm>
+#include <cfenv>
+
+namespace coterie::fake {
+
+CpuGrid::~CpuGrid() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_closing_ = true;
+  }
+  has_work_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void CpuGrid::Run(uint32_t num_blocks, uint32_t num_threads,
+                  const std::function<void()>& kernel) {
+  for (uint32_t first = 0; first < num_blocks; first += kResidentBlocks) {
+    std::vector<BlockBarrier> barriers(
+        std::min(kResidentBlocks, num_blocks - first));
+    std::unique_lock lock(mutex_);
+    for (uint32_t i = 0; i < barriers.size(); ++i) {
+      for (uint32_t thread = 0; thread < num_threads; ++thread) {
+        unclaimed_.push_back(
+            {first + i, thread, num_blocks, num_threads, &barriers[i]});
+        has_work_.notify_one();
+      }
+    }
+    while (workers_.size() < unclaimed_.size())
+      workers_.emplace_back([this] { Work(); });
+    kernel_ = &kernel;
+    num_unfinished_ = unclaimed_.size();
+    is_done_.wait(lock, [&] { return num_unfinished_ == 0; });
+  }
+}
+
+void CpuGrid::Work() {
+  // A thread inherits its creator's floating-point mode, and a GPU does not.
+  std::fesetenv(FE_DFL_ENV);
+  std::unique_lock lock(mutex_);
+  while (true) {
+    has_work_.wait(lock, [&] { return is_closing_ || !unclaimed_.empty(); });
+    if (is_closing_) return;
+    CpuPrimitives::place = unclaimed_.back();
+    unclaimed_.pop_back();
+    lock.unlock();
+    (*kernel_)();
+    lock.lock();
+    if (--num_unfinished_ == 0) is_done_.notify_one();
+  }
+}
+
+}  // namespace coterie::fake

@@ -1,0 +1,43 @@
+#ifndef COTERIE_TESTS_SUPPORT_FAKES_CPU_GRID_H_
+#define COTERIE_TESTS_SUPPORT_FAKES_CPU_GRID_H_
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "tests/support/fakes/cpu_primitives.h"
+
+namespace coterie::fake {
+
+// Runs kernels on threads that it keeps between launches. For one thread at a
+// time.
+class CpuGrid {
+ public:
+  ~CpuGrid();
+
+  // Calls `kernel` on each thread of each block, and waits for all of them. A
+  // grid too large to be resident runs in waves, as on a GPU.
+  void Run(uint32_t num_blocks, uint32_t num_threads,
+           const std::function<void()>& kernel);
+
+  static constexpr uint32_t kResidentBlocks = 16;
+
+ private:
+  void Work();
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable is_done_;
+  const std::function<void()>* kernel_ = nullptr;
+  std::vector<ThreadPlace> unclaimed_;
+  size_t num_unfinished_ = 0;
+  bool is_closing_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace coterie::fake
+
+#endif  // COTERIE_TESTS_SUPPORT_FAKES_CPU_GRID_H_

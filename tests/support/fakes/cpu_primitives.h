@@ -1,0 +1,95 @@
+// The primitives that kernels are written over, on CPU threads: one for each
+// GPU thread, with the memory orders that the GPU is asked for, so that
+// ThreadSanitizer checks the protocols.
+#ifndef COTERIE_TESTS_SUPPORT_FAKES_CPU_PRIMITIVES_H_
+#define COTERIE_TESTS_SUPPORT_FAKES_CPU_PRIMITIVES_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include "runtime/cuda/kernels/kernel.h"
+
+namespace coterie::fake {
+
+class BlockBarrier {
+ public:
+  // Whether all `num_threads` threads gave true.
+  bool All(bool value, uint32_t num_threads) {
+    const uint32_t phase = phase_.load(std::memory_order_relaxed);
+    if (!value) any_false_.store(true, std::memory_order_relaxed);
+    if (num_arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 ==
+        num_threads) {
+      num_arrived_.store(0, std::memory_order_relaxed);
+      result_ = !any_false_.exchange(false, std::memory_order_relaxed);
+      phase_.store(phase + 1, std::memory_order_release);
+    }
+    while (phase_.load(std::memory_order_acquire) == phase)
+      std::this_thread::yield();
+    return result_;
+  }
+
+ private:
+  std::atomic<uint32_t> num_arrived_ = 0;
+  std::atomic<uint32_t> phase_ = 0;
+  std::atomic<bool> any_false_ = false;
+  bool result_ = false;
+};
+
+struct ThreadPlace {
+  uint32_t block;
+  uint32_t thread;
+  uint32_t num_blocks;
+  uint32_t num_threads;
+  BlockBarrier* barrier;
+};
+
+struct CpuPrimitives {
+  // Whoever runs a kernel sets this first, on each of its threads.
+  static inline thread_local ThreadPlace place;
+
+  static uint32_t Block() { return place.block; }
+  static uint32_t Thread() { return place.thread; }
+  static uint32_t NumThreads() { return place.num_threads; }
+
+  static void Sync() { All(true); }
+  static bool All(bool value) {
+    return place.barrier->All(value, place.num_threads);
+  }
+
+  template <typename T>
+  static T LoadRelaxed(T& word) {
+    return std::atomic_ref(word).load(std::memory_order_relaxed);
+  }
+  template <typename T>
+  static T LoadAcquire(T& word) {
+    return std::atomic_ref(word).load(std::memory_order_acquire);
+  }
+  template <typename T>
+  static void StoreRelease(T& word, T value) {
+    std::atomic_ref(word).store(value, std::memory_order_release);
+  }
+  static uint32_t FetchOr(uint32_t& word, uint32_t bits) {
+    return std::atomic_ref(word).fetch_or(bits, std::memory_order_relaxed);
+  }
+  static void Fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+
+  static cuda::Vector LoadHalves(cuda::Vector& from) {
+    return {LoadRelaxed(from.low), LoadRelaxed(from.high)};
+  }
+  static void StoreHalves(cuda::Vector& to, cuda::Vector value) {
+    std::atomic_ref(to.low).store(value.low, std::memory_order_relaxed);
+    std::atomic_ref(to.high).store(value.high, std::memory_order_relaxed);
+  }
+
+  static uint64_t Nanoseconds() {
+    return std::chrono::steady_clock::now().time_since_epoch() /
+           std::chrono::nanoseconds(1);
+  }
+  static void Relax() { std::this_thread::yield(); }
+};
+
+}  // namespace coterie::fake
+
+#endif  // COTERIE_TESTS_SUPPORT_FAKES_CPU_PRIMITIVES_H_

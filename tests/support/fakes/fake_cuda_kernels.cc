@@ -1,0 +1,89 @@
+// Modules and launches: the product's kernel lists, compiled for the CPU.
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "tests/support/fakes/cpu_grid.h"
+#include "tests/support/fakes/cpu_primitives.h"
+#include "tests/support/fakes/fake_cuda.h"
+
+struct CUmod_st {};
+
+struct CUfunc_st {
+  // Copies the argument, as a launch does.
+  std::function<void()> (*bind)(const void* argument);
+};
+
+namespace coterie::fake {
+namespace {
+
+// More than one, so that a missing barrier within a block shows.
+constexpr int kThreadsPerBlock = 2;
+
+std::map<std::string, CUfunc_st>& Kernels() {
+  static auto& kernels = *new std::map<std::string, CUfunc_st>;
+  return kernels;
+}
+
+template <typename Params>
+std::function<void()> Bind(void (*body)(const Params&), const void* argument) {
+  return
+      [body, params = *static_cast<const Params*>(argument)] { body(params); };
+}
+
+}  // namespace
+}  // namespace coterie::fake
+
+#define COTERIE_KERNEL(name, Params, ...)                             \
+  const auto name =                                                   \
+      ::coterie::fake::Kernels()[#name] = {[](const void* argument) { \
+        using Gpu = ::coterie::fake::CpuPrimitives;                   \
+        return ::coterie::fake::Bind<Params>(__VA_ARGS__, argument);  \
+      }};
+#include "runtime/backends/nccl/kernels/kernel_list.inc"
+#include "runtime/backends/peer/kernels/kernel_list.inc"
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  constexpr uint32_t kFatbinMagic = 0xba55ed50;
+  if (std::memcmp(image, &kFatbinMagic, sizeof kFatbinMagic) != 0)
+    return CUDA_ERROR_INVALID_IMAGE;
+  static CUmod_st the_module;
+  *module = &the_module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/,
+                             const char* name) {
+  const auto found = coterie::fake::Kernels().find(name);
+  if (found == coterie::fake::Kernels().end()) return CUDA_ERROR_NOT_FOUND;
+  *function = &found->second;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute,
+                            CUfunction /*function*/) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+    return CUDA_ERROR_INVALID_VALUE;
+  *value = coterie::fake::kThreadsPerBlock;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned num_blocks,
+                        unsigned /*grid_y*/, unsigned /*grid_z*/,
+                        unsigned num_threads, unsigned /*block_y*/,
+                        unsigned /*block_z*/, unsigned /*shared_bytes*/,
+                        CUstream stream, void** arguments, void** /*extra*/) {
+  if (num_blocks == 0 || num_threads == 0 ||
+      num_threads > coterie::fake::kThreadsPerBlock) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const bool has_one_queue = std::getenv("FAKE_CUDA_ONE_QUEUE") != nullptr;
+  return coterie::fake::Enqueue(
+      stream,
+      [=, kernel = function->bind(arguments[0])](coterie::fake::CpuGrid& grid) {
+        static auto& queue = *new std::mutex;
+        std::unique_lock lock(queue, std::defer_lock);
+        if (has_one_queue) lock.lock();
+        grid.Run(num_blocks, num_threads, kernel);
+      });
+}

@@ -1,0 +1,293 @@
+// Streams, events and graphs. A stream is a thread with a queue, and a graph is
+// a list of tasks, which is one valid order of a real graph's nodes.
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "tests/support/fakes/cpu_grid.h"
+#include "tests/support/fakes/fake_cuda.h"
+
+using coterie::fake::CpuGrid;
+using coterie::fake::CurrentContext;
+using coterie::fake::Enqueue;
+using coterie::fake::Task;
+
+namespace {
+
+std::atomic<uint64_t> next_id = 1;
+std::atomic<int> num_global_captures = 0;
+thread_local int num_own_captures = 0;
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+// Whether no graph capture forbids this thread to query or wait.
+bool MayQuery() {
+  return thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+         (num_own_captures == 0 &&
+          (thread_mode != CU_STREAM_CAPTURE_MODE_GLOBAL ||
+           num_global_captures == 0));
+}
+
+struct Queue {
+  void Work() {
+    CpuGrid grid;
+    std::unique_lock lock(mutex);
+    while (true) {
+      has_news.wait(lock, [&] { return is_closed || !tasks.empty(); });
+      if (tasks.empty()) return;
+      Task task = std::move(tasks.front());
+      tasks.pop_front();
+      lock.unlock();
+      std::exchange(task, nullptr)(grid);
+      lock.lock();
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable has_news;
+  std::deque<Task> tasks;
+  bool is_closed = false;
+};
+
+}  // namespace
+
+struct CUuserObject_st {
+  std::shared_ptr<void> object;
+};
+
+struct CUgraph_st {
+  std::vector<Task> tasks;
+  std::vector<std::shared_ptr<void>> user_objects;
+};
+
+struct CUgraphExec_st {
+  std::shared_ptr<const CUgraph_st> graph;
+};
+
+namespace {
+
+// Streams join a capture by waiting for one of its events.
+struct Capture {
+  uint64_t id = next_id++;
+  CUstreamCaptureMode mode;
+  CUgraph graph = new CUgraph_st;  // Null once the capture has ended.
+};
+
+}  // namespace
+
+struct CUstream_st {
+  CUstream_st() {
+    std::thread([shared = queue] { shared->Work(); }).detach();
+  }
+  ~CUstream_st() {
+    const std::scoped_lock lock(queue->mutex);
+    queue->is_closed = true;
+    queue->has_news.notify_one();
+  }
+
+  CUgraph graph() const {
+    return capture != nullptr ? capture->graph : nullptr;
+  }
+
+  uint64_t id = next_id++;
+  CUcontext context = CurrentContext();
+  std::shared_ptr<Queue> queue = std::make_shared<Queue>();
+  std::shared_ptr<Capture> capture;
+};
+
+struct CUevent_st {
+  CUcontext context = CurrentContext();
+  std::mutex mutex;
+  std::shared_future<void> passed;
+  std::shared_ptr<Capture> capture;
+};
+
+namespace {
+
+CUstream_st& Resolve(CUstream stream) {
+  if (stream != nullptr && stream != CU_STREAM_LEGACY) return *stream;
+  static auto& mutex = *new std::mutex;
+  static auto& default_streams = *new std::map<CUcontext, CUstream_st>;
+  const std::scoped_lock lock(mutex);
+  return default_streams[CurrentContext()];
+}
+
+std::shared_future<void> Mark(CUstream stream) {
+  const auto passed = std::make_shared<std::promise<void>>();
+  std::shared_future<void> future = passed->get_future();
+  Enqueue(stream, [passed](CpuGrid&) { passed->set_value(); });
+  return future;
+}
+
+}  // namespace
+
+CUresult coterie::fake::Enqueue(CUstream stream, Task task) {
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  const CUstream_st& resolved = Resolve(stream);
+  if (resolved.context != CurrentContext()) return CUDA_ERROR_INVALID_HANDLE;
+  if (CUgraph graph = resolved.graph()) {
+    graph->tasks.push_back(std::move(task));
+    return CUDA_SUCCESS;
+  }
+  const std::scoped_lock lock(resolved.queue->mutex);
+  resolved.queue->tasks.push_back(std::move(task));
+  resolved.queue->has_news.notify_one();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  *stream = new CUstream_st;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  delete stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  *id = Resolve(stream).id;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  if (Resolve(stream).graph() != nullptr)
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (Resolve(stream).context != CurrentContext())
+    return CUDA_ERROR_INVALID_HANDLE;
+  Mark(stream).wait();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  const std::scoped_lock lock(event->mutex);
+  if (event->capture != nullptr) {
+    if (event->capture->graph == nullptr) return CUDA_ERROR_CAPTURED_EVENT;
+    Resolve(stream).capture = event->capture;
+    return CUDA_SUCCESS;
+  }
+  if (!event->passed.valid()) return CUDA_SUCCESS;
+  if (Resolve(stream).graph() != nullptr)
+    return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+  return Enqueue(stream, [passed = event->passed](CpuGrid&) { passed.wait(); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  *event = new CUevent_st;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  const CUstream_st& resolved = Resolve(stream);
+  if (resolved.context != event->context) return CUDA_ERROR_INVALID_HANDLE;
+  const std::scoped_lock lock(event->mutex);
+  event->capture = resolved.graph() != nullptr ? resolved.capture : nullptr;
+  if (event->capture == nullptr) event->passed = Mark(stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  if (!MayQuery()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  const std::scoped_lock lock(event->mutex);
+  if (event->capture != nullptr) return CUDA_ERROR_CAPTURED_EVENT;
+  const bool is_ready = !event->passed.valid() ||
+                        event->passed.wait_for(std::chrono::seconds(0)) ==
+                            std::future_status::ready;
+  return is_ready ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, thread_mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  if (stream == nullptr || stream->graph() != nullptr)
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  stream->capture = std::make_shared<Capture>(Capture{.mode = mode});
+  num_own_captures += mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+  num_global_captures += mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  if (stream->graph() == nullptr) return CUDA_ERROR_ILLEGAL_STATE;
+  num_own_captures -= stream->capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+  num_global_captures -= stream->capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+  *graph = std::exchange(stream->capture->graph, nullptr);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status,
+                                cuuint64_t* id, CUgraph* graph,
+                                const CUgraphNode** /*dependencies*/,
+                                const CUgraphEdgeData** /*edges*/,
+                                size_t* /*num_dependencies*/) {
+  const CUstream_st& resolved = Resolve(stream);
+  *graph = resolved.graph();
+  *status = *graph != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                              : CU_STREAM_CAPTURE_STATUS_NONE;
+  if (*graph != nullptr) *id = resolved.capture->id;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
+                                     unsigned long long /*flags*/) {
+  *executable = new CUgraphExec_st{std::make_shared<CUgraph_st>(*graph)};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  delete executable;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphUpload(CUgraphExec /*executable*/, CUstream /*stream*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return Enqueue(stream, [graph = executable->graph](CpuGrid& grid) {
+    for (const Task& task : graph->tasks) task(grid);
+  });
+}
+
+CUresult cuUserObjectCreate(CUuserObject* object, void* pointer,
+                            CUhostFn destroy, unsigned num_references,
+                            unsigned flags) {
+  if (num_references != 1 || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  *object = new CUuserObject_st{{pointer, destroy}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned /*count*/) {
+  delete object;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object,
+                                 unsigned /*count*/, unsigned /*flags*/) {
+  graph->user_objects.push_back(object->object);
+  return CUDA_SUCCESS;
+}
