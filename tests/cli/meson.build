@@ -1,0 +1,38 @@
+corrupting_plugin = shared_module(
+  'corrupting_plugin',
+  '../support/corrupting_plugin.cc',
+  dependencies: [c_api, dl],
+)
+
+mpirun = find_program('mpirun', required: false)
+
+cli_test_paths = []
+foreach name, path : {
+  'COMMAND_PATH': coterie_command.full_path(),
+  'PLUGIN_PATH': plugin.full_path(),
+  'CORRUPTING_PLUGIN_PATH': corrupting_plugin.full_path(),
+  'MPIRUN_PATH': mpirun.found() ? mpirun.full_path() : '',
+}
+  cli_test_paths += '-D@0@="@1@"'.format(name, path)
+endforeach
+
+test(
+  'cli',
+  executable(
+    'cli_test',
+    'bench_test.cc',
+    'pattern_test.cc',
+    'process.cc',
+    'processes_test.cc',
+    'usage_test.cc',
+    'values_test.cc',
+    cpp_args: cli_test_paths,
+    # Nothing here is worth the optimizer's time.
+    override_options: ['optimization=0'],
+    dependencies: [cli, gtest, gmock],
+  ),
+  protocol: 'gtest',
+  suite: 'cli',
+  depends: [coterie_command, plugin, corrupting_plugin],
+  timeout: 300,
+)

@@ -1,0 +1,122 @@
+#include "clients/cli/bench_run.h"
+
+#include <atomic>
+#include <barrier>
+#include <cstddef>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "clients/cli/bench_rank.h"
+#include "clients/cli/report.h"
+
+namespace coterie::cli {
+namespace {
+
+RunDescription Describe(const BenchRun& run) {
+  const auto client = client::Client_GetInfo({.client = run.client.get()});
+  const auto clique = client::Clique_GetInfo({.clique = run.clique.get()});
+  RunDescription description = {
+      .plugin_version = client.plugin_version,
+      .backend = client.backend,
+      .num_ranks = static_cast<int>(clique.key->num_devices),
+      .launch = run.launch == Launch::kThreads ? "threads" : "processes"};
+  description.graph = run.config.graph && description.backend != "host";
+  for (const auto& path : std::span(clique.paths, clique.num_paths)) {
+    if (path.available) continue;
+    description.unused_paths.push_back(
+        absl::StrCat(path.name, ": ", path.detail));
+  }
+  return description;
+}
+
+// Returns the number of wrong elements.
+uint64_t RunRank(const BenchRun& run, BenchRank& rank) {
+  std::unique_ptr<Report> report;
+  if (rank.rank() == 0) {
+    report =
+        (run.config.json ? MakeJsonReport : MakeTableReport)(Describe(run));
+  }
+  uint64_t wrong = 0;
+  for (const Sweep& sweep : run.sweeps) {
+    try {
+      for (const Case& spec : sweep) {
+        const Measurement measurement = rank.Measure(spec);
+        wrong += measurement.wrong;
+        if (report) report->AddRow(spec, measurement);
+      }
+    } catch (const client::Error& error) {
+      // All ranks are refused the same call, so they go on together.
+      if (error.code() != COTERIE_CODE_UNIMPLEMENTED ||
+          !run.config.skip_unimplemented) {
+        throw;
+      }
+      if (report) {
+        absl::FPrintF(stderr, "coterie: skipping %s: %s\n",
+                      std::string(sweep.front().operation.name.canonical),
+                      error.what());
+      }
+    }
+  }
+  if (report) {
+    report->Finish(wrong);
+    if (wrong != 0) {
+      absl::FPrintF(stderr, "coterie: %d elements were wrong\n", wrong);
+    }
+    if (run.before_leaving) run.before_leaving();
+  }
+  // A launcher kills the job when one process fails, which would cut rank 0's
+  // output short.
+  rank.Barrier();
+  return wrong;
+}
+
+}  // namespace
+
+int RunLocalRanks(const BenchRun& run) {
+  const auto clique = client::Clique_GetInfo({.clique = run.clique.get()});
+  const char* backend =
+      client::Client_GetInfo({.client = run.client.get()}).backend;
+  std::barrier<> barrier(static_cast<ptrdiff_t>(clique.num_local_ranks));
+  std::deque<BenchRank> ranks;
+  for (const int rank : std::span(clique.local_ranks, clique.num_local_ranks)) {
+    ranks.emplace_back(run.config, backend, run.clique, rank,
+                       LargestBuffer(run.sweeps), barrier);
+  }
+
+  std::atomic<bool> all_right = true;
+  std::once_flag failed;
+  std::exception_ptr first_failure;
+  // Frees the other ranks from waiting for one that will not come.
+  const auto give_up = [&] {
+    std::call_once(failed, [&] { first_failure = std::current_exception(); });
+    client::Clique_Cancel({.clique = run.clique.get()});
+    barrier.arrive_and_drop();
+  };
+  std::vector<std::jthread> threads;
+  threads.reserve(ranks.size());
+  for (BenchRank& rank : ranks) {
+    try {
+      threads.emplace_back([&] {
+        try {
+          if (RunRank(run, rank) != 0) all_right = false;
+        } catch (...) {
+          give_up();
+        }
+      });
+    } catch (...) {
+      give_up();
+    }
+  }
+  threads.clear();
+  if (first_failure) std::rethrow_exception(first_failure);
+  return all_right ? kExitSuccess : kExitFailure;
+}
+
+}  // namespace coterie::cli

@@ -1,0 +1,30 @@
+// Runs the ranks of `coterie bench` that live in this process.
+#ifndef COTERIE_CLIENTS_CLI_BENCH_RUN_H_
+#define COTERIE_CLIENTS_CLI_BENCH_RUN_H_
+
+#include <functional>
+#include <vector>
+
+#include "clients/cli/bench_config.h"
+#include "clients/common/api.h"
+
+namespace coterie::cli {
+
+struct BenchRun {
+  const BenchConfig& config;
+  const std::vector<Sweep>& sweeps;
+  const client::Client& client;
+  const client::Clique& clique;
+  Launch launch;
+  // Optional. Rank 0 calls it after the last row, before any rank can return.
+  std::function<void()> before_leaving;
+};
+
+// Measures every sweep on each local rank of the clique. Rank 0 reports.
+// Returns the exit status. If a rank fails, the others are
+// cancelled and its exception is thrown.
+int RunLocalRanks(const BenchRun& run);
+
+}  // namespace coterie::cli
+
+#endif  // COTERIE_CLIENTS_CLI_BENCH_RUN_H_

@@ -1,0 +1,62 @@
+#include "clients/cli/store_directory.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <functional>
+#include <stdexcept>
+#include <system_error>
+
+#include "absl/strings/str_format.h"
+#include "clients/cli/values.h"
+
+namespace coterie::cli {
+namespace {
+
+std::string UnderTemporaryRoot(const std::string& name) {
+  return std::filesystem::path(GetVariable("TMPDIR").value_or("/tmp")) / name;
+}
+
+[[noreturn]] void ThrowCannotMake(const std::string& path) {
+  const int error = errno;
+  throw std::system_error(error, std::generic_category(),
+                          "cannot make the folder " + path);
+}
+
+}  // namespace
+
+TemporaryDirectory::TemporaryDirectory() {
+  std::string path = UnderTemporaryRoot("coterie-XXXXXX");
+  if (mkdtemp(path.data()) == nullptr) ThrowCannotMake(path);
+  path_ = path;
+}
+
+TemporaryDirectory::~TemporaryDirectory() { RemoveDirectory(path_); }
+
+std::filesystem::path JobDirectory(const std::string& job_id) {
+  std::string path = UnderTemporaryRoot(absl::StrFormat(
+      "coterie-%d-%016x", geteuid(), std::hash<std::string>()(job_id)));
+  if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    ThrowCannotMake(path);
+  }
+  // The name can be guessed, so someone else may have made it first.
+  struct stat status = {};
+  if (lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
+      status.st_uid != geteuid() ||
+      (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    throw std::runtime_error(
+        path +
+        " is not a private folder of this user; remove it, or name another "
+        "with --option store_directory=PATH");
+  }
+  return path;
+}
+
+void RemoveDirectory(const std::filesystem::path& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+}  // namespace coterie::cli
