@@ -1,0 +1,43 @@
+// NCCL as its own users call it: blocking communicators, and nothing between.
+#ifndef COTERIE_TESTS_BENCH_DIRECT_NCCL_H_
+#define COTERIE_TESTS_BENCH_DIRECT_NCCL_H_
+
+#include <nccl.h>
+
+#include <string>
+
+#include "clients/cli/workload.h"
+
+namespace coterie::bench {
+
+// One NCCL clique whose ranks are threads. Thread-safe. Failures throw.
+class DirectNccl {
+ public:
+  // Loads the library for the life of the process. It sets NCCL's variables,
+  // unless the user has, so call it before any thread starts.
+  DirectNccl(const std::string& library, int num_ranks, int num_devices);
+
+  std::string Version() const;
+
+  // Collective. The rank's CUDA context must be current.
+  ncclComm_t Join(int rank) const;
+
+  // Collective. Graphs that captured the communicator must be gone.
+  void Leave(ncclComm_t communicator) const;
+
+  // A sum all-reduce or an all-gather, of f32 or bf16.
+  void Enqueue(const cli::Workload& workload, ncclComm_t communicator,
+               void* stream) const;
+
+ private:
+  void* Find(const char* name) const;
+  void ThrowIfError(ncclResult_t result, const char* function) const;
+
+  void* library_ = nullptr;
+  int num_ranks_;
+  ncclUniqueId id_ = {};
+};
+
+}  // namespace coterie::bench
+
+#endif  // COTERIE_TESTS_BENCH_DIRECT_NCCL_H_
