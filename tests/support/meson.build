@@ -1,0 +1,45 @@
+sanitized = get_option('b_sanitize') not in ['none', '']
+test_support_args = ['-DCOTERIE_SANITIZED=@0@'.format(sanitized.to_int())]
+
+# Tests spend their time in the plugin and in the loops of test_support, so
+# optimizing them would only slow the build.
+unoptimized = ['optimization=0']
+
+test_support = declare_dependency(
+  link_with: static_library(
+    'test_support',
+    'call.cc',
+    'channel.cc',
+    'element_type.cc',
+    'guarded_buffer.cc',
+    'inputs.cc',
+    'map_store.cc',
+    'rank.cc',
+    'reference.cc',
+    'require.cc',
+    'target.cc',
+    'team.cc',
+    'temporary_directory.cc',
+    'trial.cc',
+    cpp_args: test_support_args,
+    dependencies: client_common,
+  ),
+  compile_args: test_support_args,
+  dependencies: client_common,
+)
+
+# For programs with RANK_TESTs; see rank_test.h.
+rank_test_main = declare_dependency(
+  link_whole: static_library(
+    'rank_test_main',
+    'rank_test_main.cc',
+    dependencies: [test_support, gtest],
+    override_options: unoptimized,
+  ),
+  dependencies: [test_support, gtest],
+)
+
+# Gives a test the plugin, and the emulated GPU and NCCL.
+plugin_test_env = environment({'COTERIE_PLUGIN': plugin.full_path()})
+plugin_test_env.prepend('LD_LIBRARY_PATH', fakes_directory)
+plugin_test_depends = [plugin, fakes]

@@ -1,0 +1,67 @@
+#include "tests/support/map_store.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "clients/common/api.h"
+
+namespace coterie::test {
+namespace {
+
+Coterie_Error* MakeError(Coterie_Code code, const char* message) {
+  return client::Error_Create({.code = code, .message = message}).error;
+}
+
+MapStore& StoreOf(void* user_arg) { return *static_cast<MapStore*>(user_arg); }
+
+}  // namespace
+
+MapStore::MapStore(Manners manners)
+    : manners_(manners),
+      callbacks_{.struct_size = Coterie_Store_STRUCT_SIZE, .user_arg = this} {
+  callbacks_.put = [](Coterie_Store_Put_Args* args) {
+    return StoreOf(args->user_arg).Put(*args);
+  };
+  callbacks_.try_get = [](Coterie_Store_Get_Args* args) {
+    return StoreOf(args->user_arg).Get(*args, COTERIE_CODE_NOT_FOUND);
+  };
+  if (!manners.has_get) return;
+  callbacks_.get = [](Coterie_Store_Get_Args* args) {
+    return StoreOf(args->user_arg).Get(*args, COTERIE_CODE_DEADLINE_EXCEEDED);
+  };
+}
+
+Coterie_Error* MapStore::Put(const Coterie_Store_Put_Args& args) {
+  if (puts_fail) return MakeError(COTERIE_CODE_UNAVAILABLE, kOutage);
+  const std::scoped_lock lock(mutex_);
+  if (manners_.write_once && values_.contains(args.key)) {
+    return MakeError(COTERIE_CODE_ALREADY_EXISTS, args.key);
+  }
+  values_[args.key].assign(args.value, args.value_size);
+  changed_.notify_all();
+  return nullptr;
+}
+
+Coterie_Error* MapStore::Get(Coterie_Store_Get_Args& args,
+                             Coterie_Code if_missing) {
+  if (gets_fail) return MakeError(COTERIE_CODE_UNAVAILABLE, kOutage);
+  std::unique_lock lock(mutex_);
+  if (!changed_.wait_for(lock, std::chrono::milliseconds(args.timeout_ms),
+                         [&] { return values_.contains(args.key); })) {
+    return MakeError(if_missing, args.key);
+  }
+  // An exact copy with no NUL, so that a sanitizer sees any late or long read.
+  const std::string& value = values_[args.key];
+  char* copy = new char[value.size()];
+  std::ranges::copy(value, copy);
+  args.value = copy;
+  args.value_size = value.size();
+  args.release = [](const char* lent) {
+    delete[] lent;
+    --values_on_loan_;
+  };
+  ++values_on_loan_;
+  return nullptr;
+}
+
+}  // namespace coterie::test

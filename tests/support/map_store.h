@@ -1,0 +1,50 @@
+// A framework's key-value store, behind the ABI's callbacks.
+#ifndef COTERIE_TESTS_SUPPORT_MAP_STORE_H_
+#define COTERIE_TESTS_SUPPORT_MAP_STORE_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "coterie/coterie.h"
+
+namespace coterie::test {
+
+// Thread-safe. It must outlive the clients that use it.
+class MapStore {
+ public:
+  struct Manners {
+    bool has_get = true;     // Otherwise the plugin has to poll.
+    bool write_once = true;  // Otherwise a put replaces the value.
+  };
+
+  explicit MapStore(Manners manners);
+
+  const Coterie_Store* callbacks() const { return &callbacks_; }
+
+  // Values handed to the plugin and not yet released, by all stores.
+  static int values_on_loan() { return values_on_loan_; }
+
+  // While set, the callbacks return UNAVAILABLE with the message kOutage.
+  static constexpr const char* kOutage = "the store is down";
+  std::atomic<bool> puts_fail = false;
+  std::atomic<bool> gets_fail = false;
+
+ private:
+  Coterie_Error* Put(const Coterie_Store_Put_Args& args);
+  Coterie_Error* Get(Coterie_Store_Get_Args& args, Coterie_Code if_missing);
+
+  static inline std::atomic<int> values_on_loan_ = 0;
+
+  const Manners manners_;
+  Coterie_Store callbacks_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, std::string> values_;
+};
+
+}  // namespace coterie::test
+
+#endif  // COTERIE_TESTS_SUPPORT_MAP_STORE_H_

@@ -1,0 +1,108 @@
+#include "tests/support/rank.h"
+
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "tests/support/inputs.h"
+#include "tests/support/require.h"
+
+namespace coterie::test {
+namespace {
+
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr size_t kArenaAlignment = 256;
+
+int CountDevices(const Target& target) {
+  const client::Client probe =
+      client::MakeClient({{"backend", target.backend}});
+  return client::Client_GetInfo({.client = probe.get()}).num_devices;
+}
+
+}  // namespace
+
+Rank::Rank(Process& process, int index, const Channel& channel)
+    : process_(process),
+      index_(index),
+      channel_(channel),
+      device_ordinal_(index % CountDevices(target())),
+      device_(client::MakeDevice(target().backend, device_ordinal_)),
+      arena_size_((target().on_real_gpu() ? 256 : 16) * kMiB),
+      arena_(device_->Allocate(arena_size_)) {}
+
+bool Rank::HasPath(std::string_view name) const {
+  const auto info = client::Clique_GetInfo({.clique = clique()});
+  for (const Coterie_Capability& path : std::span(info.paths, info.num_paths)) {
+    if (path.name == name) return path.available;
+  }
+  return false;
+}
+
+void Rank::Barrier() const {
+  channel_.Send({Message::kBarrier});
+  if (channel_.Receive().kind != Message::kBarrier) Fail("another rank failed");
+}
+
+void Rank::Rejoin(const client::Options& options) {
+  clique_is_reusable_ = false;
+  device_->Synchronize();
+  Barrier();
+  communicator_.reset();
+  Barrier();
+  // The id 0 is left to the cliques that tests make themselves.
+  const int64_t id = ++cliques_joined_;
+  if (target().processes) {
+    process_.clique.reset();
+    process_.client = MakeClient(options);
+    Barrier();  // A short timeout must not be spent on a slow process.
+    process_.clique = client::MakeClique(process_.client, size(), {index_}, id);
+  } else if (index_ == 0) {
+    process_.clique.reset();
+    process_.client = client::MakeClient(WithTargetOptions(options));
+    process_.clique = client::MakeClique(process_.client, size(), {}, id);
+  }
+  Barrier();
+  communicator_ = client::GetCommunicator(process_.clique, index_);
+}
+
+client::Client Rank::MakeClient(client::Options options) const {
+  options.emplace_back("store_directory", process_.store_directory);
+  return client::MakeClient(WithTargetOptions(std::move(options)));
+}
+
+client::Stream Rank::MakeStream() const {
+  Barrier();
+  client::Stream stream = client::MakeStream(process_.client, device_ordinal_);
+  Barrier();
+  return stream;
+}
+
+client::Device::Memory Rank::Allocate(size_t size) {
+  REQUIRE(arena_used_ + size <= arena_size_);
+  std::byte* data = arena_.get() + arena_used_;
+  arena_used_ += (size / kArenaAlignment + 1) * kArenaAlignment;
+  ++live_allocations_;
+  return {data, [this](std::byte* /*data*/) {
+            if (--live_allocations_ == 0) arena_used_ = 0;
+          }};
+}
+
+uint64_t Rank::NextSeed() { return seed_ = Hash(seed_, 0); }
+
+void Rank::RunTest(std::string_view name, void (*body)(Rank&)) {
+  if (!clique_is_reusable_) Rejoin();
+  clique_is_reusable_ = true;
+  // A test sees the same data whether it runs alone or after others.
+  seed_ = Hash(std::hash<std::string_view>()(name), size());
+  body(*this);
+  device_->Synchronize();
+  if (clique_is_reusable_) client::Clique_CheckHealth({.clique = clique()});
+}
+
+client::Options Rank::WithTargetOptions(client::Options options) const {
+  options.emplace_back("backend", target().backend);
+  if (target().reproducible) options.emplace_back("reproducible", "true");
+  return options;
+}
+
+}  // namespace coterie::test

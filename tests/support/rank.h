@@ -1,0 +1,92 @@
+// One rank's view of a test: its device, its communicator, and a barrier that
+// does not depend on the plugin.
+#ifndef COTERIE_TESTS_SUPPORT_RANK_H_
+#define COTERIE_TESTS_SUPPORT_RANK_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "clients/common/api.h"
+#include "clients/common/device.h"
+#include "coterie/coterie.h"
+#include "tests/support/channel.h"
+#include "tests/support/target.h"
+
+namespace coterie::test {
+
+// What the ranks of one process share.
+struct Process {
+  Target target;
+  std::string store_directory;
+  client::Client client;
+  client::Clique clique;
+};
+
+// For the rank's own thread only. Every rank must call the members that are
+// marked collective.
+class Rank {
+ public:
+  Rank(Process& process, int index, const Channel& channel);
+
+  int index() const { return index_; }
+  int size() const { return target().num_ranks; }
+  const Target& target() const { return process_.target; }
+
+  int device_ordinal() const { return device_ordinal_; }
+  client::Device& device() const { return *device_; }
+  Coterie_Client* client() const { return process_.client.get(); }
+  Coterie_Clique* clique() const { return process_.clique.get(); }
+  Coterie_Communicator* communicator() const { return communicator_.get(); }
+
+  // Whether the clique has the backend `name` among its working paths.
+  bool HasPath(std::string_view name) const;
+
+  // Collective.
+  void Barrier() const;
+
+  // Collective. Replaces the client and the clique, for the rest of this test,
+  // by ones with further options. A test that poisons its clique starts here.
+  void Rejoin(const client::Options& options = {});
+
+  // A client of this rank's own, which can meet the other ranks' such clients.
+  client::Client MakeClient(client::Options options = {}) const;
+
+  // Collective, since making a stream may wait for the whole device.
+  client::Stream MakeStream() const;
+
+  // Memory from an arena, so it is safe while collectives are in flight. The
+  // space is reused once all of it has been freed.
+  client::Device::Memory Allocate(size_t size);
+
+  // A new seed at each call, in the same sequence on every rank.
+  uint64_t NextSeed();
+
+  // Collective. Runs `body` on a healthy clique with the target's options.
+  void RunTest(std::string_view name, void (*body)(Rank&));
+
+ private:
+  client::Options WithTargetOptions(client::Options options) const;
+
+  Process& process_;
+  const int index_;
+  const Channel& channel_;
+  const int device_ordinal_;
+  const std::unique_ptr<client::Device> device_;
+
+  const size_t arena_size_;
+  const client::Device::Memory arena_;
+  size_t arena_used_ = 0;
+  int live_allocations_ = 0;
+
+  client::Communicator communicator_;
+  int64_t cliques_joined_ = 0;
+  bool clique_is_reusable_ = false;
+  uint64_t seed_ = 0;
+};
+
+}  // namespace coterie::test
+
+#endif  // COTERIE_TESTS_SUPPORT_RANK_H_

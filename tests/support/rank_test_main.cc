@@ -1,0 +1,71 @@
+// The `main` of programs with RANK_TESTs. Each target is a test suite, so that
+// its tests run back to back on one team.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <memory>
+#include <utility>
+
+#include "tests/support/channel.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/target.h"
+#include "tests/support/team.h"
+
+namespace coterie::test {
+namespace {
+
+class OnTarget : public testing::Test {
+ public:
+  OnTarget(Target target, const RankTest& test)
+      : target_(std::move(target)), test_(test) {}
+
+  static void TearDownTestSuite() { StopTeam(); }
+
+ private:
+  static void StopTeam() {
+    if (team_ == nullptr) return;
+    EXPECT_EQ(team_->Stop(), "");
+    team_.reset();
+  }
+
+  void TestBody() override {
+    if (const auto obstacle = target_.Obstacle()) GTEST_SKIP() << *obstacle;
+    if (team_ == nullptr) team_ = std::make_unique<Team>(target_);
+    const Message outcome = team_->Run(test_.name);
+    if (outcome.kind == Message::kSkipped) GTEST_SKIP() << outcome.text;
+    if (outcome.kind != Message::kPassed) {
+      ADD_FAILURE_AT(test_.file, test_.line) << outcome.text;
+      StopTeam();
+    }
+  }
+
+  static inline std::unique_ptr<Team> team_;
+  const Target target_;
+  const RankTest test_;
+};
+
+void RegisterRankTests() {
+  for (const Target& target : AllTargets()) {
+    for (const RankTest& test : RankTests()) {
+      if (!test.runs_on(target)) continue;
+      testing::RegisterTest(target.Name().c_str(), test.name, nullptr, nullptr,
+                            test.file, test.line,
+                            [=] { return new OnTarget(target, test); });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace coterie::test
+
+int main(int argc, char** argv) {
+  // Ranks that share a GPU need a hardware queue for each stream.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
+  // A deadlock should fail its test, with the plugin's account of it.
+  setenv("COTERIE_TIMEOUT", "30s", /*replace=*/0);
+  if (coterie::test::ServeIfRankProcess({argv, argv + argc})) return 0;
+
+  testing::InitGoogleTest(&argc, argv);
+  coterie::test::RegisterRankTests();
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,106 @@
+#include "tests/support/target.h"
+
+#include <cstdlib>
+#include <map>
+#include <span>
+#include <string_view>
+
+#include "clients/common/api.h"
+#include "tests/support/require.h"
+
+namespace coterie::test {
+namespace {
+
+struct Capability {
+  bool available = false;
+  std::string detail;
+};
+
+const std::map<std::string, Capability>& Capabilities() {
+  static const auto* const capabilities = [] {
+    const client::Client probe = client::MakeClient({{"backend", "host"}});
+    const auto found = client::Client_GetCapabilities({.client = probe.get()});
+    auto* by_name = new std::map<std::string, Capability>;
+    for (const Coterie_Capability& capability :
+         std::span(found.capabilities, found.num_capabilities)) {
+      (*by_name)[capability.name] = {capability.available, capability.detail};
+    }
+    return by_name;
+  }();
+  return *capabilities;
+}
+
+// A backend, with the rank counts to run as threads and as processes.
+struct Family {
+  const char* backend;
+  bool reproducible;
+  std::vector<int> threads;
+  std::vector<int> processes;
+};
+
+std::vector<Family> Families() {
+  if (kSanitized) {
+    return {{"host", false, {1, 3, 4}, {3}},
+            {"peer", false, {2, 3}, {}},
+            {"nccl", true, {2}, {}},
+            {"cuda", false, {3}, {}}};
+  }
+  // Only our own algorithms depend on the rank count in detail.
+  return {{"host", false, {1, 2, 3, 4, 5, 6, 7, 8}, {2, 3, 8}},
+          {"peer", false, {1, 2, 3, 4, 5, 6, 7, 8}, {2, 3, 8}},
+          {"nccl", false, {1, 2, 3, 8}, {2, 3}},
+          {"nccl", true, {1, 2, 3, 8}, {2, 3}},
+          {"cuda", false, {1, 2, 3, 8}, {2, 3}},
+          {"cuda", true, {3}, {}}};
+}
+
+}  // namespace
+
+std::string Target::Name() const {
+  return Cat(backend, reproducible ? "_reproducible" : "",
+             processes ? "_processes_" : "_threads_", num_ranks);
+}
+
+std::optional<std::string> Target::Obstacle() const {
+  if (!on_gpu()) return std::nullopt;
+  const Capability& capability = Capabilities().at("backend." + backend);
+  if (!capability.available) return capability.detail;
+
+  const bool gpu_is_shared =
+      !Capabilities().contains(Cat("device.", num_ranks - 1));
+  const bool nccl_can_share =
+      IsSet("NCCL_MULTI_RANK_GPU_ENABLE") || (processes && HostPerProcess());
+  if (backend == "nccl" && on_real_gpu() && gpu_is_shared && !nccl_can_share) {
+    return "NCCL refuses ranks that share a GPU. Set "
+           "NCCL_MULTI_RANK_GPU_ENABLE=1 (NCCL 2.32), or for processes "
+           "COTERIE_TEST_HOST_PER_PROCESS=1 and NCCL_SOCKET_IFNAME=lo";
+  }
+  return std::nullopt;
+}
+
+bool Target::on_real_gpu() const {
+  return on_gpu() && Capabilities().at("device.0").detail.find("emulated") ==
+                         std::string::npos;
+}
+
+std::vector<Target> AllTargets() {
+  std::vector<Target> targets;
+  for (const Family& family : Families()) {
+    for (const bool processes : {false, true}) {
+      for (const int size : processes ? family.processes : family.threads) {
+        targets.push_back(
+            {family.backend, family.reproducible, processes, size});
+      }
+    }
+  }
+  return targets;
+}
+
+bool IsSet(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+bool HostPerProcess() { return IsSet("COTERIE_TEST_HOST_PER_PROCESS"); }
+
+}  // namespace coterie::test

@@ -1,0 +1,42 @@
+// The configurations that tests run on, and which of them this machine has.
+#ifndef COTERIE_TESTS_SUPPORT_TARGET_H_
+#define COTERIE_TESTS_SUPPORT_TARGET_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace coterie::test {
+
+// Sanitized builds are slow, so they run fewer targets and thinner sweeps.
+inline constexpr bool kSanitized = COTERIE_SANITIZED != 0;
+
+struct Target {
+  // Such as "peer_threads_3" or "nccl_reproducible_processes_2".
+  std::string Name() const;
+
+  // Why this machine cannot run the target, if it cannot.
+  std::optional<std::string> Obstacle() const;
+
+  bool on_gpu() const { return backend != "host"; }
+  bool on_real_gpu() const;
+  bool may_use_nccl() const { return backend == "nccl" || backend == "cuda"; }
+
+  std::string backend;
+  bool reproducible = false;
+  bool processes = false;  // Otherwise the ranks are threads.
+  int num_ranks = 0;
+};
+
+std::vector<Target> AllTargets();
+
+// Whether the environment variable is 1.
+bool IsSet(const char* variable);
+
+// Whether COTERIE_TEST_HOST_PER_PROCESS=1. Each process then gets its own
+// NCCL_HOSTID, which lets any NCCL accept processes that share a GPU.
+bool HostPerProcess();
+
+}  // namespace coterie::test
+
+#endif  // COTERIE_TESTS_SUPPORT_TARGET_H_
