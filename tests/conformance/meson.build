@@ -1,0 +1,25 @@
+conformance_test = executable(
+  'conformance_test',
+  'caller_test.cc',
+  'collectives_test.cc',
+  'groups_test.cc',
+  'ordering_test.cc',
+  'point_to_point_test.cc',
+  'reference_test.cc',
+  'sweep.cc',
+  dependencies: rank_test_main,
+  override_options: unoptimized,
+)
+
+foreach part : ['Reference', 'host', 'peer', 'nccl', 'cuda']
+  test(
+    'conformance_' + part.to_lower(),
+    conformance_test,
+    args: '--gtest_filter=@0@*'.format(part),
+    protocol: 'gtest',
+    suite: ['conformance', 'sanitize'],
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 600,
+  )
+endforeach

@@ -1,0 +1,36 @@
+#include "tests/conformance/sweep.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "tests/support/require.h"
+#include "tests/support/target.h"
+#include "tests/support/trial.h"
+
+namespace coterie::test {
+namespace {
+
+// One call in this many is checked.
+size_t Thinning(const Target& target) {
+  if (IsSet("COTERIE_TEST_EXHAUSTIVE")) return 1;
+  size_t thinning = kSanitized ? 3 : 1;
+  // Processes take turns on a shared GPU, at milliseconds for each call.
+  if (target.processes && target.on_gpu()) thinning *= 4;
+  // The work of a call grows with the square of the rank count.
+  if (target.num_ranks > 3) thinning *= target.on_gpu() ? 6 : 2;
+  return thinning;
+}
+
+}  // namespace
+
+void Sweep(Rank& rank, const std::vector<Call>& calls) {
+  REQUIRE(!calls.empty());
+  const size_t thinning = Thinning(rank.target());
+  for (size_t first = 0; first < calls.size(); first += thinning) {
+    // A fixed stride could fall in step with the loops that made the list.
+    const size_t choices = std::min(thinning, calls.size() - first);
+    Check(rank, calls[first + rank.NextSeed() % choices]);
+  }
+}
+
+}  // namespace coterie::test
