@@ -1,0 +1,52 @@
+python = find_program('python3')
+
+abi_tests = {
+  'abi': executable(
+    'abi_test',
+    'bad_arguments_test.cc',
+    'bad_groups_test.cc',
+    'c99_headers.c',
+    'client_test.cc',
+    'clique_test.cc',
+    'every_function_test.cc',
+    'host_clique.cc',
+    'layout_test.cc',
+    'lifetime_test.cc',
+    'store_test.cc',
+    'tour.cc',
+    c_args: strict_c99,
+    dependencies: rank_test_main,
+    override_options: unoptimized,
+  ),
+}
+if not sanitized
+  abi_tests += {
+    'allocation': executable(
+      'allocation_test',
+      'allocation_test.cc',
+      dependencies: rank_test_main,
+      override_options: unoptimized,
+    ),
+  }
+endif
+
+foreach name, program : abi_tests
+  test(
+    name,
+    program,
+    protocol: 'gtest',
+    suite: ['abi', 'sanitize'],
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 300,
+  )
+endforeach
+
+test(
+  'binary',
+  python,
+  args: files('binary_test.py'),
+  suite: 'abi',
+  env: plugin_test_env,
+  depends: plugin,
+)

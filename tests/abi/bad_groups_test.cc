@@ -1,0 +1,100 @@
+// Groups and events that are misused, and what is left of them afterwards.
+#include "clients/common/api.h"
+#include "coterie/coterie.h"
+#include "tests/support/call.h"
+#include "tests/support/element_type.h"
+#include "tests/support/guarded_buffer.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/require.h"
+#include "tests/support/trial.h"
+
+namespace coterie::test {
+namespace {
+
+constexpr Coterie_Code kInvalid = COTERIE_CODE_INVALID_ARGUMENT;
+
+bool IsChosen(const Target& target) {
+  return target.Name() == "host_threads_3";
+}
+
+RANK_TEST(EndGroupNeedsAnOpenGroup, IsChosen(target)) {
+  RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"group"},
+               [&] { EndGroup(rank); });
+  Check(rank, {.count = 8});
+}
+
+RANK_TEST(AGroupSurvivesTheCallsItRefuses, IsChosen(target)) {
+  const client::Stream stream = rank.MakeStream();
+  const Trial accepted(rank, {.count = 8});
+  const Trial refused(rank, {.count = 8});
+  BeginGroup(rank);
+  accepted.Launch();
+  RequireError(kInvalid, {"event"}, [&] { refused.LaunchWithEvent({}); });
+  RequireError(kInvalid, {"stream"},
+               [&] { refused.Launch({.stream = stream.get()}); });
+  EndGroup(rank);
+  accepted.Verify();
+  refused.VerifyUntouched();
+}
+
+RANK_TEST(AnInnerGroupGivesNoEventButStillCloses, IsChosen(target)) {
+  const Trial trial(rank, {.count = 8});
+  Coterie_Event* event = nullptr;
+  BeginGroup(rank);
+  trial.Launch();
+  BeginGroup(rank);
+  RequireError(kInvalid, {"event"}, [&] { EndGroup(rank, {.event = &event}); });
+  REQUIRE(event == nullptr);
+  EndGroup(rank);
+  trial.Verify();
+}
+
+RANK_TEST(ASendToOneselfNeedsItsRecv, IsChosen(target)) {
+  const GuardedBuffer buffer(rank, Bytes(8));
+  const auto send = [&] {
+    client::Communicator_Send({.communicator = rank.communicator(),
+                               .send = buffer.send(),
+                               .count = 8,
+                               .element_type = COTERIE_TYPE_U8,
+                               .peer = rank.index()});
+  };
+  RequireError(kInvalid, {"group"}, send);
+
+  // The group is dropped whole, and closed.
+  const Trial trial(rank, {.count = 8});
+  BeginGroup(rank);
+  trial.Launch();
+  send();
+  RequireError(kInvalid, {"group"}, [&] { EndGroup(rank); });
+  trial.VerifyUntouched();
+  trial.Launch();
+  trial.Verify();
+}
+
+RANK_TEST(EventsAndStreamsRefuseBadFields, IsChosen(target)) {
+  const client::Stream stream = rank.MakeStream();
+  const Trial trial(rank, {.count = 8});
+  RequireError(kInvalid, {"cuda_stream"},
+               [&] { trial.Launch({.cuda_stream = stream.get()}); });
+  for (const int ordinal : {-1, 1}) {
+    RequireError(kInvalid, {"device_ordinal"}, [&] {
+      client::Stream_Create(
+          {.client = rank.client(), .device_ordinal = ordinal});
+    });
+  }
+
+  const client::Event event = trial.LaunchWithEvent({.stream = stream.get()});
+  RequireError(kInvalid, {"callback"},
+               [&] { client::Event_OnReady({.event = event.get()}); });
+  RequireError(kInvalid, {"timeout_ms"}, [&] {
+    client::Event_Await({.event = event.get(), .timeout_ms = -1});
+  });
+  RequireError(kInvalid, {"timeout_ms"}, [&] {
+    client::Stream_Synchronize({.stream = stream.get(), .timeout_ms = -1});
+  });
+  client::Event_Await({.event = event.get(), .timeout_ms = INT64_MAX});
+  trial.Verify();
+}
+
+}  // namespace
+}  // namespace coterie::test

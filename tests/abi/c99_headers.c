@@ -1,0 +1,8 @@
+/* Compiling this file is the test. coterie.h comes first, so it stands alone.
+ */
+#include "coterie/coterie.h"
+#include "coterie/loader.h"
+
+bool CanEndGroups(const Coterie_Api* api) {
+  return COTERIE_HAS(api, Communicator_EndGroup);
+}

@@ -1,0 +1,139 @@
+// The rules about argument structs and handles, tried on every function.
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <string>
+
+#include "clients/common/api.h"
+#include "coterie/coterie.h"
+#include "tests/abi/tour.h"
+#include "tests/support/require.h"
+
+namespace coterie::test {
+namespace {
+
+// A copy of a stop's arguments that claims to have `size` bytes. It ends at a
+// page that cannot be touched, with canaries in any gap that alignment leaves.
+class FencedArgs {
+ public:
+  FencedArgs(const TourStop& stop, size_t size)
+      : pages_(static_cast<std::byte*>(
+            mmap(nullptr, 2 * PageSize(), PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+        size_(std::max(size, sizeof(size_t))) {
+    REQUIRE(pages_ != MAP_FAILED);
+    REQUIRE(mprotect(fence(), PageSize(), PROT_NONE) == 0);
+    std::fill(data(), fence(), kCanary);
+    std::memcpy(data(), stop.args.data(), std::min(size_, stop.args.size()));
+    std::memcpy(data(), &size, sizeof size);
+  }
+  FencedArgs(const FencedArgs&) = delete;
+  FencedArgs& operator=(const FencedArgs&) = delete;
+  ~FencedArgs() { munmap(pages_, 2 * PageSize()); }
+
+  std::byte* data() const { return pages_ + (PageSize() - size_) / 8 * 8; }
+
+  bool IsUntouchedFrom(size_t offset) const {
+    return std::count(data() + offset, fence(), kCanary) ==
+           fence() - (data() + offset);
+  }
+
+ private:
+  static constexpr std::byte kCanary{0xa5};
+  static size_t PageSize() { return sysconf(_SC_PAGESIZE); }
+  std::byte* fence() const { return pages_ + PageSize(); }
+
+  std::byte* pages_;
+  size_t size_;
+};
+
+void CallWith(const TourStop& stop, const FencedArgs& args) {
+  stop.call(args.data());
+  EXPECT_TRUE(args.IsUntouchedFrom(stop.args.size())) << stop.name;
+  std::memcpy(stop.args.data(), args.data(), stop.args.size());
+}
+
+TEST(EveryFunction, StaysWithinStructSize) {
+  TourTheTable([](const TourStop& stop) {
+    CallWith(stop, FencedArgs(stop, stop.args.size()));
+  });
+}
+
+TEST(EveryFunction, AcceptsALargerStructAndUnknownExtensions) {
+  TourTheTable([](const TourStop& stop) {
+    Coterie_Extension last = {sizeof(Coterie_Extension), 0x7fff0002};
+    Coterie_Extension first = {sizeof(Coterie_Extension), 0x7fff0001, &last};
+    const ArgsHeader header = {stop.args.size() + 64, &first};
+    const FencedArgs args(stop, header.struct_size);
+    std::memcpy(args.data(), &header, sizeof header);
+    CallWith(stop, args);
+  });
+}
+
+TEST(EveryFunction, RefusesNullArgs) {
+  TourTheTable([](const TourStop& stop) {
+    RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"args"},
+                 [&] { stop.call(nullptr); });
+    stop.call(stop.args.data());
+  });
+}
+
+TEST(EveryFunction, RefusesEveryShorterStruct) {
+  TourTheTable([](const TourStop& stop) {
+    for (size_t size = 0; size < stop.args.size(); ++size) {
+      const FencedArgs args(stop, size);
+      RequireError(COTERIE_CODE_INVALID_ARGUMENT,
+                   {std::string(stop.name), "struct_size"},
+                   [&] { stop.call(args.data()); });
+      EXPECT_TRUE(args.IsUntouchedFrom(std::max(size, sizeof size)))
+          << stop.name << " with " << size << " bytes";
+    }
+    stop.call(stop.args.data());
+  });
+}
+
+// The name of the handle that follows the header, or "" if there is none.
+std::string HandleField(std::string_view function) {
+  if (function == "Error_Create" || function == "Client_Create") return "";
+  if (function.ends_with("_Create")) return "client";
+  std::string noun(function.substr(0, function.find('_')));
+  noun[0] = static_cast<char>(std::tolower(noun[0]));
+  return noun;
+}
+
+TEST(EveryFunction, RefusesANullHandleUnlessItDestroys) {
+  TourTheTable([](const TourStop& stop) {
+    const std::string field = HandleField(stop.name);
+    if (!field.empty()) {
+      const FencedArgs args(stop, stop.args.size());
+      std::memset(args.data() + sizeof(ArgsHeader), 0, sizeof(void*));
+      if (stop.name.ends_with("_Destroy")) {
+        stop.call(args.data());
+      } else {
+        RequireError(COTERIE_CODE_INVALID_ARGUMENT, {field},
+                     [&] { stop.call(args.data()); });
+      }
+    }
+    stop.call(stop.args.data());
+  });
+}
+
+TEST(Errors, NeedACodeButNoMessage) {
+  for (const Coterie_Code code : {-1, 0, 17}) {
+    RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"code"},
+                 [&] { client::Error_Create({.code = code}); });
+  }
+  const client::Error error = client::TakeError(
+      client::Error_Create({.code = COTERIE_CODE_UNAUTHENTICATED}).error);
+  EXPECT_EQ(error.code(), COTERIE_CODE_UNAUTHENTICATED);
+  EXPECT_STREQ(error.what(), "");
+}
+
+}  // namespace
+}  // namespace coterie::test
