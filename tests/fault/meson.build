@@ -1,0 +1,20 @@
+fault_test = executable(
+  'fault_test',
+  'calls_test.cc',
+  'creation_test.cc',
+  dependencies: rank_test_main,
+  override_options: unoptimized,
+)
+
+foreach backend : ['host', 'peer', 'nccl', 'cuda']
+  test(
+    'fault_' + backend,
+    fault_test,
+    args: '--gtest_filter=@0@*'.format(backend),
+    protocol: 'gtest',
+    suite: ['fault', 'sanitize'],
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 300,
+  )
+endforeach

@@ -1,0 +1,230 @@
+// Calls that cannot complete: absent ranks, ranks that disagree, cancellation.
+#include <atomic>
+#include <functional>
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "clients/common/api.h"
+#include "coterie/coterie.h"
+#include "tests/fault/faults.h"
+#include "tests/support/call.h"
+#include "tests/support/element_type.h"
+#include "tests/support/guarded_buffer.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/require.h"
+#include "tests/support/trial.h"
+
+namespace coterie::test {
+namespace {
+
+// Throws the call's failure, whether the launch or the event reports it.
+void Finish(const Rank& rank, const Trial& trial) {
+  const client::Event event = trial.LaunchWithEvent(rank.device().launch());
+  client::Event_Await({.event = event.get()});
+}
+
+void RequirePoisonedBy(Rank& rank, const client::Error& cause) {
+  RequireError(cause.code(), {cause.what()},
+               [&] { client::Clique_CheckHealth({.clique = rank.clique()}); });
+  const Trial later(rank, {.count = 10});
+  RequireError(cause.code(), {cause.what()}, [&] { later.Launch(); });
+  later.VerifyUntouched();
+}
+
+// Sends from rank 1 to rank 0, and waits until that has finished.
+void Transfer(const Rank& rank, const GuardedBuffer& buffer) {
+  Coterie_Event* event = nullptr;
+  Coterie_Launch launch = rank.device().launch();
+  launch.event = &event;
+  if (rank.index() == 0) {
+    client::Communicator_Recv({.communicator = rank.communicator(),
+                               .recv = buffer.recv(),
+                               .count = buffer.recv().size,
+                               .element_type = COTERIE_TYPE_U8,
+                               .peer = 1,
+                               .launch = launch});
+  } else {
+    client::Communicator_Send({.communicator = rank.communicator(),
+                               .send = buffer.send(),
+                               .count = buffer.send().size,
+                               .element_type = COTERIE_TYPE_U8,
+                               .peer = 0,
+                               .launch = launch});
+  }
+  const client::Event owner(event);
+  client::Event_Await({.event = event});
+}
+
+RANK_TEST(ACallNamesAbsentRanks,
+          HasThreeRanks(target) ||
+              (target.num_ranks == 4 && !target.may_use_nccl())) {
+  rank.Rejoin(Impatient(rank.target()));
+  Trial trial(rank, {.count = 10});
+  trial.Launch();
+  trial.Verify();
+  rank.Barrier();
+  if (IsAbsent(rank.index())) return;
+
+  const client::Error error = RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {},
+                                           [&] { Finish(rank, trial); });
+  // NCCL does not tell whom it is waiting for.
+  if (rank.target().backend != "nccl") {
+    RequireBlame(error, AbsentRanks(rank.size()));
+  }
+  RequirePoisonedBy(rank, error);
+}
+
+RANK_TEST(ARecvNamesItsAbsentSender,
+          HasThreeRanks(target) && target.backend != "peer") {
+  SkipUnlessOffered(rank, Operation::kSendRecv);
+  rank.Rejoin(Impatient(rank.target()));
+  if (rank.index() != 0) return;
+  const GuardedBuffer buffer(rank, Bytes(10));
+  const client::Error error = RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {},
+                                           [&] { Transfer(rank, buffer); });
+  RequireBlame(error, {1});
+  RequirePoisonedBy(rank, error);
+}
+
+struct Disagreement {
+  Call majority;
+  Call last_rank;
+  std::vector<std::string> sides;  // What the error must show.
+};
+
+std::vector<Disagreement> Disagreements() {
+  constexpr Operation kBroadcast = Operation::kBroadcast;
+  return {
+      {{.count = 60},
+       {.operation = Operation::kAllGather, .count = 60},
+       {"all_reduce", "all_gather"}},
+      {{.count = 60}, {.type = COTERIE_TYPE_U32, .count = 60}, {"f32", "u32"}},
+      {{.count = 60},
+       {.reduction = COTERIE_REDUCTION_MAX, .count = 60},
+       {"sum", "max"}},
+      {{.count = 409'600}, {.count = 409'598}, {"409600", "409598"}},
+      // The sides pick different algorithms, or none at all.
+      {{.count = 61}, {.count = 500'000}, {"61", "500000"}},
+      {{.count = 61}, {.count = 0}, {"61"}},
+      {{.operation = kBroadcast, .count = 60, .root = 0},
+       {.operation = kBroadcast, .count = 60, .root = 2},
+       {"root 0", "root 2"}},
+      // On `cuda`, the sides pick different backends.
+      {{.count = 60},
+       {.operation = kBroadcast, .count = 60},
+       {"all_reduce", "broadcast"}},
+  };
+}
+
+RANK_TEST(EveryRankLearnsOfADisagreement,
+          HasThreeRanks(target) && target.backend != "nccl") {
+  for (const Disagreement& calls : Disagreements()) {
+    if (!Offers(rank, calls.last_rank.operation)) continue;
+    rank.Rejoin();
+    if (rank.target().backend == "cuda" && !rank.HasPath("peer")) {
+      throw Skip("NCCL alone does not compare calls");
+    }
+    const Call& call = rank.index() == 2 ? calls.last_rank : calls.majority;
+    const Trial trial(rank, call);
+    const Trial next(rank, {.count = 1});
+    const bool only_sends =
+        call.operation == Operation::kBroadcast && call.root == rank.index();
+    const client::Error error =
+        RequireError(COTERIE_CODE_FAILED_PRECONDITION, calls.sides, [&] {
+          Finish(rank, trial);
+          if (only_sends) Finish(rank, next);
+        });
+    RequirePoisonedBy(rank, error);
+  }
+  rank.Rejoin();
+  Check(rank, {.count = 10});
+}
+
+RANK_TEST(ARecvRefusesASendOfAnotherSize,
+          HasThreeRanks(target) && !target.on_gpu()) {
+  rank.Rejoin();
+  const Bytes contents(100 + rank.index(), rank.index());
+  const GuardedBuffer buffer(rank, contents);
+  const Trial next(rank, {.count = 1});
+  RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"100", "101"}, [&] {
+    if (rank.index() < 2) Transfer(rank, buffer);
+    if (rank.index() > 0) Finish(rank, next);
+  });
+  buffer.RequireHolds(contents);
+}
+
+// Rank 0 makes a call that the others never join, and `cancel` must end it.
+void RequireWaitIsCancelled(Rank& rank, const std::function<void()>& cancel) {
+  rank.Rejoin(Patient());
+  const Trial trial(rank, {.count = 10});
+  trial.Launch();
+  trial.Verify();
+  rank.Barrier();
+  if (rank.index() != 0) return;
+
+  const std::jthread canceller([&] {
+    LetAWaitBegin();
+    cancel();
+  });
+  RequirePoisonedBy(rank, RequireError(COTERIE_CODE_CANCELLED, {},
+                                       [&] { Finish(rank, trial); }));
+}
+
+RANK_TEST(CancellingTheCliqueEndsAWait, HasThreeRanks(target)) {
+  RequireWaitIsCancelled(
+      rank, [&] { client::Clique_Cancel({.clique = rank.clique()}); });
+}
+
+RANK_TEST(CancellingTheClientEndsAWait, HasThreeRanks(target)) {
+  RequireWaitIsCancelled(
+      rank, [&] { client::Client_Cancel({.client = rank.client()}); });
+}
+
+RANK_TEST(QueuedCallsFailWithTheOneAhead,
+          HasThreeRanks(target) && !target.may_use_nccl()) {
+  rank.Rejoin(Patient());
+  const client::Stream stream = rank.MakeStream();
+  if (rank.index() != 0) return;
+  const Trial trial(rank, {.count = 10});
+  const client::Event ahead = trial.LaunchWithEvent({.stream = stream.get()});
+  const client::Event behind = trial.LaunchWithEvent({.stream = stream.get()});
+  client::Clique_Cancel({.clique = rank.clique()});
+  // Synchronizing succeeds: it does not say how the work ended.
+  client::Stream_Synchronize({.stream = stream.get()});
+  for (Coterie_Event* event : {ahead.get(), behind.get()}) {
+    RequireError(COTERIE_CODE_CANCELLED, {},
+                 [&] { client::Event_Await({.event = event}); });
+  }
+}
+
+// Only on `host` does a call stay inside the plugin for as long as we like.
+RANK_TEST(ACallThatMeetsAnotherThreadsIsRefused,
+          HasThreeRanks(target) && !target.on_gpu()) {
+  const Trial trial(rank, {.count = 10});
+  if (rank.index() == 0) {
+    // One thread gets in and waits for the other ranks, which come only once
+    // the second thread has been turned away.
+    std::atomic<int> refusals = 0;
+    const auto contend = [&] {
+      try {
+        trial.Launch();
+      } catch (const client::Error& error) {
+        RequireEqual(error.code(), COTERIE_CODE_FAILED_PRECONDITION);
+        if (++refusals == 1) rank.Barrier();
+      }
+    };
+    auto rival = std::async(std::launch::async, contend);
+    contend();
+    rival.get();
+    RequireEqual(refusals.load(), 1);
+  } else {
+    rank.Barrier();
+    trial.Launch();
+  }
+  trial.Verify();
+}
+
+}  // namespace
+}  // namespace coterie::test
