@@ -1,0 +1,88 @@
+"""The rule that includes run one way, and a checker for it."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+# Each layer is a folder. It may include the layers listed for it, and theirs.
+LAYERS: dict[str, list[str]] = {
+    "c_api": [],
+    "runtime/base": [],
+    "runtime/core": ["runtime/base"],
+    "runtime/bootstrap": ["runtime/core"],
+    "runtime/cuda": ["runtime/core"],
+    "runtime/clique": ["runtime/bootstrap"],
+    "runtime/thunks": ["runtime/clique"],
+    "runtime/backends/host": ["runtime/bootstrap"],
+    "runtime/backends/peer": ["runtime/bootstrap", "runtime/cuda"],
+    "runtime/backends/nccl": ["runtime/bootstrap", "runtime/cuda"],
+    "runtime/backends/router": ["runtime/bootstrap", "runtime/cuda"],
+    "runtime/client": [
+        "runtime/clique",
+        "runtime/backends/host",
+        "runtime/backends/peer",
+        "runtime/backends/nccl",
+        "runtime/backends/router",
+    ],
+    "plugin": ["c_api", "runtime/client", "runtime/thunks"],
+    # These reach the plugin by dlopen alone.
+    "clients/common": ["c_api"],
+    "clients/cli": ["clients/common"],
+    "clients/examples": ["clients/common"],
+    "tests/support": ["clients/common"],
+    "tests/abi": ["tests/support"],
+    "tests/conformance": ["tests/support"],
+    "tests/fault": ["tests/support"],
+}
+
+# Tests that look inside may include anything. No layer may include them.
+EXEMPT = ["tests/bench", "tests/cli", "tests/support/fakes", "tests/unit"]
+
+SOURCE_FOLDERS = ["c_api", "clients", "plugin", "runtime", "tests"]
+SOURCE_SUFFIXES = {".c", ".cc", ".cu", ".cuh", ".h", ".inc"}
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def layer_of(path: str) -> str | None:
+    """Returns the innermost known folder that holds `path`."""
+    holders = [folder for folder in [*LAYERS, *EXEMPT] if path.startswith(folder + "/")]
+    return max(holders, key=len, default=None)
+
+
+def reachable_from(layer: str) -> set[str]:
+    return {layer}.union(*(reachable_from(below) for below in LAYERS[layer]))
+
+
+def resolve(root: Path, source: Path, included: str) -> str | None:
+    """Returns what an include names, relative to `root`, or None if it is not ours."""
+    for folder in (source.parent, root, root / "c_api"):
+        if (folder / included).is_file():
+            return os.path.relpath(folder / included, root)
+    # A generated header is in the build tree, under the name of its folder here.
+    return included if included.split("/")[0] in SOURCE_FOLDERS else None
+
+
+def violations_in(root: Path, source: Path) -> Iterator[str]:
+    name = source.relative_to(root).as_posix()
+    layer = layer_of(name)
+    if layer in EXEMPT:
+        return
+    if layer is None:
+        yield f"{name}: belongs to no layer"
+        return
+    allowed = reachable_from(layer)
+    for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
+        match = INCLUDE.match(line)
+        included = resolve(root, source, match[1]) if match else None
+        if included is not None and layer_of(included) not in allowed:
+            yield f"{name}:{number}: {layer} may not include {included}"
+
+
+def sources(root: Path) -> list[Path]:
+    files = (path for folder in SOURCE_FOLDERS for path in (root / folder).rglob("*"))
+    return sorted(path for path in files if path.suffix in SOURCE_SUFFIXES)
+
+
+def violations(root: Path) -> list[str]:
+    return [found for source in sources(root) for found in violations_in(root, source)]

@@ -1,0 +1,67 @@
+"""Checks this repository's includes, and that the checker can object."""
+
+import tempfile
+import unittest
+from pathlib import Path
+
+from include_graph import sources, violations
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+def violations_of(files: dict[str, str]) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            path = Path(folder) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        return violations(Path(folder))
+
+
+class IncludeGraphTest(unittest.TestCase):
+    def test_the_repository_obeys_the_rule(self) -> None:
+        self.assertIn(REPOSITORY / "c_api/coterie/coterie.h", sources(REPOSITORY))
+        self.assertEqual("\n".join(violations(REPOSITORY)), "")
+
+    def test_accepts_includes_that_run_downward(self) -> None:
+        text = '#include <vector>\n#include "runtime/base/a.h"\n// #include "plugin/a.h"\n'
+        self.assertEqual(violations_of({"runtime/backends/peer/kernels/a.cu": text}), [])
+
+    def test_catches_each_forbidden_edge(self) -> None:
+        for layer, other in [
+            ("runtime/base", "runtime/core"),
+            ("runtime/clique", "runtime/backends/host"),
+            ("runtime/backends/host", "runtime/cuda"),
+            ("runtime/backends/peer", "runtime/backends/nccl"),
+            ("runtime/backends/router", "runtime/backends/peer"),
+            ("runtime/client", "plugin"),
+            ("plugin", "tests/support/fakes"),
+            ("clients/cli", "runtime/base"),
+            ("tests/conformance", "runtime/core"),
+        ]:
+            with self.subTest(layer=layer, other=other):
+                self.assertEqual(
+                    violations_of({f"{layer}/a.cc": f'\n#include "{other}/b.h"\n'}),
+                    [f"{layer}/a.cc:2: {layer} may not include {other}/b.h"],
+                )
+
+    def test_sees_through_other_spellings(self) -> None:
+        for line in [
+            '#include "coterie/coterie.h"',
+            "  #  include <coterie/coterie.h>",
+            '#include "../../c_api/coterie/coterie.h"',
+        ]:
+            with self.subTest(line):
+                self.assertEqual(
+                    violations_of({"c_api/coterie/coterie.h": "", "runtime/core/a.h": line}),
+                    ["runtime/core/a.h:1: runtime/core may not include c_api/coterie/coterie.h"],
+                )
+
+    def test_a_new_folder_needs_a_rule(self) -> None:
+        self.assertEqual(
+            violations_of({"runtime/util/a.h": ""}), ["runtime/util/a.h: belongs to no layer"]
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()
