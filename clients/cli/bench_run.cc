@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -90,33 +91,36 @@ int RunLocalRanks(const BenchRun& run) {
                        LargestBuffer(run.sweeps), barrier);
   }
 
-  std::atomic<bool> all_right = true;
-  std::once_flag failed;
-  std::exception_ptr first_failure;
-  // Frees the other ranks from waiting for one that will not come.
-  const auto give_up = [&] {
-    std::call_once(failed, [&] { first_failure = std::current_exception(); });
+  std::atomic<int> status = kExitSuccess;
+  std::once_flag reported;
+  const auto give_up = [&](const BenchRank& rank, const std::exception& error) {
+    // The cause goes out first: once cancelled, another process may exit, and
+    // its launcher then kills this one.
+    std::call_once(reported, [&] {
+      absl::FPrintF(stderr, "coterie: rank %d: %s\n", rank.rank(),
+                    error.what());
+    });
+    status = kExitFailure;
     client::Clique_Cancel({.clique = run.clique.get()});
     barrier.arrive_and_drop();
   };
+  const auto run_rank = [&](BenchRank& rank) {
+    try {
+      if (RunRank(run, rank) != 0) status = kExitFailure;
+    } catch (const std::exception& error) {
+      give_up(rank, error);
+    }
+  };
   std::vector<std::jthread> threads;
-  threads.reserve(ranks.size());
   for (BenchRank& rank : ranks) {
     try {
-      threads.emplace_back([&] {
-        try {
-          if (RunRank(run, rank) != 0) all_right = false;
-        } catch (...) {
-          give_up();
-        }
-      });
-    } catch (...) {
-      give_up();
+      threads.emplace_back(run_rank, std::ref(rank));
+    } catch (const std::exception& error) {
+      give_up(rank, error);
     }
   }
   threads.clear();
-  if (first_failure) std::rethrow_exception(first_failure);
-  return all_right ? kExitSuccess : kExitFailure;
+  return status;
 }
 
 }  // namespace coterie::cli

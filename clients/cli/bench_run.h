@@ -20,9 +20,9 @@ struct BenchRun {
   std::function<void()> before_leaving;
 };
 
-// Measures every sweep on each local rank of the clique. Rank 0 reports.
-// Returns the exit status. If a rank fails, the others are
-// cancelled and its exception is thrown.
+// Measures every sweep on each local rank of the clique, and returns the exit
+// status. Rank 0 prints the results. A rank that fails says why, and cancels
+// the others.
 int RunLocalRanks(const BenchRun& run);
 
 }  // namespace coterie::cli
