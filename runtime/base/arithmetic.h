@@ -90,11 +90,21 @@ COTERIE_HOST_DEVICE T Combine(T a, T b) {
   }
 }
 
+// Rounds a product by itself. GCC's vectorizer recognizes complex
+// multiplication, and fuses it even under -ffp-contract=off.
+template <typename Real>
+COTERIE_HOST_DEVICE Real Unfused(Real product) {
+#ifndef __CUDA_ARCH__
+  asm("" : "+r"(product));
+#endif
+  return product;
+}
+
 template <Reduction kReduction, typename Real>
 COTERIE_HOST_DEVICE Complex<Real> Combine(Complex<Real> a, Complex<Real> b) {
   if constexpr (kReduction == Reduction::kProduct) {
-    return {a.real * b.real - a.imag * b.imag,
-            a.real * b.imag + a.imag * b.real};
+    return {Unfused(a.real * b.real) - Unfused(a.imag * b.imag),
+            Unfused(a.real * b.imag) + Unfused(a.imag * b.real)};
   } else {
     return {a.real + b.real, a.imag + b.imag};
   }

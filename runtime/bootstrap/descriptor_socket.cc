@@ -87,8 +87,7 @@ absl::StatusOr<std::unique_ptr<DescriptorServer>> DescriptorServer::Start(
   server->descriptors_ = std::move(descriptors);
   server->stop_signal_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
   if (!server->stop_signal_.is_valid()) return ErrnoError("eventfd");
-  server->listener_ =
-      UniqueFd(socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0));
+  server->listener_ = UniqueFd(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
   if (!server->listener_.is_valid() ||
       Attach(bind, server->listener_, server->address_.name) != 0 ||
       listen(server->listener_.get(), SOMAXCONN) != 0) {
@@ -156,7 +155,7 @@ absl::StatusOr<std::vector<UniqueFd>> FetchDescriptors(
     const DescriptorAddress& address, Duration timeout,
     const CancellationToken& token) {
   const Deadline deadline(timeout);
-  const UniqueFd connection(socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0));
+  const UniqueFd connection(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
   if (!connection.is_valid()) return ErrnoError("cannot open a local socket");
   COTERIE_RETURN_IF_ERROR(
       Retry("cannot reach its local socket", deadline, token,

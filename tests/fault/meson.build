@@ -18,3 +18,20 @@ foreach backend : ['host', 'peer', 'nccl', 'cuda']
     timeout: 300,
   )
 endforeach
+
+if with_cuda
+  test(
+    'fault_emulated_gpu',
+    executable(
+      'emulated_gpu_test',
+      'emulated_gpu_test.cc',
+      dependencies: [test_support, cuda_headers, gtest],
+      override_options: unoptimized,
+    ),
+    protocol: 'gtest',
+    suite: 'fault',
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 300,
+  )
+endif

@@ -7,7 +7,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "runtime/backends/nccl/comm.h"
-#include "runtime/backends/nccl/kernels/reduce_pieces.h"
+#include "runtime/backends/nccl/kernels/pieces.h"
+#include "runtime/backends/nccl/native_calls.h"
 #include "runtime/core/batch.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/virtual_memory.h"
@@ -31,25 +32,22 @@ class OrderedReduction {
   std::byte* scratch() const { return scratch_->data(); }
 
  private:
-  // The part of the input that a rank reduces in one step.
-  struct Piece {
-    size_t offset;
-    size_t size;
-  };
-  using Pieces = absl::FunctionRef<Piece(int rank)>;
-
   OrderedReduction() = default;
 
-  absl::Status Scatter(Comm& comm, const Collective& call, Pieces piece_of,
-                       std::byte* output, CUstream stream) const;
-  absl::Status Gather(Comm& comm, const Collective& call, Pieces piece_of,
-                      CUstream stream) const;
+  absl::Status ReduceOwnPiece(Comm& comm, const Collective& call,
+                              const Pieces& pieces, std::byte* output,
+                              CUstream stream) const;
+  // One NCCL group of what `add` makes for each other rank.
+  absl::Status Exchange(
+      Comm& comm, CUstream stream,
+      absl::FunctionRef<void(NativeCalls&, int peer)> add) const;
 
   int rank_ = 0;
   int num_ranks_ = 0;
-  size_t largest_piece_ = 0;
+  uint32_t largest_piece_ = 0;
   std::unique_ptr<cuda::VirtualMemory> scratch_;
-  cuda::KernelsByType<ReduceParams> kernels_;
+  cuda::Kernel<PieceParams> stage_;
+  cuda::KernelsByType<PieceParams> reduce_;
 };
 
 }  // namespace coterie::nccl

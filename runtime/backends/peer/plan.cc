@@ -62,8 +62,10 @@ absl::StatusOr<Topology> PlanTopology(absl::Span<const GpuShare> gpus_by_rank) {
   // Slots that stay in the cache cost no trip to memory.
   const uint64_t slot_size = std::clamp(
       std::bit_floor(cache_per_rank / (2 * num_lanes)), 16 * kKiB, 128 * kKiB);
-  return Topology{{num_ranks, num_lanes, static_cast<uint32_t>(slot_size)},
-                  is_one_gpu};
+  Geometry geometry = {num_ranks, num_lanes, static_cast<uint32_t>(slot_size)};
+  geometry.packets_per_rank =
+      geometry.inbox_size() / sizeof(Packet) / num_ranks;
+  return Topology{geometry, is_one_gpu};
 }
 
 LaunchPlan PlanLaunch(const Topology& topology, const Signature& signature,

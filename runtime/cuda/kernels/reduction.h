@@ -16,6 +16,12 @@ namespace coterie::cuda {
 inline constexpr int kRanksPerFetch = 4;
 using Fetched = Vector[kRanksPerFetch];
 
+// A division is dozens of instructions, and a Vector has up to sixteen.
+template <typename T>
+COTERIE_DEVICE_COLD T DivideOutOfLine(T total, int num_ranks) {
+  return Divide(total, num_ranks);
+}
+
 // The running totals of a Vector's elements.
 template <typename T>
 class Totals {
@@ -42,7 +48,7 @@ class Totals {
     if constexpr (Reducible<T, Reduction::kAverage>) {
       if (reduction == Reduction::kAverage) {
         COTERIE_UNROLL
-        for (auto& total : totals_) total = Divide(total, num_ranks);
+        for (auto& total : totals_) total = DivideOutOfLine(total, num_ranks);
       }
     }
     Elements elements;
@@ -70,13 +76,18 @@ COTERIE_DEVICE Vector ReduceVector(Reduction reduction, int num_ranks,
   for (int first = 0; first < num_ranks; first += kRanksPerFetch) {
     Fetched fetched = {};
     fetch(first, fetched);
-    COTERIE_UNROLL
-    for (int i = 0; i < kRanksPerFetch; ++i) {
-      if (first + i == 0) {
-        totals.Start(fetched[i]);
-      } else if (first + i < num_ranks) {
-        totals.Add(reduction, fetched[i]);
+    // Shifting the vectors down keeps them in registers, where unrolling this
+    // loop would repeat all the arithmetic.
+    COTERIE_NO_UNROLL
+    for (int rank = first; rank < first + kRanksPerFetch && rank < num_ranks;
+         ++rank) {
+      if (rank == 0) {
+        totals.Start(fetched[0]);
+      } else {
+        totals.Add(reduction, fetched[0]);
       }
+      COTERIE_UNROLL
+      for (int i = 1; i < kRanksPerFetch; ++i) fetched[i - 1] = fetched[i];
     }
   }
   return totals.Result(reduction, num_ranks);

@@ -20,10 +20,10 @@ COTERIE_DEVICE_COLD Vector LoadPiecewise(const std::byte* from, uint32_t size) {
             words[2] | uint64_t{words[3]} << 32};
   }
   Vector value = {};
-  COTERIE_UNROLL
-  for (uint32_t i = 0; i < kVectorSize; ++i) {
-    const uint64_t byte = i < size ? static_cast<uint8_t>(from[i]) : 0;
-    (i < 8 ? value.low : value.high) |= byte << (i % 8 * 8);
+  COTERIE_NO_UNROLL
+  for (uint32_t i = size < kVectorSize ? size : kVectorSize; i-- > 0;) {
+    value = {value.low << 8 | static_cast<uint8_t>(from[i]),
+             value.high << 8 | value.low >> 56};
   }
   return value;
 }
@@ -38,12 +38,10 @@ COTERIE_DEVICE_COLD void StorePiecewise(std::byte* to, uint32_t size,
     }
     return;
   }
-  COTERIE_UNROLL
-  for (uint32_t i = 0; i < kVectorSize; ++i) {
-    if (i < size) {
-      to[i] = static_cast<std::byte>((i < 8 ? value.low : value.high) >>
-                                     (i % 8 * 8));
-    }
+  COTERIE_NO_UNROLL
+  for (uint32_t i = 0; i < size && i < kVectorSize; ++i) {
+    to[i] = static_cast<std::byte>(value.low);
+    value = {value.low >> 8 | value.high << 56, value.high >> 8};
   }
 }
 
@@ -63,8 +61,8 @@ COTERIE_DEVICE void StoreVector(std::byte* to, uint32_t size, Vector value) {
   }
 }
 
-// Shares out the vectors of `size` bytes among a block's threads. A thread gets
-// the same offsets in every such loop.
+// Shares out the vectors of `size` bytes among a block's threads. A thread
+// gets the same offsets whenever the size is the same.
 template <typename Gpu, typename Visitor>
 COTERIE_DEVICE void ForEachVector(uint32_t size, const Visitor& visit) {
   COTERIE_NO_UNROLL
@@ -79,26 +77,41 @@ COTERIE_DEVICE void ForEachVector(uint32_t size, const Visitor& visit) {
 template <typename Gpu>
 COTERIE_DEVICE void CopyRange(std::byte* to, const std::byte* from,
                               uint32_t size, std::byte* also_to = nullptr) {
+  const bool is_aligned = IsAligned(to, kVectorSize) &&
+                          IsAligned(from, kVectorSize) &&
+                          IsAligned(also_to, kVectorSize);
+  const uint32_t num_vectors = is_aligned ? size / kVectorSize : 0;
+
   // Loads issued together, to cover the memory's latency.
   constexpr uint32_t kDepth = 4;
-  const uint32_t stride = Gpu::NumThreads() * kVectorSize;
+  const uint32_t stride = Gpu::NumThreads();
   COTERIE_NO_UNROLL
-  for (uint32_t first = Gpu::Thread() * kVectorSize; first < size;
+  for (uint32_t first = Gpu::Thread(); first < num_vectors;
        first += kDepth * stride) {
     Vector values[kDepth] = {};
     COTERIE_UNROLL
     for (uint32_t i = 0; i < kDepth; ++i) {
-      const uint32_t at = first + i * stride;
-      if (at < size) values[i] = LoadVector(from + at, size - at);
+      const uint32_t index = first + i * stride;
+      if (index < num_vectors)
+        values[i] = reinterpret_cast<const Vector*>(from)[index];
     }
     COTERIE_UNROLL
     for (uint32_t i = 0; i < kDepth; ++i) {
-      const uint32_t at = first + i * stride;
-      if (at >= size) break;
-      StoreVector(to + at, size - at, values[i]);
-      if (also_to != nullptr) StoreVector(also_to + at, size - at, values[i]);
+      const uint32_t index = first + i * stride;
+      if (index >= num_vectors) continue;
+      reinterpret_cast<Vector*>(to)[index] = values[i];
+      if (also_to != nullptr)
+        reinterpret_cast<Vector*>(also_to)[index] = values[i];
     }
   }
+
+  const uint32_t done = num_vectors * kVectorSize;
+  ForEachVector<Gpu>(size - done, [&](uint32_t at) {
+    at += done;
+    const Vector value = LoadPiecewise(from + at, size - at);
+    StorePiecewise(to + at, size - at, value);
+    if (also_to != nullptr) StorePiecewise(also_to + at, size - at, value);
+  });
 }
 
 }  // namespace coterie::cuda

@@ -4,8 +4,7 @@
 // and until then the communicator takes no call. Like NCCL it has no deadline,
 // and it all-reduces in an order of its own.
 //
-//   FAKE_NCCL_REFUSE=1    creation fails, as with two ranks on one GPU.
-//   FAKE_NCCL_BREAK=1     communicators report a remote error.
+// With FAKE_NCCL_REFUSE=1, creation fails, as with two ranks on one GPU.
 #include <nccl.h>
 
 #include <atomic>
@@ -44,6 +43,8 @@ struct Transport {
 
 using Step = std::function<void(const Transport&)>;
 
+std::atomic<int> num_breaks = 0;
+
 }  // namespace
 
 struct ncclComm {
@@ -51,6 +52,7 @@ struct ncclComm {
   std::future<ncclResult_t> creation;
   std::function<void()> pending_launch;
   bool was_polled = false;
+  int num_breaks_before = num_breaks;
   ncclResult_t error = ncclSuccess;
   std::atomic_flag is_in_use;
 };
@@ -133,6 +135,9 @@ ncclResult_t Add(std::vector<Step>& steps, Args (*call)(Args), Args args,
 
 }  // namespace
 
+// Makes the communicators that exist now report a remote error.
+extern "C" void FakeNcclBreakCommunicators() { ++num_breaks; }
+
 ncclResult_t ncclGetVersion(int* version) {
   *version = NCCL_VERSION_CODE;
   return ncclSuccess;
@@ -192,7 +197,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
     std::exchange(comm->pending_launch, nullptr)();
   }
   *state =
-      std::getenv("FAKE_NCCL_BREAK") != nullptr ? ncclRemoteError : comm->error;
+      comm->num_breaks_before != num_breaks ? ncclRemoteError : comm->error;
   return ncclSuccess;
 }
 

@@ -1,10 +1,12 @@
 // The nccl backend's kernels. See runtime/cuda/kernels/kernel.h.
-#include "runtime/backends/nccl/kernels/reduce_pieces.h"
+#include "runtime/backends/nccl/kernels/pieces.h"
 
 namespace coterie::nccl {
 
+COTERIE_KERNEL(stage_pieces, PieceParams, StagePieces<Gpu>)
+
 #define COTERIE_REDUCE_KERNEL(enumerator, T, name) \
-  COTERIE_KERNEL(reduce_pieces_##name, ReduceParams, ReducePieces<Gpu, T>)
+  COTERIE_KERNEL(reduce_pieces_##name, PieceParams, ReducePieces<Gpu, T>)
 COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_REDUCE_KERNEL)
 #undef COTERIE_REDUCE_KERNEL
 

@@ -83,6 +83,7 @@ class Lane {
   template <typename Missing>
   COTERIE_DEVICE void Await(const Missing& missing) {
     Patience patience;
+    COTERIE_NO_UNROLL
     for (uint32_t spins = 1;; ++spins) {
       const uint32_t ranks = missing();
       if (ranks == 0) return;
@@ -173,6 +174,7 @@ class Lane {
     report.absent_ranks = Gpu::LoadRelaxed(header(rank()).absent_ranks);
     report.sequence = counters_.num_calls;
     const bool is_mismatch = report.absent_ranks == 0;
+    COTERIE_NO_UNROLL
     for (int peer = 0; peer < num_ranks(); ++peer) {
       auto signature = BitCast<Vector>(params_.signature);
       if (is_mismatch && peer != rank()) TryReadSignature(peer, signature);

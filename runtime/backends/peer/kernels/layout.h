@@ -54,11 +54,8 @@ struct Geometry {
   int32_t num_ranks;
   int32_t num_lanes;
   uint32_t slot_size;
+  uint32_t packets_per_rank;  // In one inbox.
 
-  // The packets that one inbox takes from each rank.
-  COTERIE_HOST_DEVICE uint32_t packets_per_rank() const {
-    return inbox_size() / sizeof(Packet) / num_ranks;
-  }
   COTERIE_HOST_DEVICE uint32_t inbox_size() const { return slot_size / 2; }
   COTERIE_HOST_DEVICE uint32_t inbox_offset(uint64_t round) const {
     return sizeof(LaneHeader) + round % 2 * inbox_size();

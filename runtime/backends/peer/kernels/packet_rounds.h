@@ -46,7 +46,7 @@ COTERIE_DEVICE void WipeStaleTags(const Lane<Gpu>& lane, uint64_t round) {
 template <typename Gpu, typename Consumer>
 COTERIE_DEVICE bool ExchangePackets(Lane<Gpu>& lane, const Consumer& consume) {
   const Params& params = lane.params();
-  const uint32_t per_rank = params.geometry.packets_per_rank();
+  const uint32_t per_rank = params.geometry.packets_per_rank;
   const uint64_t chunk = per_rank * kVectorSize;
 
   for (uint64_t start = lane.begin(); start < lane.end(); start += chunk) {
@@ -107,6 +107,7 @@ COTERIE_DEVICE void PacketAllGather(const Params& params) {
   Lane<Gpu>::Run(params, [&](Lane<Gpu>& lane) {
     return ExchangePackets(lane, [&](uint64_t offset, uint32_t left,
                                      const auto& fetch) {
+      COTERIE_NO_UNROLL
       for (int first = 0; first < lane.num_ranks();
            first += cuda::kRanksPerFetch) {
         cuda::Fetched fetched = {};

@@ -1,0 +1,223 @@
+// Faults of the GPU, its driver and NCCL, which only the fakes can stage.
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <future>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "clients/common/api.h"
+#include "clients/common/cuda_driver.h"
+#include "clients/common/device.h"
+#include "tests/support/require.h"
+
+namespace coterie::test {
+namespace {
+
+constexpr int kNumRanks = 2;
+
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const char* value) : name_(name) {
+    setenv(name, value, 1);
+  }
+  ScopedVariable(const ScopedVariable&) = delete;
+  ~ScopedVariable() { unsetenv(name_); }
+
+ private:
+  const char* name_;
+};
+
+// One for each rank, unlike in the other suites.
+const ScopedVariable kTwoGpus("FAKE_CUDA_DEVICES", "2");
+
+// One rank, with a clique of its own making and a value to reduce.
+struct Member {
+  Member(const client::Client& client, int rank)
+      : clique(client::MakeClique(client, kNumRanks, {rank})),
+        communicator(client::GetCommunicator(clique, rank)),
+        device(client::MakeCudaDevice(
+            client::Communicator_GetInfo({.communicator = communicator.get()})
+                .device_ordinal)),
+        value(device->Allocate(sizeof(int32_t))) {
+    const int32_t one = 1;
+    device->Upload(value.get(), &one, sizeof one);
+  }
+
+  void AllReduce() const {
+    client::Communicator_AllReduce({.communicator = communicator.get(),
+                                    .send = {value.get(), sizeof(int32_t)},
+                                    .recv = {value.get(), sizeof(int32_t)},
+                                    .count = 1,
+                                    .element_type = COTERIE_TYPE_S32,
+                                    .launch = device->launch()});
+  }
+
+  int32_t Value() const {
+    int32_t result = 0;
+    device->Download(&result, value.get(), sizeof result);
+    return result;
+  }
+
+  std::string Algorithm() const {
+    return client::Communicator_GetInfo({.communicator = communicator.get()})
+        .last_algorithm;
+  }
+
+  std::string WhyMissing(const std::string& path) const {
+    const auto info = client::Clique_GetInfo({.clique = clique.get()});
+    for (const Coterie_Capability& found :
+         std::span(info.paths, info.num_paths)) {
+      if (found.name == path && !found.available) return found.detail;
+    }
+    return "";
+  }
+
+  client::Clique clique;
+  client::Communicator communicator;
+  std::unique_ptr<client::Device> device;
+  client::Device::Memory value;
+};
+
+template <typename Body>
+void OnEachRank(const client::Options& options, const Body& body) {
+  const client::Client client = client::MakeClient(options);
+  auto other = std::async(std::launch::async, [&] { body(client, 1); });
+  body(client, 0);
+  other.get();
+}
+
+void ExpectFallback(const char* missing, const char* reason,
+                    const char* algorithm) {
+  OnEachRank(
+      {{"backend", "cuda"}}, [&](const client::Client& client, int rank) {
+        const Member member(client, rank);
+        EXPECT_NE(member.WhyMissing(missing).find(reason), std::string::npos)
+            << member.WhyMissing(missing);
+        member.AllReduce();
+        EXPECT_EQ(member.Value(), kNumRanks);
+        EXPECT_EQ(member.Algorithm(), algorithm);
+      });
+}
+
+TEST(EmulatedGpu, CudaDoesWithoutAnNcclThatRefusesTheClique) {
+  const ScopedVariable refuse("FAKE_NCCL_REFUSE", "1");
+  ExpectFallback("nccl", "invalid usage", "peer/packets");
+}
+
+TEST(EmulatedGpu, CudaDoesWithoutAnNcclThatIsMissing) {
+  const ScopedVariable library("COTERIE_NCCL_LIBRARY", "/no/such/libnccl.so");
+  ExpectFallback("nccl", "/no/such/libnccl.so", "peer/packets");
+  OnEachRank({{"backend", "cuda"}}, [](const client::Client& client, int rank) {
+    const Member member(client, rank);
+    RequireError(COTERIE_CODE_UNIMPLEMENTED,
+                 {"broadcast", "/no/such/libnccl.so"}, [&] {
+                   client::Communicator_Broadcast(
+                       {.communicator = member.communicator.get(),
+                        .element_type = COTERIE_TYPE_U8,
+                        .launch = member.device->launch()});
+                 });
+  });
+  RequireError(COTERIE_CODE_UNAVAILABLE, {"/no/such/libnccl.so"},
+               [] { client::MakeClient({{"backend", "nccl"}}); });
+}
+
+TEST(EmulatedGpu, CudaDoesWithoutPeerWhereMemoryCannotBeMapped) {
+  const ScopedVariable fail("FAKE_CUDA_FAIL", "cuMemImportFromShareableHandle");
+  ExpectFallback("peer", "mapping the GPU of rank", "nccl/native");
+}
+
+TEST(EmulatedGpu, TheProbeSaysWhatToSetWhenRanksCannotRunTogether) {
+  const ScopedVariable one_queue("FAKE_CUDA_ONE_QUEUE", "1");
+  const client::Client client =
+      client::MakeClient({{"backend", "peer"}, {"timeout", "1s"}});
+  RequireError(COTERIE_CODE_UNAVAILABLE, {"CUDA_DEVICE_MAX_CONNECTIONS"},
+               [&] { client::MakeClique(client, kNumRanks); });
+}
+
+TEST(EmulatedGpu, CreationWithoutMemoryFailsOnEveryRank) {
+  const ScopedVariable fail("FAKE_CUDA_FAIL", "cuMemCreate");
+  OnEachRank({{"backend", "cuda"}}, [](const client::Client& client, int rank) {
+    RequireError(COTERIE_CODE_RESOURCE_EXHAUSTED, {"cuMemCreate"},
+                 [&] { Member(client, rank); });
+  });
+}
+
+TEST(EmulatedGpu, RanksOnSeparateGpusLeaveTheCurrentContextAlone) {
+  OnEachRank({{"backend", "cuda"}}, [](const client::Client& client, int rank) {
+    const Member member(client, rank);
+    const auto elsewhere = client::MakeCudaDevice(1 - rank);
+    CUcontext before = nullptr;
+    CUcontext after = nullptr;
+    COTERIE_CU(cuCtxGetCurrent, &before);
+    member.AllReduce();
+    COTERIE_CU(cuCtxGetCurrent, &after);
+    EXPECT_EQ(after, before);
+    EXPECT_EQ(member.Value(), kNumRanks);
+  });
+}
+
+TEST(EmulatedGpu, RanksThatShareAGpuAreRefusedItsDefaultStream) {
+  const client::Client client = client::MakeClient({{"backend", "peer"}});
+  // Ranks 0 and 2 are on the first GPU.
+  const client::Communicator communicator =
+      client::GetCommunicator(client::MakeClique(client, 3), 0);
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"launch.cuda_stream"}, [&] {
+    client::Communicator_AllReduce(
+        {.communicator = communicator.get(), .element_type = COTERIE_TYPE_U8});
+  });
+}
+
+TEST(EmulatedGpu, AGraphOutlivesItsClique) {
+  for (const char* backend : {"peer", "nccl"}) {
+    OnEachRank({{"backend", backend}},
+               [](const client::Client& client, int rank) {
+                 Member member(client, rank);
+                 const client::Device::Graph replay =
+                     member.device->Capture([&] { member.AllReduce(); });
+                 member.communicator.reset();
+                 member.clique.reset();
+                 replay();
+                 replay();
+                 EXPECT_EQ(member.Value(), kNumRanks * kNumRanks);
+               });
+  }
+}
+
+TEST(EmulatedGpu, AReplayThatMeetsNoPartnerEndsAtTheDeadline) {
+  for (const char* backend : {"peer", "nccl"}) {
+    std::promise<void> has_ended;
+    OnEachRank(
+        {{"backend", backend}, {"timeout", "2s"}},
+        [&](const client::Client& client, int rank) {
+          const Member member(client, rank);
+          const client::Device::Graph replay =
+              member.device->Capture([&] { member.AllReduce(); });
+          if (rank == 1) return has_ended.get_future().wait();
+          replay();
+          member.device->Synchronize();
+          has_ended.set_value();
+          RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"did not arrive"}, [&] {
+            client::Clique_CheckHealth({.clique = member.clique.get()});
+          });
+        });
+  }
+}
+
+TEST(EmulatedGpu, NcclsAsynchronousErrorPoisonsTheClique) {
+  const client::Client client = client::MakeClient({{"backend", "nccl"}});
+  const client::Clique clique = client::MakeClique(client, kNumRanks);
+  const auto break_communicators = reinterpret_cast<void (*)()>(
+      dlsym(dlopen("libnccl.so.2", RTLD_NOW), "FakeNcclBreakCommunicators"));
+  break_communicators();
+  RequireError(COTERIE_CODE_UNAVAILABLE, {"remote process exited"}, [&] {
+    // A check passes over a communicator that the monitor is checking.
+    while (true) client::Clique_CheckHealth({.clique = clique.get()});
+  });
+}
+
+}  // namespace
+}  // namespace coterie::test

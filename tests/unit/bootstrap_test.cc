@@ -1,0 +1,131 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <future>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/base/blame.h"
+#include "runtime/bootstrap/descriptor_socket.h"
+#include "runtime/bootstrap/meeting.h"
+#include "runtime/bootstrap/memory_store.h"
+#include "runtime/bootstrap/shared_memory.h"
+#include "runtime/bootstrap/wire.h"
+
+namespace coterie {
+namespace {
+
+constexpr Duration kPatience = std::chrono::minutes(1);
+
+Seat SeatOf(std::shared_ptr<Store> store, int rank, int num_ranks) {
+  return {std::move(store),
+          num_ranks,
+          {rank},
+          kPatience,
+          std::make_shared<CancellationToken>()};
+}
+
+TEST(Wire, NoticesEveryTruncation) {
+  const std::string bytes = WireWriter()
+                                .String("text")
+                                .Ranks({1, 4})
+                                .Status(Blame(absl::AbortedError("why"), {2}))
+                                .Finish();
+  for (size_t size = 0; size <= bytes.size(); ++size) {
+    WireReader reader(absl::string_view(bytes).substr(0, size));
+    const std::string text = reader.String();
+    const std::vector<int> ranks = reader.Ranks(5);
+    const absl::Status status = reader.Status(5);
+    ASSERT_EQ(reader.Finish().ok(), size == bytes.size());
+    if (size < bytes.size()) continue;
+    EXPECT_EQ(text, "text");
+    EXPECT_EQ(ranks, std::vector({1, 4}));
+    EXPECT_EQ(status, Blame(absl::AbortedError("why"), {2}));
+  }
+}
+
+TEST(Wire, RefusesRanksThatCouldIndexOutOfBounds) {
+  for (const std::vector<int>& ranks : {std::vector{5}, {-1}, {2, 2}, {3, 1}}) {
+    const std::string bytes = WireWriter().Ranks(ranks).Finish();
+    WireReader reader(bytes);
+    EXPECT_TRUE(reader.Ranks(5).empty());
+    EXPECT_TRUE(absl::IsDataLoss(reader.Finish()));
+  }
+}
+
+TEST(RollCall, NamesBothVersionsOfTheProtocol) {
+  const auto store = std::make_shared<MemoryStore>();
+  const Seat leader = SeatOf(store, 0, 2);
+  // Any value of the protocol's, with its version raised.
+  ASSERT_TRUE(RollCall(leader, "sample", "a test").Enter().ok());
+  std::string value = **store->TryGet("sample/opened/0");
+  ++value[sizeof(int64_t)];
+  ASSERT_TRUE(store->Put("call/answer/1", value).ok());
+
+  const absl::Status status =
+      RollCall(leader, "call", "a test").Run({{0}}).status();
+  EXPECT_TRUE(absl::IsFailedPrecondition(status)) << status;
+  const std::string versions = std::to_string(kProtocolVersion) + " and " +
+                               std::to_string(kProtocolVersion + 1);
+  EXPECT_NE(status.message().find(versions), absl::string_view::npos) << status;
+  EXPECT_EQ(RanksAtFault(status), std::vector{1});
+}
+
+TEST(Meeting, GivesOneMembersFailureToAllAndGoesOn) {
+  const auto store = std::make_shared<MemoryStore>();
+  const auto attend = [&](int rank) {
+    const auto meeting = Meeting::Join(SeatOf(store, rank, 3), "name", "terms");
+    ASSERT_TRUE(meeting.ok()) << meeting.status();
+    const absl::Status agreed = (*meeting)->Agree(
+        "a phase", rank == 2 ? absl::ResourceExhaustedError("no memory")
+                             : absl::OkStatus());
+    EXPECT_EQ(agreed, Blame(absl::ResourceExhaustedError(
+                                "rank 2 failed in a phase: no memory"),
+                            {2}));
+    const auto gathered =
+        (*meeting)->AllGather("the next", std::to_string(rank));
+    EXPECT_EQ(gathered.value_or(std::vector<std::string>()),
+              std::vector<std::string>({"0", "1", "2"}));
+  };
+  const auto first = std::async(std::launch::async, attend, 1);
+  const auto second = std::async(std::launch::async, attend, 2);
+  attend(0);
+}
+
+TEST(DescriptorServer, ServesOnlyThoseWithTheSecret) {
+  const UniqueFd memory = *CreateSharedMemory(1);
+  ASSERT_EQ(pwrite(memory.get(), "x", 1, 0), 1);
+  const auto server = DescriptorServer::Start({memory.get()});
+  ASSERT_TRUE(server.ok()) << server.status();
+  const DescriptorAddress& address = (*server)->address();
+  const CancellationToken token;
+
+  for (const std::string& guess :
+       {RandomToken(), address.secret.substr(1), address.secret + "0"}) {
+    EXPECT_FALSE(
+        FetchDescriptors({address.name, guess}, kPatience, token).ok());
+  }
+  // Many times, since the server closes each connection as the reply is read.
+  for (int i = 0; i < 500; ++i) {
+    const auto fetched = FetchDescriptors(address, kPatience, token);
+    ASSERT_TRUE(fetched.ok()) << fetched.status();
+    ASSERT_EQ(**MapSharedMemory(fetched->at(0).get(), 1), std::byte{'x'});
+  }
+}
+
+TEST(SharedMemory, RefusesToMapPastItsEnd) {
+  const UniqueFd memory = *CreateSharedMemory(4096);
+  EXPECT_TRUE(
+      absl::IsInvalidArgument(MapSharedMemory(memory.get(), 4097).status()));
+}
+
+TEST(FormatRanks, ShortensLongRuns) {
+  EXPECT_EQ(FormatRanks({2}), "rank 2");
+  EXPECT_EQ(FormatRanks({0, 1, 2, 5}), "ranks 0, 1, 2, 5");
+  EXPECT_EQ(FormatRanks({0, 2, 3, 4, 5, 6, 7, 8, 9, 11}), "ranks 0, 2-9, 11");
+}
+
+}  // namespace
+}  // namespace coterie
