@@ -11,6 +11,7 @@ foreach name, path : {
   'COMMAND_PATH': coterie_command.full_path(),
   'PLUGIN_PATH': plugin.full_path(),
   'CORRUPTING_PLUGIN_PATH': corrupting_plugin.full_path(),
+  'FAKES_PATH': fakes_directory,
   'MPIRUN_PATH': mpirun.found() ? mpirun.full_path() : '',
 }
   cli_test_paths += '-D@0@="@1@"'.format(name, path)
@@ -26,13 +27,13 @@ test(
     'processes_test.cc',
     'usage_test.cc',
     'values_test.cc',
+    with_cuda ? 'gpu_test.cc' : [],
     cpp_args: cli_test_paths,
-    # Nothing here is worth the optimizer's time.
-    override_options: ['optimization=0'],
+    override_options: unoptimized,
     dependencies: [cli, gtest, gmock],
   ),
   protocol: 'gtest',
   suite: 'cli',
-  depends: [coterie_command, plugin, corrupting_plugin],
+  depends: [coterie_command, plugin, corrupting_plugin, fakes],
   timeout: 300,
 )
