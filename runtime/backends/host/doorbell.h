@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <thread>
 
 #include "runtime/base/cancellation_token.h"
@@ -11,20 +12,28 @@
 
 namespace coterie::host {
 
+// How a rank waits.
+struct Patience {
+  // How long to keep the core before offering it to other threads.
+  Duration spin_time;
+  Duration timeout;
+  std::shared_ptr<CancellationToken> token;
+};
+
 // Lets threads of any process wait for a condition in shared memory: they spin,
 // then yield, then sleep until the bell rings. Valid when zeroed.
 class alignas(128) Doorbell {
  public:
   // Waits until `is_ready()`. False if the timeout or the token came first.
   template <typename Condition>
-  bool Await(Condition is_ready, Duration timeout,
-             const CancellationToken& token) {
-    for (int spin = 0; spin < kNumSpins; ++spin) {
-      if (is_ready()) return true;
-      Relax();
+  bool Await(Condition is_ready, const Patience& patience) {
+    if (Spin(is_ready)) return true;
+    const Deadline deadline(patience.timeout);
+    for (const Deadline stop_spinning(patience.spin_time);
+         !stop_spinning.HasPassed();) {
+      if (Spin(is_ready)) return true;
     }
-    const Deadline deadline(timeout);
-    // With more ranks than cores, the rank awaited may need this very core.
+    // The rank awaited may need this very core.
     for (const Deadline stop_yielding(kYieldTime);
          !stop_yielding.HasPassed();) {
       std::this_thread::yield();
@@ -36,7 +45,7 @@ class alignas(128) Doorbell {
       // this thread sees what the ringer had stored.
       std::atomic_thread_fence(std::memory_order_seq_cst);
       if (is_ready()) return true;
-      if (token.IsCancelled() || deadline.HasPassed()) return false;
+      if (patience.token->IsCancelled() || deadline.HasPassed()) return false;
       Sleep(state, deadline.RemainingUpTo(kLongestSleep));
     }
   }
@@ -49,8 +58,8 @@ class alignas(128) Doorbell {
   }
 
  private:
-  // About as long as a small collective takes.
-  static constexpr int kNumSpins = 64;
+  // Enough that a small collective never reads the clock.
+  static constexpr int kNumSpins = 32;
   // Longer than a sleeper takes to wake, or two ranks would take turns
   // sleeping.
   static constexpr Duration kYieldTime = std::chrono::microseconds(300);
@@ -58,6 +67,15 @@ class alignas(128) Doorbell {
   static constexpr Duration kLongestSleep = std::chrono::milliseconds(100);
   // The other bits count rings, so that a ring just before Sleep is not lost.
   static constexpr uint32_t kHasSleepers = 1;
+
+  template <typename Condition>
+  static bool Spin(Condition& is_ready) {
+    for (int spin = 0; spin < kNumSpins; ++spin) {
+      if (is_ready()) return true;
+      Relax();
+    }
+    return false;
+  }
 
   static void Relax() {
 #if defined(__x86_64__)

@@ -1,5 +1,9 @@
 #include "runtime/backends/host/host_backend.h"
 
+#include <sched.h>
+
+#include <chrono>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +15,26 @@
 
 namespace coterie::host {
 namespace {
+
+// With a core for each rank, yielding could only hand it to an unrelated
+// thread, for a whole time slice. Launchers often bind each rank to one core,
+// so it is the cores of all members together that count.
+absl::StatusOr<Duration> ChooseSpinTime(Meeting& meeting) {
+  cpu_set_t cores = {};
+  sched_getaffinity(0, sizeof cores, &cores);
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto masks,
+      meeting.AllGather(
+          "counting cores",
+          std::string(reinterpret_cast<char*>(&cores), sizeof cores)));
+  for (const std::string& mask : masks) {
+    cpu_set_t theirs = {};
+    mask.copy(reinterpret_cast<char*>(&theirs), sizeof theirs);
+    CPU_OR(&cores, &cores, &theirs);
+  }
+  return std::chrono::microseconds(
+      CPU_COUNT(&cores) >= meeting.num_ranks() ? 50 : 0);
+}
 
 class HostBackend final : public Backend {
  public:
@@ -31,11 +55,14 @@ class HostBackend final : public Backend {
         meeting.ShareNewMemory("sharing buffers",
                                Segment::SizeFor(meeting.num_ranks())));
 
+    COTERIE_ASSIGN_OR_RETURN(const Duration spin_time, ChooseSpinTime(meeting));
+
     std::vector<std::shared_ptr<Communicator>> communicators;
     for (const int rank : meeting.local_ranks()) {
       communicators.push_back(std::make_shared<HostCommunicator>(
-          Endpoint{Segment(memory, meeting.num_ranks()), rank,
-                   setup.options.timeout, setup.token},
+          Endpoint{Segment(memory, meeting.num_ranks()),
+                   rank,
+                   {spin_time, setup.options.timeout, setup.token}},
           setup.options.algorithm));
     }
     setup.paths.push_back(

@@ -11,11 +11,12 @@ namespace coterie::host {
 HostCommunicator::HostCommunicator(Endpoint endpoint, Algorithm preferred)
     : endpoint_(std::move(endpoint)),
       preferred_(preferred),
-      wake_on_cancel_(endpoint_.token->Subscribe([this](const absl::Status&) {
-        turn_bell_.Ring();
-        endpoint_.segment.round_bell().Ring();
-        endpoint_.segment.channel_bell(endpoint_.rank).Ring();
-      })) {}
+      wake_on_cancel_(
+          endpoint_.patience.token->Subscribe([this](const absl::Status&) {
+            turn_bell_.Ring();
+            endpoint_.segment.round_bell().Ring();
+            endpoint_.segment.channel_bell(endpoint_.rank).Ring();
+          })) {}
 
 absl::Status HostCommunicator::CheckTarget(const LaunchTarget& target) const {
   if (target.cuda_stream != nullptr) {
@@ -50,9 +51,11 @@ absl::Status HostCommunicator::Launch(const Batch& batch,
 }
 
 absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
-  CancellationToken& token = *endpoint_.token;
+  CancellationToken& token = *endpoint_.patience.token;
+  const auto is_our_turn = [&] { return num_finished_ >= turn; };
   // The deadlines of the launches ahead bound this wait.
-  turn_bell_.Await([&] { return num_finished_ >= turn; }, kForever, token);
+  if (!is_our_turn())
+    turn_bell_.Await(is_our_turn, {{}, kForever, endpoint_.patience.token});
   absl::Status status = token.status();
   if (status.ok()) status = Execute(batch);
   if (!status.ok()) status = token.Cancel(status);

@@ -24,8 +24,7 @@ absl::Status Rounds::Exchange() {
     return true;
   };
   Doorbell& bell = endpoint_.segment.round_bell();
-  if (!bell.Await(all_have_arrived, endpoint_.timeout, *endpoint_.token))
-      [[unlikely]] {
+  if (!bell.Await(all_have_arrived, endpoint_.patience)) [[unlikely]] {
     return Absence(peer);
   }
   // Sleepers need every rank, so only a rank that has seen them all rings. That
@@ -35,13 +34,13 @@ absl::Status Rounds::Exchange() {
 }
 
 absl::Status Rounds::Absence(int first_absent) const {
-  COTERIE_RETURN_IF_ERROR(endpoint_.token->status());
+  COTERIE_RETURN_IF_ERROR(endpoint_.patience.token->status());
   std::vector<int> absent = {first_absent};
   for (int peer = first_absent + 1; peer < num_ranks(); ++peer) {
     if (!HasArrived(peer)) absent.push_back(peer);
   }
   return AbsenceError(rank(), DescribeCollective(num_collectives_, signature_),
-                      endpoint_.timeout, std::move(absent));
+                      endpoint_.patience.timeout, std::move(absent));
 }
 
 absl::Status Rounds::Mismatch() const {

@@ -92,8 +92,7 @@ class Segment {
 struct Endpoint {
   Segment segment;
   int rank;
-  Duration timeout;
-  std::shared_ptr<CancellationToken> token;
+  Patience patience;
 };
 
 }  // namespace coterie::host

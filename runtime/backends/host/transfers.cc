@@ -28,7 +28,7 @@ absl::Status Transfers::Run(absl::Span<const Transfer> transfers) {
   };
   Doorbell& bell = endpoint_.segment.channel_bell(endpoint_.rank);
   while (num_busy > 0) {
-    if (!bell.Await(any_can_move, endpoint_.timeout, *endpoint_.token)) {
+    if (!bell.Await(any_can_move, endpoint_.patience)) {
       return Absence({busy, num_busy});
     }
     for (size_t i = num_busy; i-- > 0;) {
@@ -91,11 +91,11 @@ absl::Status Transfers::Move(Lane& lane, const Transfer* end) {
 }
 
 absl::Status Transfers::Absence(absl::Span<Lane* const> stuck) const {
-  COTERIE_RETURN_IF_ERROR(endpoint_.token->status());
+  COTERIE_RETURN_IF_ERROR(endpoint_.patience.token->status());
   uint64_t absent = 0;
   for (const Lane* lane : stuck) absent |= uint64_t{1} << lane->current->peer;
   return AbsenceError(endpoint_.rank, ToString(stuck[0]->current->signature),
-                      endpoint_.timeout, RanksInMask(absent));
+                      endpoint_.patience.timeout, RanksInMask(absent));
 }
 
 absl::Status Transfers::Mismatch(const Transfer& receive,
