@@ -13,6 +13,7 @@
 #include "coterie/coterie.h"
 #include "tests/abi/host_clique.h"
 #include "tests/support/require.h"
+#include "tests/support/target.h"
 
 namespace coterie::test {
 namespace {
@@ -122,7 +123,8 @@ TEST(Handles, MayBeDestroyedByACallback) {
   refused([&] { client::Stream_Synchronize({.stream = sum.stream.get()}); });
   refused([&] { client::Event_Await({.event = sum.event.get()}); });
   for (const auto& destroy : sum.Destroyers()) destroy();
-  RequireSums(client::MakeClique(HostClient(), 1), 0);
+  // ThreadSanitizer forbids new threads in the child of a threaded process.
+  if (!kSanitized) RequireSums(client::MakeClique(HostClient(), 1), 0);
   std::_Exit(0);
 }
 

@@ -21,7 +21,8 @@ test_support = declare_dependency(
     'team.cc',
     'temporary_directory.cc',
     'trial.cc',
-    cpp_args: test_support_args,
+    # Its loops touch only a rank's private copies, where no race can be.
+    cpp_args: [test_support_args, '-fno-sanitize=thread'],
     dependencies: client_common,
   ),
   compile_args: test_support_args,

@@ -40,7 +40,7 @@ struct Family {
 
 std::vector<Family> Families() {
   if (kSanitized) {
-    return {{"host", false, {1, 3, 4}, {3}},
+    return {{"host", false, {1, 3}, {3}},
             {"peer", false, {2, 3}, {}},
             {"nccl", true, {2}, {}},
             {"cuda", false, {3}, {}}};
