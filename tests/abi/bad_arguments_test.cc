@@ -60,6 +60,7 @@ class Scene {
     args.communicator = rank_.communicator();
     args.count = kCount;
     args.element_type = COTERIE_TYPE_F32;
+    args.launch = rank_.device().launch();
     Refuses(field, [&] { function(args); }, location);
   }
 
