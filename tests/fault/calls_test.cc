@@ -69,10 +69,7 @@ RANK_TEST(ACallNamesAbsentRanks,
 
   const client::Error error = RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {},
                                            [&] { Finish(rank, trial); });
-  // NCCL does not tell whom it is waiting for.
-  if (rank.target().backend != "nccl") {
-    RequireBlame(error, AbsentRanks(rank.size()));
-  }
+  RequireBlame(error, AbsentRanks(rank.size()));
   RequirePoisonedBy(rank, error);
 }
 
