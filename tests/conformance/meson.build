@@ -3,6 +3,7 @@ conformance_test = executable(
   'caller_test.cc',
   'collectives_test.cc',
   'groups_test.cc',
+  'harness_test.cc',
   'ordering_test.cc',
   'point_to_point_test.cc',
   'reference_test.cc',

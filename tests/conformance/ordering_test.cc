@@ -88,6 +88,14 @@ RANK_TEST(AReadyEventCallsBackAtOnce, kEveryTarget) {
   trial.Verify();
 }
 
+// Threads that share a GPU share that stream, and would wait for each other.
+RANK_TEST(NoStreamMeansTheDefaultStream,
+          target.on_gpu() && (target.processes || target.num_ranks == 1)) {
+  const Trial trial(rank, {.count = kCounts[1]});
+  client::Event_Await({.event = trial.LaunchWithEvent({}).get()});
+  trial.Verify();
+}
+
 RANK_TEST(WorkIsPendingUntilTheLastRankArrives,
           CanAddStreams(target) && target.num_ranks > 1) {
   const client::Stream stream = rank.MakeStream();

@@ -13,12 +13,11 @@ namespace {
 // One call in this many is checked.
 size_t Thinning(const Target& target) {
   if (IsSet("COTERIE_TEST_EXHAUSTIVE")) return 1;
-  size_t thinning = kSanitized ? 3 : 1;
-  // Processes take turns on a shared GPU, at milliseconds for each call.
-  if (target.processes && target.on_gpu()) thinning *= 4;
-  // The work of a call grows with the square of the rank count.
-  if (target.num_ranks > 3) thinning *= target.on_gpu() ? 6 : 2;
-  return thinning;
+  if (kSanitized) return target.processes ? 8 : 3;
+  if (!target.on_real_gpu()) return 1;
+  // Processes take turns on a shared GPU, at milliseconds for each call, and
+  // the work of a call grows with the square of the rank count.
+  return (target.processes ? 4 : 1) * (target.num_ranks > 3 ? 3 : 1);
 }
 
 }  // namespace

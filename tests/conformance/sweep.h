@@ -9,9 +9,9 @@
 
 namespace coterie::test {
 
-// Collective. Checks `calls`, or on a slow target an even sample of them, which
-// differs from one rank count to the next. COTERIE_TEST_EXHAUSTIVE=1 checks all
-// of them everywhere.
+// Collective. Checks `calls`, or where time is short an even sample of them,
+// which differs from one rank count to the next. COTERIE_TEST_EXHAUSTIVE=1
+// checks all of them everywhere.
 void Sweep(Rank& rank, const std::vector<Call>& calls);
 
 }  // namespace coterie::test
