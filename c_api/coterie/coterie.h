@@ -52,6 +52,12 @@ typedef struct Coterie_Client Coterie_Client;
 typedef struct Coterie_Stream Coterie_Stream;
 typedef struct Coterie_Clique Coterie_Clique;
 typedef struct Coterie_Communicator Coterie_Communicator;
+typedef struct Coterie_Allocation Coterie_Allocation;
+typedef struct Coterie_SymmetricMemory Coterie_SymmetricMemory;
+typedef struct Coterie_DeviceCommunicator Coterie_DeviceCommunicator;
+typedef struct Coterie_Multimem Coterie_Multimem;
+typedef struct Coterie_MultimemRegistry Coterie_MultimemRegistry;
+typedef struct Coterie_KernelMetadata Coterie_KernelMetadata;
 
 /* ---------------------------------- Errors -------------------------------- */
 
@@ -439,8 +445,11 @@ typedef struct Coterie_Communicator_GetInfo_Args {
   /* out: how the latest call was carried out, such as "host/one_shot"; ""
    * before the first. It lives as long as the plugin. */
   const char* last_algorithm;
+  /* out: whether DeviceCommunicator_Create can work. The same on every rank. */
+  bool supports_device_communicators;
 } Coterie_Communicator_GetInfo_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetInfo_Args, last_algorithm);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetInfo_Args,
+                           supports_device_communicators);
 
 /* ------------------------------- Collectives ------------------------------ */
 
@@ -660,6 +669,357 @@ typedef struct Coterie_Communicator_EndGroup_Args {
 } Coterie_Communicator_EndGroup_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_EndGroup_Args, event);
 
+/* ---------------------------- Symmetric memory ---------------------------- */
+
+/* The rest of this file is for frameworks that write their own kernels;
+ * docs/kernels.md teaches it. Rules for its collective calls:
+ *
+ * - Every rank makes them in the same order, each on its own thread, and
+ * outside groups. They wait for the other ranks on the host, until the
+ * deadline.
+ * - They succeed on all ranks or fail on all, naming the ranks at fault. That
+ *   includes one rank's bad range, requirement or list. Such a failure leaves
+ * the clique healthy; a missing rank, or ranks in different calls, poison it.
+ *
+ * What they give belongs to the caller, and keeps its clique alive. Destroying
+ * it involves no other rank and spares collectives in flight, but the caller's
+ * own kernels that use it must have ended. */
+
+/* Memory that other processes and GPUs can map, with unspecified contents,
+ * aligned to at least 4096 bytes. The caller owns it. */
+typedef struct Coterie_Allocation_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  size_t size;
+  int32_t device_ordinal;
+  Coterie_Allocation* allocation; /* out */
+  void* data;                     /* out */
+} Coterie_Allocation_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Allocation_Create_Args, data);
+
+/* The memory is freed once no registration uses it. Never waits for the device.
+ */
+typedef struct Coterie_Allocation_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Allocation* allocation;
+} Coterie_Allocation_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Allocation_Destroy_Args, allocation);
+
+/* What stands behind a multimem. */
+typedef int32_t Coterie_MultimemKind;
+enum {
+  COTERIE_MULTIMEM_NONE = 0,
+  COTERIE_MULTIMEM_HARDWARE = 1, /* A CUDA multicast object. */
+  COTERIE_MULTIMEM_SOFTWARE = 2  /* A loop over the ranks, in the kernel. */
+};
+
+/* Whose layout a kernel argument has. */
+typedef int32_t Coterie_KernelAbi;
+enum {
+  COTERIE_KERNEL_ABI_COTERIE = 1, /* For coterie/kernel.h. */
+  /* For NCCL's device API: on "nccl", and on "cuda" without "peer". */
+  COTERIE_KERNEL_ABI_NCCL = 2
+};
+
+/* Bytes to pass to a kernel by value, aligned to 8. This struct never grows. */
+typedef struct Coterie_KernelArgument {
+  const void* data;
+  size_t size;
+  Coterie_KernelAbi abi;
+  int32_t version; /* COTERIE_KERNEL_ABI_VERSION, or NCCL's version code. */
+} Coterie_KernelArgument;
+
+/* Collective. Registers a range that the caller keeps, of one size on all ranks
+ * and under 2^40 bytes, so that every rank can address all of them. A range may
+ * join several communicators.
+ *
+ * Ranks that are threads may register any range. Between processes it must lie
+ * in an Allocation or come with a descriptor; on a GPU it may also be
+ * cudaMalloc's, or exportable virtual memory. NCCL takes only virtual memory,
+ * at a multiple of 4096 bytes in its allocation.
+ *
+ * From then on this communicator's collectives skip staging for buffers in the
+ * range. All ranks must use it alike: the same registration at the same offset.
+ */
+typedef struct Coterie_SymmetricMemory_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_Buffer range;
+  /* Optional: a file descriptor, which stays the caller's. On "host" it is the
+   * file that `range` maps, shared, from `descriptor_offset` on. On a GPU it is
+   * the exported allocation that holds `range`, and the offset is not used. */
+  const int32_t* descriptor;
+  uint64_t descriptor_offset;
+  Coterie_SymmetricMemory* symmetric_memory; /* out */
+} Coterie_SymmetricMemory_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_Create_Args,
+                           symmetric_memory);
+
+/* On "nccl", ranks must agree on which registrations are gone before each new
+ * one. */
+typedef struct Coterie_SymmetricMemory_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_SymmetricMemory* symmetric_memory;
+} Coterie_SymmetricMemory_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_Destroy_Args,
+                           symmetric_memory);
+
+/* The outputs live as long as the handle. */
+typedef struct Coterie_SymmetricMemory_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_SymmetricMemory* symmetric_memory;
+  size_t size; /* out */
+  /* out: each rank's range, at an address that this rank can use. Across
+   * machines all but its own are null. */
+  void* const* peer_addresses;
+  size_t num_ranks;       /* out */
+  void* multimem_address; /* out: null without hardware multicast */
+  /* out: a Coterie_KernelWindow, or an ncclWindow_t. */
+  Coterie_KernelArgument kernel_argument;
+  const char* debug_string; /* out: with the reason, if there is no multicast */
+} Coterie_SymmetricMemory_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_GetInfo_Args, debug_string);
+
+/* --------------------------- Device communicators ------------------------- */
+
+/* The same on all ranks. */
+typedef struct Coterie_DeviceRequirements {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  int32_t lsa_barrier_count; /* 0 to 65536. */
+  /* Optional, for NCCL's device API: the NCCL_VERSION_CODE of the headers that
+   * the kernel was built with. By default, that of the NCCL in use. */
+  int32_t nccl_version;
+} Coterie_DeviceRequirements;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_DeviceRequirements, nccl_version);
+
+/* Collective. Makes what a kernel needs to synchronize with its peers. Returns
+ * UNIMPLEMENTED, with the reason, where that is not supported. */
+typedef struct Coterie_DeviceCommunicator_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  const Coterie_DeviceRequirements* requirements;
+  Coterie_DeviceCommunicator* device_communicator; /* out */
+} Coterie_DeviceCommunicator_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_DeviceCommunicator_Create_Args,
+                           device_communicator);
+
+typedef struct Coterie_DeviceCommunicator_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_DeviceCommunicator* device_communicator;
+} Coterie_DeviceCommunicator_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_DeviceCommunicator_Destroy_Args,
+                           device_communicator);
+
+/* The outputs live as long as the handle. */
+typedef struct Coterie_DeviceCommunicator_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_DeviceCommunicator* device_communicator;
+  void* platform_handle; /* out: an ncclDevComm*, or null */
+  /* out: a Coterie_KernelCommunicator, or an ncclDevComm. */
+  Coterie_KernelArgument kernel_argument;
+  const char* debug_string; /* out */
+} Coterie_DeviceCommunicator_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_DeviceCommunicator_GetInfo_Args,
+                           debug_string);
+
+/* Keeps one of this clique's device communicators in its cache, under its rank
+ * and requirements. The caller still owns the handle. A second one for the same
+ * pair is refused. The clique destroys them in ascending order of that pair,
+ * before its communicators. */
+typedef struct Coterie_Clique_AddDeviceCommunicator_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  Coterie_DeviceCommunicator* device_communicator;
+} Coterie_Clique_AddDeviceCommunicator_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_AddDeviceCommunicator_Args,
+                           device_communicator);
+
+/* Gives a new handle, which the caller owns, or returns NOT_FOUND. */
+typedef struct Coterie_Clique_FindDeviceCommunicator_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  int32_t rank;
+  const Coterie_DeviceRequirements* requirements;
+  Coterie_DeviceCommunicator* device_communicator; /* out */
+} Coterie_Clique_FindDeviceCommunicator_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_FindDeviceCommunicator_Args,
+                           device_communicator);
+
+/* -------------------------------- Multimem -------------------------------- */
+
+/* Which kinds of multimem a caller takes. */
+typedef int32_t Coterie_MultimemNeed;
+enum {
+  /* Without multicast, FAILED_PRECONDITION with the reason. */
+  COTERIE_MULTIMEM_NEED_HARDWARE = 0,
+  /* Without multicast, all ranks fall back to software together. */
+  COTERIE_MULTIMEM_NEED_ANY = 1,
+  /* Takes none of the switch's few multicast slots, and adds in rank order. */
+  COTERIE_MULTIMEM_NEED_SOFTWARE = 2
+};
+
+/* Collective, on one machine. Makes one multimem of the ranks' ranges, which
+ * obey the rules of SymmetricMemory_Create. Collectives take no notice of it.
+ */
+typedef struct Coterie_Multimem_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_Buffer range;
+  Coterie_MultimemNeed need;
+  Coterie_Multimem* multimem; /* out */
+} Coterie_Multimem_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Multimem_Create_Args, multimem);
+
+typedef struct Coterie_Multimem_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Multimem* multimem;
+} Coterie_Multimem_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Multimem_Destroy_Args, multimem);
+
+/* The outputs live as long as the handle. */
+typedef struct Coterie_Multimem_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Multimem* multimem;
+  Coterie_MultimemKind kind; /* out */
+  size_t size;               /* out */
+  void* address;             /* out: null if the kind is software */
+  /* out: a Coterie_KernelWindow, on every backend. */
+  Coterie_KernelArgument kernel_argument;
+  const char* debug_string; /* out: with the reason, if there is no multicast */
+} Coterie_Multimem_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Multimem_GetInfo_Args, debug_string);
+
+/* A registry makes the multimems that one device's run asks for, and keeps them
+ * for later runs. It knows each by its communicator, and so its clique, and by
+ * its address and size. Destroy it before memory that is not an Allocation is
+ * freed. The caller owns it. */
+typedef struct Coterie_MultimemRegistry_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_MultimemNeed need;
+  Coterie_MultimemRegistry* registry; /* out */
+} Coterie_MultimemRegistry_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_MultimemRegistry_Create_Args, registry);
+
+/* Handles that it gave out stay valid. */
+typedef struct Coterie_MultimemRegistry_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_MultimemRegistry* registry;
+} Coterie_MultimemRegistry_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_MultimemRegistry_Destroy_Args, registry);
+
+/* Asks the next Build for a multimem. Asking twice is the same as asking once.
+ */
+typedef struct Coterie_MultimemRegistry_Request_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_MultimemRegistry* registry;
+  Coterie_Communicator* communicator;
+  Coterie_Buffer range;
+} Coterie_MultimemRegistry_Request_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_MultimemRegistry_Request_Args, range);
+
+/* Collective in each clique that has requests, in the order first asked. A
+ * multimem that all ranks have kept is used again. Ranks whose requests differ
+ * in number or size get FAILED_PRECONDITION, showing each side. Stops at the
+ * first error, and forgets the requests either way. */
+typedef struct Coterie_MultimemRegistry_Build_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_MultimemRegistry* registry;
+} Coterie_MultimemRegistry_Build_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_MultimemRegistry_Build_Args, registry);
+
+/* Gives a new handle, which the caller owns, or returns NOT_FOUND unless
+ * exactly this request has been built. */
+typedef struct Coterie_MultimemRegistry_Get_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_MultimemRegistry* registry;
+  Coterie_Communicator* communicator;
+  Coterie_Buffer range;
+  Coterie_Multimem* multimem; /* out */
+} Coterie_MultimemRegistry_Get_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_MultimemRegistry_Get_Args, multimem);
+
+/* ----------------------------- Kernel metadata ---------------------------- */
+
+/* Collective, on one machine. Collects the address of each of a kernel's
+ * parameters on every rank, as this rank can use it. All ranks give the same
+ * number, at most 4096. Their sizes may differ, and an empty one's address is
+ * null. Each lies in symmetric memory of this communicator, or could be
+ * registered as such. */
+typedef struct Coterie_KernelMetadata_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  const Coterie_Buffer* parameters;
+  size_t num_parameters;
+  Coterie_Multimem*
+      multimem; /* Optional: gives the block its multicast address. */
+  Coterie_KernelMetadata* metadata; /* out */
+} Coterie_KernelMetadata_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_KernelMetadata_Create_Args, metadata);
+
+typedef struct Coterie_KernelMetadata_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_KernelMetadata* metadata;
+} Coterie_KernelMetadata_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_KernelMetadata_Destroy_Args, metadata);
+
+/* The outputs live as long as the handle. */
+typedef struct Coterie_KernelMetadata_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_KernelMetadata* metadata;
+  size_t num_parameters; /* out */
+  size_t num_ranks;      /* out */
+  /* out: parameter p on rank r is at [p * num_ranks + r]. */
+  void* const* addresses;
+  size_t block_size; /* out: 24 bytes, and 8 for each address */
+} Coterie_KernelMetadata_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_KernelMetadata_GetInfo_Args, block_size);
+
+/* Builds the block, a Coterie_KernelMetadataHeader and its table, and copies it
+ * to `block`, which is aligned to 8 and has exactly `block_size` bytes. The
+ * copy comes after the stream's earlier work, and the call waits for it. It
+ * gives no event, and cannot be captured. */
+typedef struct Coterie_KernelMetadata_CopyToDevice_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_KernelMetadata* metadata;
+  Coterie_Buffer block;
+  Coterie_Launch launch;
+} Coterie_KernelMetadata_CopyToDevice_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_KernelMetadata_CopyToDevice_Args, launch);
+
+/* The part of `block` that holds one parameter's address on each rank. */
+typedef struct Coterie_KernelMetadata_GetParameter_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_KernelMetadata* metadata;
+  Coterie_Buffer block;
+  size_t parameter_index;
+  Coterie_Buffer view; /* out */
+} Coterie_KernelMetadata_GetParameter_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_KernelMetadata_GetParameter_Args, view);
+
 /* -------------------------------- The table ------------------------------- */
 
 /* This struct never grows. */
@@ -707,7 +1067,30 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Communicator_Send)               \
   X(Communicator_Recv)               \
   X(Communicator_BeginGroup)         \
-  X(Communicator_EndGroup)
+  X(Communicator_EndGroup)           \
+  X(Allocation_Create)               \
+  X(Allocation_Destroy)              \
+  X(SymmetricMemory_Create)          \
+  X(SymmetricMemory_Destroy)         \
+  X(SymmetricMemory_GetInfo)         \
+  X(DeviceCommunicator_Create)       \
+  X(DeviceCommunicator_Destroy)      \
+  X(DeviceCommunicator_GetInfo)      \
+  X(Clique_AddDeviceCommunicator)    \
+  X(Clique_FindDeviceCommunicator)   \
+  X(Multimem_Create)                 \
+  X(Multimem_Destroy)                \
+  X(Multimem_GetInfo)                \
+  X(MultimemRegistry_Create)         \
+  X(MultimemRegistry_Destroy)        \
+  X(MultimemRegistry_Request)        \
+  X(MultimemRegistry_Build)          \
+  X(MultimemRegistry_Get)            \
+  X(KernelMetadata_Create)           \
+  X(KernelMetadata_Destroy)          \
+  X(KernelMetadata_GetInfo)          \
+  X(KernelMetadata_CopyToDevice)     \
+  X(KernelMetadata_GetParameter)
 
 typedef struct Coterie_Api {
   size_t struct_size;

@@ -53,29 +53,26 @@ inline void ThrowIfError(Coterie_Error* error) {
 COTERIE_FOR_EACH_FUNCTION(COTERIE_DEFINE_CALL)
 #undef COTERIE_DEFINE_CALL
 
-struct Destroy {
-  void operator()(Coterie_Event* event) const {
-    Event_Destroy({.event = event});
-  }
-  void operator()(Coterie_Client* client) const {
-    Client_Destroy({.client = client});
-  }
-  void operator()(Coterie_Stream* stream) const {
-    Stream_Destroy({.stream = stream});
-  }
-  void operator()(Coterie_Clique* clique) const {
-    Clique_Destroy({.clique = clique});
-  }
-  void operator()(Coterie_Communicator* communicator) const {
-    Communicator_Destroy({.communicator = communicator});
-  }
-};
-
-using Event = std::unique_ptr<Coterie_Event, Destroy>;
-using Client = std::unique_ptr<Coterie_Client, Destroy>;
-using Stream = std::unique_ptr<Coterie_Stream, Destroy>;
-using Clique = std::unique_ptr<Coterie_Clique, Destroy>;
-using Communicator = std::unique_ptr<Coterie_Communicator, Destroy>;
+// An owner for each kind of handle: Event, Client and so on.
+#define COTERIE_DEFINE_OWNER(Name, field)           \
+  struct Destroy##Name {                            \
+    void operator()(Coterie_##Name* handle) const { \
+      Name##_Destroy({.field = handle});            \
+    }                                               \
+  };                                                \
+  using Name = std::unique_ptr<Coterie_##Name, Destroy##Name>
+COTERIE_DEFINE_OWNER(Event, event);
+COTERIE_DEFINE_OWNER(Client, client);
+COTERIE_DEFINE_OWNER(Stream, stream);
+COTERIE_DEFINE_OWNER(Clique, clique);
+COTERIE_DEFINE_OWNER(Communicator, communicator);
+COTERIE_DEFINE_OWNER(Allocation, allocation);
+COTERIE_DEFINE_OWNER(SymmetricMemory, symmetric_memory);
+COTERIE_DEFINE_OWNER(DeviceCommunicator, device_communicator);
+COTERIE_DEFINE_OWNER(Multimem, multimem);
+COTERIE_DEFINE_OWNER(MultimemRegistry, registry);
+COTERIE_DEFINE_OWNER(KernelMetadata, metadata);
+#undef COTERIE_DEFINE_OWNER
 
 using Options = std::vector<std::pair<std::string, std::string>>;
 
