@@ -34,6 +34,25 @@ absl::StatusOr<Duration> TimeoutOf(int64_t timeout_ms) {
                   duration_cast<milliseconds>(kForever));
 }
 
+absl::StatusOr<LaunchTarget> TargetOf(const Coterie_Launch& launch) {
+  if (launch.stream == nullptr)
+    return LaunchTarget{nullptr, launch.cuda_stream};
+  if (launch.cuda_stream != nullptr) {
+    return absl::InvalidArgumentError(
+        "launch.stream and launch.cuda_stream are both set");
+  }
+  COTERIE_RETURN_IF_ERROR(CheckHandle("launch.stream", launch.stream));
+  return LaunchTarget{launch.stream->stream.get()};
+}
+
+Coterie_KernelArgument ToC(const KernelArgument& argument) {
+  static_assert(COTERIE_KERNEL_ABI_COTERIE ==
+                    static_cast<int>(KernelAbi::kCoterie) &&
+                COTERIE_KERNEL_ABI_NCCL == static_cast<int>(KernelAbi::kNccl));
+  return {argument.data(), argument.size(),
+          static_cast<Coterie_KernelAbi>(argument.abi()), argument.version()};
+}
+
 std::vector<Coterie_Capability> ToC(
     const std::vector<Capability>& capabilities) {
   std::vector<Coterie_Capability> view;

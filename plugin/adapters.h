@@ -35,6 +35,15 @@ absl::Status TakeError(Coterie_Error* error);
 // Zero means no limit of the caller's.
 absl::StatusOr<Duration> TimeoutOf(int64_t timeout_ms);
 
+absl::StatusOr<LaunchTarget> TargetOf(const Coterie_Launch& launch);
+
+inline MemoryRange RangeOf(const Coterie_Buffer& buffer) {
+  return {static_cast<std::byte*>(buffer.data), buffer.size};
+}
+
+// Points into `argument`.
+Coterie_KernelArgument ToC(const KernelArgument& argument);
+
 template <typename Struct>
 absl::Status CheckStruct(const char* field, const char* type,
                          const Struct* given, size_t first_released_size) {

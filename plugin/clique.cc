@@ -1,8 +1,6 @@
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "plugin/adapters.h"
-#include "runtime/base/blame.h"
 
 namespace coterie::plugin {
 namespace {
@@ -66,12 +64,7 @@ absl::Status Clique_GetInfo(Coterie_Clique_GetInfo_Args& args) {
 absl::Status Clique_GetCommunicator(Coterie_Clique_GetCommunicator_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
   const std::shared_ptr<Clique>& clique = args.clique->clique;
-  LocalRank* rank = clique->FindRank(args.rank);
-  if (rank == nullptr) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("rank is ", args.rank, ", but this clique holds only ",
-                     FormatRanks(clique->key().local_ranks())));
-  }
+  COTERIE_ASSIGN_OR_RETURN(LocalRank * rank, clique->FindRank(args.rank));
   args.communicator = new Coterie_Communicator{{clique, rank}};
   return absl::OkStatus();
 }

@@ -19,17 +19,6 @@ Elements ElementsOf(const Args& args) {
   return {args.element_type, args.count};
 }
 
-absl::StatusOr<LaunchTarget> TargetOf(const Coterie_Launch& launch) {
-  if (launch.stream == nullptr)
-    return LaunchTarget{nullptr, launch.cuda_stream};
-  if (launch.cuda_stream != nullptr) {
-    return absl::InvalidArgumentError(
-        "launch.stream and launch.cuda_stream are both set");
-  }
-  COTERIE_RETURN_IF_ERROR(CheckHandle("launch.stream", launch.stream));
-  return LaunchTarget{launch.stream->stream.get()};
-}
-
 // Gives `action` somewhere to put an event, if the caller has asked for one.
 template <typename Action>
 absl::Status WithEvent(Coterie_Event** wanted, Action action) {
@@ -64,6 +53,8 @@ absl::Status Communicator_GetInfo(Coterie_Communicator_GetInfo_Args& args) {
   args.device_ordinal = rank.device_ordinal();
   args.platform_handle = rank.communicator().platform_handle();
   args.last_algorithm = rank.communicator().last_algorithm();
+  args.supports_device_communicators =
+      rank.communicator().CheckDeviceCommunicatorSupport().ok();
   return absl::OkStatus();
 }
 

@@ -13,6 +13,8 @@
 #include "coterie/coterie.h"
 #include "runtime/base/posix.h"
 #include "runtime/client/client.h"
+#include "runtime/thunks/kernel_metadata.h"
+#include "runtime/thunks/multimem_registry.h"
 
 namespace coterie::plugin {
 
@@ -64,6 +66,46 @@ struct Coterie_Clique {
 
 struct Coterie_Communicator {
   std::shared_ptr<coterie::LocalRank> rank;  // Keeps its clique.
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_Allocation {
+  std::shared_ptr<const coterie::Allocation> allocation;
+  coterie::plugin::Origin origin;
+};
+
+// In the rest, `rank` comes first so that its clique goes last.
+
+struct Coterie_SymmetricMemory {
+  std::shared_ptr<coterie::LocalRank> rank;
+  std::shared_ptr<const coterie::SymmetricMemory> memory;
+  std::vector<void*> peers_view;
+  std::string debug_string;
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_DeviceCommunicator {
+  std::shared_ptr<coterie::LocalRank> rank;
+  std::shared_ptr<const coterie::DeviceCommunicator> communicator;
+  std::string debug_string;
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_Multimem {
+  std::shared_ptr<coterie::LocalRank> rank;
+  std::shared_ptr<const coterie::SymmetricMemory> memory;
+  std::string debug_string;
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_MultimemRegistry {
+  coterie::MultimemRegistry registry;
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_KernelMetadata {
+  std::shared_ptr<coterie::LocalRank> rank;
+  coterie::KernelMetadata metadata;
   coterie::plugin::Origin origin;
 };
 

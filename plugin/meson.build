@@ -8,9 +8,13 @@ plugin = shared_library(
   'client.cc',
   'clique.cc',
   'communicator.cc',
+  'device_communicator.cc',
   'error.cc',
   'event.cc',
+  'kernel_metadata.cc',
+  'multimem.cc',
   'stream.cc',
+  'symmetric_memory.cc',
   cpp_args: [
     runtime_args,
     '-DCOTERIE_PLUGIN_VERSION="@0@"'.format(meson.project_version()),

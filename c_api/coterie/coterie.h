@@ -710,7 +710,6 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Allocation_Destroy_Args, allocation);
 /* What stands behind a multimem. */
 typedef int32_t Coterie_MultimemKind;
 enum {
-  COTERIE_MULTIMEM_NONE = 0,
   COTERIE_MULTIMEM_HARDWARE = 1, /* A CUDA multicast object. */
   COTERIE_MULTIMEM_SOFTWARE = 2  /* A loop over the ranks, in the kernel. */
 };

@@ -58,6 +58,8 @@ class DirectoryStore final : public Store {
     return value;
   }
 
+  void Forget(const std::string& key) override { unlink(PathOf(key).c_str()); }
+
  private:
   std::string PathOf(const std::string& key) const {
     return folder_ / absl::StrReplaceAll(key, {{"/", "."}});

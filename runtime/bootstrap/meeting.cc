@@ -12,6 +12,7 @@
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/descriptor_socket.h"
+#include "runtime/bootstrap/memory_store.h"
 #include "runtime/bootstrap/wire.h"
 #include "runtime/core/call_errors.h"
 
@@ -78,6 +79,9 @@ absl::StatusOr<std::vector<Answer>> Greet(const Seat& seat,
 
 absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
     Seat seat, const std::string& name, const std::string& terms) {
+  // Ranks that are all here need not trouble the framework's store.
+  if (std::ssize(seat.local_ranks) == seat.num_ranks)
+    seat.store = std::make_shared<MemoryStore>();
   const std::string token = RandomToken();
   const Answer greeting = {.ranks = seat.local_ranks,
                            .payload = WireWriter()
@@ -94,7 +98,7 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
 
 absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
                             const std::string& own_token) {
-  std::vector<std::string> terms_by_rank(num_ranks());
+  std::vector<std::string> terms;
   bool is_admitted = false;
   for (const Answer& greeting : greetings) {
     WireReader reader(greeting.payload);
@@ -102,9 +106,8 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
     Member& member = members_.emplace_back(
         Member{greeting.ranks, reader.String(), reader.String()});
     member.is_in_this_process = member.process == ProcessName();
-    const std::string terms = reader.String();
+    terms.push_back(reader.String());
     COTERIE_RETURN_IF_ERROR(reader.Finish());
-    for (const int rank : greeting.ranks) terms_by_rank[rank] = terms;
     is_admitted = is_admitted || token == own_token;
     if (prefix_.empty()) prefix_ = "coterie/" + token;
   }
@@ -114,10 +117,41 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
                      " in its local_ranks too")),
                  local_ranks());
   }
-  if (std::ranges::count(terms_by_rank, terms_by_rank[0]) != num_ranks()) {
-    return DisagreementError("their options", terms_by_rank);
+  return CheckAlike("their options", terms);
+}
+
+absl::Status Meeting::CheckAlike(
+    absl::string_view subject,
+    const std::vector<std::string>& by_member) const {
+  if (std::ranges::count(by_member, by_member[0]) == std::ssize(by_member))
+    return absl::OkStatus();
+  std::vector<std::string> by_rank(num_ranks());
+  for (size_t i = 0; i < members_.size(); ++i) {
+    for (const int rank : members_[i].ranks) by_rank[rank] = by_member[i];
   }
-  return absl::OkStatus();
+  return DisagreementError(subject, by_rank);
+}
+
+bool Meeting::CrossesProcesses() const {
+  return !std::ranges::all_of(members_, &Member::is_in_this_process);
+}
+
+std::string Meeting::LatestRollCall() const {
+  return absl::StrCat(prefix_, "/", num_roll_calls_);
+}
+
+std::unique_ptr<Meeting> Meeting::ForRank(int rank) const {
+  std::unique_ptr<Meeting> meeting(new Meeting(seat_));
+  meeting->seat_.local_ranks = {rank};
+  meeting->prefix_ = prefix_ + "/ranks";
+  meeting->members_.resize(num_ranks());
+  for (const Member& member : members_) {
+    for (const int each : member.ranks) {
+      meeting->members_[each] = {
+          {each}, member.machine, member.process, member.is_in_this_process};
+    }
+  }
+  return meeting;
 }
 
 absl::Status Meeting::CheckOnOneMachine(absl::string_view user) const {
@@ -131,20 +165,35 @@ absl::Status Meeting::CheckOnOneMachine(absl::string_view user) const {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<Answer>> Meeting::CallRoll(absl::string_view phase,
+                                                      const Answer& own) {
+  const std::string previous = LatestRollCall();
+  ++num_roll_calls_;
+  if (members_.size() == 1) return std::vector{own};
+
+  COTERIE_ASSIGN_OR_RETURN(
+      auto answers,
+      RollCall(seat_, LatestRollCall(), std::string(phase), members_[0].ranks)
+          .Run(own));
+  if (!std::ranges::equal(answers, members_, {}, &Answer::ranks,
+                          &Member::ranks)) {
+    return absl::DataLossError("the store lists other members than before");
+  }
+  // Whoever has answered this roll call is done with the one before.
+  if (leads()) RollCall(seat_, previous, "").Forget(answers);
+
+  std::vector<std::string> phases;
+  phases.reserve(answers.size());
+  for (const Answer& answer : answers) phases.push_back(answer.phase);
+  COTERIE_RETURN_IF_ERROR(CheckAlike("which call they are in", phases));
+  return answers;
+}
+
 absl::StatusOr<std::vector<std::string>> Meeting::AllGather(
     absl::string_view phase, const absl::StatusOr<std::string>& payload) {
   COTERIE_RETURN_IF_ERROR(breakdown_);
-  absl::StatusOr<std::vector<Answer>> answers = std::vector<Answer>{
-      {local_ranks(), payload.status(), payload.value_or("")}};
-  if (members_.size() > 1) {
-    RollCall roll_call(seat_, absl::StrCat(prefix_, "/", ++num_roll_calls_),
-                       std::string(phase), members_[0].ranks);
-    answers = roll_call.Run(answers->front());
-  }
-  if (answers.ok() && !std::ranges::equal(*answers, members_, {},
-                                          &Answer::ranks, &Member::ranks)) {
-    answers = absl::DataLossError("the store lists other members than before");
-  }
+  auto answers = CallRoll(phase, {local_ranks(), payload.status(),
+                                  payload.value_or(""), std::string(phase)});
   breakdown_ = answers.status();
   COTERIE_RETURN_IF_ERROR(breakdown_);
 
@@ -183,6 +232,12 @@ absl::Status Meeting::Agree(absl::string_view phase,
                             const absl::Status& status) {
   if (!status.ok()) return AllGather(phase, status).status();
   return AllGather(phase, "").status();
+}
+
+absl::Status Meeting::Compare(absl::string_view phase,
+                              const absl::StatusOr<std::string>& terms) {
+  COTERIE_ASSIGN_OR_RETURN(const auto by_member, AllGather(phase, terms));
+  return CheckAlike(phase, by_member);
 }
 
 absl::Status Meeting::ShareDescriptors(

@@ -43,6 +43,20 @@ class Meeting {
   // needs.
   absl::Status CheckOnOneMachine(absl::string_view user) const;
 
+  bool CrossesProcesses() const;
+
+  // OK until a member has gone missing or astray, after which nothing can be
+  // agreed.
+  const absl::Status& breakdown() const { return breakdown_; }
+
+  // A name that is the same on all members, and new after each collective
+  // method.
+  std::string LatestRollCall() const;
+
+  // A further meeting, in which each rank is a member by itself, as the local
+  // `rank` attends it. Once for each rank.
+  std::unique_ptr<Meeting> ForRank(int rank) const;
+
   // Each member's payload.
   absl::StatusOr<std::vector<std::string>> AllGather(
       absl::string_view phase, const absl::StatusOr<std::string>& payload);
@@ -53,6 +67,11 @@ class Meeting {
       const absl::StatusOr<std::vector<std::string>>& payloads);
 
   absl::Status Agree(absl::string_view phase, const absl::Status& status);
+
+  // FailedPrecondition that shows each side, unless all members give equal
+  // `terms`.
+  absl::Status Compare(absl::string_view phase,
+                       const absl::StatusOr<std::string>& terms);
 
   // On one machine: calls `receive` with the descriptors of each other member
   // that offers any.
@@ -71,12 +90,16 @@ class Meeting {
   absl::Status Admit(const std::vector<Answer>& greetings,
                      const std::string& own_token);
 
+  absl::StatusOr<std::vector<Answer>> CallRoll(absl::string_view phase,
+                                               const Answer& own);
+  absl::Status CheckAlike(absl::string_view subject,
+                          const std::vector<std::string>& by_member) const;
+
   Seat seat_;
   std::vector<Member> members_;
   // New for each meeting, so that later keys are never stale.
   std::string prefix_;
-  int num_roll_calls_ = 0;
-  // Set once a member has gone missing, after which nothing can be agreed.
+  int64_t num_roll_calls_ = 0;
   absl::Status breakdown_;
 };
 

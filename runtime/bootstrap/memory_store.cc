@@ -24,4 +24,9 @@ Store::Lookup MemoryStore::Get(const std::string& key, Duration timeout) {
   return TryGet(key);
 }
 
+void MemoryStore::Forget(const std::string& key) {
+  const std::scoped_lock lock(mutex_);
+  values_.erase(key);
+}
+
 }  // namespace coterie

@@ -16,6 +16,7 @@ class MemoryStore final : public Store {
   absl::Status Put(const std::string& key, absl::string_view value) override;
   Lookup TryGet(const std::string& key) override;
   Lookup Get(const std::string& key, Duration timeout) override;
+  void Forget(const std::string& key) override;
 
  private:
   std::mutex mutex_;

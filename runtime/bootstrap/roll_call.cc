@@ -33,7 +33,10 @@ std::string Encode(const absl::StatusOr<std::vector<Answer>>& answers) {
   if (answers.ok()) {
     writer.Integer(std::ssize(*answers));
     for (const Answer& answer : *answers) {
-      writer.Ranks(answer.ranks).Status(answer.status).String(answer.payload);
+      writer.Ranks(answer.ranks)
+          .Status(answer.status)
+          .String(answer.payload)
+          .String(answer.phase);
     }
   }
   return writer.Finish();
@@ -54,8 +57,8 @@ absl::StatusOr<std::vector<Answer>> Decode(absl::string_view value,
   const absl::Status status = reader.Status(num_ranks);
   std::vector<Answer> answers;
   for (size_t left = status.ok() ? reader.Length() : 0; left > 0; --left) {
-    answers.push_back(
-        {reader.Ranks(num_ranks), reader.Status(num_ranks), reader.String()});
+    answers.push_back({reader.Ranks(num_ranks), reader.Status(num_ranks),
+                       reader.String(), reader.String()});
     if (answers.back().ranks.empty()) return damaged();
   }
   COTERIE_RETURN_IF_ERROR(reader.Finish());
@@ -129,6 +132,12 @@ RollCall::Answers RollCall::ReadVerdict(const std::string& value) {
   was_abandoned_ = true;
   return Blame(absl::AbortedError("another call has taken over as rank 0"),
                {0});
+}
+
+void RollCall::Forget(const std::vector<Answer>& answers) const {
+  for (const Answer& answer : answers)
+    seat_.store->Forget(KeyOf(kAnswer, answer.ranks.front()));
+  seat_.store->Forget(verdict_key_);
 }
 
 absl::StatusOr<bool> RollCall::IsClosed() {

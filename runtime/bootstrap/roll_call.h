@@ -35,6 +35,7 @@ struct Answer {
   std::vector<int> ranks;
   absl::Status status;
   std::string payload;
+  std::string phase;  // What the member takes the roll call to be about.
 };
 
 // One all-gather through the store, under keys that begin with `prefix`. Each
@@ -50,6 +51,9 @@ class RollCall {
 
   // Every member's answer, by lowest rank.
   absl::StatusOr<std::vector<Answer>> Run(const Answer& answer);
+
+  // Lets the store drop the values, once every member has read the verdict.
+  void Forget(const std::vector<Answer>& answers) const;
 
   // The rest is for roll calls whose keys an earlier job may have used.
 

@@ -55,6 +55,16 @@ absl::StatusOr<std::unique_ptr<Stream>> Client::CreateStream(
   return environment_->backend->CreateStream(device_ordinal);
 }
 
+absl::StatusOr<std::shared_ptr<const Allocation>> Client::Allocate(
+    int device_ordinal, size_t size) const {
+  COTERIE_RETURN_IF_ERROR(CheckOrdinal("device_ordinal", device_ordinal));
+  if (size == 0 || size > Placement::kLargestOffset) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "size is ", size, ", but must be at least 1 and under 2^40"));
+  }
+  return environment_->backend->Allocate(device_ordinal, size);
+}
+
 absl::StatusOr<std::shared_ptr<Clique>> Client::CreateClique(
     const CliqueRequest& request) const {
   COTERIE_ASSIGN_OR_RETURN(CliqueKey key, MakeKey(request));

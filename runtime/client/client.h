@@ -39,6 +39,9 @@ class Client {
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       int device_ordinal) const;
 
+  absl::StatusOr<std::shared_ptr<const Allocation>> Allocate(int device_ordinal,
+                                                             size_t size) const;
+
   // Collective.
   absl::StatusOr<std::shared_ptr<Clique>> CreateClique(
       const CliqueRequest& request) const;

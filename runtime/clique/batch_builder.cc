@@ -103,6 +103,7 @@ absl::Status BatchBuilder::Add(const AllToAllCall& call) {
     sorted_blocks_.insert(sorted_blocks_.end(), {send, recv});
   }
   COTERIE_RETURN_IF_ERROR(CheckBlocksDisjoint());
+  NoticeWindows();
   return added;
 }
 
@@ -185,7 +186,43 @@ absl::Status BatchBuilder::AddCollective(const Signature& signature,
                                          const std::byte* send,
                                          std::byte* recv) {
   batch_.collectives.push_back({signature, send, recv, batch_.blocks.size()});
+  if (signature.operation != Operation::kAllToAll) NoticeWindows();
   return communicator_.CheckSupported(signature.operation);
+}
+
+// For the latest collective, looks up the buffers that other ranks would reach.
+void BatchBuilder::NoticeWindows() {
+  Collective& call = batch_.collectives.back();
+  const size_t block = call.signature.bytes();
+  const size_t all_blocks = block * num_ranks_;
+  WindowTable::Location send = {};
+  WindowTable::Location recv = {};
+  const Operation operation = call.signature.operation;
+  if (operation == Operation::kAllReduce) {
+    send = windows_.Find(call.send, block);
+    recv = windows_.Find(call.recv, block);
+    if (send.window == nullptr || recv.window == nullptr) return;
+  } else if (operation == Operation::kReduceScatter) {
+    send = windows_.Find(call.send, all_blocks);
+  } else if (operation == Operation::kAllToAll) {
+    const BlockPair* blocks = &batch_.blocks[call.first_block];
+    for (int rank = 1; rank < num_ranks_; ++rank) {
+      if (blocks[rank].send != blocks[rank - 1].send + block) return;
+    }
+    send = windows_.Find(blocks[0].send, all_blocks);
+  } else {
+    recv = windows_.Find(
+        call.recv, operation == Operation::kAllGather ? all_blocks : block);
+  }
+
+  call.signature.send = send.placement;
+  call.signature.recv = recv.placement;
+  call.send_window = send.window.get();
+  call.recv_window = recv.window.get();
+  for (WindowTable::Location* location : {&send, &recv}) {
+    if (location->window != nullptr)
+      held_windows_.push_back(std::move(location->window));
+  }
 }
 
 absl::Status BatchBuilder::AddTransfer(Buffer buffer, Elements elements,
@@ -210,7 +247,8 @@ void BatchBuilder::AddCopy(const LocalCopy& copy) {
 BatchBuilder::Mark BatchBuilder::mark() const {
   return {batch_.collectives.size(), batch_.blocks.size(),
           batch_.transfers.size(),   batch_.copies.size(),
-          sends_to_self_.size(),     receives_from_self_.size()};
+          sends_to_self_.size(),     receives_from_self_.size(),
+          held_windows_.size()};
 }
 
 void BatchBuilder::RollBack(const Mark& mark) {
@@ -220,6 +258,7 @@ void BatchBuilder::RollBack(const Mark& mark) {
   Truncate(batch_.copies, mark.copies);
   Truncate(sends_to_self_, mark.sends_to_self);
   Truncate(receives_from_self_, mark.receives_from_self);
+  Truncate(held_windows_, mark.windows);
 }
 
 absl::Status BatchBuilder::Finish() {

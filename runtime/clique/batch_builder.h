@@ -2,11 +2,13 @@
 #define COTERIE_RUNTIME_CLIQUE_BATCH_BUILDER_H_
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "runtime/clique/argument_checks.h"
 #include "runtime/clique/calls.h"
+#include "runtime/clique/window_table.h"
 #include "runtime/core/batch.h"
 #include "runtime/core/communicator.h"
 
@@ -24,12 +26,17 @@ class BatchBuilder {
     size_t copies = 0;
     size_t sends_to_self = 0;
     size_t receives_from_self = 0;
+    size_t windows = 0;
 
     bool operator==(const Mark&) const = default;
   };
 
-  BatchBuilder(const Communicator& communicator, int rank, int num_ranks)
-      : communicator_(communicator), rank_(rank), num_ranks_(num_ranks) {}
+  BatchBuilder(const Communicator& communicator, const WindowTable& windows,
+               int rank, int num_ranks)
+      : communicator_(communicator),
+        windows_(windows),
+        rank_(rank),
+        num_ranks_(num_ranks) {}
 
   // After an error, roll back to a mark taken before the call.
   absl::Status Add(const AllReduceCall& call);
@@ -55,15 +62,19 @@ class BatchBuilder {
   absl::Status AddTransfer(Buffer buffer, Elements elements, int peer,
                            bool is_send);
   void AddCopy(const LocalCopy& copy);
+  void NoticeWindows();
   absl::Status CheckBlocksDisjoint();
   absl::Status CheckTargets(absl::Span<const int32_t> targets);
 
   const Communicator& communicator_;
+  const WindowTable& windows_;
   const int rank_;
   const int num_ranks_;
   Batch batch_;
   std::vector<Transfer> sends_to_self_;
   std::vector<Transfer> receives_from_self_;
+  // Those that the batch points to, until it has been launched.
+  std::vector<std::shared_ptr<const SymmetricMemory>> held_windows_;
   // Kept only for their memory.
   std::vector<Extent> sorted_blocks_;
   std::vector<int32_t> sorted_targets_;

@@ -45,23 +45,21 @@ absl::Status Clique::Connect(std::vector<int> device_ordinals) {
   const Options& options = environment_->options;
   const Seat seat = {environment_->store, key_.num_ranks(), key_.local_ranks(),
                      options.timeout, token_};
-  COTERIE_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Meeting> meeting,
-      Meeting::Join(seat, key_.SharedName(), SharedOptionsOf(options)));
+  COTERIE_ASSIGN_OR_RETURN(meeting_, Meeting::Join(seat, key_.SharedName(),
+                                                   SharedOptionsOf(options)));
 
-  CliqueSetup setup = {*meeting, std::move(device_ordinals), options,
+  CliqueSetup setup = {*meeting_, std::move(device_ordinals), options,
                        environment_->logger, token_};
-  if (meeting->CheckOnOneMachine("the board").ok()) {
-    COTERIE_ASSIGN_OR_RETURN(setup.board, BulletinBoard::Create(*meeting));
+  if (meeting_->CheckOnOneMachine("the board").ok()) {
+    COTERIE_ASSIGN_OR_RETURN(setup.board, BulletinBoard::Create(*meeting_));
   }
   health_ = std::make_unique<Health>(token_, setup.board);
 
   COTERIE_ASSIGN_OR_RETURN(auto communicators,
                            environment_->backend->Connect(setup));
   for (size_t i = 0; i < communicators.size(); ++i) {
-    ranks_.emplace_back(std::move(communicators[i]), *health_,
-                        key_.local_ranks()[i], key_.num_ranks(),
-                        setup.device_ordinals[i]);
+    ranks_.emplace_back(std::move(communicators[i]), *health_, *meeting_,
+                        key_.local_ranks()[i], setup.device_ordinals[i]);
   }
   paths_ = std::move(setup.paths);
   return absl::OkStatus();
@@ -78,9 +76,12 @@ std::string Clique::DebugString() const {
   return text + "}";
 }
 
-LocalRank* Clique::FindRank(int rank) {
+absl::StatusOr<LocalRank*> Clique::FindRank(int rank) {
   const auto found = std::ranges::find(ranks_, rank, &LocalRank::rank);
-  return found == ranks_.end() ? nullptr : &*found;
+  if (found != ranks_.end()) return &*found;
+  return absl::InvalidArgumentError(
+      absl::StrCat("rank is ", rank, ", but this clique holds only ",
+                   FormatRanks(key_.local_ranks())));
 }
 
 absl::Status Clique::CheckHealth() {
@@ -95,6 +96,10 @@ absl::Status Clique::CheckHealth() {
 }
 
 void Clique::Cancel() { health_->Poison(CancelledBy(key_, "the clique")); }
+
+void Clique::Sweep() {
+  for (LocalRank& rank : ranks_) rank.windows().Sweep();
+}
 
 bool Clique::IsIdle() {
   return std::ranges::all_of(ranks_, [](const LocalRank& rank) {

@@ -9,7 +9,9 @@
 #include "absl/status/statusor.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/logger.h"
+#include "runtime/bootstrap/meeting.h"
 #include "runtime/clique/clique_key.h"
+#include "runtime/clique/device_communicator_cache.h"
 #include "runtime/clique/health.h"
 #include "runtime/clique/local_rank.h"
 #include "runtime/core/backend.h"
@@ -39,8 +41,12 @@ class Clique {
   const std::vector<Capability>& paths() const { return paths_; }
   std::string DebugString() const;
 
-  // Null if `rank` is not local.
-  LocalRank* FindRank(int rank);
+  // InvalidArgument if `rank` is not local.
+  absl::StatusOr<LocalRank*> FindRank(int rank);
+
+  DeviceCommunicatorCache& device_communicators() {
+    return device_communicators_;
+  }
 
   // Looks for failures of asynchronous work and of other processes, and returns
   // the one that has poisoned the clique. None of these three waits.
@@ -48,6 +54,9 @@ class Clique {
   void Cancel();
   // Whether the clique can be destroyed without cutting any work short.
   bool IsIdle();
+
+  // Frees what was kept only for work that has since ended.
+  void Sweep();
 
  private:
   Clique(std::shared_ptr<CliqueEnvironment> environment, CliqueKey key);
@@ -58,7 +67,10 @@ class Clique {
   const std::shared_ptr<CancellationToken> token_;
   const CancellationToken::Subscription cancel_with_client_;
   std::unique_ptr<Health> health_;
+  std::unique_ptr<Meeting> meeting_;
   std::deque<LocalRank> ranks_;
+  // After the ranks, so that it is destroyed before their communicators.
+  DeviceCommunicatorCache device_communicators_{environment_->logger};
   std::vector<Capability> paths_;
   std::atomic_flag has_logged_failure_;
 };

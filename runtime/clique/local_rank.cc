@@ -9,14 +9,32 @@
 namespace coterie {
 
 LocalRank::LocalRank(std::shared_ptr<Communicator> communicator,
-                     const Health& health, int rank, int num_ranks,
+                     const Health& health, const Meeting& members, int rank,
                      int device_ordinal)
     : communicator_(std::move(communicator)),
       health_(health),
+      members_(members),
       rank_(rank),
-      num_ranks_(num_ranks),
+      num_ranks_(members.num_ranks()),
       device_ordinal_(device_ordinal),
-      builder_(*communicator_, rank, num_ranks) {}
+      windows_(*communicator_),
+      builder_(*communicator_, windows_, rank, num_ranks_) {}
+
+absl::Status LocalRank::Meet(absl::FunctionRef<absl::Status(Meeting&)> call) {
+  return Exclusively([&] {
+    if (!open_groups_.empty()) {
+      return absl::FailedPreconditionError(
+          "this call cannot be part of a group");
+    }
+    communicator_->Poll();
+    COTERIE_RETURN_IF_ERROR(health_.Check());
+    if (meeting_ == nullptr) meeting_ = members_.ForRank(rank_);
+    absl::Status status = call(*meeting_);
+    if (meeting_->breakdown().ok()) return status;
+    health_.Poison(meeting_->breakdown());
+    return health_.Check();
+  });
+}
 
 absl::Status LocalRank::BeginGroup() {
   return Exclusively([&] {

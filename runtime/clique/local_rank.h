@@ -9,8 +9,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "runtime/bootstrap/meeting.h"
 #include "runtime/clique/batch_builder.h"
 #include "runtime/clique/health.h"
+#include "runtime/clique/window_table.h"
 #include "runtime/core/communicator.h"
 
 namespace coterie {
@@ -21,12 +23,18 @@ namespace coterie {
 class LocalRank {
  public:
   LocalRank(std::shared_ptr<Communicator> communicator, const Health& health,
-            int rank, int num_ranks, int device_ordinal);
+            const Meeting& members, int rank, int device_ordinal);
 
   int rank() const { return rank_; }
   int num_ranks() const { return num_ranks_; }
   int device_ordinal() const { return device_ordinal_; }
   Communicator& communicator() const { return *communicator_; }
+
+  WindowTable& windows() { return windows_; }
+
+  // Runs a collective call that the ranks make on the host, in a meeting where
+  // each is a member by itself. If that breaks down, the clique is poisoned.
+  absl::Status Meet(absl::FunctionRef<absl::Status(Meeting&)> call);
 
   // Launches one of the calls in calls.h, or adds it to the open group.
   template <typename Call>
@@ -56,11 +64,15 @@ class LocalRank {
 
   const std::shared_ptr<Communicator> communicator_;
   const Health& health_;
+  const Meeting& members_;
   const int rank_;
   const int num_ranks_;
   const int device_ordinal_;
 
+  WindowTable windows_;
+
   std::atomic_flag is_busy_;
+  std::unique_ptr<Meeting> meeting_;  // Made when first needed.
   BatchBuilder builder_;
   std::optional<LaunchTarget> target_;  // Of the calls in the builder.
   std::vector<Group> open_groups_;

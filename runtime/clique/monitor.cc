@@ -48,7 +48,10 @@ void Monitor::Watch() {
       return entry.is_released && entry.clique->IsIdle();
     });
     lock.unlock();
-    for (const auto& clique : watched) clique->CheckHealth().IgnoreError();
+    for (const auto& clique : watched) {
+      clique->CheckHealth().IgnoreError();
+      clique->Sweep();
+    }
     watched.clear();
     lock.lock();
   }

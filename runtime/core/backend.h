@@ -9,13 +9,13 @@
 #include "absl/status/statusor.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/logger.h"
+#include "runtime/core/allocation.h"
 #include "runtime/core/communicator.h"
 #include "runtime/core/options.h"
 #include "runtime/core/stream.h"
 
 namespace coterie {
 
-class Meeting;        // runtime/bootstrap/meeting.h
 class BulletinBoard;  // runtime/bootstrap/bulletin_board.h
 
 // Something that works here, or the reason that it does not.
@@ -54,6 +54,10 @@ class Backend {
 
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       int device_ordinal) = 0;
+
+  // `size` is not zero.
+  virtual absl::StatusOr<std::shared_ptr<const Allocation>> Allocate(
+      int device_ordinal, size_t size) = 0;
 
   // Collective: gives each local rank its communicator, or fails everywhere.
   virtual absl::StatusOr<std::vector<std::shared_ptr<Communicator>>> Connect(

@@ -5,16 +5,28 @@
 #include <vector>
 
 #include "runtime/core/signature.h"
+#include "runtime/core/symmetric_memory.h"
 
 namespace coterie {
 
 // An operation that every rank takes part in.
 struct Collective {
+  // The same buffer on any rank, if the signature has a placement for it.
+  std::byte* SendOn(int rank) const {
+    return send_window->peers[rank] + signature.send.offset();
+  }
+  std::byte* RecvOn(int rank) const {
+    return recv_window->peers[rank] + signature.recv.offset();
+  }
+
   Signature signature;
   const std::byte* send;  // Null on the receivers of a broadcast.
   std::byte* recv;
   // An all-to-all has instead one of Batch::blocks for each rank, from here on.
   size_t first_block;
+  // They last until the communicator is next idle.
+  const SymmetricMemory* send_window;
+  const SymmetricMemory* recv_window;
 };
 
 struct BlockPair {

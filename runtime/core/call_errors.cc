@@ -37,6 +37,12 @@ std::string ToString(const Signature& signature) {
   if (signature.operation == Operation::kBroadcast) {
     absl::StrAppend(&text, ", root ", signature.root);
   }
+  for (const auto& [name, placement] :
+       {std::pair{"send", signature.send}, {"recv", signature.recv}}) {
+    if (placement.window() == 0) continue;
+    absl::StrAppend(&text, ", ", name, " in symmetric memory ",
+                    placement.window(), " at offset ", placement.offset());
+  }
   return text + ")";
 }
 

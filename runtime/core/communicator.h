@@ -3,12 +3,16 @@
 
 #include <memory>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "runtime/core/batch.h"
 #include "runtime/core/event.h"
 #include "runtime/core/stream.h"
+#include "runtime/core/symmetric_memory.h"
 
 namespace coterie {
+
+class Meeting;  // runtime/bootstrap/meeting.h
 
 // One rank's end of a clique, as a backend implements it. Arguments arrive
 // checked. It reports a failure by cancelling the clique's token, and ends its
@@ -28,7 +32,30 @@ class Communicator {
   virtual absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                               std::shared_ptr<Event>* event) = 0;
 
+  // These three are collective, in a meeting of single ranks, and succeed or
+  // fail on all ranks together. One thread at a time.
+
+  // Gives this rank an address for every rank's range, on one machine. Sizes
+  // may differ or be zero, unless it `wants_multicast`. An error in `range` is
+  // this rank's own.
+  virtual absl::StatusOr<SymmetricMemory> Map(
+      Meeting& meeting, const absl::StatusOr<MemoryRange>& range,
+      bool wants_multicast) = 0;
+  // Makes symmetric memory for this communicator's collectives, of equal
+  // ranges.
+  virtual absl::StatusOr<SymmetricMemory> Register(
+      Meeting& meeting, const MemoryRange& range) = 0;
+  virtual absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
+      Meeting& meeting, const DeviceRequirements& requirements) = 0;
+
+  // Copies to the device after the target's earlier work, and waits.
+  // Thread-safe.
+  virtual absl::Status Upload(std::byte* to, absl::string_view bytes,
+                              const LaunchTarget& target) = 0;
+
   // The rest are thread-safe and never wait.
+
+  virtual absl::Status CheckDeviceCommunicatorSupport() const = 0;
 
   // Cancels the token if asynchronous work has failed.
   virtual void Poll() = 0;

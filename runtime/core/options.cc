@@ -33,10 +33,10 @@ constexpr Choice<BackendKind> kBackends[] = {{"auto", BackendKind::kAuto},
                                              {"nccl", BackendKind::kNccl},
                                              {"cuda", BackendKind::kCuda}};
 
-constexpr Choice<Algorithm> kAlgorithms[] = {{"auto", Algorithm::kAuto},
-                                             {"packets", Algorithm::kPackets},
-                                             {"one_shot", Algorithm::kOneShot},
-                                             {"two_shot", Algorithm::kTwoShot}};
+constexpr Choice<Algorithm> kAlgorithms[] = {
+    {"auto", Algorithm::kAuto},        {"packets", Algorithm::kPackets},
+    {"one_shot", Algorithm::kOneShot}, {"two_shot", Algorithm::kTwoShot},
+    {"direct", Algorithm::kDirect},    {"multimem", Algorithm::kMultimem}};
 
 constexpr Choice<LogLevel> kLogLevels[] = {{"error", LogLevel::kError},
                                            {"warning", LogLevel::kWarning},

@@ -16,7 +16,14 @@ namespace coterie {
 
 enum class BackendKind : uint8_t { kAuto, kHost, kPeer, kNccl, kCuda };
 
-enum class Algorithm : uint8_t { kAuto, kPackets, kOneShot, kTwoShot };
+enum class Algorithm : uint8_t {
+  kAuto,
+  kPackets,
+  kOneShot,
+  kTwoShot,
+  kDirect,
+  kMultimem
+};
 
 const char* NameOf(BackendKind backend);
 const char* NameOf(Algorithm algorithm);

@@ -31,6 +31,9 @@ class Store {
   // Waits up to `timeout` for a value. By default it polls TryGet.
   virtual Lookup Get(const std::string& key, Duration timeout);
 
+  // Says that nobody will read the key again, so the store may drop it.
+  virtual void Forget(const std::string& /*key*/) {}
+
  protected:
   static absl::Status CheckValueSize(absl::string_view key, size_t size);
 };

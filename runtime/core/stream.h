@@ -20,7 +20,6 @@ class Stream {
   // Waits for the work enqueued so far.
   virtual absl::Status Synchronize(Duration timeout) = 0;
 
- protected:
   static absl::Status StillBusyError(Duration timeout) {
     return absl::DeadlineExceededError("the stream is still busy after " +
                                        ToString(timeout));

@@ -23,6 +23,8 @@ struct DeviceProperties {
   int num_multiprocessors;
   int l2_cache_size;
   bool can_export_memory;
+  int has_multicast;
+  int has_rdma;  // For virtual memory.
 };
 
 absl::StatusOr<DeviceProperties> QueryDevice(int ordinal);

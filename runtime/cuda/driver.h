@@ -15,6 +15,7 @@
 
 // cuda.h maps each name to the version that it declares, such as cuMemAlloc_v2.
 #define COTERIE_FOR_EACH_DRIVER_FUNCTION(X) \
+  X(cuCtxEnablePeerAccess)                  \
   X(cuCtxGetCurrent)                        \
   X(cuCtxPopCurrent)                        \
   X(cuCtxPushCurrent)                       \
@@ -33,23 +34,36 @@
   X(cuGetErrorName)                         \
   X(cuGraphRetainUserObject)                \
   X(cuInit)                                 \
+  X(cuIpcCloseMemHandle)                    \
+  X(cuIpcGetMemHandle)                      \
+  X(cuIpcOpenMemHandle)                     \
   X(cuLaunchKernel)                         \
   X(cuMemAddressFree)                       \
   X(cuMemAddressReserve)                    \
   X(cuMemCreate)                            \
   X(cuMemExportToShareableHandle)           \
+  X(cuMemGetAddressRange)                   \
   X(cuMemGetAllocationGranularity)          \
+  X(cuMemGetAllocationPropertiesFromHandle) \
   X(cuMemHostAlloc)                         \
   X(cuMemImportFromShareableHandle)         \
   X(cuMemMap)                               \
   X(cuMemRelease)                           \
+  X(cuMemRetainAllocationHandle)            \
   X(cuMemSetAccess)                         \
   X(cuMemUnmap)                             \
   X(cuMemcpyDtoDAsync)                      \
   X(cuMemcpyDtoHAsync)                      \
+  X(cuMemcpyHtoDAsync)                      \
   X(cuMemsetD8Async)                        \
   X(cuModuleGetFunction)                    \
   X(cuModuleLoadData)                       \
+  X(cuMulticastAddDevice)                   \
+  X(cuMulticastBindMem)                     \
+  X(cuMulticastCreate)                      \
+  X(cuMulticastGetGranularity)              \
+  X(cuMulticastUnbind)                      \
+  X(cuPointerGetAttribute)                  \
   X(cuStreamCreate)                         \
   X(cuStreamDestroy)                        \
   X(cuStreamGetCaptureInfo)                 \

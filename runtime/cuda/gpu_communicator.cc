@@ -4,17 +4,9 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
 #include "runtime/cuda/gpu_event.h"
+#include "runtime/cuda/gpu_stream.h"
 
 namespace coterie::cuda {
-namespace {
-
-CUstream StreamOf(const LaunchTarget& target) {
-  return static_cast<CUstream>(target.stream != nullptr
-                                   ? target.stream->cuda_stream()
-                                   : target.cuda_stream);
-}
-
-}  // namespace
 
 absl::Status GpuCommunicator::CheckSupported(Operation operation) const {
   if (path_->Supports(operation)) return absl::OkStatus();
@@ -30,7 +22,7 @@ absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
     return absl::InvalidArgumentError(absl::StrCat(
         "launch.stream is not on this rank's device, GPU ", ordinal));
   }
-  if (shares_default_stream_ &&
+  if (site_.shares_default_stream &&
       (stream == nullptr || stream == CU_STREAM_LEGACY)) {
     return absl::InvalidArgumentError(
         "launch names the default stream, where the ranks that share this GPU "
@@ -89,7 +81,8 @@ absl::Status GpuCommunicator::Enqueue(const Batch& batch, CUstream stream) {
 
 void GpuCommunicator::Poll() {
   if (token_->IsCancelled()) return;
-  const absl::Status failure = path_->FindFailure();
+  absl::Status failure = path_->FindFailure();
+  failure.Update(watch_.FindFailure());
   if (!failure.ok()) token_->Cancel(failure).IgnoreError();
 }
 

@@ -2,34 +2,59 @@
 #define COTERIE_RUNTIME_CUDA_GPU_COMMUNICATOR_H_
 
 #include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "runtime/base/cancellation_token.h"
 #include "runtime/core/communicator.h"
+#include "runtime/core/kernel_watch.h"
 #include "runtime/cuda/path.h"
 #include "runtime/cuda/stream_order.h"
 
 namespace coterie::cuda {
 
+// Where a rank runs, and on what terms.
+struct Site {
+  int rank;
+  Duration timeout;
+  std::shared_ptr<const std::vector<std::string>>
+      gpus;  // The UUID of every rank's.
+  // Whether another rank of this process is on the same GPU.
+  bool shares_default_stream;
+};
+
 class GpuCommunicator final
     : public Communicator,
       public std::enable_shared_from_this<GpuCommunicator> {
  public:
-  // `shares_default_stream`: another rank of this process is on the same GPU.
-  GpuCommunicator(const Device& device,
+  GpuCommunicator(Device& device, Site site,
                   std::shared_ptr<CancellationToken> token,
                   std::unique_ptr<Path> path, StreamOrder order,
-                  bool shares_default_stream)
+                  std::shared_ptr<Coterie_KernelStatus> kernel_status)
       : device_(device),
+        site_(std::move(site)),
         token_(std::move(token)),
         path_(std::move(path)),
         order_(std::move(order)),
-        shares_default_stream_(shares_default_stream) {}
+        watch_(std::move(kernel_status), site_.rank, site_.timeout, token_) {}
 
   absl::Status CheckSupported(Operation operation) const override;
   absl::Status CheckTarget(const LaunchTarget& target) const override;
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                       std::shared_ptr<Event>* event) override;
+
+  // These are in gpu_memory.cc.
+  absl::StatusOr<SymmetricMemory> Map(Meeting& meeting,
+                                      const absl::StatusOr<MemoryRange>& range,
+                                      bool wants_multicast) override;
+  absl::StatusOr<SymmetricMemory> Register(Meeting& meeting,
+                                           const MemoryRange& range) override;
+  absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
+      Meeting& meeting, const DeviceRequirements& requirements) override;
+  absl::Status Upload(std::byte* to, absl::string_view bytes,
+                      const LaunchTarget& target) override;
+  absl::Status CheckDeviceCommunicatorSupport() const override;
 
   void Poll() override;
   bool IsIdle() override { return order_.IsIdle(); }
@@ -41,11 +66,12 @@ class GpuCommunicator final
  private:
   absl::Status Enqueue(const Batch& batch, CUstream stream);
 
-  const Device& device_;
+  Device& device_;
+  const Site site_;
   const std::shared_ptr<CancellationToken> token_;
   const std::unique_ptr<Path> path_;
   StreamOrder order_;
-  const bool shares_default_stream_;
+  const KernelWatch watch_;
 };
 
 }  // namespace coterie::cuda

@@ -20,17 +20,17 @@ GpuStream::~GpuStream() {
   driver().cuStreamDestroy(stream_);
 }
 
-// cuStreamSynchronize has no timeout.
-absl::Status GpuStream::Synchronize(Duration timeout) {
-  const DeviceScope scope(device_);
-  COTERIE_ASSIGN_OR_RETURN(const StreamState state, QueryStream(stream_));
+absl::Status AwaitStream(const Device& device, CUstream stream,
+                         Duration timeout) {
+  const DeviceScope scope(device);
+  COTERIE_ASSIGN_OR_RETURN(const StreamState state, QueryStream(stream));
   if (state.is_capturing()) {
     return absl::FailedPreconditionError("the stream is capturing a graph");
   }
-  COTERIE_ASSIGN_OR_RETURN(const Marker end, Marker::Create(device_));
-  COTERIE_RETURN_IF_ERROR(end.Record(stream_));
+  COTERIE_ASSIGN_OR_RETURN(const Marker end, Marker::Create(device));
+  COTERIE_RETURN_IF_ERROR(end.Record(stream));
   if (auto status = end.Await(timeout)) return *status;
-  return StillBusyError(timeout);
+  return Stream::StillBusyError(timeout);
 }
 
 }  // namespace coterie::cuda

@@ -9,6 +9,17 @@
 
 namespace coterie::cuda {
 
+// The CUstream that a target names.
+inline CUstream StreamOf(const LaunchTarget& target) {
+  return static_cast<CUstream>(target.stream != nullptr
+                                   ? target.stream->cuda_stream()
+                                   : target.cuda_stream);
+}
+
+// cuStreamSynchronize, with a timeout.
+absl::Status AwaitStream(const Device& device, CUstream stream,
+                         Duration timeout);
+
 // A non-blocking CUstream of the plugin's own.
 class GpuStream final : public Stream {
  public:
@@ -20,7 +31,9 @@ class GpuStream final : public Stream {
 
   int device_ordinal() const override { return device_.properties().ordinal; }
   void* cuda_stream() const override { return stream_; }
-  absl::Status Synchronize(Duration timeout) override;
+  absl::Status Synchronize(Duration timeout) override {
+    return AwaitStream(device_, stream_, timeout);
+  }
 
  private:
   GpuStream(const Device& device, CUstream stream)

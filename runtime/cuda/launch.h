@@ -40,15 +40,18 @@ class Kernel {
   int num_threads_ = 0;
 };
 
-// The kernels "`prefix`_bool" to "`prefix`_c128".
+// Kernels named like "`prefix`_f32".
 template <typename Params>
 class KernelsByType {
  public:
   absl::Status Load(Device& device, const void* fatbin,
-                    const std::string& prefix) {
-    for (int type = 1; type <= kLastElementType; ++type) {
-      COTERIE_RETURN_IF_ERROR(kernels_[type].Load(
-          device, fatbin, absl::StrCat(prefix, "_", kElementInfos[type].name)));
+                    const std::string& prefix,
+                    bool (*has_kernel)(ElementType) = nullptr) {
+    for (int index = 1; index <= kLastElementType; ++index) {
+      const auto type = static_cast<ElementType>(index);
+      if (has_kernel != nullptr && !has_kernel(type)) continue;
+      COTERIE_RETURN_IF_ERROR(kernels_[index].Load(
+          device, fatbin, absl::StrCat(prefix, "_", NameOf(type))));
     }
     return absl::OkStatus();
   }

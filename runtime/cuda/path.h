@@ -23,6 +23,22 @@ struct Work {
   absl::Span<const Transfer> transfers;
 };
 
+// Another library's windows and device communicators, for kernels written
+// against its device API. One thread at a time, with the device current.
+class DeviceApi {
+ public:
+  virtual ~DeviceApi() = default;
+
+  // These two involve no other rank.
+  virtual absl::Status CheckSupport() const = 0;
+  virtual absl::Status CheckRange(const MemoryRange& range) const = 0;
+
+  // These two are collective. Register replaces the memory's kernel argument.
+  virtual absl::Status Register(SymmetricMemory& memory) = 0;
+  virtual absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
+      const DeviceRequirements& requirements) = 0;
+};
+
 // One rank's way of moving data between GPUs. Once the clique's token is
 // cancelled, its work on the device must end by itself.
 class Path {
@@ -43,6 +59,9 @@ class Path {
                                     CUstream /*stream*/) {
     return absl::OkStatus();
   }
+
+  // Null if users' kernels get Coterie's own arguments.
+  virtual DeviceApi* device_api() { return nullptr; }
 
   // As in Communicator: thread-safe, and none waits.
   virtual absl::Status FindFailure() = 0;

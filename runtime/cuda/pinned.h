@@ -12,7 +12,7 @@
 
 namespace coterie::cuda {
 
-inline constexpr size_t kPinnedCellSize = 512;
+inline constexpr size_t kPinnedCellSize = 1024;
 
 // Cells come from a pool that never shrinks, since cuMemFreeHost waits for the
 // whole device.

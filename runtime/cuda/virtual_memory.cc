@@ -22,10 +22,40 @@ CUmemAllocationProp PropertiesFor(const Device& owner) {
   if (owner.properties().can_export_memory) {
     properties.requestedHandleTypes = kDescriptor;
   }
+  // So that NCCL can send from it over a network.
+  properties.allocFlags.gpuDirectRDMACapable = owner.properties().has_rdma;
   return properties;
 }
 
 }  // namespace
+
+PhysicalMemory OwnPhysical(const Device& device,
+                           CUmemGenericAllocationHandle handle) {
+  return {new CUmemGenericAllocationHandle(handle),
+          [&device](const CUmemGenericAllocationHandle* owned) {
+            const DeviceScope scope(device);
+            driver().cuMemRelease(*owned);
+            delete owned;
+          }};
+}
+
+absl::StatusOr<UniqueFd> ExportPhysical(const PhysicalMemory& memory) {
+  int descriptor = -1;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemExportToShareableHandle,
+                                       &descriptor, *memory, kDescriptor, 0));
+  // A program that the host starts meanwhile must not keep the memory alive.
+  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  return UniqueFd(descriptor);
+}
+
+absl::StatusOr<PhysicalMemory> ImportPhysical(const Device& device,
+                                              int descriptor) {
+  CUmemGenericAllocationHandle handle = 0;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(
+      cuMemImportFromShareableHandle, &handle,
+      reinterpret_cast<void*>(static_cast<intptr_t>(descriptor)), kDescriptor));
+  return OwnPhysical(device, handle);
+}
 
 absl::StatusOr<size_t> VirtualMemory::RoundUpSize(const Device& owner,
                                                   size_t size) {
@@ -44,34 +74,30 @@ absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Allocate(
   CUmemGenericAllocationHandle handle = 0;
   COTERIE_RETURN_IF_ERROR(
       COTERIE_CUDA(cuMemCreate, &handle, size, &properties, 0));
-  return Map(handle, size, users);
+  return Map(OwnPhysical(owner, handle), size, users);
 }
 
 absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Import(
     int descriptor, size_t size, Users users) {
   const DeviceScope scope(*users.front());
-  CUmemGenericAllocationHandle handle = 0;
-  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(
-      cuMemImportFromShareableHandle, &handle,
-      reinterpret_cast<void*>(static_cast<intptr_t>(descriptor)), kDescriptor));
-  return Map(handle, size, users);
+  COTERIE_ASSIGN_OR_RETURN(PhysicalMemory physical,
+                           ImportPhysical(*users.front(), descriptor));
+  return Map(std::move(physical), size, users);
 }
 
 absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Map(
-    CUmemGenericAllocationHandle handle, size_t size, Users users) {
+    PhysicalMemory physical, size_t size, Users users, size_t alignment) {
   std::unique_ptr<VirtualMemory> memory(
-      new VirtualMemory(*users.front(), handle, size));
+      new VirtualMemory(*users.front(), std::move(physical), size));
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemAddressReserve, &memory->address_,
+                                       size, alignment, 0, 0));
   COTERIE_RETURN_IF_ERROR(
-      COTERIE_CUDA(cuMemAddressReserve, &memory->address_, size, 0, 0, 0));
-  COTERIE_RETURN_IF_ERROR(
-      COTERIE_CUDA(cuMemMap, memory->address_, size, 0, handle, 0));
+      COTERIE_CUDA(cuMemMap, memory->address_, size, 0, *memory->physical_, 0));
   memory->is_mapped_ = true;
 
   std::vector<CUmemAccessDesc> access;
-  for (const Device* user : std::set<Device*>(users.begin(), users.end())) {
-    access.push_back({{CU_MEM_LOCATION_TYPE_DEVICE, user->properties().ordinal},
-                      CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
-  }
+  for (const Device* user : std::set<Device*>(users.begin(), users.end()))
+    access.push_back(AccessFor(*user));
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemSetAccess, memory->address_, size,
                                        access.data(), access.size()));
   return memory;
@@ -81,17 +107,11 @@ VirtualMemory::~VirtualMemory() {
   const DeviceScope scope(device_);
   if (is_mapped_) driver().cuMemUnmap(address_, size_);
   if (address_ != 0) driver().cuMemAddressFree(address_, size_);
-  driver().cuMemRelease(handle_);
 }
 
 absl::StatusOr<UniqueFd> VirtualMemory::Export() const {
   const DeviceScope scope(device_);
-  int descriptor = -1;
-  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemExportToShareableHandle,
-                                       &descriptor, handle_, kDescriptor, 0));
-  // A program that the host starts meanwhile must not keep the memory alive.
-  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-  return UniqueFd(descriptor);
+  return ExportPhysical(physical_);
 }
 
 }  // namespace coterie::cuda

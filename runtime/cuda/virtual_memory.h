@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -10,6 +11,21 @@
 #include "runtime/cuda/device.h"
 
 namespace coterie::cuda {
+
+// A handle to memory or to a multicast object, released with its last copy.
+using PhysicalMemory = std::shared_ptr<const CUmemGenericAllocationHandle>;
+
+PhysicalMemory OwnPhysical(const Device& device,
+                           CUmemGenericAllocationHandle handle);
+// These two need a device to be current.
+absl::StatusOr<UniqueFd> ExportPhysical(const PhysicalMemory& memory);
+absl::StatusOr<PhysicalMemory> ImportPhysical(const Device& device,
+                                              int descriptor);
+
+inline CUmemAccessDesc AccessFor(const Device& user) {
+  return {{CU_MEM_LOCATION_TYPE_DEVICE, user.properties().ordinal},
+          CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+}
 
 // GPU memory mapped with CUDA's virtual memory management. Unlike cuMemAlloc's,
 // it is freed without waiting for the device, and it lasts while any process
@@ -29,6 +45,9 @@ class VirtualMemory {
   static absl::StatusOr<std::unique_ptr<VirtualMemory>> Import(int descriptor,
                                                                size_t size,
                                                                Users users);
+  // Needs a device to be current.
+  static absl::StatusOr<std::unique_ptr<VirtualMemory>> Map(
+      PhysicalMemory physical, size_t size, Users users, size_t alignment = 0);
   ~VirtualMemory();
   VirtualMemory(const VirtualMemory&) = delete;
   VirtualMemory& operator=(const VirtualMemory&) = delete;
@@ -39,15 +58,11 @@ class VirtualMemory {
   absl::StatusOr<UniqueFd> Export() const;
 
  private:
-  static absl::StatusOr<std::unique_ptr<VirtualMemory>> Map(
-      CUmemGenericAllocationHandle handle, size_t size, Users users);
-
-  VirtualMemory(const Device& device, CUmemGenericAllocationHandle handle,
-                size_t size)
-      : device_(device), handle_(handle), size_(size) {}
+  VirtualMemory(const Device& device, PhysicalMemory physical, size_t size)
+      : device_(device), physical_(std::move(physical)), size_(size) {}
 
   const Device& device_;
-  CUmemGenericAllocationHandle handle_;
+  PhysicalMemory physical_;
   size_t size_;
   CUdeviceptr address_ = 0;
   bool is_mapped_ = false;

@@ -11,7 +11,7 @@ LAYERS: dict[str, list[str]] = {
     "runtime/base": [],
     "runtime/core": ["runtime/base"],
     "runtime/bootstrap": ["runtime/core"],
-    "runtime/cuda": ["runtime/core"],
+    "runtime/cuda": ["runtime/bootstrap"],
     "runtime/clique": ["runtime/bootstrap"],
     "runtime/thunks": ["runtime/clique"],
     "runtime/backends/host": ["runtime/bootstrap"],
@@ -35,6 +35,9 @@ LAYERS: dict[str, list[str]] = {
     "tests/conformance": ["tests/support"],
     "tests/fault": ["tests/support"],
 }
+
+# The runtime shares these with users' kernels. It never includes the function table.
+KERNEL_HEADERS = "c_api/coterie/kernel"
 
 # Tests that look inside may include anything. No layer may include them.
 EXEMPT = ["tests/bench", "tests/cli", "tests/support/fakes", "tests/unit"]
@@ -75,7 +78,9 @@ def violations_in(root: Path, source: Path) -> Iterator[str]:
     for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
         match = INCLUDE.match(line)
         included = resolve(root, source, match[1]) if match else None
-        if included is not None and layer_of(included) not in allowed:
+        if included is None or included.startswith(KERNEL_HEADERS):
+            continue
+        if layer_of(included) not in allowed:
             yield f"{name}:{number}: {layer} may not include {included}"
 
 

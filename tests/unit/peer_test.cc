@@ -21,11 +21,14 @@ void ExpectSoundLaunches(const Topology& topology) {
     for (const Algorithm algorithm :
          {Algorithm::kAuto, Algorithm::kPackets, Algorithm::kTwoShot}) {
       const LaunchPlan plan = PlanLaunch(
-          topology, {size, Operation::kAllReduce, ElementType::kU8}, algorithm);
+          topology, {{size, Operation::kAllReduce, ElementType::kU8}},
+          {algorithm});
       EXPECT_LE(plan.num_blocks, geometry.num_lanes);
       EXPECT_GE(plan.num_blocks * plan.share, size);
       EXPECT_GT(plan.piece, 0U);
-      EXPECT_LE(plan.piece * geometry.num_ranks, geometry.slot_size);
+      if (plan.algorithm == Algorithm::kTwoShot) {
+        EXPECT_LE(plan.piece * geometry.num_ranks, geometry.slot_size);
+      }
       EXPECT_EQ((plan.share | plan.piece) % kVectorSize, 0U);
     }
   }

@@ -1,19 +1,14 @@
 #include "runtime/backends/host/collectives.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "runtime/backends/host/direct_collectives.h"
 #include "runtime/backends/host/reduce.h"
 #include "runtime/base/host_device.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::host {
 namespace {
-
-// Copies nothing in place, or for an empty range, whose pointers may be null.
-void Copy(std::byte* to, const std::byte* from, size_t size) {
-  if (size != 0 && to != from) std::memcpy(to, from, size);
-}
 
 // The largest piece of which a slot holds one for each rank.
 size_t PieceCapacity(const Rounds& rounds) {
@@ -30,15 +25,6 @@ absl::Status ForEachChunk(size_t total, size_t chunk, Round round) {
     offset += chunk;
   } while (offset < total);
   return absl::OkStatus();
-}
-
-// Calls `visit(peer)` for the other ranks, starting from a different one on
-// each rank so that they do not all read the same slot at once.
-template <typename Visitor>
-void ForEachPeer(const Rounds& rounds, Visitor visit) {
-  for (int peer = rounds.rank() + 1; peer < rounds.num_ranks(); ++peer)
-    visit(peer);
-  for (int peer = 0; peer < rounds.rank(); ++peer) visit(peer);
 }
 
 // Reduces `size` bytes in rank order: `own`, and from each other rank the range
@@ -81,7 +67,7 @@ absl::Status TwoShotAllReduce(Rounds& rounds, const Collective& call) {
   const size_t own = rounds.rank() * piece;
 
   for (size_t start = 0;; start += chunk) {
-    ForEachPeer(rounds, [&](int peer) {
+    rounds.ForEachPeer([&](int peer) {
       const size_t at = start + peer * piece;
       if (at >= total) return;
       Copy(rounds.outgoing(chunk) + peer * piece, call.send + at,
@@ -95,7 +81,7 @@ absl::Status TwoShotAllReduce(Rounds& rounds, const Collective& call) {
                      own, size, call.recv + start + own);
       Copy(rounds.outgoing(chunk) + own, call.recv + start + own, size);
     }
-    ForEachPeer(rounds, [&](int peer) {
+    rounds.ForEachPeer([&](int peer) {
       const size_t at = start - chunk + peer * piece;
       if (start == 0 || at >= total) return;
       Copy(call.recv + at, rounds.incoming(peer, chunk) + peer * piece,
@@ -127,7 +113,7 @@ absl::Status AllGather(Rounds& rounds, const Collective& call) {
                         Copy(call.recv + rounds.rank() * block + offset,
                              call.send + offset, size);
                         COTERIE_RETURN_IF_ERROR(rounds.Exchange());
-                        ForEachPeer(rounds, [&](int peer) {
+                        rounds.ForEachPeer([&](int peer) {
                           Copy(call.recv + peer * block + offset,
                                rounds.incoming(peer, size), size);
                         });
@@ -140,7 +126,7 @@ absl::Status ReduceScatter(Rounds& rounds, const Collective& call) {
   return ForEachChunk(
       block, PieceCapacity(rounds), [&](size_t offset, size_t size) {
         const size_t payload_size = size * rounds.num_ranks();
-        ForEachPeer(rounds, [&](int peer) {
+        rounds.ForEachPeer([&](int peer) {
           Copy(rounds.outgoing(payload_size) + peer * size,
                call.send + peer * block + offset, size);
         });
@@ -157,13 +143,13 @@ absl::Status AllToAll(Rounds& rounds, size_t block, const BlockPair* blocks) {
   return ForEachChunk(
       block, PieceCapacity(rounds), [&](size_t offset, size_t size) {
         const size_t payload_size = size * rounds.num_ranks();
-        ForEachPeer(rounds, [&](int peer) {
+        rounds.ForEachPeer([&](int peer) {
           Copy(rounds.outgoing(payload_size) + peer * size,
                blocks[peer].send + offset, size);
         });
         Copy(blocks[rank].recv + offset, blocks[rank].send + offset, size);
         COTERIE_RETURN_IF_ERROR(rounds.Exchange());
-        ForEachPeer(rounds, [&](int peer) {
+        rounds.ForEachPeer([&](int peer) {
           Copy(blocks[peer].recv + offset,
                rounds.incoming(peer, payload_size) + rank * size, size);
         });
@@ -177,17 +163,29 @@ Algorithm ChooseAlgorithm(const Signature& signature, int num_ranks,
                           Algorithm preferred) {
   // Past this much reading for each rank, a second round pays for itself.
   constexpr size_t kOneShotTraffic = size_t{32} << 10;
-  if (signature.operation != Operation::kAllReduce) return Algorithm::kOneShot;
-  const bool is_large = signature.bytes() > kOneShotTraffic / num_ranks;
-  const bool two_shot = preferred == Algorithm::kAuto
-                            ? is_large && num_ranks > 1
-                            : preferred == Algorithm::kTwoShot;
-  return two_shot ? Algorithm::kTwoShot : Algorithm::kOneShot;
+  // Below this, staging costs less than the second round that skipping it
+  // needs.
+  constexpr size_t kSmallestDirect = size_t{2} << 10;
+
+  const bool may_skip_staging =
+      preferred == Algorithm::kDirect || preferred == Algorithm::kMultimem;
+  if (may_skip_staging || preferred == Algorithm::kAuto) {
+    if (signature.is_symmetric() &&
+        (may_skip_staging || signature.bytes() >= kSmallestDirect))
+      return Algorithm::kDirect;
+    const bool is_large = signature.bytes() > kOneShotTraffic / num_ranks;
+    preferred =
+        is_large && num_ranks > 1 ? Algorithm::kTwoShot : Algorithm::kOneShot;
+  }
+  const bool has_two_shot = signature.operation == Operation::kAllReduce;
+  return preferred == Algorithm::kTwoShot && has_two_shot ? preferred
+                                                          : Algorithm::kOneShot;
 }
 
 absl::Status RunCollective(Rounds& rounds, const Collective& call,
                            const Batch& batch, Algorithm algorithm) {
   rounds.Begin(call.signature);
+  if (algorithm == Algorithm::kDirect) return RunDirectly(rounds, call, batch);
   switch (call.signature.operation) {
     case Operation::kAllReduce:
       return algorithm == Algorithm::kTwoShot ? TwoShotAllReduce(rounds, call)

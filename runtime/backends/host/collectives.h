@@ -9,7 +9,7 @@
 
 namespace coterie::host {
 
-// kOneShot or kTwoShot, from what all ranks share.
+// kOneShot, kTwoShot or kDirect, from what all ranks share.
 Algorithm ChooseAlgorithm(const Signature& signature, int num_ranks,
                           Algorithm preferred);
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/backends/host/host_communicator.h"
 #include "runtime/backends/host/host_stream.h"
+#include "runtime/backends/host/mapping.h"
 #include "runtime/backends/host/reduce.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/meeting.h"
@@ -44,6 +45,11 @@ class HostBackend final : public Backend {
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       int /*device_ordinal*/) override {
     return HostStream::Create();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Allocation>> Allocate(
+      int /*device_ordinal*/, size_t size) override {
+    return host::Allocate(size);
   }
 
   absl::StatusOr<std::vector<std::shared_ptr<Communicator>>> Connect(

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/backends/host/collectives.h"
+#include "runtime/backends/host/mapping.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::host {
@@ -11,6 +12,8 @@ namespace coterie::host {
 HostCommunicator::HostCommunicator(Endpoint endpoint, Algorithm preferred)
     : endpoint_(std::move(endpoint)),
       preferred_(preferred),
+      watch_(std::make_shared<Coterie_KernelStatus>(), endpoint_.rank,
+             endpoint_.patience.timeout, endpoint_.patience.token),
       wake_on_cancel_(
           endpoint_.patience.token->Subscribe([this](const absl::Status&) {
             turn_bell_.Ring();
@@ -48,6 +51,38 @@ absl::Status HostCommunicator::Launch(const Batch& batch,
   absl::Status status = Run(batch, turn);
   if (done != nullptr) done->Set(status);
   return status;
+}
+
+absl::StatusOr<SymmetricMemory> HostCommunicator::Map(
+    Meeting& meeting, const absl::StatusOr<MemoryRange>& range,
+    bool /*wants_multicast*/) {
+  return MapRanges(meeting, range);
+}
+
+absl::StatusOr<DeviceCommunicator> HostCommunicator::CreateDeviceCommunicator(
+    Meeting& meeting, const DeviceRequirements& requirements) {
+  const size_t size =
+      KernelWatch::BarrierBytes(requirements, meeting.num_ranks());
+  const auto barriers = Allocate(size);
+  COTERIE_ASSIGN_OR_RETURN(SymmetricMemory mapped,
+                           MapRanges(meeting, RangeOf(barriers, size)));
+  return watch_.Pack(requirements, std::move(mapped));
+}
+
+absl::Status HostCommunicator::Upload(std::byte* to, absl::string_view bytes,
+                                      const LaunchTarget& target) {
+  if (target.stream != nullptr) {
+    COTERIE_RETURN_IF_ERROR(
+        target.stream->Synchronize(endpoint_.patience.timeout));
+  }
+  std::memcpy(to, bytes.data(), bytes.size());
+  return absl::OkStatus();
+}
+
+// The thread that runs a batch reports its failure itself.
+void HostCommunicator::Poll() {
+  const absl::Status failure = watch_.FindFailure();
+  if (!failure.ok()) endpoint_.patience.token->Cancel(failure).IgnoreError();
 }
 
 absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
@@ -88,6 +123,7 @@ const char* HostCommunicator::AlgorithmName(const Batch& batch) const {
   if (batch.collectives.empty()) return "host/copy";
   const Algorithm algorithm = ChooseAlgorithm(
       batch.collectives.back().signature, rounds_.num_ranks(), preferred_);
+  if (algorithm == Algorithm::kDirect) return "host/direct";
   return algorithm == Algorithm::kTwoShot ? "host/two_shot" : "host/one_shot";
 }
 

@@ -11,6 +11,7 @@
 #include "runtime/backends/host/segment.h"
 #include "runtime/backends/host/transfers.h"
 #include "runtime/core/communicator.h"
+#include "runtime/core/kernel_watch.h"
 #include "runtime/core/options.h"
 
 namespace coterie::host {
@@ -29,8 +30,22 @@ class HostCommunicator final
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                       std::shared_ptr<Event>* event) override;
 
-  // The thread that runs a batch reports its failure itself.
-  void Poll() override {}
+  absl::StatusOr<SymmetricMemory> Map(Meeting& meeting,
+                                      const absl::StatusOr<MemoryRange>& range,
+                                      bool wants_multicast) override;
+  absl::StatusOr<SymmetricMemory> Register(Meeting& meeting,
+                                           const MemoryRange& range) override {
+    return Map(meeting, range, /*wants_multicast=*/true);
+  }
+  absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
+      Meeting& meeting, const DeviceRequirements& requirements) override;
+  absl::Status Upload(std::byte* to, absl::string_view bytes,
+                      const LaunchTarget& target) override;
+
+  absl::Status CheckDeviceCommunicatorSupport() const override {
+    return absl::OkStatus();
+  }
+  void Poll() override;
   bool IsIdle() override { return num_finished_ == num_launched_; }
   void* platform_handle() const override { return nullptr; }
   const char* last_algorithm() const override { return last_algorithm_; }
@@ -49,6 +64,7 @@ class HostCommunicator final
   const Algorithm preferred_;
   Rounds rounds_{endpoint_};
   Transfers transfers_{endpoint_};
+  const KernelWatch watch_;
   std::atomic<const char*> last_algorithm_ = "";
   CancellationToken::Subscription wake_on_cancel_;
 };

@@ -3,11 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "absl/status/status.h"
 #include "runtime/backends/host/segment.h"
 
 namespace coterie::host {
+
+// Copies nothing in place, or for an empty range, whose pointers may be null.
+inline void Copy(std::byte* to, const std::byte* from, size_t size) {
+  if (size != 0 && to != from) std::memcpy(to, from, size);
+}
 
 // The one protocol under every collective. In each round a rank fills its slot,
 // calls Exchange, and then reads the others' slots until its next Exchange.
@@ -22,6 +28,14 @@ class Rounds {
 
   int rank() const { return endpoint_.rank; }
   int num_ranks() const { return endpoint_.segment.num_ranks(); }
+
+  // Calls `visit(peer)` for the other ranks, starting from a different one on
+  // each rank so that they do not all read the same memory at once.
+  template <typename Visitor>
+  void ForEachPeer(Visitor visit) const {
+    for (int peer = rank() + 1; peer < num_ranks(); ++peer) visit(peer);
+    for (int peer = 0; peer < rank(); ++peer) visit(peer);
+  }
 
   // Every round until the next Begin carries this signature.
   void Begin(const Signature& signature) {

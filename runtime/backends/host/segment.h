@@ -30,7 +30,7 @@ struct alignas(128) Slot {
   // pairs with the readers' acquire loads. 64 bits never wrap.
   std::atomic<uint64_t> stamp;
   Signature signature;
-  alignas(16) std::byte tiny[32];
+  alignas(16) std::byte tiny[16];
   alignas(kCacheLine) std::byte body[kSize];
 };
 

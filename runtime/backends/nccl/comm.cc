@@ -39,6 +39,18 @@ absl::Status Comm::AwaitProgress(const char* action) {
   }
 }
 
+void Comm::IfAlive(Calls calls) {
+  const cuda::DeviceScope scope(device_);
+  const std::scoped_lock lock(mutex_);
+  if (comm_ != nullptr && !token_->IsCancelled()) calls(library_, comm_);
+}
+
+absl::Status Comm::Fail(const absl::Status& cause,
+                        std::shared_ptr<const void> in_use) {
+  in_use_ = std::move(in_use);
+  return token_->Cancel(cause);
+}
+
 absl::Status Comm::FindAsyncError() {
   // A thread that holds the lock is polling for errors itself.
   const std::unique_lock lock(mutex_, std::try_to_lock);

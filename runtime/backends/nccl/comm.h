@@ -34,7 +34,16 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // Makes `calls` as one NCCL group, and waits until its work is on the stream.
   absl::Status Group(const char* action, Calls calls);
 
+  // Makes calls that involve no other rank, unless the communicator has ended,
+  // which frees all that it had made.
+  void IfAlive(Calls calls);
+
+  // Poisons the clique, and keeps `in_use` until NCCL has let go of it.
+  absl::Status Fail(const absl::Status& cause,
+                    std::shared_ptr<const void> in_use);
+
   // The rest never wait.
+  const Library& library() const { return library_; }
   absl::Status FindAsyncError();
   ncclComm_t handle() const { return comm_; }
 
@@ -55,6 +64,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   ncclComm_t initialized_ = nullptr;
   std::atomic<ncclComm_t> comm_ = nullptr;
   std::atomic_flag is_ending_;
+  std::shared_ptr<const void> in_use_;
 };
 
 }  // namespace coterie::nccl

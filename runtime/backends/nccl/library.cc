@@ -39,6 +39,14 @@ absl::StatusOr<Library> LoadLibrary(const std::string& path) {
   COTERIE_RETURN_IF_ERROR(file.Find(#function, library.function));
   COTERIE_FOR_EACH_NCCL_FUNCTION(COTERIE_FIND)
 #undef COTERIE_FIND
+#define COTERIE_TRY(function) \
+  file.Find(#function, library.function).IgnoreError()
+  COTERIE_TRY(ncclCommWindowRegister);
+  COTERIE_TRY(ncclCommWindowDeregister);
+  COTERIE_TRY(ncclCommQueryProperties);
+  COTERIE_TRY(ncclDevCommCreate);
+  COTERIE_TRY(ncclDevCommDestroy);
+#undef COTERIE_TRY
   return library;
 }
 

@@ -36,6 +36,16 @@ struct Library {
 #define COTERIE_DECLARE_POINTER(function) decltype(&::function) function;
   COTERIE_FOR_EACH_NCCL_FUNCTION(COTERIE_DECLARE_POINTER)
 #undef COTERIE_DECLARE_POINTER
+
+  // Null in versions that lack them. What the untyped arguments point to
+  // depends on the version.
+  decltype(&::ncclCommWindowRegister) ncclCommWindowRegister;
+  decltype(&::ncclCommWindowDeregister) ncclCommWindowDeregister;
+  ncclResult_t (*ncclCommQueryProperties)(ncclComm_t comm, void* properties);
+  ncclResult_t (*ncclDevCommCreate)(ncclComm_t comm, const void* requirements,
+                                    void* created);
+  ncclResult_t (*ncclDevCommDestroy)(ncclComm_t comm, const void* created);
+
   int version;              // As NCCL_VERSION gives it.
   std::string description;  // Such as "NCCL 2.28.9 from /usr/lib/libnccl.so.2".
 };

@@ -53,6 +53,7 @@ absl::Status NcclPath::Connect(const ncclUniqueId& id) {
   const cuda::DeviceScope scope(device_);
   absl::Status status = comm_->Initialize(id, rank_, num_ranks_);
   if (status.ok()) status = Prove();
+  if (status.ok()) device_api_.QuerySupport();
   if (!absl::IsDeadlineExceeded(status)) return status;
   return absl::DeadlineExceededError("NCCL did not connect within " +
                                      ToString(timeout_));

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/backends/nccl/comm.h"
+#include "runtime/backends/nccl/device_api.h"
 #include "runtime/backends/nccl/ordered_reduction.h"
 #include "runtime/backends/nccl/watchdog.h"
 #include "runtime/bootstrap/bulletin_board.h"
@@ -33,6 +34,7 @@ class NcclPath final : public cuda::Path {
 
   bool Supports(Operation /*operation*/) const override { return true; }
   absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
+  cuda::DeviceApi* device_api() override { return &device_api_; }
   absl::Status FindFailure() override;
   void* platform_handle() const override { return comm_->handle(); }
   const char* last_algorithm() const override { return last_algorithm_; }
@@ -59,6 +61,7 @@ class NcclPath final : public cuda::Path {
   const OrderedReduction ordered_;
   Watchdog watchdog_;
   const std::shared_ptr<Comm> comm_;
+  NcclDeviceApi device_api_{comm_, device_, rank_};
   bool is_connected_ = false;
 
   // The other ends of the latest launch's transfers, to name at the deadline.

@@ -28,10 +28,14 @@ absl::StatusOr<std::unique_ptr<PeerPath>> PeerPath::Create(
       load(path->all_reduce_one_shot_, "all_reduce_one_shot"));
   COTERIE_RETURN_IF_ERROR(
       load(path->all_reduce_two_shot_, "all_reduce_two_shot"));
+  COTERIE_RETURN_IF_ERROR(load(path->all_gather_direct_, "all_gather_direct"));
+  COTERIE_RETURN_IF_ERROR(load(path->all_reduce_direct_, "all_reduce_direct"));
+  COTERIE_RETURN_IF_ERROR(path->all_reduce_multimem_.Load(
+      device, coterie_peer_fatbin, "all_reduce_multimem", HasMultimemKernel));
   COTERIE_ASSIGN_OR_RETURN(path->report_, cuda::MakePinned<Report>(device));
 
   path->topology_ = topology;
-  path->preferred_ = setup.options.algorithm;
+  path->preferences_ = {setup.options.algorithm, setup.options.reproducible};
   path->params_ = {
       .report = path->report_.get(),
       .timeout_ns = static_cast<uint64_t>(setup.options.timeout.count()),
@@ -49,14 +53,15 @@ absl::StatusOr<std::unique_ptr<PeerPath>> PeerPath::Create(
 
 absl::Status PeerPath::Enqueue(const cuda::Work& work, CUstream stream) {
   for (const Collective& call : work.collectives) {
-    COTERIE_RETURN_IF_ERROR(Enqueue(call, preferred_, stream));
+    COTERIE_RETURN_IF_ERROR(Enqueue(call, preferences_.algorithm, stream));
   }
   return absl::OkStatus();
 }
 
 absl::Status PeerPath::Enqueue(const Collective& call, Algorithm preferred,
                                CUstream stream) {
-  const LaunchPlan plan = PlanLaunch(topology_, call.signature, preferred);
+  const LaunchPlan plan =
+      PlanLaunch(topology_, call, {preferred, preferences_.is_reproducible});
   Params params = params_;
   params.signature = call.signature;
   params.send = call.send;
@@ -64,6 +69,19 @@ absl::Status PeerPath::Enqueue(const Collective& call, Algorithm preferred,
   params.size = call.signature.bytes();
   params.share = plan.share;
   params.piece = plan.piece;
+  params.is_direct = plan.algorithm == Algorithm::kDirect ||
+                     plan.algorithm == Algorithm::kMultimem;
+  for (int rank = 0; params.is_direct && rank < params.geometry.num_ranks;
+       ++rank) {
+    if (call.send_window != nullptr) params.sends[rank] = call.SendOn(rank);
+    params.recvs[rank] = call.RecvOn(rank);
+  }
+  if (plan.uses_switch) {
+    params.multicast_send =
+        call.send_window->multicast + call.signature.send.offset();
+    params.multicast_recv =
+        call.recv_window->multicast + call.signature.recv.offset();
+  }
 
   const auto launch = [&](const char* name,
                           const cuda::Kernel<Params>& kernel) {
@@ -80,6 +98,12 @@ absl::Status PeerPath::Enqueue(const Collective& call, Algorithm preferred,
     return launch("peer/one_shot",
                   gathers ? all_gather_one_shot_ : all_reduce_one_shot_[type]);
   }
+  if (plan.algorithm == Algorithm::kDirect) {
+    return launch("peer/direct",
+                  gathers ? all_gather_direct_ : all_reduce_direct_[type]);
+  }
+  if (plan.algorithm == Algorithm::kMultimem)
+    return launch("peer/multimem", all_reduce_multimem_[type]);
   return launch("peer/two_shot", all_reduce_two_shot_[type]);
 }
 

@@ -54,7 +54,7 @@ class PeerPath final : public cuda::Path {
   PeerPath() = default;
 
   Topology topology_;
-  Algorithm preferred_;
+  Preferences preferences_;
   Params params_;  // The fields that do not depend on the call.
   std::shared_ptr<const Arenas> arenas_;
   cuda::Pinned<Report> report_;
@@ -62,6 +62,9 @@ class PeerPath final : public cuda::Path {
 
   cuda::Kernel<Params> all_gather_packets_;
   cuda::Kernel<Params> all_gather_one_shot_;
+  cuda::Kernel<Params> all_gather_direct_;
+  cuda::KernelsByType<Params> all_reduce_direct_;
+  cuda::KernelsByType<Params> all_reduce_multimem_;
   cuda::KernelsByType<Params> all_reduce_packets_;
   cuda::KernelsByType<Params> all_reduce_one_shot_;
   cuda::KernelsByType<Params> all_reduce_two_shot_;

@@ -23,20 +23,55 @@ constexpr Tuning kOneGpu = {128, 1024 * kKiB, 4096 * kKiB};
 // fill the links and one-shot loses by 256 KiB.
 constexpr Tuning kSeparateGpus = {32, 256 * kKiB, 2048 * kKiB};
 
-Algorithm ChooseAlgorithm(const Topology& topology, const Signature& signature,
-                          Algorithm preferred) {
+// An address is aligned alike in every process that maps it.
+bool SuitsMultimem(const Collective& call, int num_ranks) {
+  const Signature& signature = call.signature;
+  if (signature.operation != Operation::kAllReduce ||
+      signature.reduction != Reduction::kSum ||
+      !HasMultimemKernel(signature.type)) {
+    return false;
+  }
+  uintptr_t addresses = 0;
+  for (int rank = 0; rank < num_ranks; ++rank) {
+    addresses |= reinterpret_cast<uintptr_t>(call.SendOn(rank)) |
+                 reinterpret_cast<uintptr_t>(call.RecvOn(rank));
+  }
+  return addresses % kVectorSize == 0;
+}
+
+bool MayUseSwitch(const Collective& call, const Preferences& preferences) {
+  return !preferences.is_reproducible && call.send_window != nullptr &&
+         call.send_window->multicast != nullptr &&
+         call.recv_window->multicast != nullptr;
+}
+
+Algorithm ChooseAlgorithm(const Topology& topology, const Collective& call,
+                          const Preferences& preferences) {
   const Tuning& tuning = topology.is_one_gpu ? kOneGpu : kSeparateGpus;
-  const uint64_t num_ranks = topology.geometry.num_ranks;
-  if (preferred == Algorithm::kAuto) {
-    const uint64_t size = signature.bytes();
-    preferred = size <= tuning.packet_traffic / num_ranks ? Algorithm::kPackets
+  const int num_ranks = topology.geometry.num_ranks;
+  const uint64_t size = call.signature.bytes();
+  const bool is_small = size <= tuning.packet_traffic / num_ranks;
+  Algorithm algorithm = preferences.algorithm;
+
+  const bool wants_direct =
+      algorithm == Algorithm::kDirect || algorithm == Algorithm::kMultimem;
+  if (wants_direct || algorithm == Algorithm::kAuto) {
+    if (call.signature.is_symmetric() && (wants_direct || !is_small)) {
+      const bool wants_multimem = wants_direct
+                                      ? algorithm == Algorithm::kMultimem
+                                      : MayUseSwitch(call, preferences);
+      return wants_multimem && SuitsMultimem(call, num_ranks)
+                 ? Algorithm::kMultimem
+                 : Algorithm::kDirect;
+    }
+    algorithm = is_small ? Algorithm::kPackets
                 : size <= tuning.one_shot_traffic / num_ranks
                     ? Algorithm::kOneShot
                     : Algorithm::kTwoShot;
   }
-  const bool has_two_shot = signature.operation == Operation::kAllReduce;
-  return preferred == Algorithm::kTwoShot && !has_two_shot ? Algorithm::kOneShot
-                                                           : preferred;
+  const bool has_two_shot = call.signature.operation == Operation::kAllReduce;
+  return algorithm == Algorithm::kTwoShot && !has_two_shot ? Algorithm::kOneShot
+                                                           : algorithm;
 }
 
 }  // namespace
@@ -68,13 +103,14 @@ absl::StatusOr<Topology> PlanTopology(absl::Span<const GpuShare> gpus_by_rank) {
   return Topology{geometry, is_one_gpu};
 }
 
-LaunchPlan PlanLaunch(const Topology& topology, const Signature& signature,
-                      Algorithm preferred) {
+LaunchPlan PlanLaunch(const Topology& topology, const Collective& call,
+                      const Preferences& preferences) {
   const Geometry& geometry = topology.geometry;
   const uint64_t num_ranks = geometry.num_ranks;
-  const uint64_t size = signature.bytes();
-  LaunchPlan plan = {.algorithm =
-                         ChooseAlgorithm(topology, signature, preferred)};
+  const uint64_t size = call.signature.bytes();
+  LaunchPlan plan = {.algorithm = ChooseAlgorithm(topology, call, preferences)};
+  plan.uses_switch =
+      plan.algorithm == Algorithm::kMultimem && MayUseSwitch(call, preferences);
 
   // Small messages are a matter of latency, so spread them thinly.
   const uint64_t least_share =
@@ -82,8 +118,16 @@ LaunchPlan PlanLaunch(const Topology& topology, const Signature& signature,
   plan.share = std::max(
       least_share, RoundUp(CeilDiv<uint64_t>(size, geometry.num_lanes), kLine));
   plan.num_blocks = std::max(1, static_cast<int>(CeilDiv(size, plan.share)));
-  plan.piece = std::min(RoundUp(CeilDiv(plan.share, num_ranks), kLine),
-                        RoundDown(geometry.slot_size / num_ranks, kLine));
+  if (plan.algorithm == Algorithm::kTwoShot) {
+    plan.piece = std::min(RoundUp(CeilDiv(plan.share, num_ranks), kLine),
+                          RoundDown(geometry.slot_size / num_ranks, kLine));
+  } else {
+    // No slot limits these pieces, only their 32-bit offsets.
+    const uint64_t num_sharers =
+        Reduces(call.signature.operation) ? num_ranks : 1;
+    plan.piece = std::min(RoundUp(CeilDiv(plan.share, num_sharers), kLine),
+                          uint64_t{1} << 30);
+  }
   return plan;
 }
 

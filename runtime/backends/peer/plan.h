@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "runtime/backends/peer/kernels/layout.h"
+#include "runtime/core/batch.h"
 #include "runtime/core/options.h"
 
 namespace coterie::peer {
@@ -32,11 +33,23 @@ struct LaunchPlan {
   int num_blocks;
   uint64_t share;  // As in Params.
   uint32_t piece;
+  bool uses_switch;  // For kMultimem.
+};
+
+inline bool HasMultimemKernel(ElementType type) {
+  return type == ElementType::kF32 || type == ElementType::kF16 ||
+         type == ElementType::kBF16;
+}
+
+struct Preferences {
+  Algorithm algorithm;
+  bool is_reproducible;  // The switch adds in an order of its own, so it may
+                         // not.
 };
 
 // For an all-reduce or an all-gather.
-LaunchPlan PlanLaunch(const Topology& topology, const Signature& signature,
-                      Algorithm preferred);
+LaunchPlan PlanLaunch(const Topology& topology, const Collective& call,
+                      const Preferences& preferences);
 
 }  // namespace coterie::peer
 

@@ -10,6 +10,7 @@ nvcc_args = [
   '--ftz=false',
   '--prec-div=true',
   '-I' + meson.project_source_root(),
+  '-I' + meson.project_source_root() / 'c_api',
   '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[0]),
 ]
 foreach architecture : architectures

@@ -93,24 +93,35 @@ COTERIE_DEVICE Vector ReduceVector(Reduction reduction, int num_ranks,
   return totals.Result(reduction, num_ranks);
 }
 
-// Reduces `size` bytes at each `input_of(rank)` with a whole block. The result
-// goes to `to`, which may be an input, and to `also_to` unless that is null.
+// Reduces `size` bytes at each `input_of(rank)` with a whole block, and calls
+// `store(offset, result)` for each vector. That may overwrite an input.
+template <typename Gpu, typename T, typename Inputs, typename Store>
+COTERIE_DEVICE void ReduceEachVector(Reduction reduction, int num_ranks,
+                                     const Inputs& input_of, uint32_t size,
+                                     const Store& store) {
+  ForEachVector<Gpu>(size, [&](uint32_t at) {
+    const auto fetch = [&](int first, Fetched& fetched) {
+      COTERIE_UNROLL
+      for (int i = 0; i < kRanksPerFetch; ++i) {
+        if (first + i < num_ranks)
+          fetched[i] = LoadVector(input_of(first + i) + at, size - at);
+      }
+    };
+    store(at, ReduceVector<T>(reduction, num_ranks, fetch));
+  });
+}
+
+// The same, into `to`, and into `also_to` unless that is null.
 template <typename Gpu, typename T, typename Inputs>
 COTERIE_DEVICE void ReduceRange(Reduction reduction, int num_ranks,
                                 const Inputs& input_of, uint32_t size,
                                 std::byte* to, std::byte* also_to = nullptr) {
-  ForEachVector<Gpu>(size, [&](uint32_t at) {
-    const Vector result =
-        ReduceVector<T>(reduction, num_ranks, [&](int first, Fetched& fetched) {
-          COTERIE_UNROLL
-          for (int i = 0; i < kRanksPerFetch; ++i) {
-            if (first + i < num_ranks)
-              fetched[i] = LoadVector(input_of(first + i) + at, size - at);
-          }
-        });
-    StoreVector(to + at, size - at, result);
-    if (also_to != nullptr) StoreVector(also_to + at, size - at, result);
-  });
+  ReduceEachVector<Gpu, T>(reduction, num_ranks, input_of, size,
+                           [&](uint32_t at, Vector result) {
+                             StoreVector(to + at, size - at, result);
+                             if (also_to != nullptr)
+                               StoreVector(also_to + at, size - at, result);
+                           });
 }
 
 }  // namespace coterie::cuda

@@ -101,19 +101,38 @@ class Lane {
   COTERIE_DEVICE bool Sync() const { return Gpu::All(!has_given_up_); }
 
   // Call before first waiting for data, which a rank in another call would
-  // never send. Block 0 compares signatures for all: if they differ, it fails
-  // the call, and stops the other blocks.
+  // never send. With staging, block 0 compares signatures for all: if they
+  // differ, it fails the call, and stops the other blocks.
   COTERIE_DEVICE bool Verify() {
-    if (Gpu::Block() != 0 || is_verified_) return true;
+    if (!Compares() || is_verified_) return true;
     is_verified_ = true;
-    const auto own = BitCast<Vector>(params_.signature);
     bool agrees = true;
     SharePeers([&](int peer) {
-      Vector theirs = {};
+      Halves theirs = {};
       Await([&] { return TryReadSignature(peer, theirs) ? 0 : 1U << peer; });
-      agrees = agrees && theirs.low == own.low && theirs.high == own.high;
+      agrees = agrees && theirs == BitCast<Halves>(params_.signature);
     });
     return Gpu::All(agrees && !has_given_up_);
+  }
+
+  // Orders all that this block did before it ahead of all that the other ranks'
+  // blocks do after it. The chain is: any thread here, the first sync, one
+  // thread's release store, a peer thread's acquire load, the peer's last sync,
+  // any thread there.
+  COTERIE_DEVICE bool Barrier() {
+    const uint64_t barrier = ++counters_.num_barriers;
+    Gpu::Sync();
+    SharePeers([&](int peer) {
+      Gpu::StoreRelease(header(peer).arrivals[rank()], barrier);
+    });
+    if (!Verify()) return false;
+    SharePeers([&](int peer) {
+      uint64_t& arrivals = header(rank()).arrivals[peer];
+      Await([&] {
+        return Gpu::LoadAcquire(arrivals) >= barrier ? 0 : 1U << peer;
+      });
+    });
+    return Sync();
   }
 
  private:
@@ -122,6 +141,16 @@ class Lane {
   static constexpr uint64_t kStopLookPeriodNs = 2'000'000;
   // Block 0 knows best who is absent, so it gets to the deadline first.
   static constexpr uint64_t kHeadStartNs = 50'000'000;
+
+  struct Halves {
+    COTERIE_DEVICE bool operator==(const Halves& other) const {
+      return first.low == other.first.low && first.high == other.first.high &&
+             second.low == other.second.low && second.high == other.second.high;
+    }
+
+    Vector first;
+    Vector second;
+  };
 
   struct Patience {
     uint64_t start = 0;
@@ -133,22 +162,33 @@ class Lane {
         offset_(Gpu::Block() * params.geometry.lane_size()),
         counters_(header(params.rank).counters) {}
 
+  COTERIE_DEVICE bool Compares() const {
+    return Gpu::Block() == 0 || params_.is_direct;
+  }
+
   // A rank reads all signatures of a call before it sends its next one, so two
   // places suffice, and since every call rewrites one, no tag there grows
   // stale.
   COTERIE_DEVICE void Announce() {
-    if (Gpu::Block() != 0) return;
+    if (!Compares()) return;
     const uint64_t call = ++counters_.num_calls;
+    const auto own = BitCast<Halves>(params_.signature);
     SharePeers([&](int peer) {
-      SendPacket<Gpu>(header(peer).signatures[call % 2][rank()],
-                      BitCast<Vector>(params_.signature), TagOf(call));
+      Packet* packets = header(peer).signatures[call % 2][rank()];
+      SendPacket<Gpu>(packets[0], own.first, TagOf(call));
+      SendPacket<Gpu>(packets[1], own.second, TagOf(call));
     });
   }
 
-  COTERIE_DEVICE bool TryReadSignature(int peer, Vector& signature) const {
+  COTERIE_DEVICE bool TryReadSignature(int peer, Halves& signature) const {
     const uint64_t call = counters_.num_calls;
-    return TryReceivePacket<Gpu>(header(rank()).signatures[call % 2][peer],
-                                 TagOf(call), signature);
+    Packet* packets = header(rank()).signatures[call % 2][peer];
+    // Both are loaded before either is looked at.
+    const bool has_first =
+        TryReceivePacket<Gpu>(packets[0], TagOf(call), signature.first);
+    const bool has_second =
+        TryReceivePacket<Gpu>(packets[1], TagOf(call), signature.second);
+    return has_first && has_second;
   }
 
   COTERIE_DEVICE bool HasRunOut(Patience& patience) const {
@@ -162,21 +202,24 @@ class Lane {
   }
 
   // On one thread. The first block to fail writes the report, unless the host
-  // has asked for the stop and so knows the cause already.
+  // has asked for the stop and so knows the cause already. A mismatch is left
+  // to block 0, which sees it too, and knows which call it is.
   COTERIE_DEVICE void Fail() {
     header(rank()).counters.has_failed = 1;
     Report& report = *params_.report;
     auto& first_lane = *reinterpret_cast<LaneHeader*>(params_.arenas[rank()]);
+    const uint32_t absent_ranks = Gpu::LoadRelaxed(header(rank()).absent_ranks);
+    const bool is_mismatch = absent_ranks == 0;
     if (Gpu::LoadRelaxed(report.must_stop) != 0 ||
+        (is_mismatch && Gpu::Block() != 0) ||
         Gpu::FetchOr(first_lane.is_reporting, 1) != 0) {
       return;
     }
-    report.absent_ranks = Gpu::LoadRelaxed(header(rank()).absent_ranks);
-    report.sequence = counters_.num_calls;
-    const bool is_mismatch = report.absent_ranks == 0;
+    report.absent_ranks = absent_ranks;
+    report.sequence = Gpu::Block() == 0 ? counters_.num_calls : 0;
     COTERIE_NO_UNROLL
     for (int peer = 0; peer < num_ranks(); ++peer) {
-      auto signature = BitCast<Vector>(params_.signature);
+      auto signature = BitCast<Halves>(params_.signature);
       if (is_mismatch && peer != rank()) TryReadSignature(peer, signature);
       report.signatures[peer] = BitCast<Signature>(signature);
     }

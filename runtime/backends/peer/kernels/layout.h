@@ -31,7 +31,7 @@ struct Packet {
 
 // Only its own block touches these.
 struct alignas(32) LaneCounters {
-  uint64_t num_calls;  // In lane 0, which takes part in every call.
+  uint64_t num_calls;  // That it has compared: in lane 0, all of them.
   uint64_t num_barriers;
   uint64_t num_packet_rounds;
   uint64_t has_failed;
@@ -45,8 +45,8 @@ struct alignas(256) LaneHeader {
   uint32_t is_reporting;  // In lane 0: some block has claimed the Report.
   // Written by rank r: the barriers that it has reached. 64 bits never wrap.
   alignas(128) uint64_t arrivals[kMaxRanks];
-  // In lane 0, written by rank r: its signature, for alternate calls.
-  Packet signatures[2][kMaxRanks];
+  // Written by rank r: its signature, for alternate calls.
+  Packet signatures[2][kMaxRanks][sizeof(Signature) / kVectorSize];
 };
 
 // The same on all ranks.
@@ -92,7 +92,16 @@ struct Params {
   std::byte* recv;
   uint64_t size;   // Of `send`, in bytes.
   uint64_t share;  // Block b handles this many of them, from b * share on.
-  uint32_t piece;  // Two-shot: what one rank reduces in a round.
+  uint32_t
+      piece;  // What one rank takes at a time, if ranks share the work out.
+
+  // Without staging, a block writes to other ranks' buffers. So each must see
+  // for itself that they are in the same call.
+  bool is_direct;
+  std::byte* sends[kMaxRanks];
+  std::byte* recvs[kMaxRanks];
+  std::byte* multicast_send;  // Null for the software fan-out.
+  std::byte* multicast_recv;
 };
 
 }  // namespace coterie::peer

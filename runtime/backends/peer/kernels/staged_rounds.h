@@ -30,26 +30,6 @@ COTERIE_DEVICE const std::byte* Incoming(Lane<Gpu>& lane, int rank) {
          lane.params().geometry.slot_offset(lane.counters().num_barriers);
 }
 
-// Orders all that this block did before it ahead of all that the other ranks'
-// blocks do after it. The chain is: any thread here, the first sync, one
-// thread's release store, a peer thread's acquire load, the peer's last sync,
-// any thread there.
-template <typename Gpu>
-COTERIE_DEVICE bool Barrier(Lane<Gpu>& lane) {
-  const uint64_t barrier = ++lane.counters().num_barriers;
-  Gpu::Sync();
-  lane.SharePeers([&](int peer) {
-    Gpu::StoreRelease(lane.header(peer).arrivals[lane.rank()], barrier);
-  });
-  if (!lane.Verify()) return false;
-  lane.SharePeers([&](int peer) {
-    uint64_t& arrivals = lane.header(lane.rank()).arrivals[peer];
-    lane.Await(
-        [&] { return Gpu::LoadAcquire(arrivals) >= barrier ? 0 : 1U << peer; });
-  });
-  return lane.Sync();
-}
-
 // Reduces `size` bytes of the message from `start` on: this rank's from its
 // input, and the others' from `at` in their slots.
 template <typename Gpu, typename T>
@@ -85,7 +65,7 @@ COTERIE_DEVICE void OneShotAllReduce(const Params& params) {
   Lane<Gpu>::Run(params, [&](Lane<Gpu>& lane) {
     return ForEachSlotful(lane, [&](uint64_t start, uint32_t size) {
       cuda::CopyRange<Gpu>(Outgoing(lane), params.send + start, size);
-      if (!Barrier(lane)) return false;
+      if (!lane.Barrier()) return false;
       ReduceIncoming<Gpu, T>(lane, start, 0, size);
       return true;
     });
@@ -112,7 +92,7 @@ COTERIE_DEVICE void TwoShotAllReduce(const Params& params) {
         cuda::CopyRange<Gpu>(Outgoing(lane) + peer * piece, params.send + at,
                              length_at(at));
       });
-      if (!Barrier(lane)) return false;
+      if (!lane.Barrier()) return false;
 
       const uint32_t own = lane.rank() * piece;
       ReduceIncoming<Gpu, T>(lane, start + own, own, length_at(start + own),
@@ -141,7 +121,7 @@ COTERIE_DEVICE void OneShotAllGather(const Params& params) {
       std::byte* own = output_of(lane.rank());
       cuda::CopyRange<Gpu>(Outgoing(lane), input, size,
                            own == input ? nullptr : own);
-      if (!Barrier(lane)) return false;
+      if (!lane.Barrier()) return false;
       lane.ForEachPeer([&](int peer) {
         cuda::CopyRange<Gpu>(output_of(peer), Incoming(lane, peer), size);
       });

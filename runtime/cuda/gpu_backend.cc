@@ -1,4 +1,4 @@
-#include "runtime/client/gpu_backend.h"
+#include "runtime/cuda/gpu_backend.h"
 
 #include <algorithm>
 #include <string>
@@ -9,6 +9,8 @@
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/cuda/gpu_communicator.h"
 #include "runtime/cuda/gpu_stream.h"
+#include "runtime/cuda/mapping.h"
+#include "runtime/cuda/pinned.h"
 
 namespace coterie::cuda {
 namespace {
@@ -29,10 +31,17 @@ class GpuBackend final : public Backend {
     return GpuStream::Create(*device);
   }
 
+  absl::StatusOr<std::shared_ptr<const Allocation>> Allocate(
+      int device_ordinal, size_t size) override {
+    COTERIE_ASSIGN_OR_RETURN(Device * device, Device::Get(device_ordinal));
+    return cuda::Allocate(*device, size);
+  }
+
   absl::StatusOr<std::vector<std::shared_ptr<Communicator>>> Connect(
       CliqueSetup& clique) override {
     PathSetup setup = {clique};
     std::vector<StreamOrder> orders;
+    std::vector<Pinned<Coterie_KernelStatus>> kernel_statuses;
     const auto open_devices =
         [&]() -> absl::StatusOr<std::vector<std::string>> {
       std::vector<std::string> gpus;
@@ -40,6 +49,8 @@ class GpuBackend final : public Backend {
         COTERIE_ASSIGN_OR_RETURN(Device * device, Device::Get(ordinal));
         COTERIE_ASSIGN_OR_RETURN(StreamOrder order,
                                  StreamOrder::Create(*device));
+        COTERIE_ASSIGN_OR_RETURN(kernel_statuses.emplace_back(),
+                                 MakePinned<Coterie_KernelStatus>(*device));
         setup.devices.push_back(device);
         orders.push_back(std::move(order));
         gpus.push_back(device->properties().uuid);
@@ -54,11 +65,16 @@ class GpuBackend final : public Backend {
 
     std::vector<std::shared_ptr<Communicator>> communicators;
     communicators.reserve(paths.size());
+    const auto gpus =
+        std::make_shared<std::vector<std::string>>(std::move(setup.gpus));
     for (size_t i = 0; i < paths.size(); ++i) {
+      const int rank = meeting.local_ranks()[i];
       communicators.push_back(std::make_shared<GpuCommunicator>(
-          *setup.devices[i], clique.token, std::move(paths[i]),
-          std::move(orders[i]),
-          SharesContext(meeting, setup.gpus, meeting.local_ranks()[i])));
+          *setup.devices[i],
+          Site{rank, clique.options.timeout, gpus,
+               SharesContext(meeting, *gpus, rank)},
+          clique.token, std::move(paths[i]), std::move(orders[i]),
+          std::move(kernel_statuses[i])));
     }
     return communicators;
   }

@@ -1,5 +1,5 @@
-#ifndef COTERIE_RUNTIME_CLIENT_GPU_BACKEND_H_
-#define COTERIE_RUNTIME_CLIENT_GPU_BACKEND_H_
+#ifndef COTERIE_RUNTIME_CUDA_GPU_BACKEND_H_
+#define COTERIE_RUNTIME_CUDA_GPU_BACKEND_H_
 
 #include <memory>
 
@@ -15,4 +15,4 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateBackend(Connector connect,
 
 }  // namespace coterie::cuda
 
-#endif  // COTERIE_RUNTIME_CLIENT_GPU_BACKEND_H_
+#endif  // COTERIE_RUNTIME_CUDA_GPU_BACKEND_H_

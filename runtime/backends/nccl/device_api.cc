@@ -1,0 +1,202 @@
+#include "runtime/backends/nccl/device_api.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/host_device.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/cuda/mapping.h"
+
+namespace coterie::nccl {
+namespace {
+
+constexpr int kFirstVersioned = NCCL_VERSION(2, 29, 0);
+
+// From 2.29 on, structs start with this. NCCL reads `size` bytes, and gives the
+// fields after them its own defaults.
+struct Versioned {
+  size_t size;
+  uint32_t magic = 0xcafebeef;
+  uint32_t version;
+};
+
+// ncclDevCommRequirements as far as we set it, with room for what 2.28 reads
+// on.
+struct Requirements {
+  void* lists[2];
+  bool lsa_multimem;
+  int32_t barrier_count;
+  int32_t lsa_barrier_count;
+  std::byte rest[128];
+};
+
+struct VersionedRequirements {
+  Versioned header;
+  Requirements requirements;
+};
+
+// ncclCommProperties as far as we read it, with room for what NCCL writes.
+struct Properties {
+  Versioned header;
+  int32_t rank_and_devices[4];
+  bool supports_device_api;
+  std::byte rest[1024];
+};
+
+// Room for an ncclDevComm, which measures what NCCL puts in it. NCCL clears the
+// whole struct, and no pointer or count at its end looks like the filler.
+struct DevCommStorage {
+  static constexpr uint64_t kFiller = 0xc07e'41e5'a5a5'a5a5;
+
+  DevCommStorage() { words.fill(kFiller); }
+
+  size_t size() const {
+    const auto last =
+        std::find_if(words.rbegin(), words.rend(),
+                     [](uint64_t word) { return word != kFiller; });
+    return (words.rend() - last) * sizeof(uint64_t);
+  }
+
+  std::array<uint64_t, 512> words;
+};
+
+absl::Status NoSymmetricSupportError(const Library& library) {
+  return absl::UnimplementedError(
+      absl::StrCat(library.description,
+                   " has no symmetric memory for this clique. It needs peer "
+                   "access among the GPUs of a "
+                   "machine, NCCL_CUMEM_ENABLE and NCCL_WIN_ENABLE; the "
+                   "backend peer has its own"));
+}
+
+}  // namespace
+
+void NcclDeviceApi::QuerySupport() {
+  const Library& library = comm_->library();
+  if (library.ncclCommQueryProperties == nullptr) return;
+  Properties properties = {{.size = offsetof(Properties, rest),
+                            .version = static_cast<uint32_t>(library.version)}};
+  comm_->IfAlive([&](const Library&, ncclComm_t comm) {
+    const ncclResult_t result =
+        library.ncclCommQueryProperties(comm, &properties);
+    is_refused_ = result == ncclSuccess && !properties.supports_device_api;
+    return result;
+  });
+}
+
+absl::Status NcclDeviceApi::CheckSupport() const {
+  const Library& library = comm_->library();
+  if (library.version < NCCL_VERSION(2, 28, 0) ||
+      library.ncclDevCommCreate == nullptr) {
+    return absl::UnimplementedError(absl::StrCat(
+        library.description, " has no device API, which came with 2.28"));
+  }
+  return is_refused_ ? NoSymmetricSupportError(library) : absl::OkStatus();
+}
+
+absl::Status NcclDeviceApi::CheckRange(const MemoryRange& range) const {
+  const Library& library = comm_->library();
+  if (library.ncclCommWindowRegister == nullptr) {
+    return absl::UnimplementedError(absl::StrCat(
+        library.description, " has no windows, which came with 2.27"));
+  }
+  COTERIE_ASSIGN_OR_RETURN(const cuda::Backing backing,
+                           cuda::FindBacking(device_, range));
+  if (backing.is_exportable &&
+      backing.offset % NCCL_WIN_REQUIRED_ALIGNMENT == 0) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("NCCL needs range to be exportable virtual memory, as from "
+                   "Allocation_Create, and to start "
+                   "a multiple of ",
+                   NCCL_WIN_REQUIRED_ALIGNMENT, " bytes into its allocation"));
+}
+
+absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
+  const auto window = std::make_shared<ncclWindow_t>();
+  COTERIE_RETURN_IF_ERROR(Create(
+      "ncclCommWindowRegister",
+      [&](const Library& library, ncclComm_t comm) {
+        return library.ncclCommWindowRegister(comm, memory.data(), memory.size,
+                                              window.get(),
+                                              NCCL_WIN_COLL_SYMMETRIC);
+      },
+      window));
+  // This is how NCCL says that it cannot.
+  if (*window == nullptr) return NoSymmetricSupportError(comm_->library());
+
+  memory.argument = {KernelAbi::kNccl, comm_->library().version, window.get(),
+                     sizeof(void*)};
+  // The window goes first, and only then the memory behind it.
+  memory.resources = {std::shared_ptr<ncclWindow_vidmem>(
+      *window, [owner = comm_,
+                kept = std::move(memory.resources)](ncclWindow_t registered) {
+        owner->IfAlive([&](const Library& library, ncclComm_t comm) {
+          return library.ncclCommWindowDeregister(comm, registered);
+        });
+      })};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<DeviceCommunicator> NcclDeviceApi::CreateDeviceCommunicator(
+    const DeviceRequirements& requirements) {
+  const int running = comm_->library().version;
+  const int version =
+      requirements.nccl_version != 0 ? requirements.nccl_version : running;
+  if (version / 100 > running / 100 ||
+      (version < kFirstVersioned) != (running < kFirstVersioned)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "requirements.nccl_version is ", version,
+        ", whose kernels cannot run with ", comm_->library().description,
+        "; build them with its headers"));
+  }
+  const VersionedRequirements asked = {
+      {.size = offsetof(VersionedRequirements, requirements.rest),
+       .version = static_cast<uint32_t>(version)},
+      {.lsa_barrier_count = requirements.lsa_barrier_count}};
+
+  const auto storage = std::make_shared<DevCommStorage>();
+  COTERIE_RETURN_IF_ERROR(Create(
+      "ncclDevCommCreate",
+      [&](const Library& library, ncclComm_t comm) {
+        const void* layout = &asked;
+        if (running < kFirstVersioned) layout = &asked.requirements;
+        return library.ncclDevCommCreate(comm, layout, storage->words.data());
+      },
+      storage));
+
+  const std::shared_ptr<void> created(
+      storage->words.data(), [owner = comm_, storage](void* handle) {
+        owner->IfAlive([&](const Library& library, ncclComm_t comm) {
+          return library.ncclDevCommDestroy(comm, handle);
+        });
+      });
+  return DeviceCommunicator{
+      rank_,
+      requirements,
+      {KernelAbi::kNccl, version, created.get(), storage->size()},
+      created.get(),
+      {created}};
+}
+
+// A call that NCCL refuses on the spot has changed nothing. After any other
+// failure the communicator is lost, and NCCL may yet write to `output`.
+absl::Status NcclDeviceApi::Create(const char* action, Comm::Calls calls,
+                                   std::shared_ptr<const void> output) {
+  bool was_refused = false;
+  const absl::Status status =
+      comm_->Group(action, [&](const Library& library, ncclComm_t comm) {
+        const ncclResult_t result = calls(library, comm);
+        was_refused =
+            result == ncclInvalidUsage || result == ncclInvalidArgument;
+        return result;
+      });
+  if (was_refused) return absl::UnimplementedError(status.message());
+  return status.ok() ? status : comm_->Fail(status, std::move(output));
+}
+
+}  // namespace coterie::nccl

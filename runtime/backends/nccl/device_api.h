@@ -1,0 +1,41 @@
+#ifndef COTERIE_RUNTIME_BACKENDS_NCCL_DEVICE_API_H_
+#define COTERIE_RUNTIME_BACKENDS_NCCL_DEVICE_API_H_
+
+#include <memory>
+#include <utility>
+
+#include "runtime/backends/nccl/comm.h"
+#include "runtime/cuda/path.h"
+
+namespace coterie::nccl {
+
+// NCCL's windows and device communicators. Their structs change with NCCL's
+// version, so none is taken from the headers that this was built with.
+class NcclDeviceApi final : public cuda::DeviceApi {
+ public:
+  NcclDeviceApi(std::shared_ptr<Comm> comm, const cuda::Device& device,
+                int rank)
+      : comm_(std::move(comm)), device_(device), rank_(rank) {}
+
+  // Call once the communicator is ready.
+  void QuerySupport();
+
+  absl::Status CheckSupport() const override;
+  absl::Status CheckRange(const MemoryRange& range) const override;
+  absl::Status Register(SymmetricMemory& memory) override;
+  absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
+      const DeviceRequirements& requirements) override;
+
+ private:
+  absl::Status Create(const char* action, Comm::Calls calls,
+                      std::shared_ptr<const void> output);
+
+  const std::shared_ptr<Comm> comm_;
+  const cuda::Device& device_;
+  const int rank_;
+  bool is_refused_ = false;
+};
+
+}  // namespace coterie::nccl
+
+#endif  // COTERIE_RUNTIME_BACKENDS_NCCL_DEVICE_API_H_

@@ -1,0 +1,53 @@
+#ifndef COTERIE_RUNTIME_THUNKS_KERNEL_METADATA_H_
+#define COTERIE_RUNTIME_THUNKS_KERNEL_METADATA_H_
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/clique/local_rank.h"
+#include "runtime/core/symmetric_memory.h"
+
+namespace coterie {
+
+// Every rank's address of each of a kernel's parameters, and the block in which
+// a kernel reads them. coterie.h has the contracts.
+class KernelMetadata {
+ public:
+  static constexpr size_t kMaxParameters = 4096;
+
+  // Collective. An error in `parameters` is this rank's own. `multimem` may be
+  // null. The result must not outlive `rank`.
+  static absl::StatusOr<KernelMetadata> Collect(
+      LocalRank& rank,
+      const absl::StatusOr<std::vector<MemoryRange>>& parameters,
+      std::shared_ptr<const SymmetricMemory> multimem);
+
+  size_t num_ranks() const { return rank_->num_ranks(); }
+  size_t num_parameters() const { return addresses_.size() / num_ranks(); }
+  const std::vector<void*>& addresses() const { return addresses_; }
+  size_t block_size() const;
+
+  absl::Status CopyToDevice(const MemoryRange& block,
+                            const LaunchTarget& target) const;
+  absl::StatusOr<MemoryRange> ViewOf(const MemoryRange& block,
+                                     size_t parameter) const;
+
+ private:
+  explicit KernelMetadata(LocalRank& rank) : rank_(&rank) {}
+
+  absl::Status Add(Meeting& meeting, const MemoryRange& parameter,
+                   const WindowTable::Location& own,
+                   const std::vector<Placement>& placements);
+  absl::Status CheckBlock(const MemoryRange& block) const;
+
+  LocalRank* rank_;
+  std::vector<void*> addresses_;
+  void* multicast_ = nullptr;
+  Resources resources_;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_THUNKS_KERNEL_METADATA_H_
