@@ -12,7 +12,8 @@ foreach backend : ['host', 'peer', 'nccl', 'cuda']
     fault_test,
     args: '--gtest_filter=@0@*'.format(backend),
     protocol: 'gtest',
-    suite: ['fault', 'sanitize'],
+    # Sanitized builds reach NCCL's failures through `cuda`.
+    suite: backend == 'nccl' ? ['fault'] : ['fault', 'sanitize'],
     env: plugin_test_env,
     depends: plugin_test_depends,
     timeout: 300,
