@@ -152,18 +152,19 @@ RANK_TEST(ARecvRefusesASendOfAnotherSize,
   buffer.RequireHolds(contents);
 }
 
-// Rank 0 makes a call that the others never join, and `cancel` must end it.
+// Ranks 0 and 2 wait in a call for rank 1. Rank 0's `cancel` must end both
+// waits, and neither as a success.
 void RequireWaitIsCancelled(Rank& rank, const std::function<void()>& cancel) {
   rank.Rejoin(Patient());
   const Trial trial(rank, {.count = 10});
   trial.Launch();
   trial.Verify();
   rank.Barrier();
-  if (rank.index() != 0) return;
+  if (IsAbsent(rank.index())) return;
 
   const std::jthread canceller([&] {
     LetAWaitBegin();
-    cancel();
+    if (rank.index() == 0) cancel();
   });
   RequirePoisonedBy(rank, RequireError(COTERIE_CODE_CANCELLED, {},
                                        [&] { Finish(rank, trial); }));
