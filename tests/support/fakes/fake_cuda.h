@@ -6,6 +6,10 @@
 // The environment shapes it:
 //   FAKE_CUDA_DEVICES=N        the number of GPUs (1).
 //   FAKE_CUDA_FAIL=function    that function reports CUDA_ERROR_OUT_OF_MEMORY.
+//   FAKE_CUDA_FAIL=function@D  it does so for device D only: the one that the
+//                              call is about, or else the current one.
+//   FAKE_CUDA_MULTICAST=SLOTS  there is multicast, and that many of a process's
+//                              objects may exist at once.
 //   FAKE_CUDA_ONE_QUEUE=1      kernels of different streams never overlap.
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_H_
@@ -20,6 +24,8 @@ namespace coterie::fake {
 
 class CpuGrid;
 
+inline constexpr int kMaxDevices = 16;
+
 // Work on a stream. A graph may run it many times.
 using Task = std::function<void(CpuGrid& grid)>;
 
@@ -28,9 +34,26 @@ CUresult Enqueue(CUstream stream, Task task);
 // Null if the thread has none.
 CUcontext CurrentContext();
 
-inline bool IsToldToFail(const char* function) {
-  const char* failing = std::getenv("FAKE_CUDA_FAIL");
-  return failing != nullptr && std::strcmp(failing, function) == 0;
+// -1 if the thread has no context.
+CUdevice CurrentDevice();
+CUdevice DeviceOf(CUcontext context);
+CUcontext PrimaryContext(CUdevice device);
+bool IsDevice(CUdevice device);
+
+bool IsToldToFail(const char* function, CUdevice device = CurrentDevice());
+
+// Records a call that no correct program makes, and gives the error for it.
+CUresult Violation(const char* function, const char* rule);
+
+inline int NumberFromEnvironment(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10))
+                         : otherwise;
+}
+
+// Negative without multicast.
+inline int NumMulticastSlots() {
+  return NumberFromEnvironment("FAKE_CUDA_MULTICAST", -1);
 }
 
 }  // namespace coterie::fake

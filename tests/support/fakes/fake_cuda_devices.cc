@@ -1,6 +1,7 @@
 // Devices and contexts.
 #include <array>
 #include <cstdio>
+#include <string>
 
 #include "runtime/cuda/kernels/kernel.h"
 #include "tests/support/fakes/cpu_grid.h"
@@ -10,7 +11,7 @@ struct CUctx_st {};
 
 namespace {
 
-std::array<CUctx_st, 16> primary_contexts;
+std::array<CUctx_st, coterie::fake::kMaxDevices> primary_contexts;
 
 // Fixed in size, so that it is still there while a thread's destructors run.
 struct ContextStack {
@@ -20,15 +21,36 @@ struct ContextStack {
 thread_local ContextStack stack;
 
 int NumDevices() {
-  const char* count = std::getenv("FAKE_CUDA_DEVICES");
-  return count != nullptr ? static_cast<int>(std::strtol(count, nullptr, 10))
-                          : 1;
+  return coterie::fake::NumberFromEnvironment("FAKE_CUDA_DEVICES", 1);
 }
 
 }  // namespace
 
 CUcontext coterie::fake::CurrentContext() {
   return stack.size == 0 ? nullptr : stack.contexts[stack.size - 1];
+}
+
+CUdevice coterie::fake::CurrentDevice() { return DeviceOf(CurrentContext()); }
+
+CUdevice coterie::fake::DeviceOf(CUcontext context) {
+  return context != nullptr
+             ? static_cast<CUdevice>(context - primary_contexts.data())
+             : -1;
+}
+
+CUcontext coterie::fake::PrimaryContext(CUdevice device) {
+  return &primary_contexts.at(device);
+}
+
+bool coterie::fake::IsDevice(CUdevice device) {
+  return device >= 0 && device < NumDevices();
+}
+
+bool coterie::fake::IsToldToFail(const char* function, CUdevice device) {
+  const char* failing = std::getenv("FAKE_CUDA_FAIL");
+  if (failing == nullptr) return false;
+  const std::string name = function;
+  return failing == name || failing == name + "@" + std::to_string(device);
 }
 
 CUresult cuInit(unsigned /*flags*/) {
@@ -41,9 +63,10 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
-  *name = error == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY"
-          : error == CUDA_ERROR_NO_DEVICE   ? "CUDA_ERROR_NO_DEVICE"
-                                            : nullptr;
+  *name = error == CUDA_ERROR_OUT_OF_MEMORY   ? "CUDA_ERROR_OUT_OF_MEMORY"
+          : error == CUDA_ERROR_NOT_SUPPORTED ? "CUDA_ERROR_NOT_SUPPORTED"
+          : error == CUDA_ERROR_NO_DEVICE     ? "CUDA_ERROR_NO_DEVICE"
+                                              : nullptr;
   return *name != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -53,7 +76,7 @@ CUresult cuDeviceGetCount(int* count) {
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
-  if (ordinal < 0 || ordinal >= NumDevices()) return CUDA_ERROR_INVALID_DEVICE;
+  if (!coterie::fake::IsDevice(ordinal)) return CUDA_ERROR_INVALID_DEVICE;
   *device = ordinal;
   return CUDA_SUCCESS;
 }
@@ -86,7 +109,11 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
       break;
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
       *value = 1;
+      break;
+    case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
+      *value = coterie::fake::NumMulticastSlots() >= 0;
       break;
     default:
       return CUDA_ERROR_INVALID_VALUE;
@@ -95,7 +122,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  *context = &primary_contexts.at(device);
+  *context = coterie::fake::PrimaryContext(device);
   return CUDA_SUCCESS;
 }
 

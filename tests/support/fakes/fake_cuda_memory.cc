@@ -1,167 +1,185 @@
-// Memory. A physical allocation is a memfd, and its handle is the descriptor.
+// cuMemAlloc's memory, the ways to share it, and questions about pointers.
+#include "tests/support/fakes/fake_cuda_memory.h"
+
 #include <fcntl.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <cstdint>
 #include <string>
+#include <utility>
 
-#include "tests/support/fakes/fake_cuda.h"
-
+namespace coterie::fake {
 namespace {
 
-using coterie::fake::CpuGrid;
-using coterie::fake::CurrentContext;
-using coterie::fake::Enqueue;
-using coterie::fake::IsToldToFail;
+// Around each block, so that it is aligned no better than CUDA promises, and
+// AddressSanitizer sees an overrun.
+constexpr size_t kMargin = 256;
 
-constexpr size_t kGranularity = size_t{64} << 10;
+struct IpcHandle {
+  pid_t process;
+  int descriptor;
+  uint64_t id;
+};
 
-void* PointerTo(CUdeviceptr address) {
-  return reinterpret_cast<void*>(address);
+CUresult MapBlock(Region::Kind kind, std::shared_ptr<Object> object,
+                  const LockedMemory& memory, CUdeviceptr* address) {
+  const CUdeviceptr start =
+      object != nullptr ? object->Map(0, PROT_READ | PROT_WRITE) : 0;
+  if (start == 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  const size_t size = object->properties().size - (2 * kMargin);
+  *address = start + kMargin;
+  ASAN_POISON_MEMORY_REGION(PointerTo(start), kMargin);
+  ASAN_POISON_MEMORY_REGION(PointerTo(*address + size), kMargin);
+  memory->regions[*address] = {.kind = kind,
+                               .size = size,
+                               .object = std::move(object),
+                               .users = DeviceSet().set(CurrentDevice()),
+                               .num_opens = 1};
+  return CUDA_SUCCESS;
 }
 
-CUresult ResultOf(bool has_succeeded) {
-  return has_succeeded ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+CUresult Allocate(Region::Kind kind, size_t size, CUdeviceptr* address) {
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  if (size == 0) return CUDA_ERROR_INVALID_VALUE;
+  std::shared_ptr<Object> object =
+      Object::Create({.size = size + (2 * kMargin), .device = CurrentDevice()});
+  return MapBlock(kind, std::move(object), LockedMemory(), address);
 }
 
-void* Reserve(void* address, size_t size) {
-  return mmap(address, size, PROT_NONE,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE |
-                  (address != nullptr ? MAP_FIXED : 0),
-              -1, 0);
-}
-
-CUresult Copy(void* to, const void* from, size_t size, CUstream stream) {
-  return Enqueue(stream, [=](CpuGrid&) { std::memcpy(to, from, size); });
+CUresult Free(const char* function, Region::Kind kind, CUdeviceptr address) {
+  const LockedMemory memory;
+  const auto found = memory->regions.find(address);
+  if (found == memory->regions.end() || found->second.kind != kind)
+    return Violation(function, "no block of that kind starts at the address");
+  if (--found->second.num_opens > 0) return CUDA_SUCCESS;
+  const size_t size = found->second.object->properties().size;
+  ASAN_UNPOISON_MEMORY_REGION(PointerTo(address - kMargin), size);
+  munmap(PointerTo(address - kMargin), size);
+  memory->regions.erase(found);
+  return CUDA_SUCCESS;
 }
 
 }  // namespace
 
+extern "C" {
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
-  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, 256, size) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
-  *address = reinterpret_cast<CUdeviceptr>(memory);
-  return CUDA_SUCCESS;
+  return Allocate(Region::kDevice, size, address);
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  std::free(PointerTo(address));
+  return address == 0 ? CUDA_SUCCESS
+                      : Free("cuMemFree", Region::kDevice, address);
+}
+
+CUresult cuMemHostAlloc(void** pointer, size_t size, unsigned /*flags*/) {
+  return Allocate(Region::kHost, size, reinterpret_cast<CUdeviceptr*>(pointer));
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* size,
+                              CUdeviceptr address) {
+  if (IsToldToFail("cuMemGetAddressRange")) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  const LockedMemory memory;
+  const auto* found = memory->RegionAt(address);
+  if (found == nullptr) return CUDA_ERROR_NOT_FOUND;
+  if (base != nullptr) *base = found->first;
+  if (size != nullptr) *size = found->second.size;
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostAlloc(void** memory, size_t size, unsigned /*flags*/) {
-  return cuMemAlloc(reinterpret_cast<CUdeviceptr*>(memory), size);
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute,
+                               CUdeviceptr address) {
+  if (IsToldToFail(__func__)) return CUDA_ERROR_OUT_OF_MEMORY;
+  const LockedMemory memory;
+  const auto* found = memory->RegionAt(address);
+  if (found == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Region& region = found->second;
+  const CUdevice device = region.object->properties().device;
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      // Virtual memory belongs to no context.
+      *static_cast<CUcontext*>(value) =
+          region.kind == Region::kVirtual ? nullptr : PrimaryContext(device);
+      return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      *static_cast<int*>(value) = device;
+      return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      *static_cast<unsigned*>(value) = region.kind == Region::kHost
+                                           ? CU_MEMORYTYPE_HOST
+                                           : CU_MEMORYTYPE_DEVICE;
+      return CUDA_SUCCESS;
+    default:
+      return CUDA_ERROR_INVALID_VALUE;
+  }
 }
 
-CUresult cuMemGetAllocationGranularity(
-    size_t* granularity, const CUmemAllocationProp* /*properties*/,
-    CUmemAllocationGranularity_flags /*option*/) {
-  *granularity = kGranularity;
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  if (IsToldToFail(__func__)) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (CurrentContext() == nullptr || peer == nullptr ||
+      peer == CurrentContext())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (flags != 0) return Violation(__func__, "flags must be zero");
+  const LockedMemory memory;
+  DeviceSet& users = memory->peers[DeviceOf(peer)];
+  if (users[CurrentDevice()]) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+  users.set(CurrentDevice());
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
-                     const CUmemAllocationProp* /*properties*/,
-                     unsigned long long /*flags*/) {
-  if (IsToldToFail("cuMemCreate")) return CUDA_ERROR_OUT_OF_MEMORY;
-  if (size == 0 || size % kGranularity != 0) return CUDA_ERROR_INVALID_VALUE;
-  const int memory = memfd_create("fake-gpu", MFD_CLOEXEC);
-  *handle = memory;
-  // New GPU memory is not promised to be zero.
-  const std::string junk(kGranularity, '\xab');
-  return ResultOf(write(memory, junk.data(), junk.size()) > 0 &&
-                  ftruncate(memory, size) == 0);
-}
-
-CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
-  return ResultOf(close(static_cast<int>(handle)) == 0);
-}
-
-CUresult cuMemExportToShareableHandle(void* descriptor,
-                                      CUmemGenericAllocationHandle handle,
-                                      CUmemAllocationHandleType /*type*/,
-                                      unsigned long long /*flags*/) {
-  const int copy = dup(static_cast<int>(handle));
-  *static_cast<int*>(descriptor) = copy;
-  return ResultOf(copy >= 0);
-}
-
-CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle,
-                                        void* descriptor,
-                                        CUmemAllocationHandleType /*type*/) {
-  if (IsToldToFail("cuMemImportFromShareableHandle"))
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  const int copy =
-      fcntl(static_cast<int>(reinterpret_cast<intptr_t>(descriptor)),
-            F_DUPFD_CLOEXEC, 0);
-  *handle = copy;
-  return ResultOf(copy >= 0);
-}
-
-CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size,
-                             size_t /*alignment*/, CUdeviceptr /*hint*/,
-                             unsigned long long /*flags*/) {
-  if (size % kGranularity != 0) return CUDA_ERROR_INVALID_VALUE;
-  void* reserved = Reserve(nullptr, size);
-  if (reserved == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
-  *address = reinterpret_cast<CUdeviceptr>(reserved);
+CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
+  if (IsToldToFail(__func__)) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  const LockedMemory memory;
+  const auto* found = memory->RegionAt(address);
+  if (found == nullptr || found->second.kind != Region::kDevice)
+    return CUDA_ERROR_INVALID_VALUE;
+  if (found->first != address)
+    return Violation(__func__, "the address must be the allocation's base");
+  const Object& object = *found->second.object;
+  const IpcHandle contents = {getpid(), object.descriptor(),
+                              object.header()->id};
+  *handle = {};
+  std::memcpy(handle, &contents, sizeof contents);
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
-  return ResultOf(munmap(PointerTo(address), size) == 0);
+CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle,
+                            unsigned flags) {
+  constexpr const char* kName = "cuIpcOpenMemHandle";
+  if (IsToldToFail(kName)) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+    return Violation(kName, "flags must ask for lazy peer access");
+  IpcHandle contents;
+  std::memcpy(&contents, &handle, sizeof contents);
+  if (contents.process == getpid())
+    return Violation(kName, "the handle is this process's own");
+  const LockedMemory memory;
+  for (auto& [base, region] : memory->regions) {
+    if (region.kind == Region::kIpc && region.users[CurrentDevice()] &&
+        region.object->header()->id == contents.id) {
+      ++region.num_opens;
+      *address = base;
+      return CUDA_SUCCESS;
+    }
+  }
+  const std::string path = "/proc/" + std::to_string(contents.process) +
+                           "/fd/" + std::to_string(contents.descriptor);
+  std::shared_ptr<Object> object =
+      Object::Open(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (object == nullptr || object->header()->id != contents.id)
+    return CUDA_ERROR_INVALID_HANDLE;
+  return MapBlock(Region::kIpc, std::move(object), memory, address);
 }
 
-// A mapping covers a whole allocation, and is unusable until cuMemSetAccess.
-CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
-                  CUmemGenericAllocationHandle handle,
-                  unsigned long long /*flags*/) {
-  const int memory = static_cast<int>(handle);
-  struct stat about{};
-  return ResultOf(offset == 0 && fstat(memory, &about) == 0 &&
-                  static_cast<size_t>(about.st_size) == size &&
-                  mmap(PointerTo(address), size, PROT_NONE,
-                       MAP_SHARED | MAP_FIXED, memory, 0) != MAP_FAILED);
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  if (IsToldToFail(__func__)) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  return Free(__func__, Region::kIpc, address);
 }
 
-CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
-  return ResultOf(Reserve(PointerTo(address), size) != MAP_FAILED);
-}
-
-CUresult cuMemSetAccess(CUdeviceptr address, size_t size,
-                        const CUmemAccessDesc* /*access*/, size_t count) {
-  return ResultOf(count > 0 && mprotect(PointerTo(address), size,
-                                        PROT_READ | PROT_WRITE) == 0);
-}
-
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size,
-                           CUstream stream) {
-  return Copy(PointerTo(to), PointerTo(from), size, stream);
-}
-
-CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size,
-                           CUstream stream) {
-  return Copy(to, PointerTo(from), size, stream);
-}
-
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size,
-                           CUstream stream) {
-  return Copy(PointerTo(to), from, size, stream);
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size,
-                         CUstream stream) {
-  return Enqueue(stream,
-                 [=](CpuGrid&) { std::memset(PointerTo(to), value, size); });
-}
-
-CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t value,
-                              unsigned /*flags*/) {
-  return Enqueue(stream, [=](CpuGrid&) {
-    std::atomic_ref(*static_cast<uint32_t*>(PointerTo(to))).store(value);
-  });
-}
+}  // extern "C"
+}  // namespace coterie::fake

@@ -1,63 +1,22 @@
-// A stand-in for libnccl.so.2 on the fake GPU. Its data moves through the host
-// backend. It has only non-blocking communicators, and holds callers to their
-// rules: work reaches the stream only once ncclCommGetAsyncError has said so,
-// and until then the communicator takes no call. Like NCCL it has no deadline,
-// and it all-reduces in an order of its own.
-//
-// With FAKE_NCCL_REFUSE=1, creation fails, as with two ranks on one GPU.
-#include <nccl.h>
+// The fake NCCL's communicators, groups and collectives.
+#include "tests/support/fakes/fake_nccl.h"
 
-#include <atomic>
 #include <filesystem>
-#include <future>
-#include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "clients/common/api.h"
-#include "tests/support/fakes/fake_cuda.h"
+#include "tests/support/fakes/queries.h"
 
 namespace {
 
 namespace client = coterie::client;
-
-struct Transport {
-  // Throws client::Error.
-  void Connect(int rank, int num_ranks) {
-    clique = client::MakeClique(owner, num_ranks, {rank});
-    forward = client::GetCommunicator(clique, rank);
-    const int reversed = num_ranks - 1 - rank;
-    backward = client::GetCommunicator(
-        client::MakeClique(owner, num_ranks, {reversed}, 1), reversed);
-    // A barrier, after which no rank needs the store.
-    client::Communicator_AllReduce(
-        {.communicator = backward.get(), .element_type = COTERIE_TYPE_U8});
-  }
-
-  client::Client owner;
-  client::Clique clique;
-  client::Communicator forward;
-  client::Communicator backward;
-};
+using coterie::fake::Exclusive;
+using coterie::fake::Registration;
+using coterie::fake::Transport;
 
 using Step = std::function<void(const Transport&)>;
 
 std::atomic<int> num_breaks = 0;
-
-}  // namespace
-
-struct ncclComm {
-  std::shared_ptr<Transport> transport = std::make_shared<Transport>();
-  std::future<ncclResult_t> creation;
-  std::function<void()> pending_launch;
-  bool was_polled = false;
-  int num_breaks_before = num_breaks;
-  ncclResult_t error = ncclSuccess;
-  std::atomic_flag is_in_use;
-};
-
-namespace {
 
 struct Group {
   int depth = 0;
@@ -65,26 +24,54 @@ struct Group {
   cudaStream_t stream = nullptr;
   std::vector<Step> collectives;
   std::vector<Step> transfers;
+  std::vector<Registration> registrations;
+  ncclResult_t error = ncclSuccess;
 };
 thread_local Group group;
 
-// NCCL is not thread-safe, so two calls at once are the caller's bug.
-class Exclusive {
- public:
-  explicit Exclusive(ncclComm_t comm) : comm_(comm) {
-    if (comm->is_in_use.test_and_set()) std::abort();
-  }
-  ~Exclusive() { comm_->is_in_use.clear(); }
+// Throws client::Error.
+void Barrier(const client::Communicator& communicator) {
+  client::Communicator_AllReduce(
+      {.communicator = communicator.get(), .element_type = COTERIE_TYPE_U8});
+}
 
- private:
-  ncclComm_t comm_;
-};
+// Throws client::Error.
+void Connect(Transport& transport, int rank, int num_ranks) {
+  const auto join = [&](int as_rank, int id) {
+    return client::GetCommunicator(
+        client::MakeClique(transport.owner, num_ranks, {as_rank}, id), as_rank);
+  };
+  transport.forward = join(rank, 0);
+  transport.backward = join(num_ranks - 1 - rank, 1);
+  transport.bootstrap = join(rank, 2);
+  // After this no rank needs the store.
+  Barrier(transport.bootstrap);
+}
+
+// As in NCCL, a rank that fails leaves the others waiting.
+ncclResult_t Meet(const std::vector<Registration>& registrations,
+                  const Transport& transport) {
+  try {
+    for (const Registration& registration : registrations) {
+      if (registration.result != ncclSuccess) return registration.result;
+      Barrier(transport.bootstrap);
+    }
+  } catch (const client::Error&) {
+    return ncclRemoteError;
+  }
+  return ncclSuccess;
+}
+
+void Delete(ncclComm_t comm) {
+  if (comm->is_in_use.test_and_set()) std::abort();
+  if (comm->background.valid()) comm->background.wait();
+  delete comm;
+}
 
 ncclResult_t Add(std::vector<Step>& steps, ncclComm_t comm, cudaStream_t stream,
                  Step step) {
   const Exclusive exclusive(comm);
-  if (comm->creation.valid() || comm->pending_launch || group.depth == 0)
-    return ncclInvalidUsage;
+  if (comm->is_in_progress() || group.depth == 0) return ncclInvalidUsage;
   group.comm = comm;
   group.stream = stream;
   steps.push_back(std::move(step));
@@ -135,11 +122,22 @@ ncclResult_t Add(std::vector<Step>& steps, Args (*call)(Args), Args args,
 
 }  // namespace
 
-// Makes the communicators that exist now report a remote error.
+ncclResult_t coterie::fake::Submit(ncclComm_t comm, Registration registration) {
+  ncclGroupStart();
+  group.comm = comm;
+  group.registrations.push_back(std::move(registration));
+  return ncclGroupEnd();
+}
+
+ncclResult_t coterie::fake::FailGroup(ncclResult_t error) {
+  if (group.depth > 0) group.error = error;
+  return error;
+}
+
 extern "C" void FakeNcclBreakCommunicators() { ++num_breaks; }
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = coterie::fake::NcclVersion();
   return ncclSuccess;
 }
 
@@ -162,16 +160,17 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
                                     ncclConfig_t* config) {
   if (config->blocking != 0 || coterie::fake::CurrentContext() == nullptr)
     return ncclInvalidUsage;
-  ncclComm_t comm = *created = new ncclComm;
+  ncclComm_t comm = *created = new ncclComm{
+      .rank = rank, .num_ranks = num_ranks, .num_breaks_before = num_breaks};
   comm->transport->owner = client::MakeClient({{"backend", "host"},
                                                {"store_directory", id.internal},
                                                {"timeout", "1h"},
                                                {"log_level", "error"}});
   const bool refuses = std::getenv("FAKE_NCCL_REFUSE") != nullptr;
-  comm->creation = std::async(std::launch::async, [=] {
+  comm->background = std::async(std::launch::async, [=] {
     ncclResult_t result = ncclInvalidUsage;
     try {
-      comm->transport->Connect(rank, num_ranks);
+      Connect(*comm->transport, rank, num_ranks);
       if (!refuses) result = ncclSuccess;
     } catch (const client::Error&) {
       result = ncclRemoteError;
@@ -186,31 +185,34 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   const Exclusive exclusive(comm);
   *state = ncclInProgress;
-  if (comm->creation.valid()) {
-    if (comm->creation.wait_for(std::chrono::seconds(0)) !=
+  if (comm->is_in_progress() && !std::exchange(comm->was_polled, true))
+    return ncclSuccess;
+  if (comm->background.valid()) {
+    if (comm->background.wait_for(std::chrono::seconds(0)) !=
         std::future_status::ready)
       return ncclSuccess;
-    comm->error = comm->creation.get();
+    comm->error = comm->background.get();
+    for (const Registration& done : std::exchange(comm->registrations, {})) {
+      if (comm->error == ncclSuccess) done.write_output();
+    }
   }
-  if (comm->pending_launch) {
-    if (!std::exchange(comm->was_polled, true)) return ncclSuccess;
-    std::exchange(comm->pending_launch, nullptr)();
-  }
+  if (comm->pending_launch) std::exchange(comm->pending_launch, nullptr)();
   *state =
       comm->num_breaks_before != num_breaks ? ncclRemoteError : comm->error;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  if (comm->is_in_use.test_and_set()) std::abort();
-  if (comm->creation.valid()) comm->creation.wait();
-  delete comm;
+  if (!comm->device_communicators.empty())
+    coterie::fake::Violation(__func__, "it still has device communicators");
+  Delete(comm);
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   client::Client_Cancel({.client = comm->transport->owner.get()});
-  return ncclCommDestroy(comm);
+  Delete(comm);
+  return ncclSuccess;
 }
 
 ncclResult_t ncclGroupStart() {
@@ -220,10 +222,19 @@ ncclResult_t ncclGroupStart() {
 
 ncclResult_t ncclGroupEnd() {
   if (group.depth == 0) return ncclInvalidUsage;
-  if (--group.depth > 0 || group.comm == nullptr) return ncclSuccess;
+  if (--group.depth > 0) return ncclSuccess;
   const Group ended = std::exchange(group, {});
+  if (ended.error != ncclSuccess || ended.comm == nullptr) return ended.error;
   const Exclusive exclusive(ended.comm);
   ended.comm->was_polled = false;
+  if (!ended.registrations.empty()) {
+    ended.comm->registrations = ended.registrations;
+    ended.comm->background =
+        std::async(std::launch::async, Meet, ended.registrations,
+                   std::cref(*ended.comm->transport));
+  }
+  if (ended.collectives.empty() && ended.transfers.empty())
+    return ncclInProgress;
   ended.comm->pending_launch = [ended, transport = ended.comm->transport] {
     coterie::fake::Enqueue(ended.stream,
                            [ended, transport](coterie::fake::CpuGrid&) {

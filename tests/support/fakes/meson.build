@@ -16,12 +16,16 @@ if with_cuda
   )
   fake_cuda = shared_library(
     'cuda',
+    'fake_cuda_copies.cc',
     'fake_cuda_devices.cc',
     'fake_cuda_kernels.cc',
     'fake_cuda_memory.cc',
+    'fake_cuda_multicast.cc',
+    'fake_cuda_state.cc',
     'fake_cuda_streams.cc',
+    'fake_cuda_virtual_memory.cc',
     cpp_args: '-fno-strict-aliasing',
-    dependencies: [cpu_grid, cuda_headers],
+    dependencies: [c_api, cpu_grid, cuda_headers],
     # The kernels are many, and their speed here does not matter.
     override_options: ['optimization=1'],
     soversion: '1',
@@ -29,6 +33,7 @@ if with_cuda
   fake_nccl = shared_library(
     'nccl',
     'fake_nccl.cc',
+    'fake_nccl_device_api.cc',
     dependencies: [client_common, cuda_headers],
     link_with: fake_cuda,
     soversion: '2',

@@ -1,0 +1,90 @@
+// A stand-in for libnccl.so.2 on the fake GPU. Its data moves through the host
+// backend. It has only non-blocking communicators, and holds callers to their
+// rules: work reaches the stream, and outputs are written, only once
+// ncclCommGetAsyncError has said so, and until then the communicator takes no
+// call. Like NCCL it has no deadline, and it all-reduces in an order of its
+// own.
+//
+// The environment shapes it:
+//   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
+//   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
+//                             refused.
+//   FAKE_NCCL_VERSION=CODE    the version, such as 23007, whose structs it uses
+//                             (that of the headers).
+#ifndef COTERIE_TESTS_SUPPORT_FAKES_FAKE_NCCL_H_
+#define COTERIE_TESTS_SUPPORT_FAKES_FAKE_NCCL_H_
+
+#include <nccl.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <vector>
+
+#include "clients/common/api.h"
+#include "tests/support/fakes/fake_cuda.h"
+
+namespace coterie::fake {
+
+struct Transport {
+  client::Client owner;
+  client::Communicator forward;
+  client::Communicator backward;
+  client::Communicator bootstrap;  // For what is not on a stream.
+};
+
+// The collective making of a window or a device communicator.
+struct Registration {
+  ncclResult_t result;  // That this rank will report when polled.
+  std::function<void()> write_output;
+};
+
+// Adds to the thread's group, or makes a group of one.
+ncclResult_t Submit(ncclComm_t comm, Registration registration);
+
+// Gives `error`, as the end of the thread's group then will.
+ncclResult_t FailGroup(ncclResult_t error);
+
+inline int NcclVersion() {
+  return NumberFromEnvironment("FAKE_NCCL_VERSION", NCCL_VERSION_CODE);
+}
+
+}  // namespace coterie::fake
+
+struct ncclComm {
+  bool is_in_progress() const { return background.valid() || pending_launch; }
+
+  int rank;
+  int num_ranks;
+  int num_breaks_before;
+  std::shared_ptr<coterie::fake::Transport> transport =
+      std::make_shared<coterie::fake::Transport>();
+  std::future<ncclResult_t> background;  // Creation, or `registrations`.
+  std::vector<coterie::fake::Registration> registrations;
+  std::function<void()> pending_launch;
+  bool was_polled = false;
+  ncclResult_t error = ncclSuccess;
+  std::vector<std::shared_ptr<ncclWindow_vidmem>> windows;
+  std::vector<std::vector<uint32_t>> device_communicators;
+  std::atomic_flag is_in_use;
+};
+
+namespace coterie::fake {
+
+// NCCL is not thread-safe, so two calls at once are the caller's bug.
+class Exclusive {
+ public:
+  explicit Exclusive(ncclComm_t comm) : comm_(comm) {
+    if (comm->is_in_use.test_and_set()) std::abort();
+  }
+  ~Exclusive() { comm_->is_in_use.clear(); }
+
+ private:
+  ncclComm_t comm_;
+};
+
+}  // namespace coterie::fake
+
+#endif  // COTERIE_TESTS_SUPPORT_FAKES_FAKE_NCCL_H_

@@ -1,0 +1,35 @@
+// What the fake driver and the fake NCCL export for tests, which find these
+// functions with dlsym. Each speaks for the calling process.
+#ifndef COTERIE_TESTS_SUPPORT_FAKES_QUERIES_H_
+#define COTERIE_TESTS_SUPPORT_FAKES_QUERIES_H_
+
+#include <cstdint>
+
+extern "C" {
+
+struct FakeCudaLedger {
+  // Calls to either fake that no correct program makes. Each is also printed.
+  int violations;
+  // The rest count what has not been given back.
+  int handles;  // References, so a handle retained once counts twice.
+  int reservations;
+  int mappings;
+  int ipc_mappings;
+  int multicast_objects;  // That this process created and any process holds.
+  int multicast_bindings;
+};
+FakeCudaLedger FakeCudaGetLedger();
+
+// Whether a kernel on `device` could use `address`. CPU threads can use any.
+bool FakeCudaCanAccess(int device, const void* address);
+
+// Reads the word that `device` has behind a multicast address. False unless
+// this process has bound memory there.
+bool FakeCudaReadMulticast(int device, const void* address, uint32_t* word);
+
+// Makes the communicators that exist now report a remote error.
+void FakeNcclBreakCommunicators();
+
+}  // extern "C"
+
+#endif  // COTERIE_TESTS_SUPPORT_FAKES_QUERIES_H_
