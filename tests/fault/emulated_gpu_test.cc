@@ -1,9 +1,7 @@
 // Faults of the GPU, its driver and NCCL, which only the fakes can stage.
-#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include <cstdint>
-#include <cstdlib>
 #include <future>
 #include <memory>
 #include <span>
@@ -12,24 +10,13 @@
 #include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
 #include "clients/common/device.h"
+#include "tests/support/fakes/control.h"
 #include "tests/support/require.h"
 
 namespace coterie::test {
 namespace {
 
 constexpr int kNumRanks = 2;
-
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const char* value) : name_(name) {
-    setenv(name, value, 1);
-  }
-  ScopedVariable(const ScopedVariable&) = delete;
-  ~ScopedVariable() { unsetenv(name_); }
-
- private:
-  const char* name_;
-};
 
 // One for each rank, unlike in the other suites.
 const ScopedVariable kTwoGpus("FAKE_CUDA_DEVICES", "2");
@@ -210,9 +197,7 @@ TEST(EmulatedGpu, AReplayThatMeetsNoPartnerEndsAtTheDeadline) {
 TEST(EmulatedGpu, NcclsAsynchronousErrorPoisonsTheClique) {
   const client::Client client = client::MakeClient({{"backend", "nccl"}});
   const client::Clique clique = client::MakeClique(client, kNumRanks);
-  const auto break_communicators = reinterpret_cast<void (*)()>(
-      dlsym(dlopen("libnccl.so.2", RTLD_NOW), "FakeNcclBreakCommunicators"));
-  break_communicators();
+  COTERIE_FAKE(FakeNcclBreakCommunicators)();
   RequireError(COTERIE_CODE_UNAVAILABLE, {"remote process exited"}, [&] {
     // A check passes over a communicator that the monitor is checking.
     while (true) client::Clique_CheckHealth({.clique = clique.get()});

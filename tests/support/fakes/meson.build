@@ -39,4 +39,18 @@ if with_cuda
     soversion: '2',
   )
   fakes = [fake_cuda, fake_nccl]
+
+  test(
+    'fake_cuda',
+    executable(
+      'fake_cuda_test',
+      'fake_cuda_test.cc',
+      dependencies: [cuda_headers, gtest],
+      include_directories: source_root,
+      link_with: fake_cuda,
+      override_options: ['optimization=0'],
+    ),
+    protocol: 'gtest',
+    suite: 'unit',
+  )
 endif

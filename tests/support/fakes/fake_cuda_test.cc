@@ -1,0 +1,145 @@
+// The fake driver must refuse what CUDA forbids, or passing on it means
+// nothing.
+#include <cuda.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cstdint>
+
+#include "tests/support/fakes/control.h"
+#include "tests/support/fakes/fake_cuda_memory.h"
+
+namespace coterie::fake {
+namespace {
+
+using CudaHandle = CUmemGenericAllocationHandle;
+
+constexpr auto kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+constexpr size_t kUnit = kGranularity;
+constexpr CUmulticastObjectProp kPair = {
+    .numDevices = 2, .size = 2 * kUnit, .handleTypes = kDescriptor};
+
+class FakeCuda : public testing::Test {
+ protected:
+  FakeCuda() { cuCtxSetCurrent(PrimaryContext(0)); }
+
+  static CudaHandle Allocate(int device,
+                             CUmemAllocationHandleType type = kDescriptor) {
+    const CUmemAllocationProp properties = {
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = type,
+        .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+    CudaHandle handle = 0;
+    EXPECT_EQ(cuMemCreate(&handle, 2 * kUnit, &properties, 0), CUDA_SUCCESS);
+    return handle;
+  }
+
+  static CUdeviceptr Reserve() {
+    CUdeviceptr address = 0;
+    EXPECT_EQ(cuMemAddressReserve(&address, 2 * kUnit, 0, 0, 0), CUDA_SUCCESS);
+    return address;
+  }
+
+  static CudaHandle CreateMulticast(int num_added) {
+    CudaHandle handle = 0;
+    EXPECT_EQ(cuMulticastCreate(&handle, &kPair), CUDA_SUCCESS);
+    for (int device = 0; device < num_added; ++device)
+      EXPECT_EQ(cuMulticastAddDevice(handle, device), CUDA_SUCCESS);
+    return handle;
+  }
+
+  // Whether the call that gave `result` was refused and recorded.
+  bool IsViolation(CUresult result) {
+    return result != CUDA_SUCCESS &&
+           FakeCudaGetLedger().violations == ++before_.violations;
+  }
+
+  const test::ScopedVariable devices_{"FAKE_CUDA_DEVICES", "3"};
+  const test::ScopedVariable slots_{"FAKE_CUDA_MULTICAST", "64"};
+  FakeCudaLedger before_ = FakeCudaGetLedger();
+};
+
+TEST_F(FakeCuda, ATeamMustBeExactAndCompleteBeforeUse) {
+  const CudaHandle multicast = CreateMulticast(1);
+  EXPECT_TRUE(
+      IsViolation(cuMulticastBindMem(multicast, 0, Allocate(0), 0, kUnit, 0)));
+  EXPECT_TRUE(IsViolation(cuMemMap(Reserve(), kPair.size, 0, multicast, 0)));
+  EXPECT_TRUE(IsViolation(cuMulticastAddDevice(multicast, 0)));
+  EXPECT_EQ(cuMulticastAddDevice(multicast, 1), CUDA_SUCCESS);
+  EXPECT_TRUE(IsViolation(cuMulticastAddDevice(multicast, 2)));
+}
+
+TEST_F(FakeCuda, BindingsObeyTheDocumentation) {
+  const CudaHandle multicast = CreateMulticast(2);
+  const CudaHandle memory = Allocate(0);
+  const auto bind = [&](size_t to, CudaHandle handle, size_t from,
+                        size_t size) {
+    return cuMulticastBindMem(multicast, to, handle, from, size, 0);
+  };
+  EXPECT_TRUE(IsViolation(bind(4096, memory, 0, kUnit)));
+  EXPECT_TRUE(IsViolation(bind(0, memory, 4096, kUnit)));
+  EXPECT_TRUE(IsViolation(bind(0, memory, 0, 4096)));
+  EXPECT_TRUE(IsViolation(bind(kUnit, memory, 0, 2 * kUnit)));
+  EXPECT_TRUE(IsViolation(bind(0, memory, kUnit, 2 * kUnit)));
+  EXPECT_TRUE(IsViolation(bind(0, Allocate(2), 0, kUnit)));
+  EXPECT_TRUE(
+      IsViolation(bind(0, Allocate(0, CU_MEM_HANDLE_TYPE_NONE), 0, kUnit)));
+  EXPECT_EQ(bind(0, memory, 0, 2 * kUnit), CUDA_SUCCESS);
+  EXPECT_TRUE(IsViolation(bind(kUnit, memory, 0, kUnit)));
+  EXPECT_TRUE(IsViolation(cuMulticastUnbind(multicast, 0, 0, kUnit)));
+  EXPECT_TRUE(IsViolation(cuMulticastUnbind(multicast, 1, 0, 2 * kUnit)));
+  EXPECT_EQ(FakeCudaGetLedger().multicast_bindings,
+            before_.multicast_bindings + 1);
+  EXPECT_EQ(cuMulticastUnbind(multicast, 0, 0, 2 * kUnit), CUDA_SUCCESS);
+}
+
+TEST_F(FakeCuda, AnImporterKeepsTheSlotTaken) {
+  const test::ScopedVariable one_more(
+      "FAKE_CUDA_MULTICAST", std::to_string(before_.multicast_objects + 1));
+  const CudaHandle created = CreateMulticast(0);
+  int descriptor = -1;
+  CudaHandle imported = 0;
+  cuMemExportToShareableHandle(&descriptor, created, kDescriptor, 0);
+  cuMemImportFromShareableHandle(&imported, PointerTo(descriptor), kDescriptor);
+  close(descriptor);
+  cuMemRelease(created);
+  CudaHandle next = 0;
+  EXPECT_EQ(cuMulticastCreate(&next, &kPair), CUDA_ERROR_OUT_OF_MEMORY);
+  cuMemRelease(imported);
+  EXPECT_EQ(cuMulticastCreate(&next, &kPair), CUDA_SUCCESS);
+}
+
+TEST_F(FakeCuda, AMappingOutlivesItsHandle) {
+  const CudaHandle created = Allocate(0);
+  const CUdeviceptr address = Reserve();
+  cuMemMap(address, 2 * kUnit, 0, created, 0);
+  cuMemRelease(created);
+  EXPECT_TRUE(IsViolation(cuMemRelease(created)));
+  CudaHandle retained = 0;
+  cuMemRetainAllocationHandle(&retained, PointerTo(address + kUnit));
+  EXPECT_EQ(retained, created);
+  EXPECT_EQ(FakeCudaGetLedger().handles, before_.handles + 1);
+  EXPECT_TRUE(IsViolation(cuMemAddressFree(address, 2 * kUnit)));
+  EXPECT_TRUE(IsViolation(cuMemUnmap(address, kUnit)));
+}
+
+TEST_F(FakeCuda, PlainMemoryIsSharedOnlyAsCudaAllows) {
+  CUdeviceptr address = 0;
+  cuMemAlloc(&address, 1024);
+  CudaHandle retained = 0;
+  EXPECT_NE(cuMemRetainAllocationHandle(&retained, PointerTo(address)),
+            CUDA_SUCCESS);
+  CUipcMemHandle exported;
+  CUdeviceptr opened = 0;
+  EXPECT_TRUE(IsViolation(cuIpcGetMemHandle(&exported, address + 256)));
+  EXPECT_EQ(cuIpcGetMemHandle(&exported, address), CUDA_SUCCESS);
+  EXPECT_TRUE(IsViolation(cuIpcOpenMemHandle(
+      &opened, exported, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)));
+  EXPECT_FALSE(FakeCudaCanAccess(1, PointerTo(address)));
+  cuCtxSetCurrent(PrimaryContext(1));
+  cuCtxEnablePeerAccess(PrimaryContext(0), 0);
+  EXPECT_TRUE(FakeCudaCanAccess(1, PointerTo(address)));
+}
+
+}  // namespace
+}  // namespace coterie::fake
