@@ -35,4 +35,19 @@ if with_cuda
     depends: plugin_test_depends,
     timeout: 300,
   )
+  test(
+    'fault_emulated_memory',
+    executable(
+      'emulated_memory_test',
+      'emulated_memory_test.cc',
+      'emulated_nccl_memory_test.cc',
+      dependencies: rank_test_main,
+      override_options: unoptimized,
+    ),
+    protocol: 'gtest',
+    suite: 'fault',
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 300,
+  )
 endif
