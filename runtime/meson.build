@@ -56,7 +56,6 @@ if with_cuda
     'backends/nccl/nccl_connector.cc',
     'backends/nccl/nccl_path.cc',
     'backends/nccl/ordered_reduction.cc',
-    'backends/nccl/teardown.cc',
     'backends/peer/peer_connector.cc',
     'backends/peer/peer_path.cc',
     'backends/peer/plan.cc',
@@ -75,6 +74,7 @@ if with_cuda
     'cuda/multicast.cc',
     'cuda/pinned.cc',
     'cuda/stream_order.cc',
+    'cuda/teardown.cc',
     'cuda/virtual_memory.cc',
   )
   subdir('cuda/kernels')

@@ -115,8 +115,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Error_GetInfo_Args, num_ranks_at_fault);
 /* ---------------------------------- Events -------------------------------- */
 
 /* An event becomes ready when its work has finished, not merely been enqueued,
- * and carries that work's status. Destroying it leaves the work and its
- * callbacks alone. */
+ * and carries that work's status. On a GPU, work that ends within some
+ * milliseconds before its clique is poisoned may carry that failure. Destroying
+ * an event leaves the work and its callbacks alone. */
 typedef struct Coterie_Event_Destroy_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -647,8 +648,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Recv_Args, launch);
 
 /* Opens a group: until it ends, calls are checked and recorded but not run.
  * Groups nest. A group's calls name the same stream, and none uses another's
- * output. Its collectives run in order, then its sends, receives and permutes
- * run together. */
+ * output. All ranks group their collectives alike. A group's collectives run in
+ * order, then its sends, receives and permutes run together. */
 typedef struct Coterie_Communicator_BeginGroup_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;

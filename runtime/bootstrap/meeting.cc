@@ -140,6 +140,17 @@ std::string Meeting::LatestRollCall() const {
   return absl::StrCat(prefix_, "/", num_roll_calls_);
 }
 
+// If the store fails, the next roll call says so.
+void Meeting::RaiseAlarm() const {
+  seat_.store->Put(LatestRollCall() + "/alarm", "raised").IgnoreError();
+}
+
+bool Meeting::IsAlarmRaised() const {
+  return seat_.store->TryGet(LatestRollCall() + "/alarm")
+      .value_or(std::nullopt)
+      .has_value();
+}
+
 std::unique_ptr<Meeting> Meeting::ForRank(int rank) const {
   std::unique_ptr<Meeting> meeting(new Meeting(seat_));
   meeting->seat_.local_ranks = {rank};

@@ -53,6 +53,13 @@ class Meeting {
   // method.
   std::string LatestRollCall() const;
 
+  // For a member that has failed while the others may be waiting for it
+  // somewhere else than in this meeting. It must still attend the next
+  // collective method, and after that the alarm is forgotten. Thread-safe until
+  // then.
+  void RaiseAlarm() const;
+  bool IsAlarmRaised() const;
+
   // A further meeting, in which each rank is a member by itself, as the local
   // `rank` attends it. Once for each rank.
   std::unique_ptr<Meeting> ForRank(int rank) const;

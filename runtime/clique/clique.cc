@@ -95,7 +95,11 @@ absl::Status Clique::CheckHealth() {
   return health;
 }
 
-void Clique::Cancel() { health_->Poison(CancelledBy(key_, "the clique")); }
+void Clique::Cancel() {
+  // So that work which has ended well is not taken to have been cancelled.
+  for (const LocalRank& rank : ranks_) rank.communicator().Poll();
+  health_->Poison(CancelledBy(key_, "the clique"));
+}
 
 void Clique::Sweep() {
   for (LocalRank& rank : ranks_) rank.windows().Sweep();

@@ -91,13 +91,17 @@ absl::Status LocalRank::Record(Action add, const LaunchTarget& target,
   std::move(undo).Cancel();
 
   target_ = target;
-  return open_groups_.empty() ? Flush(event) : absl::OkStatus();
+  if (open_groups_.empty()) return Flush(event);
+  if (target.stream != nullptr)
+    held_stream_ = target.stream->shared_from_this();
+  return absl::OkStatus();
 }
 
 absl::Status LocalRank::Flush(std::shared_ptr<Event>* event) {
   const absl::Cleanup reset = [&] {
     builder_.RollBack({});
     target_.reset();
+    held_stream_.reset();
   };
   COTERIE_RETURN_IF_ERROR(builder_.Finish());
   communicator_->Poll();

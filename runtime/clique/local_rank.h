@@ -75,6 +75,8 @@ class LocalRank {
   std::unique_ptr<Meeting> meeting_;  // Made when first needed.
   BatchBuilder builder_;
   std::optional<LaunchTarget> target_;  // Of the calls in the builder.
+  std::shared_ptr<Stream>
+      held_stream_;  // Its handle may go while a group is open.
   std::vector<Group> open_groups_;
   uint64_t num_collectives_ = 0;
 };

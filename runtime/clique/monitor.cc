@@ -1,8 +1,8 @@
 #include "runtime/clique/monitor.h"
 
 #include <chrono>
+#include <iterator>
 #include <utility>
-#include <vector>
 
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
@@ -30,7 +30,9 @@ void Monitor::Release(std::list<Entry>::iterator entry) {
   entry->clique->CheckHealth().IgnoreError();
   // Declared before the lock, so that the clique is destroyed outside it.
   std::list<Entry> finished;
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  // A check may be inside the log callback, which the caller may free next.
+  has_moved_on_.wait(lock, [&] { return being_checked_ != &*entry; });
   entry->is_released = true;
   if (is_idle) finished.splice(finished.end(), entries_, entry);
   if (entries_.empty()) emptied_.notify_one();
@@ -38,22 +40,22 @@ void Monitor::Release(std::list<Entry>::iterator entry) {
 
 void Monitor::Watch() {
   constexpr auto kPeriod = std::chrono::milliseconds(10);
-  // Outside the lock, where a check may log and a destructor may take its time.
-  std::vector<std::shared_ptr<Clique>> watched;
-
   std::unique_lock lock(mutex_);
   while (!emptied_.wait_for(lock, kPeriod, [&] { return entries_.empty(); })) {
-    for (const Entry& entry : entries_) watched.push_back(entry.clique);
-    entries_.remove_if([](const Entry& entry) {
-      return entry.is_released && entry.clique->IsIdle();
-    });
-    lock.unlock();
-    for (const auto& clique : watched) {
-      clique->CheckHealth().IgnoreError();
-      clique->Sweep();
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      const bool is_released = entry->is_released;
+      being_checked_ = &*entry;
+      // A check may log, and a destructor may take its time.
+      lock.unlock();
+      const bool is_finished = is_released && entry->clique->IsIdle();
+      entry->clique->CheckHealth().IgnoreError();
+      entry->clique->Sweep();
+      if (is_finished) entry->clique.reset();
+      lock.lock();
+      being_checked_ = nullptr;
+      has_moved_on_.notify_all();
+      entry = is_finished ? entries_.erase(entry) : std::next(entry);
     }
-    watched.clear();
-    lock.lock();
   }
   is_watching_ = false;
 }

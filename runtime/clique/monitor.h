@@ -23,7 +23,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
 
  private:
   struct Entry {
-    std::shared_ptr<Clique> clique;
+    std::unique_ptr<Clique> clique;
     bool is_released = false;
   };
 
@@ -32,7 +32,9 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
 
   std::mutex mutex_;
   std::condition_variable emptied_;
+  std::condition_variable has_moved_on_;
   std::list<Entry> entries_;
+  const Entry* being_checked_ = nullptr;
   bool is_watching_ = false;
 };
 

@@ -1,6 +1,8 @@
 #ifndef COTERIE_RUNTIME_CORE_STREAM_H_
 #define COTERIE_RUNTIME_CORE_STREAM_H_
 
+#include <memory>
+
 #include "absl/status/status.h"
 #include "runtime/base/deadline.h"
 
@@ -8,7 +10,7 @@ namespace coterie {
 
 // Runs launches in order, asynchronously. Work outlives the stream.
 // Thread-safe.
-class Stream {
+class Stream : public std::enable_shared_from_this<Stream> {
  public:
   virtual ~Stream() = default;
 

@@ -11,6 +11,7 @@
 #include "runtime/cuda/gpu_stream.h"
 #include "runtime/cuda/mapping.h"
 #include "runtime/cuda/pinned.h"
+#include "runtime/cuda/teardown.h"
 
 namespace coterie::cuda {
 namespace {
@@ -39,6 +40,9 @@ class GpuBackend final : public Backend {
 
   absl::StatusOr<std::vector<std::shared_ptr<Communicator>>> Connect(
       CliqueSetup& clique) override {
+    // Freeing an old NCCL communicator waits for the device, and so for new
+    // kernels.
+    AwaitTeardowns();
     PathSetup setup = {clique};
     std::vector<StreamOrder> orders;
     std::vector<Pinned<Coterie_KernelStatus>> kernel_statuses;
@@ -71,7 +75,7 @@ class GpuBackend final : public Backend {
       const int rank = meeting.local_ranks()[i];
       communicators.push_back(std::make_shared<GpuCommunicator>(
           *setup.devices[i],
-          Site{rank, clique.options.timeout, gpus,
+          Site{rank, clique.options.timeout, clique.board, gpus,
                SharesContext(meeting, *gpus, rank)},
           clique.token, std::move(paths[i]), std::move(orders[i]),
           std::move(kernel_statuses[i])));

@@ -22,6 +22,11 @@ absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
     return absl::InvalidArgumentError(absl::StrCat(
         "launch.stream is not on this rank's device, GPU ", ordinal));
   }
+  if (stream == CU_STREAM_PER_THREAD && path_->platform_handle() != nullptr) {
+    return absl::InvalidArgumentError(
+        "launch.cuda_stream is the per-thread default stream, which NCCL would "
+        "take for that of a thread of its own; use a stream that you created");
+  }
   if (site_.shares_default_stream &&
       (stream == nullptr || stream == CU_STREAM_LEGACY)) {
     return absl::InvalidArgumentError(
@@ -45,13 +50,7 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
       return absl::InvalidArgumentError(
           "event is set, but work that a graph captures has no single end");
     }
-    COTERIE_ASSIGN_OR_RETURN(Marker marker, Marker::Create(device_));
-    done = std::make_shared<GpuEvent>(
-        std::move(marker), [self = weak_from_this(), token = token_] {
-          // A clique is polled one last time before it is destroyed.
-          if (const auto alive = self.lock()) alive->Poll();
-          return token->status();
-        });
+    COTERIE_ASSIGN_OR_RETURN(done, MakeEvent());
     *event = done;
   }
 
@@ -59,8 +58,24 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
   absl::Status status = Enqueue(batch, state.stream);
   // Even after a failure, since part of the work may be on the stream.
   status.Update(order_.End(state));
-  if (done != nullptr) status.Update(done->marker().Record(state.stream));
+  if (done != nullptr) {
+    status.Update(done->marker().Record(state.stream));
+    const std::scoped_lock lock(events_mutex_);
+    unsettled_events_.push_back(done);
+  }
   return status.ok() ? status : token_->Cancel(status);
+}
+
+absl::StatusOr<std::shared_ptr<GpuEvent>> GpuCommunicator::MakeEvent() {
+  COTERIE_ASSIGN_OR_RETURN(Marker marker, Marker::Create(device_));
+  return std::make_shared<GpuEvent>(std::move(marker),
+                                    [self = weak_from_this(), token = token_] {
+                                      // A clique is polled one last time before
+                                      // it is destroyed.
+                                      if (const auto alive = self.lock())
+                                        alive->LookForFailure();
+                                      return token->status();
+                                    });
 }
 
 absl::Status GpuCommunicator::Enqueue(const Batch& batch, CUstream stream) {
@@ -79,7 +94,26 @@ absl::Status GpuCommunicator::Enqueue(const Batch& batch, CUstream stream) {
   return absl::OkStatus();
 }
 
+// An event takes the clique's health from when it is first found ready. So
+// those that are ready get theirs now, before a later failure could be taken
+// for their own.
 void GpuCommunicator::Poll() {
+  LookForFailure();
+  const std::unique_lock lock(events_mutex_, std::try_to_lock);
+  while (lock.owns_lock() && !unsettled_events_.empty()) {
+    const auto oldest = unsettled_events_.front().lock();
+    if (oldest != nullptr && !oldest->Await(Duration::zero()).has_value())
+      return;
+    unsettled_events_.pop_front();
+  }
+}
+
+void GpuCommunicator::LookForFailure() {
+  // An aborted NCCL rank lets its peers' kernels end, with garbage. It posts
+  // first.
+  if (site_.board != nullptr && site_.board->has_failure()) {
+    token_->Cancel(site_.board->failure()).IgnoreError();
+  }
   if (token_->IsCancelled()) return;
   absl::Status failure = path_->FindFailure();
   failure.Update(watch_.FindFailure());

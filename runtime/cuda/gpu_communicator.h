@@ -1,14 +1,18 @@
 #ifndef COTERIE_RUNTIME_CUDA_GPU_COMMUNICATOR_H_
 #define COTERIE_RUNTIME_CUDA_GPU_COMMUNICATOR_H_
 
+#include <deque>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "runtime/base/cancellation_token.h"
+#include "runtime/bootstrap/bulletin_board.h"
 #include "runtime/core/communicator.h"
 #include "runtime/core/kernel_watch.h"
+#include "runtime/cuda/gpu_event.h"
 #include "runtime/cuda/path.h"
 #include "runtime/cuda/stream_order.h"
 
@@ -18,6 +22,7 @@ namespace coterie::cuda {
 struct Site {
   int rank;
   Duration timeout;
+  std::shared_ptr<BulletinBoard> board;  // Null across machines.
   std::shared_ptr<const std::vector<std::string>>
       gpus;  // The UUID of every rank's.
   // Whether another rank of this process is on the same GPU.
@@ -65,6 +70,8 @@ class GpuCommunicator final
 
  private:
   absl::Status Enqueue(const Batch& batch, CUstream stream);
+  absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
+  void LookForFailure();
 
   Device& device_;
   const Site site_;
@@ -72,6 +79,9 @@ class GpuCommunicator final
   const std::unique_ptr<Path> path_;
   StreamOrder order_;
   const KernelWatch watch_;
+
+  std::mutex events_mutex_;
+  std::deque<std::weak_ptr<GpuEvent>> unsettled_events_;
 };
 
 }  // namespace coterie::cuda

@@ -17,7 +17,7 @@ struct Patience {
   // How long to keep the core before offering it to other threads.
   Duration spin_time;
   Duration timeout;
-  std::shared_ptr<CancellationToken> token;
+  std::shared_ptr<CancellationToken> token;  // May be null.
 };
 
 // Lets threads of any process wait for a condition in shared memory: they spin,
@@ -45,7 +45,9 @@ class alignas(128) Doorbell {
       // this thread sees what the ringer had stored.
       std::atomic_thread_fence(std::memory_order_seq_cst);
       if (is_ready()) return true;
-      if (patience.token->IsCancelled() || deadline.HasPassed()) return false;
+      if (patience.token != nullptr && patience.token->IsCancelled())
+        return false;
+      if (deadline.HasPassed()) return false;
       Sleep(state, deadline.RemainingUpTo(kLongestSleep));
     }
   }

@@ -16,7 +16,6 @@ HostCommunicator::HostCommunicator(Endpoint endpoint, Algorithm preferred)
              endpoint_.patience.timeout, endpoint_.patience.token),
       wake_on_cancel_(
           endpoint_.patience.token->Subscribe([this](const absl::Status&) {
-            turn_bell_.Ring();
             endpoint_.segment.round_bell().Ring();
             endpoint_.segment.channel_bell(endpoint_.rank).Ring();
           })) {}
@@ -88,9 +87,9 @@ void HostCommunicator::Poll() {
 absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
   CancellationToken& token = *endpoint_.patience.token;
   const auto is_our_turn = [&] { return num_finished_ >= turn; };
-  // The deadlines of the launches ahead bound this wait.
-  if (!is_our_turn())
-    turn_bell_.Await(is_our_turn, {{}, kForever, endpoint_.patience.token});
+  // Not even a cancelled launch may end before those ahead, which may still be
+  // using buffers. Their deadlines and the token bound this wait.
+  if (!is_our_turn()) turn_bell_.Await(is_our_turn, {.timeout = kForever});
   absl::Status status = token.status();
   if (status.ok()) status = Execute(batch);
   if (!status.ok()) status = token.Cancel(status);

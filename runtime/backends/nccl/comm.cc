@@ -1,13 +1,13 @@
 #include "runtime/backends/nccl/comm.h"
 
-#include "runtime/backends/nccl/teardown.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/cuda/teardown.h"
 
 namespace coterie::nccl {
 
 absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
   const std::scoped_lock lock(mutex_);
-  COTERIE_RETURN_IF_ERROR(token_->status());
+  COTERIE_RETURN_IF_ERROR(CheckWanted());
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   const ncclResult_t result = library_.ncclCommInitRankConfig(
@@ -19,7 +19,7 @@ absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
 
 absl::Status Comm::Group(const char* action, Calls calls) {
   const std::scoped_lock lock(mutex_);
-  COTERIE_RETURN_IF_ERROR(token_->status());
+  COTERIE_RETURN_IF_ERROR(CheckWanted());
   COTERIE_RETURN_IF_ERROR(library_.ToStatus(library_.ncclGroupStart(), action));
   absl::Status status = library_.ToStatus(calls(library_, comm_), action);
   // Even after an error, since the open group belongs to the caller's thread.
@@ -34,7 +34,7 @@ absl::Status Comm::AwaitProgress(const char* action) {
     COTERIE_RETURN_IF_ERROR(library_.ToStatus(
         library_.ncclCommGetAsyncError(comm_, &state), action));
     if (state != ncclInProgress) return library_.ToStatus(state, action);
-    COTERIE_RETURN_IF_ERROR(token_->status());
+    COTERIE_RETURN_IF_ERROR(CheckWanted());
     if (deadline.HasPassed()) return absl::DeadlineExceededError(action);
   }
 }
@@ -51,6 +51,13 @@ absl::Status Comm::Fail(const absl::Status& cause,
   return token_->Cancel(cause);
 }
 
+absl::Status Comm::CheckWanted() const {
+  COTERIE_RETURN_IF_ERROR(token_->status());
+  return is_ending_.test()
+             ? absl::AbortedError("the NCCL communicator was aborted")
+             : absl::OkStatus();
+}
+
 absl::Status Comm::FindAsyncError() {
   // A thread that holds the lock is polling for errors itself.
   const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -63,8 +70,8 @@ absl::Status Comm::FindAsyncError() {
 
 void Comm::End(decltype(&ncclCommAbort) end) {
   if (is_ending_.test_and_set()) return;
-  StartTeardown([self = shared_from_this(), end] {
-    // A call in progress sees the token, and soon lets go.
+  cuda::StartTeardown([self = shared_from_this(), end] {
+    // A call in progress sees `is_ending_`, and soon lets go.
     std::unique_lock lock(self->mutex_);
     ncclComm_t comm = self->comm_.exchange(nullptr);
     lock.unlock();

@@ -44,6 +44,8 @@ class Comm : public std::enable_shared_from_this<Comm> {
 
   // The rest never wait.
   const Library& library() const { return library_; }
+  // An error once the clique is poisoned, or the communicator is ending.
+  absl::Status CheckWanted() const;
   absl::Status FindAsyncError();
   ncclComm_t handle() const { return comm_; }
 

@@ -1,5 +1,6 @@
 #include "runtime/backends/nccl/nccl_connector.h"
 
+#include <chrono>
 #include <future>
 #include <memory>
 #include <string>
@@ -8,9 +9,9 @@
 
 #include "runtime/backends/nccl/library.h"
 #include "runtime/backends/nccl/nccl_path.h"
-#include "runtime/backends/nccl/teardown.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/meeting.h"
+#include "runtime/cuda/teardown.h"
 
 namespace coterie::nccl {
 namespace {
@@ -38,7 +39,10 @@ absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
   return std::string(id.internal, sizeof id.internal);
 }
 
-absl::Status ConnectAll(const NcclPaths& paths, const std::string& id_bytes) {
+// A rank that fails raises the alarm, since NCCL would keep the others waiting
+// for it until the deadline.
+absl::Status ConnectAll(const Meeting& meeting, const NcclPaths& paths,
+                        const std::string& id_bytes) {
   ncclUniqueId id = {};
   if (id_bytes.size() != sizeof id.internal) {
     return absl::DataLossError("the store holds a damaged NCCL id");
@@ -48,21 +52,30 @@ absl::Status ConnectAll(const NcclPaths& paths, const std::string& id_bytes) {
   std::vector<std::future<absl::Status>> connected;
   connected.reserve(paths.size());
   for (const auto& path : paths) {
-    connected.push_back(
-        std::async(std::launch::async, [&] { return path->Connect(id); }));
+    connected.push_back(std::async(std::launch::async, [&] {
+      absl::Status status = path->Connect(id);
+      // Giving up is no failure of this rank's, and must not hide the real one.
+      if (absl::IsAborted(status) && meeting.IsAlarmRaised())
+        return absl::OkStatus();
+      if (!status.ok()) meeting.RaiseAlarm();
+      return status;
+    }));
   }
   absl::Status status;
-  for (auto& result : connected) status.Update(result.get());
+  for (auto& result : connected) {
+    while (result.wait_for(std::chrono::milliseconds(100)) !=
+           std::future_status::ready) {
+      if (!meeting.IsAlarmRaised()) continue;
+      for (const auto& path : paths) path->GiveUp();
+    }
+    status.Update(result.get());
+  }
   return status;
 }
 
 }  // namespace
 
 absl::StatusOr<cuda::Paths> Connect(cuda::PathSetup& setup) {
-  // Freeing an old communicator waits for the device, and so for a new one's
-  // kernels.
-  AwaitTeardowns();
-
   Meeting& meeting = setup.clique.meeting;
   const absl::StatusOr<Library> library =
       LoadLibrary(setup.clique.options.nccl_library);
@@ -70,8 +83,15 @@ absl::StatusOr<cuda::Paths> Connect(cuda::PathSetup& setup) {
   COTERIE_ASSIGN_OR_RETURN(
       const auto ids,
       meeting.AllGather("preparing NCCL", Prepare(library, setup, paths)));
-  COTERIE_RETURN_IF_ERROR(
-      meeting.Agree("connecting NCCL", ConnectAll(paths, ids[0])));
+  absl::Status agreed =
+      meeting.Agree("connecting NCCL", ConnectAll(meeting, paths, ids[0]));
+  if (!agreed.ok()) {
+    // The clique may go on without NCCL, whose clean-up waits for the whole
+    // device.
+    paths.clear();
+    cuda::AwaitTeardowns();
+    return agreed;
+  }
 
   setup.clique.paths.push_back({"nccl", library->description, true});
   cuda::Paths connected;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <utility>
+#include <vector>
 
 #include "runtime/backends/nccl/native_calls.h"
 #include "runtime/base/status_macros.h"
@@ -75,7 +76,7 @@ absl::Status NcclPath::Prove() {
     status = stream->Synchronize(std::chrono::milliseconds(10));
     if (status.ok() || deadline.HasPassed()) break;
     if (absl::IsDeadlineExceeded(status)) status = comm_->FindAsyncError();
-    status.Update(token_->status());
+    status.Update(comm_->CheckWanted());
   }
   if (!status.ok()) {
     // The scratch memory must outlive the kernel.
@@ -94,15 +95,10 @@ absl::Status NcclPath::Prove() {
 }
 
 absl::Status NcclPath::Enqueue(const cuda::Work& work, CUstream stream) {
-  {
-    const std::scoped_lock lock(mutex_);
-    partners_.clear();
-    for (const Transfer& transfer : work.transfers)
-      partners_.push_back(transfer.peer);
-  }
-  COTERIE_RETURN_IF_ERROR(watchdog_.MarkStart(stream));
+  const uint32_t launch = Remember(work);
+  COTERIE_RETURN_IF_ERROR(watchdog_.MarkStart(launch, stream));
   const absl::Status status = EnqueueUnwatched(work, stream);
-  if (absl::IsDeadlineExceeded(status)) return Absence();
+  if (absl::IsDeadlineExceeded(status)) return Absence(launch);
   return status.ok() ? watchdog_.MarkEnd(stream) : status;
 }
 
@@ -152,16 +148,32 @@ absl::Status NcclPath::EnqueueNative(const cuda::Work& work, CUstream stream) {
 
 absl::Status NcclPath::FindFailure() {
   COTERIE_RETURN_IF_ERROR(comm_->FindAsyncError());
-  return watchdog_.HasExpired() ? Absence() : absl::OkStatus();
+  const auto overdue = watchdog_.FindOverdue();
+  return overdue.has_value() ? Absence(*overdue) : absl::OkStatus();
+}
+
+uint32_t NcclPath::Remember(const cuda::Work& work) {
+  const std::scoped_lock lock(mutex_);
+  last_launch_ = last_launch_ % Watchdog::kLastLaunch + 1;
+  Launch& launch = launches_[last_launch_ % launches_.size()];
+  launch = {last_launch_, !work.collectives.empty()};
+  for (const Transfer& transfer :
+       work.transfers.subspan(0, launch.partners.size())) {
+    launch.partners[launch.num_partners++] = transfer.peer;
+  }
+  return last_launch_;
 }
 
 // NCCL does not say whom it is waiting for.
-absl::Status NcclPath::Absence() {
-  std::vector<int> absent =
-      board_ != nullptr ? board_->Laggards() : std::vector<int>();
+absl::Status NcclPath::Absence(uint32_t number) {
+  const std::scoped_lock lock(mutex_);
+  Launch launch = launches_[number % launches_.size()];
+  if (launch.number != number) launch = {.has_collectives = true};
+  std::vector<int> absent;
+  if (launch.has_collectives && board_ != nullptr) absent = board_->Laggards();
   if (absent.empty() || std::ranges::count(absent, rank_) != 0) {
-    const std::scoped_lock lock(mutex_);
-    absent = partners_;
+    absent.assign(launch.partners.begin(),
+                  launch.partners.begin() + launch.num_partners);
   }
   return AbsenceError(rank_, "NCCL", timeout_, std::move(absent));
 }

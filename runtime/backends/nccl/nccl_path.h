@@ -1,10 +1,11 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_NCCL_NCCL_PATH_H_
 #define COTERIE_RUNTIME_BACKENDS_NCCL_NCCL_PATH_H_
 
+#include <array>
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "runtime/backends/nccl/comm.h"
@@ -28,6 +29,8 @@ class NcclPath final : public cuda::Path {
   // Collective, on a thread for each rank: makes the communicator, and proves
   // it with an all-reduce.
   absl::Status Connect(const ncclUniqueId& id);
+  // Ends a Connect that can no longer succeed, from another thread.
+  void GiveUp() { comm_->Abort(); }
   // Says that every rank has connected, so that the communicator may end in
   // peace.
   void MarkConnected() { is_connected_ = true; }
@@ -48,7 +51,8 @@ class NcclPath final : public cuda::Path {
   absl::Status EnqueueUnwatched(const cuda::Work& work, CUstream stream);
   absl::Status EnqueueNative(const cuda::Work& work, CUstream stream);
   absl::Status Prove();
-  absl::Status Absence();
+  uint32_t Remember(const cuda::Work& work);
+  absl::Status Absence(uint32_t number);
 
   const cuda::Device& device_;
   const int rank_;
@@ -64,9 +68,17 @@ class NcclPath final : public cuda::Path {
   NcclDeviceApi device_api_{comm_, device_, rank_};
   bool is_connected_ = false;
 
-  // The other ends of the latest launch's transfers, to name at the deadline.
+  // The latest launches, to say at the deadline whom one of them is waiting
+  // for.
+  struct Launch {
+    uint32_t number;
+    bool has_collectives;
+    uint8_t num_partners;
+    std::array<int, 6> partners;  // The first of its transfers' other ends.
+  };
   std::mutex mutex_;
-  std::vector<int> partners_;
+  uint32_t last_launch_ = 0;
+  std::array<Launch, 1024> launches_ = {};
 
   std::atomic<const char*> last_algorithm_ = "";
   CancellationToken::Subscription abort_on_cancel_;

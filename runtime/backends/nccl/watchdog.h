@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -17,34 +18,40 @@ namespace coterie::nccl {
 // word in host memory before and after each launch, so time spent behind other
 // work does not count, and graph replays are watched too.
 //
-// A replay writes the same values every time. So the host, on seeing kRunning,
-// changes it to kSeen: if that is still there at the deadline, the stream has
-// not moved.
+// A replay writes the same values every time. So the host marks a value that it
+// has seen: if the mark is still there at the deadline, the stream has not
+// moved.
 class Watchdog {
  public:
   Watchdog(cuda::Pinned<uint32_t> word, Duration timeout)
       : word_(std::move(word)), timeout_(timeout) {}
 
-  absl::Status MarkStart(CUstream stream) const {
-    return Write(kRunning, stream);
+  // `launch` is from 1 to kLastLaunch.
+  absl::Status MarkStart(uint32_t launch, CUstream stream) const {
+    return Write(launch, stream);
   }
   absl::Status MarkEnd(CUstream stream) const { return Write(kIdle, stream); }
 
-  // Thread-safe. The clock starts at the first call that sees a launch running.
-  bool HasExpired() {
+  // The launch that has run past the deadline, whose clock started at the first
+  // call that saw it running. Thread-safe.
+  std::optional<uint32_t> FindOverdue() {
     const std::atomic_ref word(*word_);
-    if (word.load(std::memory_order_relaxed) == kIdle) return false;
+    if (word.load(std::memory_order_relaxed) == kIdle) return std::nullopt;
     const std::scoped_lock lock(mutex_);
-    uint32_t state = kRunning;
-    if (word.compare_exchange_strong(state, kSeen))
+    uint32_t value = word.load();
+    if ((value & kSeen) != 0 && deadline_.HasPassed()) return value & ~kSeen;
+    if (value != kIdle && (value & kSeen) == 0 &&
+        word.compare_exchange_strong(value, value | kSeen)) {
       deadline_ = Deadline(timeout_);
-    return state == kSeen && deadline_.HasPassed();
+    }
+    return std::nullopt;
   }
+
+  static constexpr uint32_t kLastLaunch = INT32_MAX;
 
  private:
   static constexpr uint32_t kIdle = 0;
-  static constexpr uint32_t kRunning = 1;
-  static constexpr uint32_t kSeen = 2;
+  static constexpr uint32_t kSeen = kLastLaunch + 1;
 
   absl::Status Write(uint32_t state, CUstream stream) const {
     return COTERIE_CUDA(cuStreamWriteValue32, stream,

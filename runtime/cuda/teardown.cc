@@ -1,4 +1,4 @@
-#include "runtime/backends/nccl/teardown.h"
+#include "runtime/cuda/teardown.h"
 
 #include <atomic>
 #include <chrono>
@@ -8,7 +8,7 @@
 #include "runtime/base/deadline.h"
 #include "runtime/base/posix.h"
 
-namespace coterie::nccl {
+namespace coterie::cuda {
 namespace {
 
 std::atomic<int> num_running = 0;
@@ -28,7 +28,7 @@ void StartTeardown(std::function<void()> teardown) {
     --num_running;
   };
   // With no thread to be had, leaking the communicator beats waiting here.
-  if (!StartThread("coterie-nccl", run).ok()) --num_running;
+  if (!StartThread("coterie-end", run).ok()) --num_running;
 }
 
 void AwaitTeardowns() {
@@ -37,4 +37,4 @@ void AwaitTeardowns() {
     backoff.Pause();
 }
 
-}  // namespace coterie::nccl
+}  // namespace coterie::cuda

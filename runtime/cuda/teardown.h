@@ -1,11 +1,11 @@
 // Ending an NCCL communicator can wait for the other ranks, for the device, and
 // for every graph that holds its work. So it is done on a thread of its own.
-#ifndef COTERIE_RUNTIME_BACKENDS_NCCL_TEARDOWN_H_
-#define COTERIE_RUNTIME_BACKENDS_NCCL_TEARDOWN_H_
+#ifndef COTERIE_RUNTIME_CUDA_TEARDOWN_H_
+#define COTERIE_RUNTIME_CUDA_TEARDOWN_H_
 
 #include <functional>
 
-namespace coterie::nccl {
+namespace coterie::cuda {
 
 void StartTeardown(std::function<void()> teardown);
 
@@ -13,6 +13,6 @@ void StartTeardown(std::function<void()> teardown);
 // where they would otherwise race with NCCL's and CUDA's own clean-up.
 void AwaitTeardowns();
 
-}  // namespace coterie::nccl
+}  // namespace coterie::cuda
 
-#endif  // COTERIE_RUNTIME_BACKENDS_NCCL_TEARDOWN_H_
+#endif  // COTERIE_RUNTIME_CUDA_TEARDOWN_H_
