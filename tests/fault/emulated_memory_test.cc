@@ -207,8 +207,8 @@ RANK_TEST(AllFallBackWhenOneRanksMemoryIsCudaMallocs, HasMulticast(target)) {
     const std::array plain = {rank.Allocate(kSize), rank.Allocate(kSize)};
     RequireFallback(rank,
                     {rank.index() == 1 ? plain[1].get() : block.data, kSize},
-                    "cudaMalloc");
-    RequireFallback(rank, {plain[1].get(), kSize}, "cudaMalloc");
+                    "virtual memory");
+    RequireFallback(rank, {plain[1].get(), kSize}, "virtual memory");
   });
 }
 
@@ -216,7 +216,7 @@ RANK_TEST(AllFallBackWhenOffsetsCannotLineUp, HasMulticast(target)) {
   RequireClean(rank, [&] {
     const Block block(rank);
     RequireFallback(rank, {block.data + (rank.index() * size_t{4096}), 1024},
-                    "offset");
+                    "granule");
   });
 }
 

@@ -83,13 +83,18 @@ RANK_TEST(AnNcclWithoutTheDeviceApiIsUnimplemented, IsOnNccl(target)) {
 }
 
 RANK_TEST(ANullWindowIsUnimplemented, IsOnNccl(target)) {
-  WithNccl(rank, "FAKE_NCCL_NO_SYMMETRIC", 1, [&] {
-    const Block block(rank);
-    RequireError(COTERIE_CODE_UNIMPLEMENTED, {"NCCL"},
-                 [&] { Register(rank.communicator(), block.whole()); });
-    RequireError(COTERIE_CODE_UNIMPLEMENTED, {"NCCL"},
-                 [&] { MakeDeviceCommunicator(rank); });
-  });
+  // Only the later one can be asked beforehand.
+  for (const int version : {22809, 23007}) {
+    WithVariable(rank, "FAKE_NCCL_VERSION", Cat(version), [&] {
+      WithNccl(rank, "FAKE_NCCL_NO_SYMMETRIC", 1, [&] {
+        const Block block(rank);
+        RequireError(COTERIE_CODE_UNIMPLEMENTED, {"NCCL"},
+                     [&] { Register(rank.communicator(), block.whole()); });
+        RequireError(COTERIE_CODE_UNIMPLEMENTED, {"NCCL"},
+                     [&] { MakeDeviceCommunicator(rank); });
+      });
+    });
+  }
 }
 
 // NCCL itself would leave the other ranks waiting, and stay broken.

@@ -38,6 +38,15 @@ struct Requirements {
   int others[7];
 };
 
+// The part of ncclCommProperties that every version has.
+struct Properties {
+  Preamble preamble;
+  int rank;
+  int num_ranks;
+  int devices[2];
+  bool supports_device_api;
+};
+
 // Zero for a version that had no device API, or was never released.
 size_t DeviceCommunicatorSize(int version) {
   if (version >= NCCL_VERSION(2, 32, 0)) return 248;
@@ -128,6 +137,19 @@ ncclResult_t Destroy(const char* function, ncclComm_t comm,
 }  // namespace
 
 extern "C" {
+
+// NCCL 2.28 lacks the symbol, for which an error has to stand in.
+ncclResult_t ncclCommQueryProperties(ncclComm_t comm, void* given) {
+  if (NcclVersion() < NCCL_VERSION(2, 29, 0)) return ncclInvalidUsage;
+  if (const ncclResult_t error = CheckReady(__func__, comm)) return error;
+  Properties& properties = *static_cast<Properties*>(given);
+  if (properties.preamble.magic != kMagic)
+    return Refuse(__func__, "the properties lack their magic");
+  properties.rank = comm->rank;
+  properties.num_ranks = comm->num_ranks;
+  properties.supports_device_api = HasSymmetricSupport();
+  return ncclSuccess;
+}
 
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* data, size_t size,
                                     ncclWindow_t* output, int /*flags*/) {
