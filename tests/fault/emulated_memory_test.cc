@@ -13,8 +13,8 @@ namespace coterie::test {
 namespace {
 
 bool HasMulticast(const Target& target) {
-  return (target.backend == "peer" || target.backend == "cuda") &&
-         !target.reproducible && HasGpuPerRank(target);
+  return (target.backend == "peer" && HasGpuPerRank(target)) ||
+         (target.backend == "cuda" && target.num_ranks == 2);
 }
 
 client::Multimem MakeMultimem(Coterie_Communicator* communicator,
@@ -217,6 +217,32 @@ RANK_TEST(AllFallBackWhenOffsetsCannotLineUp, HasMulticast(target)) {
     const Block block(rank);
     RequireFallback(rank, {block.data + (rank.index() * size_t{4096}), 1024},
                     "granule");
+  });
+}
+
+RANK_TEST(OneRanksFailureToMapFailsAll, HasMulticast(target)) {
+  RequireClean(rank, [&] {
+    const Block block(rank);
+    const client::Device::Memory plain = rank.Allocate(block.size);
+    const auto fail = [&](const char* step, void* data) {
+      WithVariable(rank, "FAKE_CUDA_FAIL", Cat(step, "@1"), [&] {
+        RequireBlame(
+            RequireError(
+                COTERIE_CODE_RESOURCE_EXHAUSTED, {step},
+                [&] { Register(rank.communicator(), {data, block.size}); }),
+            {1});
+      });
+    };
+    fail("cuMemSetAccess", block.data);
+    if (rank.target().processes) {
+      fail("cuMemExportToShareableHandle", block.data);
+      fail("cuMemImportFromShareableHandle", block.data);
+      fail("cuMemMap", block.data);
+      fail("cuIpcOpenMemHandle", plain.get());
+    } else {
+      fail("cuCtxEnablePeerAccess", plain.get());
+    }
+    RequireHardware(rank, block.whole());
   });
 }
 

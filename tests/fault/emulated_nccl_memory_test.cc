@@ -11,7 +11,8 @@ namespace {
 constexpr int kNumBarriers = 37;
 
 bool IsOnNccl(const Target& target) {
-  return target.backend == "nccl" && target.num_ranks == 2;
+  return target.backend == "nccl" && !target.reproducible &&
+         target.num_ranks == 2;
 }
 
 client::DeviceCommunicator MakeDeviceCommunicator(const Rank& rank,
