@@ -28,10 +28,6 @@ inline void LetAWaitBegin() {
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
 }
 
-inline bool HasThreeRanks(const Target& target) {
-  return target.num_ranks == 3 && !target.reproducible;
-}
-
 // The ranks that stay away, in tests where some do.
 inline bool IsAbsent(int rank) { return rank % 2 == 1; }
 

@@ -53,8 +53,11 @@ struct Call {
   size_t count = 0;
   int root = 0;
   bool in_place = false;
-  // Aligns buffers only as far as the ABI demands, differently on each rank.
+  // Aligns buffers only as far as the ABI demands, and unless they are
+  // symmetric, differently on each rank.
   bool misaligned = false;
+  // Uses inputs whose reduction is the same in any order.
+  bool any_order = false;
 };
 
 // Makes this rank's part of `call`, on buffers whose blocks are contiguous.

@@ -17,6 +17,7 @@ test_support = declare_dependency(
     'rank.cc',
     'reference.cc',
     'require.cc',
+    'symmetric.cc',
     'target.cc',
     'team.cc',
     'temporary_directory.cc',
@@ -28,6 +29,8 @@ test_support = declare_dependency(
   compile_args: test_support_args,
   dependencies: client_common,
 )
+
+subdir('kernels')
 
 # For programs with RANK_TESTs; see rank_test.h.
 rank_test_main = declare_dependency(

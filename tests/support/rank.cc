@@ -11,7 +11,6 @@ namespace coterie::test {
 namespace {
 
 constexpr size_t kMiB = size_t{1} << 20;
-constexpr size_t kArenaAlignment = 256;
 
 int CountDevices(const Target& target) {
   const client::Client probe =
@@ -28,7 +27,8 @@ Rank::Rank(Process& process, int index, const Channel& channel)
       device_ordinal_(index % CountDevices(target())),
       device_(client::MakeDevice(target().backend, device_ordinal_)),
       arena_size_((target().on_real_gpu() ? 256 : 16) * kMiB),
-      arena_(device_->Allocate(arena_size_)) {}
+      plain_memory_(device_->Allocate(arena_size_)),
+      plain_arena_({plain_memory_.get(), arena_size_}) {}
 
 bool Rank::HasPath(std::string_view name) const {
   const auto info = client::Clique_GetInfo({.clique = clique()});
@@ -36,6 +36,16 @@ bool Rank::HasPath(std::string_view name) const {
     if (path.name == name) return path.available;
   }
   return false;
+}
+
+bool Rank::HasOnlyNccl() const {
+  return target().backend == "nccl" ||
+         (target().backend == "cuda" && !HasPath("peer"));
+}
+
+std::string Rank::LastAlgorithm() const {
+  return client::Communicator_GetInfo({.communicator = communicator()})
+      .last_algorithm;
 }
 
 void Rank::Barrier() const {
@@ -77,16 +87,6 @@ client::Stream Rank::MakeStream() const {
   return stream;
 }
 
-client::Device::Memory Rank::Allocate(size_t size) {
-  REQUIRE(arena_used_ + size <= arena_size_);
-  std::byte* data = arena_.get() + arena_used_;
-  arena_used_ += (size / kArenaAlignment + 1) * kArenaAlignment;
-  ++live_allocations_;
-  return {data, [this](std::byte* /*data*/) {
-            if (--live_allocations_ == 0) arena_used_ = 0;
-          }};
-}
-
 uint64_t Rank::NextSeed() { return seed_ = Hash(seed_, 0); }
 
 void Rank::RunTest(std::string_view name, void (*body)(Rank&)) {
@@ -103,6 +103,14 @@ client::Options Rank::WithTargetOptions(client::Options options) const {
   options.emplace_back("backend", target().backend);
   if (target().reproducible) options.emplace_back("reproducible", "true");
   return options;
+}
+
+OwnClique::OwnClique(const Rank& rank) : client(rank.MakeClient()) {
+  // Forming a clique may wait for the whole device.
+  rank.Barrier();
+  clique = client::MakeClique(client, rank.size(), {rank.index()});
+  communicator = client::GetCommunicator(clique, rank.index());
+  rank.Barrier();
 }
 
 }  // namespace coterie::test

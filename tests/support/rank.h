@@ -12,6 +12,7 @@
 #include "clients/common/api.h"
 #include "clients/common/device.h"
 #include "coterie/coterie.h"
+#include "tests/support/arena.h"
 #include "tests/support/channel.h"
 #include "tests/support/target.h"
 
@@ -44,6 +45,12 @@ class Rank {
   // Whether the clique has the backend `name` among its working paths.
   bool HasPath(std::string_view name) const;
 
+  // Whether NCCL is the clique's only path, and so gives its kernel arguments.
+  bool HasOnlyNccl() const;
+
+  // How the latest call was carried out, such as "host/one_shot".
+  std::string LastAlgorithm() const;
+
   // Collective.
   void Barrier() const;
 
@@ -57,9 +64,13 @@ class Rank {
   // Collective, since making a stream may wait for the whole device.
   client::Stream MakeStream() const;
 
-  // Memory from an arena, so it is safe while collectives are in flight. The
-  // space is reused once all of it has been freed.
-  client::Device::Memory Allocate(size_t size);
+  // Memory from an arena: plain malloc's or cuMemAlloc's, unless a
+  // SymmetricArena is in force.
+  client::Device::Memory Allocate(size_t size) {
+    return arena_->Allocate(size);
+  }
+  size_t arena_size() const { return arena_size_; }
+  bool arena_is_symmetric() const { return arena_ != &plain_arena_; }
 
   // A new seed at each call, in the same sequence on every rank.
   uint64_t NextSeed();
@@ -68,6 +79,8 @@ class Rank {
   void RunTest(std::string_view name, void (*body)(Rank&));
 
  private:
+  friend class SymmetricArena;
+
   client::Options WithTargetOptions(client::Options options) const;
 
   Process& process_;
@@ -77,14 +90,38 @@ class Rank {
   const std::unique_ptr<client::Device> device_;
 
   const size_t arena_size_;
-  const client::Device::Memory arena_;
-  size_t arena_used_ = 0;
-  int live_allocations_ = 0;
+  const client::Device::Memory plain_memory_;
+  Arena plain_arena_;
+  Arena* arena_ = &plain_arena_;
 
   client::Communicator communicator_;
   int64_t cliques_joined_ = 0;
   bool clique_is_reusable_ = false;
   uint64_t seed_ = 0;
+};
+
+// While it lives, the rank allocates from `range`, which the caller registers.
+class SymmetricArena {
+ public:
+  SymmetricArena(Rank& rank, Coterie_Buffer range)
+      : rank_(rank), arena_(range) {
+    rank_.arena_ = &arena_;
+  }
+  ~SymmetricArena() { rank_.arena_ = &rank_.plain_arena_; }
+
+ private:
+  Rank& rank_;
+  Arena arena_;
+};
+
+// A further clique of the same ranks, whose handles are all this rank's own.
+struct OwnClique {
+  // Collective.
+  explicit OwnClique(const Rank& rank);
+
+  client::Client client;
+  client::Clique clique;
+  client::Communicator communicator;
 };
 
 }  // namespace coterie::test

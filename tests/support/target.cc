@@ -96,6 +96,17 @@ std::vector<Target> AllTargets() {
   return targets;
 }
 
+bool IsRepresentative(const Target& target) {
+  if (kSanitized || HasThreeRanks(target)) return true;
+  return !target.reproducible && !target.processes &&
+         (target.num_ranks == 1 ||
+          (target.num_ranks == 8 && !target.may_use_nccl()));
+}
+
+bool HasThreeRanks(const Target& target) {
+  return target.num_ranks == 3 && !target.reproducible;
+}
+
 bool IsSet(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr && std::string_view(value) == "1";

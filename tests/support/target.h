@@ -30,6 +30,11 @@ struct Target {
 
 std::vector<Target> AllTargets();
 
+// A few targets of each backend, for tests that are costly or that depend
+// little on the rank count.
+bool IsRepresentative(const Target& target);
+bool HasThreeRanks(const Target& target);
+
 // Whether the environment variable is 1.
 bool IsSet(const char* variable);
 

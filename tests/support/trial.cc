@@ -28,7 +28,7 @@ Inputs BlockOfInputs(const Rank& rank, const Call& call, uint64_t seed,
           .seed = Hash(seed, block),
           .num_ranks = rank.size(),
           .reduction = call.reduction,
-          .any_order = NcclMayReduce(rank.target(), call)};
+          .any_order = call.any_order || NcclMayReduce(rank.target(), call)};
 }
 
 Bytes Concatenate(int num_blocks, const std::function<Bytes(int)>& block) {
@@ -84,10 +84,11 @@ Trial::Trial(Rank& rank, const Call& call) : rank_(&rank), call_(call) {
     if (recv_size_ < send_size_) recv_offset_ = block_size * rank.index();
   }
   MakeData();
+  // Rank 0's input stays aligned, so a choice made by alignment would split the
+  // ranks. Symmetric buffers must have one offset on all of them.
+  const size_t skew = rank.arena_is_symmetric() ? 1 : rank.index();
   for (const Bytes& contents : initial_contents_) {
-    // Rank 0's input stays aligned, so a choice made by alignment would split
-    // the ranks.
-    const size_t scalars = rank.index() + 3 * buffers_.size();
+    const size_t scalars = skew + 3 * buffers_.size();
     buffers_.emplace_back(rank, contents,
                           call.misaligned ? scalars * type.scalar_size : 0);
   }
@@ -136,10 +137,9 @@ void Trial::Verify() const {
     VerifyOutput();
     if (!call_.in_place) buffers_.front().RequireHolds(initial_contents_[0]);
   } catch (const std::exception& failure) {
-    const auto info =
-        client::Communicator_GetInfo({.communicator = rank_->communicator()});
     throw std::runtime_error(Cat(call_.Describe(), " (last algorithm ",
-                                 info.last_algorithm, "): ", failure.what()));
+                                 rank_->LastAlgorithm(),
+                                 "): ", failure.what()));
   }
 }
 
