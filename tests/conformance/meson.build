@@ -1,14 +1,22 @@
 conformance_test = executable(
   'conformance_test',
+  'call_lists.cc',
   'caller_test.cc',
   'collectives_test.cc',
+  'device_communicator_test.cc',
   'groups_test.cc',
   'harness_test.cc',
+  'kernel_handles_test.cc',
+  'kernel_metadata_test.cc',
+  'multimem_registry_test.cc',
+  'multimem_test.cc',
   'ordering_test.cc',
   'point_to_point_test.cc',
   'reference_test.cc',
   'sweep.cc',
-  dependencies: rank_test_main,
+  'symmetric_collectives_test.cc',
+  'symmetric_memory_test.cc',
+  dependencies: [rank_test_main, test_kernels],
   override_options: unoptimized,
 )
 

@@ -1,0 +1,237 @@
+// Collectives on symmetric buffers, which skip staging and give the same bits.
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "clients/common/api.h"
+#include "clients/common/device.h"
+#include "coterie/coterie.h"
+#include "tests/conformance/call_lists.h"
+#include "tests/conformance/sweep.h"
+#include "tests/support/call.h"
+#include "tests/support/element_type.h"
+#include "tests/support/guarded_buffer.h"
+#include "tests/support/inputs.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/require.h"
+#include "tests/support/symmetric.h"
+#include "tests/support/trial.h"
+
+namespace coterie::test {
+namespace {
+
+// From here on, `auto` skips staging.
+constexpr size_t kLargeCount = (size_t{1} << 20) / sizeof(float);
+
+// The latest call's, without the backend.
+std::string Algorithm(const Rank& rank) {
+  const std::string name = rank.LastAlgorithm();
+  return name.substr(name.find('/') + 1);
+}
+
+// While it lives, the rank's trials lie in one registration.
+class InSymmetricMemory {
+ public:
+  // Collective.
+  explicit InSymmetricMemory(Rank& rank)
+      : rank_(rank),
+        buffer_(rank, rank.arena_size()),
+        memory_(MakeSymmetricMemory(rank, {.range = buffer_.range})),
+        arena_(rank, buffer_.range) {}
+
+  // A switch adds in an order of its own.
+  Call Adapt(Call call) const {
+    call.any_order = InfoOf(memory_).multimem_address != nullptr;
+    return call;
+  }
+
+  void Sweep(std::vector<Call> calls) const {
+    for (Call& call : calls) call = Adapt(call);
+    test::Sweep(rank_, calls);
+  }
+
+  // Checks `call`, and returns the algorithm that ran it.
+  std::string AlgorithmFor(const Call& call) const {
+    Check(rank_, Adapt(call));
+    return Algorithm(rank_);
+  }
+
+  void Deregister() { memory_.reset(); }
+
+ private:
+  Rank& rank_;
+  SharedBuffer buffer_;
+  client::SymmetricMemory memory_;
+  SymmetricArena arena_;
+};
+
+bool HasDirect(const Target& target) {
+  return IsRepresentative(target) && target.backend != "nccl" &&
+         target.num_ranks > 1;
+}
+
+// The operations that have the algorithm `direct`.
+std::vector<Operation> DirectOperations(const Rank& rank) {
+  if (rank.HasOnlyNccl()) throw Skip("NCCL picks its own algorithms");
+  if (rank.target().on_gpu())
+    return {Operation::kAllReduce, Operation::kAllGather};
+  return {Operation::kAllReduce, Operation::kAllGather,
+          Operation::kReduceScatter, Operation::kBroadcast,
+          Operation::kAllToAll};
+}
+
+RANK_TEST(EveryOperationTakesSymmetricBuffers, IsRepresentative(target)) {
+  const InSymmetricMemory symmetric(rank);
+  const std::vector<Operation> operations = OfferedOperations(rank);
+  symmetric.Sweep(EveryPlacement(rank, operations));
+  // The other backends get these with `direct` forced.
+  if (rank.HasOnlyNccl()) symmetric.Sweep(EveryReduction(operations));
+  Check(rank, symmetric.Adapt({.count = kLargeCount + 3}));
+}
+
+RANK_TEST(LargeSymmetricCallsSkipStaging,
+          HasDirect(target) && target.num_ranks <= 3) {
+  InSymmetricMemory symmetric(rank);
+  for (const Operation operation : DirectOperations(rank)) {
+    // Where there is multicast, a sum may use that instead.
+    Call call = {.operation = operation,
+                 .reduction = COTERIE_REDUCTION_MAX,
+                 .count = kLargeCount,
+                 .root = 1};
+    RequireEqual(symmetric.AlgorithmFor(call), "direct");
+    call.in_place = CanRunInPlace(operation);
+    call.misaligned = true;
+    ++call.count;
+    RequireEqual(symmetric.AlgorithmFor(call), "direct");
+  }
+  symmetric.Deregister();
+  REQUIRE(symmetric.AlgorithmFor({.count = kLargeCount}) != "direct");
+}
+
+RANK_TEST(ForcedDirect, HasDirect(target)) {
+  rank.Rejoin({{"algorithm", "direct"}});
+  const std::vector<Operation> operations = DirectOperations(rank);
+  Check(rank, {.count = kAwkwardCount});
+  REQUIRE(Algorithm(rank) != "direct");
+
+  const InSymmetricMemory symmetric(rank);
+  for (const Operation operation : operations) {
+    RequireEqual(symmetric.AlgorithmFor({.operation = operation, .count = 1}),
+                 "direct");
+    Check(rank, {.operation = operation, .count = 0});
+  }
+  // `cuda` runs the kernels of `peer`.
+  if (rank.target().backend == "cuda") return;
+  symmetric.Sweep(EveryReduction(operations));
+  symmetric.Sweep(EveryMove(rank, operations));
+  symmetric.Sweep(EveryPlacement(rank, operations));
+  symmetric.Sweep(AroundPowersOfTwo(rank, operations));
+  Check(rank, symmetric.Adapt(LargeCall(rank, Operation::kAllReduce)));
+}
+
+RANK_TEST(ForcedMultimem, HasDirect(target) && target.backend != "cuda") {
+  rank.Rejoin({{"algorithm", "multimem"}});
+  const InSymmetricMemory symmetric(rank);
+  const char* const best = rank.target().on_gpu() ? "multimem" : "direct";
+  for (const Coterie_ElementType type :
+       {COTERIE_TYPE_F32, COTERIE_TYPE_F16, COTERIE_TYPE_BF16}) {
+    // Less than a vector, fewer vectors than ranks, and every kind of tail.
+    for (const size_t count : {1, 8, 15, 709, 4096, 70'003}) {
+      for (const bool in_place : {false, true}) {
+        RequireEqual(symmetric.AlgorithmFor(
+                         {.type = type, .count = count, .in_place = in_place}),
+                     best);
+      }
+    }
+  }
+  RequireEqual(symmetric.AlgorithmFor(LargeCall(rank, Operation::kAllReduce)),
+               best);
+
+  for (const Call& unfit : std::vector<Call>{
+           {.type = COTERIE_TYPE_S32, .count = kAwkwardCount},
+           {.reduction = COTERIE_REDUCTION_MAX, .count = kAwkwardCount},
+           {.count = kAwkwardCount, .misaligned = true},
+           {.operation = Operation::kAllGather, .count = kAwkwardCount}}) {
+    RequireEqual(symmetric.AlgorithmFor(unfit), "direct");
+  }
+}
+
+// An all-gather touches only its peers' output, and a reduce-scatter only their
+// input. The other buffer may then be anywhere.
+RANK_TEST(OnlyTheBufferThatPeersTouchNeedBeSymmetric,
+          HasDirect(target) && !target.may_use_nccl()) {
+  rank.Rejoin({{"algorithm", "direct"}});
+  const Inputs inputs = {.type = COTERIE_TYPE_U32,
+                         .count = kAwkwardCount,
+                         .seed = rank.NextSeed(),
+                         .num_ranks = rank.size()};
+  Bytes gathered;
+  for (int peer = 0; peer < rank.size(); ++peer) {
+    const Bytes block = inputs.Of(peer);
+    gathered.insert(gathered.end(), block.begin(), block.end());
+  }
+  GuardedBuffer ordinary(rank, inputs.Of(rank.index()), 4 * rank.index());
+  const InSymmetricMemory symmetric(rank);
+  const GuardedBuffer registered(rank, Poison(gathered));
+  const auto run = [&](Operation operation, const GuardedBuffer& send,
+                       const GuardedBuffer& recv) {
+    Submit(rank, {operation, inputs.type, COTERIE_REDUCTION_MAX, inputs.count},
+           send.send(), recv.recv(), rank.device().launch());
+    return Algorithm(rank);
+  };
+
+  RequireEqual(run(Operation::kAllGather, ordinary, registered), "direct");
+  registered.RequireHolds(gathered);
+  if (rank.target().on_gpu()) return;
+  // All ranks now hold the same blocks, so each gets its own input back.
+  ordinary.Write(Poison(inputs.Of(rank.index())));
+  RequireEqual(run(Operation::kReduceScatter, registered, ordinary), "direct");
+  ordinary.RequireHolds(inputs.Of(rank.index()));
+}
+
+// Peers work in each other's buffers. A rank whose call has ended may refill
+// them at once, and one that is late must not be written to early.
+void RequireSkewIsHarmless(Rank& rank, const char* algorithm) {
+  rank.Rejoin({{"algorithm", algorithm}});
+  const InSymmetricMemory symmetric(rank);
+  std::vector<Trial> trials;
+  for (const Operation operation : OfferedOperations(rank)) {
+    trials.emplace_back(
+        rank, symmetric.Adapt({.operation = operation, .count = 2053}));
+  }
+  trials.emplace_back(rank,
+                      symmetric.Adapt({.count = 40'009, .in_place = true}));
+  const auto launch_all = [&] {
+    for (const Trial& trial : trials) trial.Launch();
+  };
+  rank.Barrier();
+  const client::Device::Graph replay = rank.device().Capture(launch_all);
+  rank.Barrier();
+
+  for (int round = 0; round < 2 * rank.size(); ++round) {
+    if (round / 2 == rank.index()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      for (const Trial& trial : trials) trial.VerifyUntouched();
+    }
+    round % 2 == 0 ? replay() : launch_all();
+    for (Trial& trial : trials) {
+      trial.Verify();
+      trial.Refill();
+    }
+  }
+  rank.Barrier();
+}
+
+RANK_TEST(DirectReplaysWithSkewAndFreshData, IsRepresentative(target)) {
+  RequireSkewIsHarmless(rank, "direct");
+}
+
+RANK_TEST(MultimemReplaysWithSkewAndFreshData,
+          HasDirect(target) && target.backend == "peer") {
+  RequireSkewIsHarmless(rank, "multimem");
+}
+
+}  // namespace
+}  // namespace coterie::test
