@@ -1,8 +1,11 @@
 fault_test = executable(
   'fault_test',
+  'barrier_test.cc',
   'calls_test.cc',
   'creation_test.cc',
-  dependencies: rank_test_main,
+  'registration_test.cc',
+  'symmetric_calls_test.cc',
+  dependencies: [rank_test_main, test_kernels],
   override_options: unoptimized,
 )
 
