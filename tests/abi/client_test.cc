@@ -99,7 +99,9 @@ TEST(Options, ABadValueListsTheAcceptedForms) {
       {"backend", "COTERIE_BACKEND", {"auto", "host", "peer", "nccl", "cuda"}},
       {"timeout", "COTERIE_TIMEOUT", {"ms"}},
       {"reproducible", "COTERIE_REPRODUCIBLE", {"true", "false"}},
-      {"algorithm", "COTERIE_ALGORITHM", {"packets", "one_shot", "two_shot"}},
+      {"algorithm",
+       "COTERIE_ALGORITHM",
+       {"packets", "one_shot", "two_shot", "direct", "multimem"}},
       {"log_level", "COTERIE_LOG_LEVEL", {"error", "warning", "info", "debug"}},
   };
   for (const Option& option : options) {

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "clients/common/api.h"
 #include "coterie/coterie.h"
@@ -84,9 +85,26 @@ TEST(EveryFunction, RefusesNullArgs) {
   });
 }
 
+// The size that the function's arguments had when it was first released.
+size_t FirstSize(const TourStop& stop) {
+  return stop.name == "Communicator_GetInfo"
+             ? COTERIE_SIZE_THROUGH(Coterie_Communicator_GetInfo_Args,
+                                    last_algorithm)
+             : stop.args.size();
+}
+
+TEST(EveryFunction, AcceptsItsFirstStructAndStaysWithinIt) {
+  TourTheTable([](const TourStop& stop) {
+    if (FirstSize(stop) < stop.args.size()) {
+      stop.call(FencedArgs(stop, FirstSize(stop)).data());
+    }
+    stop.call(stop.args.data());
+  });
+}
+
 TEST(EveryFunction, RefusesEveryShorterStruct) {
   TourTheTable([](const TourStop& stop) {
-    for (size_t size = 0; size < stop.args.size(); ++size) {
+    for (size_t size = 0; size < FirstSize(stop); ++size) {
       const FencedArgs args(stop, size);
       RequireError(COTERIE_CODE_INVALID_ARGUMENT,
                    {std::string(stop.name), "struct_size"},
@@ -100,9 +118,18 @@ TEST(EveryFunction, RefusesEveryShorterStruct) {
 
 // The name of the handle that follows the header, or "" if there is none.
 std::string HandleField(std::string_view function) {
-  if (function == "Error_Create" || function == "Client_Create") return "";
-  if (function.ends_with("_Create")) return "client";
   std::string noun(function.substr(0, function.find('_')));
+  if (function.ends_with("_Create")) {
+    if (noun == "Error" || noun == "Client" || noun == "MultimemRegistry")
+      return "";
+    const bool is_of_client =
+        noun == "Stream" || noun == "Clique" || noun == "Allocation";
+    return is_of_client ? "client" : "communicator";
+  }
+  if (noun == "SymmetricMemory") return "symmetric_memory";
+  if (noun == "DeviceCommunicator") return "device_communicator";
+  if (noun == "MultimemRegistry") return "registry";
+  if (noun == "KernelMetadata") return "metadata";
   noun[0] = static_cast<char>(std::tolower(noun[0]));
   return noun;
 }

@@ -10,6 +10,7 @@ abi_tests = {
     'clique_test.cc',
     'every_function_test.cc',
     'host_clique.cc',
+    'kernel_handles_test.cc',
     'layout_test.cc',
     'lifetime_test.cc',
     'store_test.cc',

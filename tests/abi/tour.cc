@@ -1,10 +1,12 @@
 #include "tests/abi/tour.h"
 
+#include <array>
 #include <cstdint>
 #include <set>
 
 #include "clients/common/api.h"
 #include "tests/support/require.h"
+#include "tests/support/symmetric.h"
 
 // Visits one function, and gives its arguments back with the outputs filled in.
 #define VISIT(name, ...)                                                      \
@@ -94,6 +96,77 @@ void VisitCollectives(Tour& tour, Coterie_Communicator* communicator) {
   VisitEvents(tour, event);
 }
 
+void VisitSymmetricMemory(Tour& tour, Coterie_Communicator* communicator,
+                          Coterie_Buffer range) {
+  Coterie_SymmetricMemory* memory =
+      VISIT(SymmetricMemory_Create, .communicator = communicator,
+            .range = range)
+          .symmetric_memory;
+  RequireEqual(VISIT(SymmetricMemory_GetInfo, .symmetric_memory = memory).size,
+               range.size);
+  VISIT(SymmetricMemory_Destroy, .symmetric_memory = memory);
+}
+
+void VisitDeviceCommunicators(Tour& tour, Coterie_Clique* clique,
+                              Coterie_Communicator* communicator) {
+  const Coterie_DeviceRequirements requirements = Barriers(1);
+  const client::DeviceCommunicator made(VISIT(DeviceCommunicator_Create,
+                                              .communicator = communicator,
+                                              .requirements = &requirements)
+                                            .device_communicator);
+  VISIT(Clique_AddDeviceCommunicator, .clique = clique,
+        .device_communicator = made.get());
+  Coterie_DeviceCommunicator* found =
+      VISIT(Clique_FindDeviceCommunicator, .clique = clique,
+            .requirements = &requirements)
+          .device_communicator;
+  RequireEqual(VISIT(DeviceCommunicator_GetInfo, .device_communicator = found)
+                   .kernel_argument.abi,
+               COTERIE_KERNEL_ABI_COTERIE);
+  VISIT(DeviceCommunicator_Destroy, .device_communicator = found);
+}
+
+void VisitMultimems(Tour& tour, Coterie_Communicator* communicator,
+                    Coterie_Buffer range) {
+  constexpr Coterie_MultimemNeed kAny = COTERIE_MULTIMEM_NEED_ANY;
+  Coterie_Multimem* multimem =
+      VISIT(Multimem_Create, .communicator = communicator, .range = range,
+            .need = kAny)
+          .multimem;
+  RequireEqual(VISIT(Multimem_GetInfo, .multimem = multimem).size, range.size);
+  VISIT(Multimem_Destroy, .multimem = multimem);
+
+  Coterie_MultimemRegistry* registry =
+      VISIT(MultimemRegistry_Create, .need = kAny).registry;
+  VISIT(MultimemRegistry_Request, .registry = registry,
+        .communicator = communicator, .range = range);
+  VISIT(MultimemRegistry_Build, .registry = registry);
+  const client::Multimem built(VISIT(MultimemRegistry_Get, .registry = registry,
+                                     .communicator = communicator,
+                                     .range = range)
+                                   .multimem);
+  REQUIRE(built != nullptr);
+  VISIT(MultimemRegistry_Destroy, .registry = registry);
+}
+
+void VisitMetadata(Tour& tour, Coterie_Communicator* communicator,
+                   Coterie_Buffer range) {
+  Coterie_KernelMetadata* metadata =
+      VISIT(KernelMetadata_Create, .communicator = communicator,
+            .parameters = &range, .num_parameters = 1)
+          .metadata;
+  std::array<void*, 4> fields{};
+  const Coterie_Buffer block = {fields.data(), sizeof fields};
+  RequireEqual(VISIT(KernelMetadata_GetInfo, .metadata = metadata).block_size,
+               block.size);
+  VISIT(KernelMetadata_CopyToDevice, .metadata = metadata, .block = block);
+  const Coterie_Buffer view =
+      VISIT(KernelMetadata_GetParameter, .metadata = metadata, .block = block)
+          .view;
+  RequireEqual(*static_cast<void**>(view.data), range.data);
+  VISIT(KernelMetadata_Destroy, .metadata = metadata);
+}
+
 void VisitCliques(Tour& tour, Coterie_Client* client) {
   const Coterie_CliqueKey key = {.struct_size = Coterie_CliqueKey_STRUCT_SIZE,
                                  .num_devices = 1};
@@ -106,6 +179,15 @@ void VisitCliques(Tour& tour, Coterie_Client* client) {
   const auto info = VISIT(Communicator_GetInfo, .communicator = communicator);
   RequireEqual(std::string_view(info.last_algorithm), "");
   VisitCollectives(tour, communicator);
+
+  REQUIRE(info.supports_device_communicators);
+  VisitDeviceCommunicators(tour, clique, communicator);
+  const auto allocated = VISIT(Allocation_Create, .client = client, .size = 64);
+  const Coterie_Buffer range = {allocated.data, 64};
+  VisitSymmetricMemory(tour, communicator, range);
+  VisitMultimems(tour, communicator, range);
+  VisitMetadata(tour, communicator, range);
+  VISIT(Allocation_Destroy, .allocation = allocated.allocation);
   VISIT(Communicator_Destroy, .communicator = communicator);
 
   VISIT(Clique_CheckHealth, .clique = clique);
