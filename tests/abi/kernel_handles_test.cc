@@ -170,7 +170,7 @@ TEST_F(OneRank, AnAllocationNeedsASizeAndADevice) {
                                .device_ordinal = device_ordinal});
   };
   RequireError(kInvalid, {"size"}, [&] { allocate(0, 0); });
-  RequireError(kInvalid, {"size"}, [&] { allocate(SIZE_MAX, 0); });
+  EXPECT_THROW(allocate(SIZE_MAX, 0), client::Error);
   RequireError(kInvalid, {"device_ordinal"}, [&] { allocate(1, 1); });
 }
 

@@ -41,6 +41,13 @@ void* const* AddressesOf(const client::KernelMetadata& metadata,
   return info.addresses + parameter * info.num_ranks;
 }
 
+// `count` parameters of one byte each.
+std::vector<Coterie_Buffer> Bytewise(Coterie_Buffer range, size_t count) {
+  std::vector<Coterie_Buffer> parameters(count);
+  for (size_t p = 0; p < count; ++p) parameters[p] = PartOf(range, p, 1);
+  return parameters;
+}
+
 // Written from OpenXLA's layout, not from kernel_abi.h: 8-byte little-endian
 // fields of the rank, the table's address, the multicast base, then the table.
 Bytes ExpectedBlock(const Rank& rank, const client::KernelMetadata& metadata,
@@ -110,6 +117,21 @@ RANK_TEST(AParameterMayLieInSymmetricMemory, HasThreeRanks(target)) {
   RequireReach(rank, parameter, AddressesOf(metadata, 0));
 }
 
+RANK_TEST(MetadataTakes4096Parameters, HasThreeRanks(target)) {
+  constexpr size_t kCount = 4096;
+  const SharedBuffer buffer(rank, kCount);
+  const client::SymmetricMemory memory =
+      MakeSymmetricMemory(rank, {.range = buffer.range});
+  const client::KernelMetadata metadata =
+      MakeMetadata(rank, Bytewise(buffer.range, kCount));
+  for (int peer = 0; peer < rank.size(); ++peer) {
+    const auto* start =
+        static_cast<std::byte*>(InfoOf(memory).peer_addresses[peer]);
+    for (size_t p = 0; p < kCount; ++p)
+      REQUIRE(AddressesOf(metadata, p)[peer] == start + p);
+  }
+}
+
 RANK_TEST(AParameterMayBeOrdinaryMemory,
           HasThreeRanks(target) && (target.on_gpu() || !target.processes)) {
   const client::Device::Memory first = rank.Allocate(100);
@@ -125,10 +147,9 @@ RANK_TEST(TheMetadataBlockHasOpenXlasBytes, IsRepresentative(target)) {
   const client::Multimem multimem = MakeMultimem(
       rank, {.range = buffer.range, .need = COTERIE_MULTIMEM_NEED_ANY});
   const size_t row_size = 8 * rank.size();
-  for (const size_t count : {0, 2, 4096}) {
-    std::vector<Coterie_Buffer> parameters;
-    for (size_t p = 0; p < count; ++p)
-      parameters.push_back(PartOf(buffer.range, p, 1));
+  for (const size_t count : {0, 1, 2}) {
+    const std::vector<Coterie_Buffer> parameters =
+        Bytewise(buffer.range, count);
     const bool has_multimem = count == 2;
     const client::KernelMetadata metadata =
         MakeMetadata(rank, parameters,

@@ -16,7 +16,8 @@ conformance_test = executable(
   'sweep.cc',
   'symmetric_collectives_test.cc',
   'symmetric_memory_test.cc',
-  dependencies: [rank_test_main, test_kernels],
+  with_cuda ? 'virtual_memory_test.cc' : [],
+  dependencies: [rank_test_main, test_kernels, cuda_headers],
   override_options: unoptimized,
 )
 

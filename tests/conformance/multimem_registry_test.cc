@@ -47,6 +47,20 @@ RANK_TEST(ARegistryGivesExactlyWhatWasBuilt, IsRepresentative(target)) {
   RequireBuilt(rank, registry, whole);
 }
 
+RANK_TEST(ARegistryRefusesANullOrEmptyRangeAtOnce, HasThreeRanks(target)) {
+  const SharedBuffer buffer(rank, kPage);
+  const Registry registry(rank);
+  if (rank.index() == 1) {
+    RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"null"},
+                 [&] { registry.Request({nullptr, kPage}); });
+    RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"size is 0"},
+                 [&] { registry.Request({buffer.range.data, 0}); });
+  }
+  registry.Request(buffer.range);
+  registry.Build();
+  RequireBuilt(rank, registry, buffer.range);
+}
+
 RANK_TEST(AskingARegistryTwiceIsAskingOnce, HasThreeRanks(target)) {
   const SharedBuffer first(rank, kPage);
   const SharedBuffer second(rank, 2 * kPage);

@@ -116,11 +116,11 @@ RANK_TEST(AnyMultimemFallsBackWhereHardwareIsRefused,
                                    ? COTERIE_CODE_INVALID_ARGUMENT
                                    : COTERIE_CODE_FAILED_PRECONDITION;
   // Zero, the default, asks for hardware.
-  RequireError(refusal, {"multicast"},
+  RequireError(refusal, {"hardware"},
                [&] { MakeMultimem(rank, {.range = buffer.range}); });
   const Registry registry(rank, COTERIE_MULTIMEM_NEED_HARDWARE);
   registry.Request(buffer.range);
-  RequireError(refusal, {"multicast"}, [&] { registry.Build(); });
+  RequireError(refusal, {"hardware"}, [&] { registry.Build(); });
 }
 
 RANK_TEST(AMultimemTakesOrdinaryMemory,

@@ -1,5 +1,4 @@
 // What can be registered, and what a registration tells about itself.
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "clients/common/device.h"
 #include "coterie/coterie.h"
 #include "coterie/kernel_abi.h"
+#include "tests/support/mapped_file.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
 #include "tests/support/symmetric.h"
@@ -134,23 +134,17 @@ RANK_TEST(RegistersOrdinaryMemory, IsRepresentative(target) &&
 
 RANK_TEST(RegistersAFileThatTheCallerMapped,
           IsRepresentative(target) && !target.on_gpu()) {
-  const size_t file_size = 32 * sysconf(_SC_PAGESIZE);
-  const int32_t file = memfd_create("range", MFD_CLOEXEC);
-  REQUIRE(ftruncate(file, file_size) == 0);
-  void* mapping =
-      mmap(nullptr, file_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  REQUIRE(mapping != MAP_FAILED);
-
+  const MappedFile file(64 * kPage);
   // On a page boundary for rank 0 only.
-  const size_t offset = file_size / 2 + 1000 * rank.index();
-  const Coterie_Buffer range = PartOf({mapping, file_size}, offset, 5000);
-  client::SymmetricMemory memory = MakeSymmetricMemory(
-      rank, {.range = range, .descriptor = &file, .descriptor_offset = offset});
+  const size_t offset = 32 * kPage + 1000 * rank.index();
+  const Coterie_Buffer range = PartOf(file.range, offset, 5000);
+  const int32_t descriptor = dup(file.descriptor);
+  const client::SymmetricMemory memory = MakeSymmetricMemory(
+      rank,
+      {.range = range, .descriptor = &descriptor, .descriptor_offset = offset});
   // The descriptor stays the caller's, who need not keep it open.
-  RequireEqual(close(file), 0);
+  RequireEqual(close(descriptor), 0);
   RequireReach(rank, range, InfoOf(memory).peer_addresses);
-  memory.reset();
-  RequireEqual(munmap(mapping, file_size), 0);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "clients/common/device.h"
 #include "coterie/coterie.h"
 #include "tests/fault/faults.h"
+#include "tests/support/mapped_file.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
 #include "tests/support/symmetric.h"
@@ -38,7 +39,7 @@ void RequireAllFail(Rank& rank, Coterie_Code code,
   call(false);
 }
 
-// The same, for each call that takes one range of one size on all ranks.
+// The same, for both calls that take one range of one size on all ranks.
 void RequireRangeIsRefused(Rank& rank, Coterie_Code code,
                            const std::vector<std::string>& mentions,
                            Coterie_Buffer right, Coterie_Buffer wrong,
@@ -49,14 +50,7 @@ void RequireRangeIsRefused(Rank& rank, Coterie_Code code,
         MakeMultimem(rank, {.range = is_wrong ? wrong : right, .need = kAny});
       },
       location);
-  RequireAllFail(
-      rank, code, mentions,
-      [&](bool is_wrong) {
-        const Registry registry(rank);
-        registry.Request(is_wrong ? wrong : right);
-        registry.Build();
-      },
-      location);
+
   RequireAllFail(
       rank, code, mentions,
       [&](bool is_wrong) {
@@ -75,7 +69,7 @@ RANK_TEST(ANullOrEmptyRangeIsRefused, HasThreeRanks(target)) {
   const SharedBuffer buffer(rank, kPage);
   RequireRangeIsRefused(rank, kInvalid, {"null"}, buffer.range,
                         {nullptr, kPage});
-  RequireRangeIsRefused(rank, kInvalid, {"empty"}, buffer.range,
+  RequireRangeIsRefused(rank, kInvalid, {"size is 0"}, buffer.range,
                         PartOf(buffer.range, 0, 0));
 }
 
@@ -99,14 +93,27 @@ RANK_TEST(ARangeMustEndWithinItsAllocation,
                         {small.range.data, large.range.size});
 }
 
-RANK_TEST(ADescriptorMustBeOpen,
+// Otherwise the ranks would see different bytes, and no error.
+RANK_TEST(ADescriptorMustBeWhatTheRangeMaps,
           HasThreeRanks(target) && target.processes && !target.on_gpu()) {
-  const SharedBuffer buffer(rank, kPage);
+  const MappedFile file(2 * kPage);
+  const MappedFile unshared(2 * kPage, MAP_PRIVATE);
+  const Coterie_Buffer range = PartOf(file.range, 0, kPage);
+  const Coterie_SymmetricMemory_Create_Args right = {
+      .range = range, .descriptor = &file.descriptor};
   const int32_t closed = -1;
-  RequireAllFail(rank, kInvalid, {"descriptor"}, [&](bool is_wrong) {
-    MakeSymmetricMemory(rank, {.range = buffer.range,
-                               .descriptor = is_wrong ? &closed : nullptr});
-  });
+  for (const auto& wrong : std::vector<Coterie_SymmetricMemory_Create_Args>{
+           {.range = range, .descriptor = &closed},
+           {.range = range, .descriptor = &unshared.descriptor},
+           {.range = range,
+            .descriptor = &file.descriptor,
+            .descriptor_offset = kPage},
+           {.range = PartOf(unshared.range, 0, kPage),
+            .descriptor = &unshared.descriptor}}) {
+    RequireAllFail(rank, kInvalid, {"descriptor"}, [&](bool is_wrong) {
+      MakeSymmetricMemory(rank, is_wrong ? wrong : right);
+    });
+  }
 }
 
 RANK_TEST(NcclTakesOnlyAlignedVirtualMemory,
@@ -150,13 +157,17 @@ RANK_TEST(NeedsMustBeValidAndEqual, HasThreeRanks(target)) {
 }
 
 // One registry serves all the builds, so a failed one must forget its requests.
-RANK_TEST(RanksMustAskARegistryForAsMany, HasThreeRanks(target)) {
+RANK_TEST(RanksMustAskARegistryAlike, HasThreeRanks(target)) {
   const SharedBuffer first(rank, kPage);
   const SharedBuffer second(rank, 3 * kPage);
   const Registry registry(rank);
   RequireAllFail(rank, kDiffers, {"4096", "12288"}, [&](bool is_wrong) {
     registry.Request(first.range);
     if (is_wrong) registry.Request(second.range);
+    registry.Build();
+  });
+  RequireAllFail(rank, kDiffers, {"4096", "12288"}, [&](bool is_wrong) {
+    registry.Request(is_wrong ? second.range : first.range);
     registry.Build();
   });
   RequireError(COTERIE_CODE_NOT_FOUND, {}, [&] { registry.Get(second.range); });
@@ -167,12 +178,13 @@ RANK_TEST(ParametersMustBeValidAndAsMany, HasThreeRanks(target)) {
   const auto with = [&](size_t wrong_count, Coterie_Buffer wrong) {
     return [&, wrong_count, wrong](bool is_wrong) {
       MakeMetadata(rank, is_wrong ? std::vector(wrong_count, wrong)
-                                  : std::vector(17, buffer.range));
+                                  : std::vector(2, buffer.range));
     };
   };
-  RequireAllFail(rank, kDiffers, {"17", "19"}, with(19, buffer.range));
+  RequireAllFail(rank, kDiffers, {"2 parameters", "3 parameters"},
+                 with(3, buffer.range));
   RequireAllFail(rank, kInvalid, {"4097"}, with(4097, buffer.range));
-  RequireAllFail(rank, kInvalid, {"null"}, with(17, {nullptr, 8}));
+  RequireAllFail(rank, kInvalid, {"null"}, with(2, {nullptr, 8}));
 }
 
 // Each call, on a buffer that lasts.

@@ -1,0 +1,98 @@
+// GPU virtual memory that the framework's own allocator made.
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "clients/common/api.h"
+#include "clients/common/cuda_driver.h"
+#include "coterie/coterie.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/require.h"
+#include "tests/support/symmetric.h"
+
+namespace coterie::test {
+namespace {
+
+constexpr CUmemAllocationHandleType kExportable =
+    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+// One granule, which only the rank's own GPU may access at first.
+class VirtualMemory {
+ public:
+  VirtualMemory(const Rank& rank, CUmemAllocationHandleType exports) {
+    const CUmemLocation location = {CU_MEM_LOCATION_TYPE_DEVICE,
+                                    rank.device_ordinal()};
+    const CUmemAllocationProp properties = {
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = exports,
+        .location = location};
+    const CUmemAccessDesc access = {location,
+                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    COTERIE_CU(cuMemGetAllocationGranularity, &size_, &properties,
+               CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
+    COTERIE_CU(cuMemCreate, &handle_, size_, &properties, 0);
+    COTERIE_CU(cuMemAddressReserve, &address_, size_, 0, 0, 0);
+    COTERIE_CU(cuMemMap, address_, size_, 0, handle_, 0);
+    COTERIE_CU(cuMemSetAccess, address_, size_, &access, 1);
+  }
+  VirtualMemory(const VirtualMemory&) = delete;
+  VirtualMemory& operator=(const VirtualMemory&) = delete;
+  ~VirtualMemory() {
+    COTERIE_CU_FUNCTION(cuMemUnmap)(address_, size_);
+    COTERIE_CU_FUNCTION(cuMemAddressFree)(address_, size_);
+    COTERIE_CU_FUNCTION(cuMemRelease)(handle_);
+  }
+
+  // Not at the start, so that peers must apply an offset.
+  Coterie_Buffer range() const {
+    return PartOf({reinterpret_cast<void*>(address_), size_}, kPage, 2 * kPage);
+  }
+
+  // The caller closes the descriptor.
+  int32_t Export() const {
+    int32_t descriptor = -1;
+    COTERIE_CU(cuMemExportToShareableHandle, &descriptor, handle_, kExportable,
+               0);
+    return descriptor;
+  }
+
+ private:
+  size_t size_ = 0;
+  CUmemGenericAllocationHandle handle_ = 0;
+  CUdeviceptr address_ = 0;
+};
+
+bool IsGpuTrio(const Target& target) {
+  return HasThreeRanks(target) && target.on_gpu();
+}
+
+RANK_TEST(RegistersTheCallersVirtualMemory, IsGpuTrio(target)) {
+  const VirtualMemory own(rank, kExportable);
+  // With a descriptor or without, as each rank likes.
+  const int32_t descriptor = own.Export();
+  const client::SymmetricMemory memory = MakeSymmetricMemory(
+      rank, {.range = own.range(),
+             .descriptor = rank.index() == 1 ? &descriptor : nullptr});
+  RequireEqual(close(descriptor), 0);
+  RequireReach(rank, own.range(), InfoOf(memory).peer_addresses);
+}
+
+RANK_TEST(OnlyThreadsShareVirtualMemoryThatCannotBeExported,
+          IsGpuTrio(target) && target.backend == "peer") {
+  const VirtualMemory own(
+      rank, rank.index() == 1 ? CU_MEM_HANDLE_TYPE_NONE : kExportable);
+  const auto registration = [&] {
+    return MakeSymmetricMemory(rank, {.range = own.range()});
+  };
+  if (rank.target().processes) {
+    RequireBlame(RequireError(COTERIE_CODE_INVALID_ARGUMENT,
+                              {"export", "Allocation_Create"}, registration),
+                 {1});
+  } else {
+    RequireReach(rank, own.range(), InfoOf(registration()).peer_addresses);
+  }
+}
+
+}  // namespace
+}  // namespace coterie::test
