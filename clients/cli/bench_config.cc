@@ -127,6 +127,8 @@ std::vector<Flag> BenchFlags(BenchConfig& config) {
        }},
       Switch("--in-place", "Use one buffer, for operations that can",
              config.in_place),
+      Switch("--symmetric", "Register the buffers as symmetric memory",
+             config.symmetric),
       Switch("--graph", "On a GPU, time the replay of a CUDA graph",
              config.graph),
       Switch("--json", "Print a JSON line for each row, and nothing else",

@@ -35,6 +35,7 @@ struct BenchConfig {
   std::optional<int> iterations;
   int warmup = 5;
   bool in_place = false;
+  bool symmetric = false;
   bool graph = false;
   bool json = false;
 };

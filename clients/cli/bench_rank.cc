@@ -7,7 +7,7 @@
 
 namespace coterie::cli {
 
-BenchRank::BenchRank(const BenchConfig& config, std::string_view backend,
+BenchRank::BenchRank(const BenchConfig& config, const client::Client& client,
                      const client::Clique& clique, int rank,
                      size_t buffer_bytes, std::barrier<>& local_ranks)
     : config_(config),
@@ -16,9 +16,24 @@ BenchRank::BenchRank(const BenchConfig& config, std::string_view backend,
       communicator_(client::GetCommunicator(clique, rank)),
       info_(
           client::Communicator_GetInfo({.communicator = communicator_.get()})),
-      device_(client::MakeDevice(backend, info_.device_ordinal)),
-      buffers_(*device_, buffer_bytes),
+      device_(client::MakeDevice(
+          client::Client_GetInfo({.client = client.get()}).backend,
+          info_.device_ordinal)),
+      // An empty range cannot be registered.
+      buffer_bytes_(std::max<size_t>(buffer_bytes, 1)),
+      buffers_(config.symmetric
+                   ? Buffers(client, info_.device_ordinal, buffer_bytes_)
+                   : Buffers(*device_, buffer_bytes_)),
       samples_(*device_, sizeof(Sample) * info_.num_ranks) {}
+
+void BenchRank::RegisterBuffers() {
+  for (std::byte* data : {buffers_.send.get(), buffers_.recv.get()}) {
+    registrations_.emplace_back(
+        client::SymmetricMemory_Create({.communicator = communicator_.get(),
+                                        .range = {data, buffer_bytes_}})
+            .symmetric_memory);
+  }
+}
 
 Measurement BenchRank::Measure(const Case& spec) {
   Workload workload(spec, rank(), *device_, buffers_);

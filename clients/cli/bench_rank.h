@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string_view>
+#include <vector>
 
 #include "clients/cli/bench_config.h"
 #include "clients/cli/case.h"
@@ -23,11 +23,14 @@ class BenchRank {
  public:
   // `local_ranks` counts the ranks of this process. It, `config` and `clique`
   // must outlive the rank.
-  BenchRank(const BenchConfig& config, std::string_view backend,
+  BenchRank(const BenchConfig& config, const client::Client& client,
             const client::Clique& clique, int rank, size_t buffer_bytes,
             std::barrier<>& local_ranks);
 
   int rank() const { return info_.rank; }
+
+  // Collective. Makes the buffers symmetric memory, for `--symmetric`.
+  void RegisterBuffers();
 
   // Collective. Every rank gets the result for the whole clique.
   Measurement Measure(const Case& spec);
@@ -57,7 +60,9 @@ class BenchRank {
   client::Communicator communicator_;
   Coterie_Communicator_GetInfo_Args info_;
   std::unique_ptr<client::Device> device_;
+  size_t buffer_bytes_;
   Buffers buffers_;
+  std::vector<client::SymmetricMemory> registrations_;
   Buffers samples_;
   int round_ = 0;
 };

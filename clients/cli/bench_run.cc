@@ -27,7 +27,8 @@ RunDescription Describe(const BenchRun& run) {
       .plugin_version = client.plugin_version,
       .backend = client.backend,
       .num_ranks = static_cast<int>(clique.key->num_devices),
-      .launch = run.launch == Launch::kThreads ? "threads" : "processes"};
+      .launch = run.launch == Launch::kThreads ? "threads" : "processes",
+      .symmetric = run.config.symmetric};
   description.graph = run.config.graph && description.backend != "host";
   for (const auto& path : std::span(clique.paths, clique.num_paths)) {
     if (path.available) continue;
@@ -39,6 +40,7 @@ RunDescription Describe(const BenchRun& run) {
 
 // Returns the number of wrong elements.
 uint64_t RunRank(const BenchRun& run, BenchRank& rank) {
+  if (run.config.symmetric) rank.RegisterBuffers();
   std::unique_ptr<Report> report;
   if (rank.rank() == 0) {
     report =
@@ -82,12 +84,10 @@ uint64_t RunRank(const BenchRun& run, BenchRank& rank) {
 
 int RunLocalRanks(const BenchRun& run) {
   const auto clique = client::Clique_GetInfo({.clique = run.clique.get()});
-  const char* backend =
-      client::Client_GetInfo({.client = run.client.get()}).backend;
   std::barrier<> barrier(static_cast<ptrdiff_t>(clique.num_local_ranks));
   std::deque<BenchRank> ranks;
   for (const int rank : std::span(clique.local_ranks, clique.num_local_ranks)) {
-    ranks.emplace_back(run.config, backend, run.clique, rank,
+    ranks.emplace_back(run.config, run.client, run.clique, rank,
                        LargestBuffer(run.sweeps), barrier);
   }
 

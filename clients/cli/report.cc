@@ -27,9 +27,10 @@ std::string ReductionName(const Case& spec) {
 class TableReport final : public Report {
  public:
   explicit TableReport(const RunDescription& run) {
-    PrintLine(absl::StrFormat("# Coterie %s, backend %s, %d %s as %s%s",
+    PrintLine(absl::StrFormat("# Coterie %s, backend %s, %d %s as %s%s%s",
                               run.plugin_version, run.backend, run.num_ranks,
                               run.num_ranks == 1 ? "rank" : "ranks", run.launch,
+                              run.symmetric ? ", symmetric buffers" : "",
                               run.graph ? ", graph replay" : ""));
     for (const std::string& path : run.unused_paths) {
       PrintLine("# Not using " + path);
@@ -84,6 +85,7 @@ class JsonReport final : public Report {
                    {"algorithm", measurement.algorithm},
                    {"iterations", measurement.iterations},
                    {"in_place", spec.in_place},
+                   {"buffers", run_.symmetric ? "symmetric" : "ordinary"},
                    {"graph", run_.graph},
                    {"backend", run_.backend},
                    {"ranks", run_.num_ranks},

@@ -17,6 +17,7 @@ struct RunDescription {
   std::string backend;
   int num_ranks = 0;
   std::string launch;  // "threads" or "processes".
+  bool symmetric = false;
   bool graph = false;
   // Each backend that the clique does without, and why.
   std::vector<std::string> unused_paths;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "clients/common/api.h"
-
 namespace coterie::cli {
 namespace {
 
@@ -39,7 +37,25 @@ void InGroup(Coterie_Communicator* communicator,
   client::Communicator_EndGroup({.communicator = communicator});
 }
 
+client::Device::Memory AllocateShareable(const client::Client& client,
+                                         int device_ordinal, size_t size) {
+  const auto made = client::Allocation_Create(
+      {.client = client.get(), .size = size, .device_ordinal = device_ordinal});
+  return {static_cast<std::byte*>(made.data),
+          [allocation = made.allocation](std::byte* /*data*/) {
+            client::Allocation_Destroy({.allocation = allocation});
+          }};
+}
+
 }  // namespace
+
+Buffers::Buffers(client::Device& device, size_t capacity)
+    : send(device.Allocate(capacity)), recv(device.Allocate(capacity)) {}
+
+Buffers::Buffers(const client::Client& client, int device_ordinal,
+                 size_t capacity)
+    : send(AllocateShareable(client, device_ordinal, capacity)),
+      recv(AllocateShareable(client, device_ordinal, capacity)) {}
 
 Workload::Workload(const Case& spec, int rank, client::Device& device,
                    const Buffers& buffers)

@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "clients/cli/case.h"
 #include "clients/cli/pattern.h"
+#include "clients/common/api.h"
 #include "clients/common/device.h"
 #include "coterie/coterie.h"
 
@@ -18,8 +19,10 @@ namespace coterie::cli {
 // A rank's memory, allocated once for all its cases: see Device on when a rank
 // may allocate.
 struct Buffers {
-  Buffers(client::Device& device, size_t capacity)
-      : send(device.Allocate(capacity)), recv(device.Allocate(capacity)) {}
+  // The device's ordinary memory.
+  Buffers(client::Device& device, size_t capacity);
+  // The plugin's, which can become symmetric memory between processes too.
+  Buffers(const client::Client& client, int device_ordinal, size_t capacity);
 
   client::Device::Memory send;
   client::Device::Memory recv;

@@ -16,6 +16,7 @@ using ::testing::ContainsRegex;
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Ne;
 using ::testing::SizeIs;
 
 Outcome Bench(const std::string& flags, const Variables& variables = {}) {
@@ -94,6 +95,34 @@ TEST(Bench, PassesOptionsToThePlugin) {
         Bench("-b 4K -e 4K --json --option algorithm=" + algorithm);
     EXPECT_THAT(Column<std::string>(outcome, "algorithm"),
                 ElementsAre("host/" + algorithm));
+  }
+}
+
+TEST(Bench, OnlySymmetricBuffersSkipStaging) {
+  for (const std::string launch : {"threads", "processes"}) {
+    const std::string flags = "--ranks 3 -b 1M -e 1M --json --launch " + launch;
+    const Outcome symmetric = Bench(flags, {{"COTERIE_SYMMETRIC", "1"}});
+    EXPECT_THAT(symmetric, Succeeded());
+    EXPECT_THAT(Column<std::string>(symmetric, "buffers"),
+                ElementsAre("symmetric"));
+    EXPECT_THAT(Column<std::string>(symmetric, "algorithm"),
+                ElementsAre("host/direct"));
+
+    const Outcome ordinary = Bench(flags);
+    EXPECT_THAT(Column<std::string>(ordinary, "buffers"),
+                ElementsAre("ordinary"));
+    EXPECT_THAT(Column<std::string>(ordinary, "algorithm"),
+                ElementsAre(Ne("host/direct")));
+  }
+}
+
+TEST(Bench, SymmetricBuffersServeEveryOperationAndSize) {
+  for (const std::string flags :
+       {"-e 0", "-e 2M", "-e 2M --in-place", "-e 2M --launch processes"}) {
+    const Outcome outcome =
+        Bench("--symmetric --ranks 3 --op all -b 0 -f 128 " + flags);
+    EXPECT_THAT(outcome, Succeeded()) << flags;
+    EXPECT_THAT(outcome.out, HasSubstr(", symmetric buffers")) << flags;
   }
 }
 

@@ -52,6 +52,16 @@ TEST(GpuBench, ReplaysGraphsOfEveryOperation) {
   }
 }
 
+TEST(GpuBench, PeerReadsSymmetricBuffersDirectly) {
+  for (const std::string flags : {"", "--graph", "--launch processes"}) {
+    const Outcome outcome = BenchOnFakeGpu(
+        "--backend peer --symmetric --option algorithm=direct --json " + flags);
+    EXPECT_THAT(outcome, Succeeded()) << flags;
+    EXPECT_THAT(Column<std::string>(outcome, "algorithm"),
+                ElementsAre("peer/direct"));
+  }
+}
+
 TEST(GpuBench, AcceptsNcclsOwnOrderOfReduction) {
   EXPECT_THAT(BenchOnFakeGpu("--backend nccl --ranks 3 -d all -o all"),
               Succeeded());
