@@ -1,3 +1,4 @@
+# `./dev example NAME` runs any executable of this file.
 strict_c99 = ['-std=c99', '-pedantic', '-Wall', '-Wextra', '-Werror']
 
 test(
@@ -7,3 +8,38 @@ test(
   env: {'COTERIE_PLUGIN': plugin.full_path()},
   depends: plugin,
 )
+
+custom_kernel_fatbin = []
+if with_cuda
+  # Turns a client's NAME.cu into the array coterie_NAME_fatbin.
+  embed_kernel = generator(
+    find_program('embed_kernel.sh'),
+    arguments: [
+      [embed.full_path(), 'coterie_@BASENAME@_fatbin', '@OUTPUT@'],
+      [nvcc.full_path(), nvcc_args, '-I' + meson.project_source_root() / 'c_api'],
+      ['@EXTRA_ARGS@', '@INPUT@'],
+    ],
+    output: '@BASENAME@_fatbin.c',
+    depfile: '@BASENAME@_fatbin.c.d',
+  )
+  custom_kernel_fatbin = embed_kernel.process('custom_kernel/all_reduce.cu')
+endif
+
+custom_kernel = executable(
+  'custom_kernel',
+  'custom_kernel/main.cc',
+  'custom_kernel/rank.cc',
+  custom_kernel_fatbin,
+  cpp_args: with_cuda ? '-DCOTERIE_WITH_CUDA' : [],
+  dependencies: [cli, cuda_headers],
+)
+foreach launch, flags : {'threads': [], 'processes': ['--processes']}
+  test(
+    'custom_kernel_example_' + launch,
+    custom_kernel,
+    args: ['--backend=host', '--ranks=3', flags],
+    suite: ['examples', 'sanitize'],
+    env: {'COTERIE_PLUGIN': plugin.full_path()},
+    depends: plugin,
+  )
+endforeach

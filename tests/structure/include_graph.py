@@ -29,7 +29,7 @@ LAYERS: dict[str, list[str]] = {
     # These reach the plugin by dlopen alone.
     "clients/common": ["c_api"],
     "clients/cli": ["clients/common"],
-    "clients/examples": ["clients/common"],
+    "clients/examples": ["clients/cli"],
     "tests/support": ["clients/common"],
     "tests/abi": ["tests/support"],
     "tests/conformance": ["tests/support"],
@@ -40,7 +40,7 @@ LAYERS: dict[str, list[str]] = {
 KERNEL_HEADERS = "c_api/coterie/kernel"
 
 # Tests that look inside may include anything. No layer may include them.
-EXEMPT = ["tests/bench", "tests/cli", "tests/support/fakes", "tests/unit"]
+EXEMPT = ["tests/bench", "tests/cli", "tests/kernel_header", "tests/support/fakes", "tests/unit"]
 
 SOURCE_FOLDERS = ["c_api", "clients", "plugin", "runtime", "tests"]
 SOURCE_SUFFIXES = {".c", ".cc", ".cu", ".cuh", ".h", ".inc"}

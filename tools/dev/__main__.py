@@ -55,6 +55,12 @@ def _make_parser() -> argparse.ArgumentParser:
         help="build and run a short, checked benchmark; arguments go to `coterie bench`",
     )
 
+    example = add_command("example", "build and run one of clients/examples")
+    example.add_argument("name", nargs="?", metavar="NAME", help="leave it out to list them")
+    example.add_argument(
+        "arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT", help="passed to the example"
+    )
+
     test = add_command("test", "build and run the tests")
     test.add_argument(
         "suites", nargs="*", metavar="SUITE", help="such as unit, sanitize or arm (default: all)"
@@ -77,6 +83,8 @@ def _run_command() -> bool:
     match args.command:
         case "run":
             product.run_benchmark(settings, rest)
+        case "example":
+            product.run_example(settings, args.name, args.arguments)
         case "test":
             return suites.run(settings, args.suites)
         case "lint":

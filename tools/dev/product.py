@@ -1,15 +1,17 @@
-"""`./dev build` and `./dev run`: the plugin and the command."""
+"""`./dev build`, `run` and `example`: the plugin and the programs that use it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import cuda
 from build_tree import BUILD, BuildTree, Settings
+from shell import DevError
 
 _PLUGIN = Path("plugin/libcoterie.so")
 _COMMAND = Path("clients/cli/coterie")
+_EXAMPLES = Path("clients/examples")
 
 
 def build(tree: BuildTree, *, everything: bool = False) -> None:
@@ -22,11 +24,35 @@ def build(tree: BuildTree, *, everything: bool = False) -> None:
 
 
 def run_benchmark(settings: Settings, arguments: Sequence[str]) -> NoReturn:
-    """Becomes `coterie bench`, so that signals and the exit status are its own."""
     build(BuildTree(settings, tests=False))
-    env = dict(os.environ)
+    _become(BUILD / _COMMAND, ["bench", *arguments], os.environ)
+
+
+def run_example(settings: Settings, name: str | None, arguments: Sequence[str]) -> NoReturn:
+    tree = BuildTree(settings, tests=False)
+    program = find_example(tree, name)
+    tree.build([BUILD / _PLUGIN, program])
+    _become(program, arguments, {"COTERIE_PLUGIN": str(BUILD / _PLUGIN), **os.environ})
+
+
+def find_example(tree: BuildTree, name: str | None) -> Path:
+    """The program of that name. The error for any other name lists them all."""
+    programs = [
+        Path(target["filename"][0])
+        for target in tree.introspect("targets")
+        if target["type"] == "executable"
+    ]
+    examples = {path.name: path for path in programs if path.parent == tree.path / _EXAMPLES}
+    if name is None or name not in examples:
+        problem = "name an example" if name is None else f"no example {name}"
+        raise DevError(f"{problem}; try {', '.join(sorted(examples))}")
+    return examples[name]
+
+
+def _become(program: Path, arguments: Sequence[str], variables: Mapping[str, str]) -> NoReturn:
+    """Replaces this process, so that signals and the exit status are the program's own."""
+    env = dict(variables)
     if cuda.WHEEL_NCCL_LIBRARIES.is_dir():
         folders = [env.get("LD_LIBRARY_PATH"), str(cuda.WHEEL_NCCL_LIBRARIES)]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-    command = str(BUILD / _COMMAND)
-    os.execve(command, [command, "bench", *arguments], env)
+    os.execve(program, [str(program), *arguments], env)

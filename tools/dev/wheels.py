@@ -17,6 +17,7 @@ PINS = {
     "nvidia-cuda-cccl": "13.0.85",
     "nvidia-cuda-crt": "13.0.88",
     "nvidia-cuda-nvcc": "13.0.88",
+    "nvidia-cuda-nvrtc": "13.0.88",
     "nvidia-cuda-runtime": "13.0.96",
     "nvidia-nccl-cu13": "2.28.9",
     "nvidia-nvvm": "13.0.88",
