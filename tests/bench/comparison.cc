@@ -15,11 +15,6 @@ namespace {
 
 constexpr int kBatches = 9;
 
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 // Ranks may share a GPU, where allocating, freeing and loading a kernel can
 // wait for a peer's kernel that is waiting for this rank. So every step that
 // makes calls begins and ends with a barrier, and the rest happens in between.
@@ -114,6 +109,11 @@ class Comparison {
 };
 
 }  // namespace
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
 
 Times Compare(const Contest& contest, const cli::Case& spec) {
   return Comparison(contest, spec).Run();

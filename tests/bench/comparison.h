@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "clients/cli/case.h"
 #include "clients/cli/workload.h"
@@ -39,6 +40,8 @@ struct Times {
   double rival_us = 0;
   double rewrite_us = 0;
 };
+
+double Median(std::vector<double> values);
 
 // Collective. A batch is one graph replay on a GPU and a loop on a CPU, and the
 // sides' batches take turns. Throws if either side gives a wrong result.

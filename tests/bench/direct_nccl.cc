@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 
-#include <bit>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "clients/cli/environment.h"
+#include "tests/bench/nccl_variables.h"
 
 // Looks the function up on every call. No call is timed, only graph replays.
 #define COTERIE_NCCL_FUNCTION(function) \
@@ -15,33 +15,13 @@
   ThrowIfError(COTERIE_NCCL_FUNCTION(function)(__VA_ARGS__), #function)
 
 namespace coterie::bench {
-namespace {
-
-void SetNcclVariables(int ranks_per_device) {
-  // The ranks share a process, so they need no network.
-  cli::SetDefaultVariable("NCCL_SOCKET_IFNAME", "lo");
-  cli::SetDefaultVariable("NCCL_IB_DISABLE", "1");
-  // Standard output is for the results.
-  cli::SetDefaultVariable("NCCL_DEBUG_FILE", "/dev/stderr");
-  // Graphs and eager calls never overlap here, so NCCL is spared that cost.
-  cli::SetDefaultVariable("NCCL_GRAPH_MIXING_SUPPORT", "0");
-  if (ranks_per_device == 1) return;
-  cli::SetDefaultVariable("NCCL_MULTI_RANK_GPU_ENABLE", "1");
-  if (ranks_per_device == 2) return;
-  // All the ranks' blocks must be resident at once, on a GPU of 132 SMs.
-  constexpr int kResidentBlocks = 128;
-  cli::SetDefaultVariable(
-      "NCCL_MAX_CTAS",
-      absl::StrCat(kResidentBlocks /
-                   std::bit_ceil(static_cast<unsigned>(ranks_per_device))));
-}
-
-}  // namespace
 
 DirectNccl::DirectNccl(const std::string& library, int num_ranks,
                        int num_devices)
     : num_ranks_(num_ranks) {
-  SetNcclVariables((num_ranks + num_devices - 1) / num_devices);
+  SetNcclVariables(num_ranks, num_devices);
+  // Graphs and eager calls never overlap here, so NCCL is spared that cost.
+  cli::SetDefaultVariable("NCCL_GRAPH_MIXING_SUPPORT", "0");
   library_ = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library_ == nullptr) {
     throw std::runtime_error(absl::StrCat("cannot load NCCL: ", dlerror()));
