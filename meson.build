@@ -123,5 +123,6 @@ if get_option('tests')
   subdir('tests/structure')
   subdir('tests/cli')
   subdir('tests/bench')
+  subdir('tests/kernel_header')
   subdir('tools/dev')
 endif

@@ -1,0 +1,9 @@
+// One instance of the plugin's own multimem all-reduce.
+#include "runtime/backends/peer/kernels/multimem.h"
+#include "runtime/cuda/kernels/cuda_primitives.cuh"
+
+namespace coterie::peer {
+
+COTERIE_KERNEL(all_reduce_multimem, Params, MultimemAllReduce<Gpu, float>)
+
+}  // namespace coterie::peer
