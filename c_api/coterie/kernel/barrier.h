@@ -38,13 +38,12 @@ class Barrier {
     const int rank = communicator_.rank;
     for (int peer = ThreadIndex(); peer < communicator_.num_ranks;
          peer += NumThreads()) {
-      if (peer == rank) {
-        On(rank).count = count_;
-      } else {
-        // Pairs with the load in HasArrived.
+      // Pairs with the load in HasArrived.
+      if (peer != rank)
         internal::StoreRelease(&On(peer).arrivals[rank], count_);
-      }
     }
+    // Last, so that the stores above do not wait for it.
+    if (ThreadIndex() == 0) On(rank).count = count_;
   }
 
   // Waits for every rank to arrive. False, on all threads, if the clique's
