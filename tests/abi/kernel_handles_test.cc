@@ -136,6 +136,11 @@ TEST(DeviceCommunicators, TheCliqueDestroysThemByRankThenRequirements) {
       made[rank] = Create(client::GetCommunicator(clique, rank), &requirements);
     });
     for (const int rank : {1, 0}) {
+      RequireError(COTERIE_CODE_NOT_FOUND, {}, [&] {
+        client::Clique_FindDeviceCommunicator({.clique = clique.get(),
+                                               .rank = rank,
+                                               .requirements = &requirements});
+      });
       client::Clique_AddDeviceCommunicator(
           {.clique = clique.get(), .device_communicator = made[rank].get()});
     }

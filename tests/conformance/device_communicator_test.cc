@@ -90,19 +90,19 @@ RANK_TEST(TheCliqueCachesByRankAndRequirements, HasThreeRanks(target)) {
   client::DeviceCommunicator one = make(1);
   const client::DeviceCommunicator two = make(2);
   const Bytes argument_of_one = PackedArgument(one);
-  const auto require_missing = [&](int index, int32_t barrier_count) {
+  const auto require_missing = [&](int32_t barrier_count) {
     RequireError(COTERIE_CODE_NOT_FOUND, {},
-                 [&] { Find(clique, index, barrier_count); });
+                 [&] { Find(clique, rank.index(), barrier_count); });
   };
 
-  require_missing(rank.index(), 1);  // Creating does not add.
+  require_missing(1);  // Creating does not add.
   RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"clique"},
                [&] { Add(rank.clique(), one); });
   Add(clique, one);
   Add(clique, two);
-  rank.Barrier();
-  require_missing(rank.index(), 3);
-  require_missing((rank.index() + 1) % rank.size(), 1);
+  require_missing(3);
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"rank"},
+               [&] { Find(clique, (rank.index() + 1) % rank.size(), 1); });
 
   const client::DeviceCommunicator twin = make(1);
   RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"already"},

@@ -107,7 +107,8 @@ RANK_TEST(LargeSymmetricCallsSkipStaging,
     RequireEqual(symmetric.AlgorithmFor(call), "direct");
   }
   symmetric.Deregister();
-  REQUIRE(symmetric.AlgorithmFor({.count = kLargeCount}) != "direct");
+  Check(rank, {.count = kLargeCount});
+  REQUIRE(Algorithm(rank) != "direct");
 }
 
 RANK_TEST(ForcedDirect, HasDirect(target)) {
