@@ -33,3 +33,20 @@ foreach part : ['Reference', 'host', 'peer', 'nccl', 'cuda']
     timeout: 600,
   )
 endforeach
+
+# The emulated GPU again, now one for each rank and with multicast between them.
+if with_cuda
+  multicast_env = plugin_test_env
+  multicast_env.set('FAKE_CUDA_DEVICES', '3')
+  multicast_env.set('FAKE_CUDA_MULTICAST', '64')
+  test(
+    'conformance_multicast',
+    conformance_test,
+    args: '--gtest_filter=peer*_3.*Multimem*:peer*_3.*Regist*:peer*_3.*Metadata*',
+    protocol: 'gtest',
+    suite: 'conformance',
+    env: multicast_env,
+    depends: plugin_test_depends,
+    timeout: 300,
+  )
+endif
