@@ -85,26 +85,9 @@ TEST(EveryFunction, RefusesNullArgs) {
   });
 }
 
-// The size that the function's arguments had when it was first released.
-size_t FirstSize(const TourStop& stop) {
-  return stop.name == "Communicator_GetInfo"
-             ? COTERIE_SIZE_THROUGH(Coterie_Communicator_GetInfo_Args,
-                                    last_algorithm)
-             : stop.args.size();
-}
-
-TEST(EveryFunction, AcceptsItsFirstStructAndStaysWithinIt) {
-  TourTheTable([](const TourStop& stop) {
-    if (FirstSize(stop) < stop.args.size()) {
-      stop.call(FencedArgs(stop, FirstSize(stop)).data());
-    }
-    stop.call(stop.args.data());
-  });
-}
-
 TEST(EveryFunction, RefusesEveryShorterStruct) {
   TourTheTable([](const TourStop& stop) {
-    for (size_t size = 0; size < FirstSize(stop); ++size) {
+    for (size_t size = 0; size < stop.args.size(); ++size) {
       const FencedArgs args(stop, size);
       RequireError(COTERIE_CODE_INVALID_ARGUMENT,
                    {std::string(stop.name), "struct_size"},

@@ -21,12 +21,14 @@ class Barrier {
                                 int index)
       : communicator_(communicator),
         offset_(index * communicator.barrier_stride) {
-    if (index >= 0 && index < communicator.barrier_count) {
-      count_ = On(communicator.rank).count;
-      is_sound_ = On(communicator.rank).has_failed == 0;
-    } else {
+    if (index < 0 || index >= communicator.barrier_count) {
       internal::StoreRelaxed(&communicator.status->bad_barrier_index, 1U);
+      return;
     }
+    own_ = &On(communicator.rank);
+    count_ = own_->count;
+    is_sound_ = own_->has_failed == 0;
+    first_link_ = LinkTo(ThreadIndex());
   }
 
   // Tells the other ranks that this block is here, and does not wait for them.
@@ -35,15 +37,11 @@ class Barrier {
     if (!is_sound_) return;
     ++count_;
     internal::SyncBlock();
-    const int rank = communicator_.rank;
-    for (int peer = ThreadIndex(); peer < communicator_.num_ranks;
-         peer += NumThreads()) {
-      // Pairs with the load in HasArrived.
-      if (peer != rank)
-        internal::StoreRelease(&On(peer).arrivals[rank], count_);
-    }
+    // Pairs with the load in HasArrived.
+    ForEachLink(
+        [&](Link link) { internal::StoreRelease(link.outbox, count_); });
     // Last, so that the stores above do not wait for it.
-    if (ThreadIndex() == 0) On(rank).count = count_;
+    if (ThreadIndex() == 0) own_->count = count_;
   }
 
   // Waits for every rank to arrive. False, on all threads, if the clique's
@@ -53,10 +51,8 @@ class Barrier {
   [[nodiscard]] COTERIE_KERNEL_INLINE bool Wait() {
     if (!is_sound_) return false;
     bool all_have_arrived = true;
-    for (int peer = ThreadIndex(); peer < communicator_.num_ranks;
-         peer += NumThreads()) {
-      all_have_arrived = all_have_arrived && Await(peer);
-    }
+    ForEachLink(
+        [&](Link link) { all_have_arrived = all_have_arrived && Await(link); });
     is_sound_ = internal::AllOfBlock(all_have_arrived);
     if (!is_sound_) Fail();
     return is_sound_;
@@ -68,26 +64,52 @@ class Barrier {
   }
 
  private:
+  // The two words through which this rank and another signal. Null if there is
+  // none.
+  struct Link {
+    Uint64* outbox = nullptr;
+    const Uint64* inbox = nullptr;
+  };
+
   COTERIE_KERNEL_INLINE Coterie_KernelBarrier& On(int rank) const {
     return *reinterpret_cast<Coterie_KernelBarrier*>(
         static_cast<char*>(communicator_.barriers[rank]) + offset_);
   }
 
-  COTERIE_KERNEL_INLINE bool HasArrived(int peer) const {
-    return peer == communicator_.rank ||
-           internal::LoadAcquire(&On(communicator_.rank).arrivals[peer]) >=
-               count_;
+  COTERIE_KERNEL_INLINE Link LinkTo(int peer) const {
+    if (peer >= communicator_.num_ranks || peer == communicator_.rank)
+      return {};
+    return {&On(peer).arrivals[communicator_.rank], &own_->arrivals[peer]};
   }
 
-  COTERIE_KERNEL_INLINE bool Await(int peer) const {
+  // The block's threads share out the peers. Most have one at most, which is
+  // worked out beforehand: a lone warp pays the full latency of every
+  // instruction here.
+  template <typename Visitor>
+  COTERIE_KERNEL_INLINE void ForEachLink(const Visitor& visit) const {
+    if (first_link_.outbox != nullptr) visit(first_link_);
+    COTERIE_KERNEL_NO_UNROLL
+    for (int peer = ThreadIndex() + NumThreads();
+         peer < communicator_.num_ranks; peer += NumThreads()) {
+      if (peer != communicator_.rank) visit(LinkTo(peer));
+    }
+  }
+
+  COTERIE_KERNEL_INLINE bool HasArrived(Link link) const {
+    return internal::LoadAcquire(link.inbox) >= count_;
+  }
+
+  COTERIE_KERNEL_INLINE bool Await(Link link) const {
     constexpr int kSpinsPerLook = 128;
     // On a GPU, the status is across the bus.
     constexpr Uint64 kStatusPeriodNs = 1'000'000;
     Uint64 start = 0;
     Uint64 last_look = 0;
-    for (int spins = 0; !HasArrived(peer);) {
-      if (++spins < kSpinsPerLook) continue;
-      spins = 0;
+    while (true) {
+      COTERIE_KERNEL_NO_UNROLL
+      for (int spin = 0; spin < kSpinsPerLook; ++spin) {
+        if (HasArrived(link)) return true;
+      }
       const Uint64 now = internal::Nanoseconds();
       if (start == 0 || now < last_look) start = last_look = now;
       internal::Pause(now - start);
@@ -95,17 +117,18 @@ class Barrier {
       last_look = now;
       if (internal::LoadRelaxed(&communicator_.status->must_stop) != 0)
         return false;
-      if (now - start >= communicator_.timeout_ns) return HasArrived(peer);
+      if (now - start >= communicator_.timeout_ns) return HasArrived(link);
     }
-    return true;
   }
 
   COTERIE_KERNEL_INLINE void Fail() const {
     if (ThreadIndex() == 0) {
-      On(communicator_.rank).has_failed = 1;
+      own_->has_failed = 1;
       Uint64 absent = 0;
+      COTERIE_KERNEL_NO_UNROLL
       for (int peer = 0; peer < communicator_.num_ranks; ++peer) {
-        if (!HasArrived(peer)) absent |= Uint64{1} << peer;
+        if (peer != communicator_.rank && !HasArrived(LinkTo(peer)))
+          absent |= Uint64{1} << peer;
       }
       // If the late rank has just come, this one has still left the barrier.
       internal::StoreRelaxed(
@@ -118,6 +141,8 @@ class Barrier {
 
   const Coterie_KernelCommunicator& communicator_;
   Uint64 offset_;
+  Coterie_KernelBarrier* own_ = nullptr;
+  Link first_link_;
   Uint64 count_ = 0;
   bool is_sound_ = false;
 };

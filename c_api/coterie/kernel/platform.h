@@ -5,8 +5,10 @@
 // Marks a function that kernels call.
 #ifdef __CUDACC__
 #define COTERIE_KERNEL_INLINE __device__ __forceinline__
+#define COTERIE_KERNEL_NO_UNROLL _Pragma("unroll 1")
 #else
 #define COTERIE_KERNEL_INLINE inline
+#define COTERIE_KERNEL_NO_UNROLL
 #include <chrono>
 #include <cstring>
 #include <thread>
