@@ -79,7 +79,7 @@ RANK_TEST(ALaunchOnTheCallingThreadAllocatesNothing, IsChosen(target)) {
 }
 
 RANK_TEST(ALaunchOnAStreamAllocatesNothing, IsChosen(target)) {
-  RequireWarmLaunchesAllocateNothing(rank, rank.MakeStream().get());
+  RequireWarmLaunchesAllocateNothing(rank, rank.side_stream());
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ struct Arguments {
 
 RANK_TEST(EveryOperationRefusesBadFields, IsChosen(target)) {
   const Scene scene(rank);
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   for (const Operation operation : OfferedOperations(rank)) {
     const int sends = SendBlocks(operation, rank.size());
     const int recvs = RecvBlocks(operation, rank.size());
@@ -118,7 +118,7 @@ RANK_TEST(EveryOperationRefusesBadFields, IsChosen(target)) {
     refuses("send");
     bad.recv = scene.recv(recvs, /*offset=*/2);
     refuses("recv");
-    bad.launch = {.stream = stream.get(), .cuda_stream = &bad};
+    bad.launch = {.stream = stream, .cuda_stream = &bad};
     refuses("stream");
     if (operation != Operation::kSendRecv) {
       bad.recv = scene.overlap(recvs, /*offset=*/sizeof(float));

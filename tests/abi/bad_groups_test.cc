@@ -24,14 +24,14 @@ RANK_TEST(EndGroupNeedsAnOpenGroup, IsChosen(target)) {
 }
 
 RANK_TEST(AGroupSurvivesTheCallsItRefuses, IsChosen(target)) {
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   const Trial accepted(rank, {.count = 8});
   const Trial refused(rank, {.count = 8});
   BeginGroup(rank);
   accepted.Launch();
   RequireError(kInvalid, {"event"}, [&] { refused.LaunchWithEvent({}); });
   RequireError(kInvalid, {"stream"},
-               [&] { refused.Launch({.stream = stream.get()}); });
+               [&] { refused.Launch({.stream = stream}); });
   EndGroup(rank);
   accepted.Verify();
   refused.VerifyUntouched();
@@ -72,10 +72,10 @@ RANK_TEST(ASendToOneselfNeedsItsRecv, IsChosen(target)) {
 }
 
 RANK_TEST(EventsAndStreamsRefuseBadFields, IsChosen(target)) {
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   const Trial trial(rank, {.count = 8});
   RequireError(kInvalid, {"cuda_stream"},
-               [&] { trial.Launch({.cuda_stream = stream.get()}); });
+               [&] { trial.Launch({.cuda_stream = stream}); });
   for (const int ordinal : {-1, 1}) {
     RequireError(kInvalid, {"device_ordinal"}, [&] {
       client::Stream_Create(
@@ -83,14 +83,14 @@ RANK_TEST(EventsAndStreamsRefuseBadFields, IsChosen(target)) {
     });
   }
 
-  const client::Event event = trial.LaunchWithEvent({.stream = stream.get()});
+  const client::Event event = trial.LaunchWithEvent({.stream = stream});
   RequireError(kInvalid, {"callback"},
                [&] { client::Event_OnReady({.event = event.get()}); });
   RequireError(kInvalid, {"timeout_ms"}, [&] {
     client::Event_Await({.event = event.get(), .timeout_ms = -1});
   });
   RequireError(kInvalid, {"timeout_ms"}, [&] {
-    client::Stream_Synchronize({.stream = stream.get(), .timeout_ms = -1});
+    client::Stream_Synchronize({.stream = stream, .timeout_ms = -1});
   });
   client::Event_Await({.event = event.get(), .timeout_ms = INT64_MAX});
   trial.Verify();

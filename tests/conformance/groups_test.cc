@@ -40,12 +40,23 @@ RANK_TEST(NestedGroupsRunAtTheOutermostEnd, kEveryTarget) {
 }
 
 RANK_TEST(AGroupsEventCoversAllItsCalls, target.num_ranks <= 3) {
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   const std::vector<Trial> trials = MixedTrials(rank);
   BeginGroup(rank);
-  for (const Trial& trial : trials) trial.Launch({.stream = stream.get()});
+  for (const Trial& trial : trials) trial.Launch({.stream = stream});
   EndAndAwait(rank);
   for (const Trial& trial : trials) trial.Verify();
+}
+
+RANK_TEST(AnOpenGroupKeepsItsStream,
+          HasThreeRanks(target) && !target.on_gpu()) {
+  const Trial trial(rank, {.count = 10});
+  client::Stream stream = rank.MakeStream();
+  BeginGroup(rank);
+  trial.Launch({.stream = stream.get()});
+  stream.reset();
+  EndAndAwait(rank);
+  trial.Verify();
 }
 
 RANK_TEST(DiscardDropsOnlyTheInnermostGroup, kEveryTarget) {

@@ -149,7 +149,7 @@ RANK_TEST(KernelHandlesOutliveTheirClique, HasThreeRanks(target)) {
 
 RANK_TEST(DestroyingKernelHandlesSparesACollectiveInFlight,
           HasThreeRanks(target)) {
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   // Large enough to skip staging.
   const Call call = {.type = COTERIE_TYPE_U32, .count = size_t{1} << 18};
   for (int early_rank = 0; early_rank < rank.size(); ++early_rank) {
@@ -162,7 +162,7 @@ RANK_TEST(DestroyingKernelHandlesSparesACollectiveInFlight,
     rank.Barrier();
 
     if (rank.index() != early_rank) rank.Barrier();
-    const client::Event event = trial.LaunchWithEvent({.stream = stream.get()});
+    const client::Event event = trial.LaunchWithEvent({.stream = stream});
     for (const auto& destroy : destroyers) destroy();
     if (rank.index() == early_rank) rank.Barrier();
     client::Event_Await({.event = event.get()});

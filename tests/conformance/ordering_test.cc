@@ -58,8 +58,8 @@ bool HasRun(const std::future<void>& callback) {
 // Verify does not wait for a stream of the plugin's, so in the tests that use
 // one, only the event or the synchronization can make the output right.
 RANK_TEST(AnEventMeansFinished, CanAddStreams(target)) {
-  const client::Stream stream = rank.MakeStream();
-  const Coterie_Launch launch = {.stream = stream.get()};
+  Coterie_Stream* stream = rank.side_stream();
+  const Coterie_Launch launch = {.stream = stream};
   for (const Operation operation : OfferedOperations(rank)) {
     Trial trial(rank, {.operation = operation, .count = kCounts[1]});
     client::Event event = trial.LaunchWithEvent(launch);
@@ -98,20 +98,20 @@ RANK_TEST(NoStreamMeansTheDefaultStream,
 
 RANK_TEST(WorkIsPendingUntilTheLastRankArrives,
           CanAddStreams(target) && target.num_ranks > 1) {
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   // NCCL connects ranks during the first call of a kind, which then blocks.
   Check(rank, {.count = 3});
   const Trial trial(rank, {.count = 3});
   const bool is_last = rank.index() == rank.size() - 1;
   if (is_last) rank.Barrier();
-  const client::Event event = trial.LaunchWithEvent({.stream = stream.get()});
+  const client::Event event = trial.LaunchWithEvent({.stream = stream});
   std::future<void> callback = WhenReady(event);
   if (!is_last) {
     RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {}, [&] {
       client::Event_Await({.event = event.get(), .timeout_ms = 1});
     });
     RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {}, [&] {
-      client::Stream_Synchronize({.stream = stream.get(), .timeout_ms = 1});
+      client::Stream_Synchronize({.stream = stream, .timeout_ms = 1});
     });
     REQUIRE(!IsReady(event));
     REQUIRE(!HasRun(callback));
@@ -123,24 +123,23 @@ RANK_TEST(WorkIsPendingUntilTheLastRankArrives,
 }
 
 RANK_TEST(AStreamQueuesManyCalls, CanAddStreams(target)) {
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   std::vector<Trial> trials;
   for (const size_t count : kCounts) {
     for (const Operation operation : OfferedOperations(rank)) {
       trials.emplace_back(rank, Call{.operation = operation, .count = count});
     }
   }
-  for (const Trial& trial : trials) trial.Launch({.stream = stream.get()});
-  client::Stream_Synchronize({.stream = stream.get()});
+  for (const Trial& trial : trials) trial.Launch({.stream = stream});
+  client::Stream_Synchronize({.stream = stream});
   for (const Trial& trial : trials) trial.Verify();
 }
 
 RANK_TEST(CallsKeepTheirOrderAcrossStreams, CanAddStreams(target)) {
-  const client::Stream first = rank.MakeStream();
-  const client::Stream second = rank.MakeStream();
-  const auto launches = std::to_array<Coterie_Launch>({{.stream = first.get()},
-                                                       {.stream = second.get()},
-                                                       rank.device().launch()});
+  const auto launches =
+      std::to_array<Coterie_Launch>({{.stream = rank.side_stream(0)},
+                                     {.stream = rank.side_stream(1)},
+                                     rank.device().launch()});
   const Call call = {.type = COTERIE_TYPE_U32, .count = kCounts[2]};
   const Inputs inputs = {.type = call.type,
                          .count = call.count,

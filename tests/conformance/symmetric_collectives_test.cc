@@ -91,6 +91,15 @@ RANK_TEST(EveryOperationTakesSymmetricBuffers, IsRepresentative(target)) {
   Check(rank, symmetric.Adapt({.count = kLargeCount + 3}));
 }
 
+RANK_TEST(NcclIsNotAskedToAverageInAWindow,
+          HasThreeRanks(target) && target.backend == "nccl") {
+  const InSymmetricMemory symmetric(rank);
+  RequireEqual(symmetric.AlgorithmFor({.type = COTERIE_TYPE_F16,
+                                       .reduction = COTERIE_REDUCTION_AVERAGE,
+                                       .count = 709}),
+               "ordered");
+}
+
 RANK_TEST(LargeSymmetricCallsSkipStaging,
           HasDirect(target) && target.num_ranks <= 3) {
   InSymmetricMemory symmetric(rank);

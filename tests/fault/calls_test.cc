@@ -183,18 +183,29 @@ RANK_TEST(CancellingTheClientEndsAWait, HasThreeRanks(target)) {
 RANK_TEST(QueuedCallsFailWithTheOneAhead,
           HasThreeRanks(target) && !target.may_use_nccl()) {
   rank.Rejoin(Patient());
-  const client::Stream stream = rank.MakeStream();
+  Coterie_Stream* stream = rank.side_stream();
   if (rank.index() != 0) return;
   const Trial trial(rank, {.count = 10});
-  const client::Event ahead = trial.LaunchWithEvent({.stream = stream.get()});
-  const client::Event behind = trial.LaunchWithEvent({.stream = stream.get()});
+  const client::Event ahead = trial.LaunchWithEvent({.stream = stream});
+  const client::Event behind = trial.LaunchWithEvent({.stream = stream});
   client::Clique_Cancel({.clique = rank.clique()});
   // Synchronizing succeeds: it does not say how the work ended.
-  client::Stream_Synchronize({.stream = stream.get()});
+  client::Stream_Synchronize({.stream = stream});
   for (Coterie_Event* event : {ahead.get(), behind.get()}) {
     RequireError(COTERIE_CODE_CANCELLED, {},
                  [&] { client::Event_Await({.event = event}); });
   }
+}
+
+RANK_TEST(FinishedWorkIsNotCancelledAfterTheFact, HasThreeRanks(target)) {
+  rank.Rejoin();
+  const Trial trial(rank, {.count = 10});
+  const client::Event event = trial.LaunchWithEvent(rank.device().launch());
+  trial.Verify();
+  if (rank.target().processes) client::Event_Await({.event = event.get()});
+  rank.Barrier();
+  client::Clique_Cancel({.clique = rank.clique()});
+  client::Event_Await({.event = event.get()});
 }
 
 // Only on `host` does a call stay inside the plugin for as long as we like.

@@ -95,6 +95,16 @@ TEST(EmulatedGpu, CudaDoesWithoutAnNcclThatRefusesTheClique) {
   ExpectFallback("nccl", "invalid usage", "peer/packets");
 }
 
+TEST(EmulatedGpu, OneRanksFailureToConnectFreesTheOthers) {
+  const ScopedVariable fail("FAKE_NCCL_FAIL_RANK", "1");
+  OnEachRank({{"backend", "nccl"}, {"timeout", "1000m"}},
+             [](const client::Client& client, int rank) {
+               RequireBlame(RequireError(COTERIE_CODE_INTERNAL, {"NCCL failed"},
+                                         [&] { Member(client, rank); }),
+                            {1});
+             });
+}
+
 TEST(EmulatedGpu, CudaDoesWithoutAnNcclThatIsMissing) {
   const ScopedVariable library("COTERIE_NCCL_LIBRARY", "/no/such/libnccl.so");
   ExpectFallback("nccl", "/no/such/libnccl.so", "peer/packets");
@@ -156,6 +166,41 @@ TEST(EmulatedGpu, RanksThatShareAGpuAreRefusedItsDefaultStream) {
     client::Communicator_AllReduce(
         {.communicator = communicator.get(), .element_type = COTERIE_TYPE_U8});
   });
+}
+
+TEST(EmulatedGpu, NcclIsRefusedThePerThreadStream) {
+  const client::Client client = client::MakeClient({{"backend", "nccl"}});
+  const client::Communicator communicator =
+      client::GetCommunicator(client::MakeClique(client, kNumRanks), 0);
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"per-thread"}, [&] {
+    client::Communicator_AllReduce(
+        {.communicator = communicator.get(),
+         .element_type = COTERIE_TYPE_U8,
+         .launch = {.cuda_stream = CU_STREAM_PER_THREAD}});
+  });
+}
+
+TEST(EmulatedGpu, NcclsDeadlineNamesThePartnerOfTheLaunchThatIsStuck) {
+  const client::Client client =
+      client::MakeClient({{"backend", "nccl"}, {"timeout", "1s"}});
+  const client::Clique clique = client::MakeClique(client, 3);
+  const client::Communicator communicator = client::GetCommunicator(clique, 0);
+  const auto device = client::MakeCudaDevice(0);
+  const client::Device::Memory byte = device->Allocate(1);
+  for (const int peer : {1, 2}) {
+    client::Communicator_Recv({.communicator = communicator.get(),
+                               .recv = {byte.get(), 1},
+                               .count = 1,
+                               .element_type = COTERIE_TYPE_U8,
+                               .peer = peer,
+                               .launch = device->launch()});
+  }
+  device->Synchronize();
+  RequireBlame(
+      RequireError(
+          COTERIE_CODE_DEADLINE_EXCEEDED, {},
+          [&] { client::Clique_CheckHealth({.clique = clique.get()}); }),
+      {1});
 }
 
 TEST(EmulatedGpu, AGraphOutlivesItsClique) {

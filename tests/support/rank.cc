@@ -28,7 +28,12 @@ Rank::Rank(Process& process, int index, const Channel& channel)
       device_(client::MakeDevice(target().backend, device_ordinal_)),
       arena_size_((target().on_real_gpu() ? 256 : 16) * kMiB),
       plain_memory_(device_->Allocate(arena_size_)),
-      plain_arena_({plain_memory_.get(), arena_size_}) {}
+      plain_arena_({plain_memory_.get(), arena_size_}) {
+  const client::Client maker =
+      client::MakeClient({{"backend", target().backend}});
+  for (client::Stream& stream : side_streams_)
+    stream = client::MakeStream(maker, device_ordinal_);
+}
 
 bool Rank::HasPath(std::string_view name) const {
   const auto info = client::Clique_GetInfo({.clique = clique()});

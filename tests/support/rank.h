@@ -3,6 +3,7 @@
 #ifndef COTERIE_TESTS_SUPPORT_RANK_H_
 #define COTERIE_TESTS_SUPPORT_RANK_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -61,6 +62,13 @@ class Rank {
   // A client of this rank's own, which can meet the other ranks' such clients.
   client::Client MakeClient(client::Options options = {}) const;
 
+  // One of two streams of the plugin's. CUDA deals out its hardware queues in
+  // turn, so these are made along with the devices' streams: a later one might
+  // share a queue with another rank's, and wait behind a spinning kernel.
+  Coterie_Stream* side_stream(int index = 0) const {
+    return side_streams_.at(index).get();
+  }
+
   // Collective, since making a stream may wait for the whole device.
   client::Stream MakeStream() const;
 
@@ -89,6 +97,7 @@ class Rank {
   const int device_ordinal_;
   const std::unique_ptr<client::Device> device_;
 
+  std::array<client::Stream, 2> side_streams_;
   const size_t arena_size_;
   const client::Device::Memory plain_memory_;
   Arena plain_arena_;

@@ -68,6 +68,10 @@ extern "C" const char* __tsan_default_suppressions() {
 int main(int argc, char** argv) {
   // Ranks that share a GPU need a hardware queue for each stream.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
+  // The graphs in which NCCL orders replays against eager calls can deadlock
+  // ranks that share a GPU. The tests finish one kind before the other.
+  if (coterie::test::IsSet("NCCL_MULTI_RANK_GPU_ENABLE"))
+    setenv("NCCL_GRAPH_MIXING_SUPPORT", "0", /*replace=*/0);
   // A deadlock should fail its test, with the plugin's account of it.
   setenv("COTERIE_TIMEOUT", "30s", /*replace=*/0);
   if (coterie::test::ServeIfRankProcess({argv, argv + argc})) return 0;

@@ -50,10 +50,8 @@ class Barrier {
   // from now on.
   [[nodiscard]] COTERIE_KERNEL_INLINE bool Wait() {
     if (!is_sound_) return false;
-    bool all_have_arrived = true;
-    ForEachLink(
-        [&](Link link) { all_have_arrived = all_have_arrived && Await(link); });
-    is_sound_ = internal::AllOfBlock(all_have_arrived);
+    is_sound_ = internal::AllOfBlock(
+        !internal::WarpIsAmongFirst(communicator_.num_ranks) || AwaitLinks());
     if (!is_sound_) Fail();
     return is_sound_;
   }
@@ -99,7 +97,14 @@ class Barrier {
     return internal::LoadAcquire(link.inbox) >= count_;
   }
 
-  COTERIE_KERNEL_INLINE bool Await(Link link) const {
+  COTERIE_KERNEL_INLINE bool LinksHaveArrived() const {
+    bool all = true;
+    ForEachLink([&](Link link) { all = HasArrived(link) && all; });
+    return internal::AllOfWarp(all);
+  }
+
+  // A warp polls in step, since one that has diverged is slow to leave.
+  COTERIE_KERNEL_INLINE bool AwaitLinks() const {
     constexpr int kSpinsPerLook = 128;
     // On a GPU, the status is across the bus.
     constexpr Uint64 kStatusPeriodNs = 1'000'000;
@@ -108,16 +113,19 @@ class Barrier {
     while (true) {
       COTERIE_KERNEL_NO_UNROLL
       for (int spin = 0; spin < kSpinsPerLook; ++spin) {
-        if (HasArrived(link)) return true;
+        if (LinksHaveArrived()) return true;
       }
       const Uint64 now = internal::Nanoseconds();
       if (start == 0 || now < last_look) start = last_look = now;
       internal::Pause(now - start);
-      if (now - last_look < kStatusPeriodNs) continue;
-      last_look = now;
-      if (internal::LoadRelaxed(&communicator_.status->must_stop) != 0)
-        return false;
-      if (now - start >= communicator_.timeout_ns) return HasArrived(link);
+      bool may_wait = true;
+      if (now - last_look >= kStatusPeriodNs) {
+        last_look = now;
+        may_wait =
+            internal::LoadRelaxed(&communicator_.status->must_stop) == 0 &&
+            now - start < communicator_.timeout_ns;
+      }
+      if (!internal::AllOfWarp(may_wait)) return LinksHaveArrived();
     }
   }
 

@@ -35,6 +35,15 @@ COTERIE_KERNEL_INLINE bool AllOfBlock(bool value) {
   return __syncthreads_and(value);
 }
 
+// Whether this thread's warp has any of the block's first `count` threads.
+COTERIE_KERNEL_INLINE bool WarpIsAmongFirst(int count) {
+  return (ThreadIndex() & ~31) < count;
+}
+COTERIE_KERNEL_INLINE bool AllOfWarp(bool value) {
+  // The lanes that a block's last warp lacks count as exited.
+  return __all_sync(0xffffffff, value);
+}
+
 COTERIE_KERNEL_INLINE Uint64 LoadAcquire(const Uint64* word) {
   Uint64 value;
   asm volatile("ld.acquire.sys.global.u64 %0, [%1];"
@@ -77,6 +86,8 @@ using std::memcpy;
 
 inline void SyncBlock() {}
 inline bool AllOfBlock(bool value) { return value; }
+inline bool WarpIsAmongFirst(int count) { return count > 0; }
+inline bool AllOfWarp(bool value) { return value; }
 
 inline Uint64 LoadAcquire(const Uint64* word) {
   return __atomic_load_n(word, __ATOMIC_ACQUIRE);

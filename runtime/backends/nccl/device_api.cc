@@ -117,6 +117,7 @@ absl::Status NcclDeviceApi::CheckRange(const MemoryRange& range) const {
 }
 
 absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
+  may_have_windows_ = true;
   const auto window = std::make_shared<ncclWindow_t>();
   COTERIE_RETURN_IF_ERROR(Create(
       "ncclCommWindowRegister",

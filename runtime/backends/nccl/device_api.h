@@ -20,6 +20,9 @@ class NcclDeviceApi final : public cuda::DeviceApi {
   // Call once the communicator is ready.
   void QuerySupport();
 
+  // Whether a window has ever been asked for. The same on every rank.
+  bool may_have_windows() const { return may_have_windows_; }
+
   absl::Status CheckSupport() const override;
   absl::Status CheckRange(const MemoryRange& range) const override;
   absl::Status Register(SymmetricMemory& memory) override;
@@ -34,6 +37,7 @@ class NcclDeviceApi final : public cuda::DeviceApi {
   const cuda::Device& device_;
   const int rank_;
   bool is_refused_ = false;
+  bool may_have_windows_ = false;
 };
 
 }  // namespace coterie::nccl

@@ -102,10 +102,15 @@ absl::Status NcclPath::Enqueue(const cuda::Work& work, CUstream stream) {
   return status.ok() ? watchdog_.MarkEnd(stream) : status;
 }
 
-// Some versions of NCCL leave part of a lone rank's average unwritten.
 bool NcclPath::NeedsOrderedReduction(const Collective& call) const {
-  return Reduces(call.signature.operation) &&
-         (is_reproducible_ || num_ranks_ == 1 || !CanReduce(call.signature));
+  const Signature& signature = call.signature;
+  if (!Reduces(signature.operation)) return false;
+  // Some versions of NCCL leave part of a lone rank's average unwritten. For an
+  // average in a window, 2.32 picks a kernel that it does not have.
+  const bool is_unsafe =
+      num_ranks_ == 1 || (signature.reduction == Reduction::kAverage &&
+                          device_api_.may_have_windows());
+  return is_reproducible_ || is_unsafe || !CanReduce(signature);
 }
 
 // Keeps the collectives in order. Ordered reductions and all-to-alls are made

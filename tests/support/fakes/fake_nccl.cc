@@ -160,6 +160,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
                                     ncclConfig_t* config) {
   if (config->blocking != 0 || coterie::fake::CurrentContext() == nullptr)
     return ncclInvalidUsage;
+  if (rank == coterie::fake::NumberFromEnvironment("FAKE_NCCL_FAIL_RANK", -1))
+    return ncclSystemError;
   ncclComm_t comm = *created = new ncclComm{
       .rank = rank, .num_ranks = num_ranks, .num_breaks_before = num_breaks};
   comm->transport->owner = client::MakeClient({{"backend", "host"},

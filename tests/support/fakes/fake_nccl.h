@@ -7,6 +7,7 @@
 //
 // The environment shapes it:
 //   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
+//   FAKE_NCCL_FAIL_RANK=R     it fails on that rank, and the others wait.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
 //                             refused.
 //   FAKE_NCCL_VERSION=CODE    the version, such as 23007, whose structs it uses
