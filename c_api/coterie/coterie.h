@@ -684,7 +684,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_EndGroup_Args, event);
  *
  * What they give belongs to the caller, and keeps its clique alive. Destroying
  * it involves no other rank and spares collectives in flight, but the caller's
- * own kernels that use it must have ended. */
+ * own kernels that use it must have ended. NCCL's kernel arguments are valid
+ * only until the clique is poisoned. */
 
 /* Memory that other processes and GPUs can map, with unspecified contents,
  * aligned to at least 4096 bytes. The caller owns it. */
@@ -740,8 +741,9 @@ typedef struct Coterie_KernelArgument {
  * cudaMalloc's, or exportable virtual memory. NCCL takes only virtual memory,
  * at a multiple of 4096 bytes in its allocation.
  *
- * From then on this communicator's collectives skip staging for buffers in the
- * range. All ranks must use it alike: the same registration at the same offset.
+ * From then on this communicator's collectives may skip staging for buffers in
+ * the range. All ranks must use it alike: the same registration at the same
+ * offset. A buffer that lies in several counts as being in the oldest.
  */
 typedef struct Coterie_SymmetricMemory_Create_Args {
   size_t struct_size;
@@ -758,8 +760,8 @@ typedef struct Coterie_SymmetricMemory_Create_Args {
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_Create_Args,
                            symmetric_memory);
 
-/* On "nccl", ranks must agree on which registrations are gone before each new
- * one. */
+/* On "nccl", making symmetric memory or a device communicator fails with
+ * FAILED_PRECONDITION unless the ranks have destroyed the same earlier ones. */
 typedef struct Coterie_SymmetricMemory_Destroy_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -870,7 +872,8 @@ enum {
 };
 
 /* Collective, on one machine. Makes one multimem of the ranks' ranges, which
- * obey the rules of SymmetricMemory_Create. Collectives take no notice of it.
+ * start on a multiple of 16 and obey the rules of SymmetricMemory_Create with
+ * no descriptor. Collectives take no notice of it.
  */
 typedef struct Coterie_Multimem_Create_Args {
   size_t struct_size;
@@ -936,7 +939,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_MultimemRegistry_Request_Args, range);
 
 /* Collective in each clique that has requests, in the order first asked. A
  * multimem that all ranks have kept is used again. Ranks whose requests differ
- * in number or size get FAILED_PRECONDITION, showing each side. Stops at the
+ * in number or size get FAILED_PRECONDITION, showing each side; one with no
+ * request at all stays away, and is named at the deadline. Stops at the
  * first error, and forgets the requests either way. */
 typedef struct Coterie_MultimemRegistry_Build_Args {
   size_t struct_size;

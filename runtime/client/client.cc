@@ -43,9 +43,9 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   } else if (store == nullptr) {
     COTERIE_ASSIGN_OR_RETURN(store, OpenDirectoryStore(parsed.store_directory));
   }
-  client.environment_.reset(
-      new CliqueEnvironment{std::move(parsed), std::move(logger),
-                            std::move(store), std::move(backend)});
+  client.environment_ =
+      std::make_shared<CliqueEnvironment>(std::move(parsed), std::move(logger),
+                                          std::move(store), std::move(backend));
   return client;
 }
 

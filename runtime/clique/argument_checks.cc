@@ -14,7 +14,8 @@ std::string ToString(Field field) {
 
 // Out of line, to keep the launch path short.
 template <typename... Parts>
-[[gnu::cold, gnu::noinline]] absl::Status Refuse(Field field, Parts... parts) {
+[[gnu::cold, gnu::noinline]] absl::Status Refuse(Field field,
+                                                 const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(ToString(field), parts...));
 }
 

@@ -90,7 +90,7 @@ absl::Status BatchBuilder::Add(const AllToAllCall& call) {
   COTERIE_RETURN_IF_ERROR(CheckListSize("num_send", call.send, num_ranks_));
   COTERIE_RETURN_IF_ERROR(CheckListSize("num_recv", call.recv, num_ranks_));
 
-  const absl::Status added = AddCollective(signature, nullptr, nullptr);
+  absl::Status added = AddCollective(signature, nullptr, nullptr);
   sorted_blocks_.clear();
   for (int rank = 0; rank < num_ranks_; ++rank) {
     COTERIE_ASSIGN_OR_RETURN(

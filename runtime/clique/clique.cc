@@ -102,7 +102,7 @@ void Clique::Cancel() {
 }
 
 void Clique::Sweep() {
-  for (LocalRank& rank : ranks_) rank.windows().Sweep();
+  for (const LocalRank& rank : ranks_) rank.communicator().Sweep();
 }
 
 bool Clique::IsIdle() {

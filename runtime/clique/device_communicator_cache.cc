@@ -12,11 +12,10 @@ DeviceCommunicatorCache::~DeviceCommunicatorCache() {
 }
 
 absl::Status DeviceCommunicatorCache::Add(
-    std::shared_ptr<const DeviceCommunicator> added) {
+    const std::shared_ptr<const DeviceCommunicator>& added) {
   const std::scoped_lock lock(mutex_);
   const std::pair key(added->rank, added->requirements);
-  if (entries_.try_emplace(key, std::move(added)).second)
-    return absl::OkStatus();
+  if (entries_.try_emplace(key, added).second) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("the clique already has a device_communicator for rank ",
                    key.first, " with ", key.second.ToString()));

@@ -19,7 +19,7 @@ class DeviceCommunicatorCache {
   // In ascending order, and so alike in every process.
   ~DeviceCommunicatorCache();
 
-  absl::Status Add(std::shared_ptr<const DeviceCommunicator> added);
+  absl::Status Add(const std::shared_ptr<const DeviceCommunicator>& added);
   absl::StatusOr<std::shared_ptr<const DeviceCommunicator>> Find(
       int rank, const DeviceRequirements& requirements) const;
 

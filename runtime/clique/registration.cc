@@ -11,11 +11,13 @@
 namespace coterie {
 namespace {
 
+constexpr uintptr_t kMultimemAlignment = 16;
+
 // Adds advice to the error of ranks whose `terms` differ.
 absl::Status Compare(Meeting& meeting, const char* call,
                      const absl::StatusOr<std::string>& terms,
                      const char* advice) {
-  const absl::Status status = meeting.Compare(call, terms);
+  absl::Status status = meeting.Compare(call, terms);
   if (!absl::IsFailedPrecondition(status) || !meeting.breakdown().ok())
     return status;
   return Blame(absl::FailedPreconditionError(
@@ -65,7 +67,6 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> RegisterMemory(
     COTERIE_RETURN_IF_ERROR(Compare(meeting, "SymmetricMemory_Create",
                                     Describe(range),
                                     "register the same size on every rank"));
-    rank.windows().Sweep();
     COTERIE_ASSIGN_OR_RETURN(SymmetricMemory memory,
                              rank.communicator().Register(meeting, range));
     window = rank.windows().Add(std::move(memory));
@@ -88,6 +89,11 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> CreateMultimem(
           "a multimem takes at most ", COTERIE_KERNEL_MAX_RANKS, " ranks"));
     }
     COTERIE_ASSIGN_OR_RETURN(const std::string described, Describe(range));
+    if (reinterpret_cast<uintptr_t>(range.data) % kMultimemAlignment != 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("range.data is not a multiple of ", kMultimemAlignment,
+                       ", the bytes that a multimem access moves"));
+    }
     return absl::StrCat(described, " and the need ", NameOf(*known));
   };
 

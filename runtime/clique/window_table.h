@@ -38,14 +38,10 @@ class WindowTable {
                : Search(data, size);
   }
 
-  // Frees the windows that have left, if the communicator is idle. Never waits
-  // for it.
-  void Sweep();
-
  private:
   struct Entry {
     uint32_t number;
-    SymmetricMemory memory;
+    std::shared_ptr<const SymmetricMemory> memory;
     std::weak_ptr<const SymmetricMemory> shared;
   };
 
@@ -55,9 +51,7 @@ class WindowTable {
   mutable std::mutex mutex_;
   uint32_t last_number_ = 0;
   std::list<Entry> windows_;
-  std::list<Entry> retired_;
   std::atomic<bool> is_empty_ = true;
-  std::mutex sweep_mutex_;
 };
 
 }  // namespace coterie

@@ -24,7 +24,7 @@ struct Collective {
   std::byte* recv;
   // An all-to-all has instead one of Batch::blocks for each rank, from here on.
   size_t first_block;
-  // They last until the communicator is next idle.
+  // They last until the launch has ended.
   const SymmetricMemory* send_window;
   const SymmetricMemory* recv_window;
 };

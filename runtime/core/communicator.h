@@ -64,6 +64,11 @@ class Communicator {
   // communicator must be kept, and polled.
   virtual bool IsIdle() = 0;
 
+  // Keeps `resource` until the launches so far have ended, and Sweep has run. A
+  // graph keeps the windows that it uses by itself.
+  virtual void Retire(std::shared_ptr<const void> resource) = 0;
+  virtual void Sweep() = 0;
+
   // The ncclComm_t, or null.
   virtual void* platform_handle() const = 0;
 

@@ -64,7 +64,7 @@ absl::StatusOr<CUfunction> Device::LoadKernel(const void* fatbin,
   const std::scoped_lock lock(mutex_);
   if (!modules_.contains(fatbin)) {
     CUmodule module = nullptr;
-    const CUresult result = driver().cuModuleLoadData(&module, fatbin);
+    const CUresult result = TheDriver().cuModuleLoadData(&module, fatbin);
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
       return absl::UnavailableError(absl::StrCat(
           "this plugin has no kernels for the ", properties_.name,
@@ -83,16 +83,16 @@ absl::StatusOr<CUfunction> Device::LoadKernel(const void* fatbin,
 // Should a call here fail, the calls inside the scope fail too, and say why.
 DeviceScope::DeviceScope(const Device& device) {
   CUcontext current = nullptr;
-  driver().cuCtxGetCurrent(&current);
+  TheDriver().cuCtxGetCurrent(&current);
   has_pushed_ = current != device.context() &&
-                driver().cuCtxPushCurrent(device.context()) == CUDA_SUCCESS;
-  driver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
+                TheDriver().cuCtxPushCurrent(device.context()) == CUDA_SUCCESS;
+  TheDriver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
 }
 
 DeviceScope::~DeviceScope() {
-  driver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
+  TheDriver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
   CUcontext popped = nullptr;
-  if (has_pushed_) driver().cuCtxPopCurrent(&popped);
+  if (has_pushed_) TheDriver().cuCtxPopCurrent(&popped);
 }
 
 }  // namespace coterie::cuda

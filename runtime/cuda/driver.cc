@@ -51,7 +51,7 @@ absl::StatusOr<DriverInfo> LoadDriver() {
   return *loaded;
 }
 
-const Driver& driver() { return functions; }
+const Driver& TheDriver() { return functions; }
 
 absl::Status DriverError(CUresult result, const char* function) {
   const char* name = nullptr;

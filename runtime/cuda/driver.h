@@ -9,9 +9,9 @@
 #include "absl/status/statusor.h"
 
 // Calls a driver function and gives an absl::Status. Only after LoadDriver.
-#define COTERIE_CUDA(function, ...)                                          \
-  ::coterie::cuda::ToStatus(::coterie::cuda::driver().function(__VA_ARGS__), \
-                            #function)
+#define COTERIE_CUDA(function, ...) \
+  ::coterie::cuda::ToStatus(        \
+      ::coterie::cuda::TheDriver().function(__VA_ARGS__), #function)
 
 // cuda.h maps each name to the version that it declares, such as cuMemAlloc_v2.
 #define COTERIE_FOR_EACH_DRIVER_FUNCTION(X) \
@@ -90,7 +90,7 @@ struct DriverInfo {
 // Loads and initializes the driver once. An error unless it has a device.
 absl::StatusOr<DriverInfo> LoadDriver();
 
-const Driver& driver();
+const Driver& TheDriver();
 
 [[gnu::cold]] absl::Status DriverError(CUresult result, const char* function);
 

@@ -44,15 +44,14 @@ class GpuBackend final : public Backend {
     // kernels.
     AwaitTeardowns();
     PathSetup setup = {clique};
-    std::vector<StreamOrder> orders;
+    std::vector<std::unique_ptr<StreamOrder>> orders;
     std::vector<Pinned<Coterie_KernelStatus>> kernel_statuses;
     const auto open_devices =
         [&]() -> absl::StatusOr<std::vector<std::string>> {
       std::vector<std::string> gpus;
       for (const int ordinal : clique.device_ordinals) {
         COTERIE_ASSIGN_OR_RETURN(Device * device, Device::Get(ordinal));
-        COTERIE_ASSIGN_OR_RETURN(StreamOrder order,
-                                 StreamOrder::Create(*device));
+        COTERIE_ASSIGN_OR_RETURN(auto order, StreamOrder::Create(*device));
         COTERIE_ASSIGN_OR_RETURN(kernel_statuses.emplace_back(),
                                  MakePinned<Coterie_KernelStatus>(*device));
         setup.devices.push_back(device);

@@ -54,10 +54,11 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
     *event = done;
   }
 
-  COTERIE_RETURN_IF_ERROR(order_.Begin(state));
+  COTERIE_RETURN_IF_ERROR(order_->Begin(state));
+  if (state.is_capturing()) KeepWindowsForGraph(batch);
   absl::Status status = Enqueue(batch, state.stream);
   // Even after a failure, since part of the work may be on the stream.
-  status.Update(order_.End(state));
+  status.Update(order_->End(state));
   if (done != nullptr) {
     status.Update(done->marker().Record(state.stream));
     const std::scoped_lock lock(events_mutex_);
@@ -92,6 +93,23 @@ absl::Status GpuCommunicator::Enqueue(const Batch& batch, CUstream stream) {
                            AddressOf(copy.from), copy.size, stream));
   }
   return absl::OkStatus();
+}
+
+void GpuCommunicator::KeepWindowsForGraph(const Batch& batch) {
+  // Another library does not say which of its windows a call uses.
+  if (const DeviceApi* foreign = path_->device_api())
+    order_->KeepForGraph(foreign->LiveWindows());
+  for (const Collective& call : batch.collectives) {
+    for (const SymmetricMemory* window : {call.send_window, call.recv_window}) {
+      if (window != nullptr) order_->KeepForGraph(window->resources);
+    }
+  }
+}
+
+bool GpuCommunicator::SweepRetired() {
+  order_->SweepGraphs();
+  return retired_.Sweep(
+      [&](uint64_t count) { return order_->HaveEnded(count); });
 }
 
 // An event takes the clique's health from when it is first found ready. So

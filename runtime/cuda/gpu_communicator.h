@@ -12,6 +12,7 @@
 #include "runtime/bootstrap/bulletin_board.h"
 #include "runtime/core/communicator.h"
 #include "runtime/core/kernel_watch.h"
+#include "runtime/core/retired.h"
 #include "runtime/cuda/gpu_event.h"
 #include "runtime/cuda/path.h"
 #include "runtime/cuda/stream_order.h"
@@ -35,7 +36,8 @@ class GpuCommunicator final
  public:
   GpuCommunicator(Device& device, Site site,
                   std::shared_ptr<CancellationToken> token,
-                  std::unique_ptr<Path> path, StreamOrder order,
+                  std::unique_ptr<Path> path,
+                  std::unique_ptr<StreamOrder> order,
                   std::shared_ptr<Coterie_KernelStatus> kernel_status)
       : device_(device),
         site_(std::move(site)),
@@ -62,7 +64,11 @@ class GpuCommunicator final
   absl::Status CheckDeviceCommunicatorSupport() const override;
 
   void Poll() override;
-  bool IsIdle() override { return order_.IsIdle(); }
+  bool IsIdle() override { return order_->IsIdle(); }
+  void Retire(std::shared_ptr<const void> resource) override {
+    retired_.Add(std::move(resource), order_->num_eager_launches());
+  }
+  void Sweep() override { SweepRetired(); }
   void* platform_handle() const override { return path_->platform_handle(); }
   const char* last_algorithm() const override {
     return path_->last_algorithm();
@@ -71,13 +77,19 @@ class GpuCommunicator final
  private:
   absl::Status Enqueue(const Batch& batch, CUstream stream);
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
+  void KeepWindowsForGraph(const Batch& batch);
   void LookForFailure();
+  // Returns whether nothing is left.
+  bool SweepRetired();
+  absl::Status AgreeOnForeignObjects(Meeting& meeting,
+                                     const DeviceApi& foreign);
 
   Device& device_;
   const Site site_;
   const std::shared_ptr<CancellationToken> token_;
   const std::unique_ptr<Path> path_;
-  StreamOrder order_;
+  const std::unique_ptr<StreamOrder> order_;
+  Retired retired_;
   const KernelWatch watch_;
 
   std::mutex events_mutex_;

@@ -41,6 +41,20 @@ absl::StatusOr<SymmetricMemory> GpuCommunicator::Map(
   return memory;
 }
 
+// Each rank of NCCL places a new object in the first gap that it has, and
+// multicast takes those places to be equal. So the ranks must have freed the
+// same objects.
+absl::Status GpuCommunicator::AgreeOnForeignObjects(Meeting& meeting,
+                                                    const DeviceApi& foreign) {
+  const Deadline deadline(site_.timeout);
+  for (const Backoff backoff; !SweepRetired(); backoff.Pause()) {
+    if (token_->IsCancelled() || deadline.HasPassed()) break;
+  }
+  return meeting.Compare(
+      "the NCCL windows and device communicators still alive",
+      foreign.DescribeLiveObjects());
+}
+
 absl::StatusOr<SymmetricMemory> GpuCommunicator::Register(
     Meeting& meeting, const MemoryRange& range) {
   DeviceApi* foreign = path_->device_api();
@@ -49,6 +63,7 @@ absl::StatusOr<SymmetricMemory> GpuCommunicator::Register(
   const DeviceScope scope(device_);
   COTERIE_RETURN_IF_ERROR(
       meeting.Agree("checking the range", foreign->CheckRange(range)));
+  COTERIE_RETURN_IF_ERROR(AgreeOnForeignObjects(meeting, *foreign));
   const int rank = meeting.local_ranks()[0];
   SymmetricMemory memory = {rank, range.size,
                             std::vector<std::byte*>(meeting.num_ranks())};
@@ -75,6 +90,7 @@ absl::StatusOr<DeviceCommunicator> GpuCommunicator::CreateDeviceCommunicator(
     Meeting& meeting, const DeviceRequirements& requirements) {
   const DeviceScope scope(device_);
   if (DeviceApi* foreign = path_->device_api()) {
+    COTERIE_RETURN_IF_ERROR(AgreeOnForeignObjects(meeting, *foreign));
     auto created = foreign->CreateDeviceCommunicator(requirements);
     COTERIE_RETURN_IF_ERROR(
         meeting.Agree("NCCL's device API", created.status()));

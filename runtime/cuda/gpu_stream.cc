@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<GpuStream>> GpuStream::Create(
 
 GpuStream::~GpuStream() {
   const DeviceScope scope(device_);
-  driver().cuStreamDestroy(stream_);
+  TheDriver().cuStreamDestroy(stream_);
 }
 
 absl::Status AwaitStream(const Device& device, CUstream stream,

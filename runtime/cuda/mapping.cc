@@ -86,7 +86,8 @@ absl::Status GainAccess(const Device& device, const Note& note,
                         note.allocation_size, &access, 1);
   }
   COTERIE_ASSIGN_OR_RETURN(const Device* owner, Device::Get(note.ordinal));
-  const CUresult result = driver().cuCtxEnablePeerAccess(owner->context(), 0);
+  const CUresult result =
+      TheDriver().cuCtxEnablePeerAccess(owner->context(), 0);
   if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) return absl::OkStatus();
   return ToStatus(result, "cuCtxEnablePeerAccess");
 }
@@ -115,7 +116,7 @@ absl::StatusOr<std::byte*> Reach(Device& device, const Member& owner,
   auto* base = reinterpret_cast<std::byte*>(opened);
   resources.emplace_back(base, [&device](std::byte* mapped) {
     const DeviceScope scope(device);
-    driver().cuIpcCloseMemHandle(AddressOf(mapped));
+    TheDriver().cuIpcCloseMemHandle(AddressOf(mapped));
   });
   return base + note.offset;
 }
@@ -136,11 +137,11 @@ absl::StatusOr<Backing> FindBacking(const Device& device,
   CUdeviceptr base = 0;
   Backing backing = {};
   int ordinal = -1;
-  if (driver().cuMemGetAddressRange(&base, &backing.size, address) !=
+  if (TheDriver().cuMemGetAddressRange(&base, &backing.size, address) !=
           CUDA_SUCCESS ||
-      driver().cuPointerGetAttribute(&ordinal,
-                                     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                                     address) != CUDA_SUCCESS ||
+      TheDriver().cuPointerGetAttribute(&ordinal,
+                                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                        address) != CUDA_SUCCESS ||
       ordinal != device.properties().ordinal) {
     return absl::InvalidArgumentError(absl::StrCat(
         "range is not memory of this rank's device, GPU ",
@@ -151,14 +152,23 @@ absl::StatusOr<Backing> FindBacking(const Device& device,
   backing.holds_range =
       Holds(backing.base, backing.size, range.data, range.size);
 
-  CUmemGenericAllocationHandle handle = 0;
-  if (driver().cuMemRetainAllocationHandle(&handle, backing.base) !=
-      CUDA_SUCCESS) {
-    if (backing.holds_range) return backing;
+  const auto overrun = [] {
     return absl::InvalidArgumentError(
         "range runs past the end of its allocation");
+  };
+  CUmemGenericAllocationHandle handle = 0;
+  if (TheDriver().cuMemRetainAllocationHandle(&handle, backing.base) !=
+      CUDA_SUCCESS) {
+    if (backing.holds_range) return backing;
+    return overrun();
   }
   backing.physical = OwnPhysical(device, handle);
+  // Virtual memory may go on in further mappings, but with no gap.
+  for (size_t size = backing.size; base + size < address + range.size;) {
+    if (TheDriver().cuMemGetAddressRange(&base, &size, base + size) !=
+        CUDA_SUCCESS)
+      return overrun();
+  }
   CUmemAllocationProp properties = {};
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemGetAllocationPropertiesFromHandle,
                                        &properties, handle));

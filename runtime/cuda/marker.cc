@@ -24,7 +24,7 @@ std::optional<absl::Status> Marker::Await(Duration timeout) const {
   const DeviceScope scope(*event_.get_deleter().device);
   const Deadline deadline(timeout);
   for (const Backoff backoff;; backoff.Pause()) {
-    const CUresult result = driver().cuEventQuery(event_.get());
+    const CUresult result = TheDriver().cuEventQuery(event_.get());
     if (result != CUDA_ERROR_NOT_READY)
       return ToStatus(result, "work on the GPU");
     if (deadline.HasPassed()) return std::nullopt;
@@ -33,7 +33,7 @@ std::optional<absl::Status> Marker::Await(Duration timeout) const {
 
 void Marker::Destroy::operator()(CUevent event) const {
   const DeviceScope scope(*device);
-  driver().cuEventDestroy(event);
+  TheDriver().cuEventDestroy(event);
 }
 
 }  // namespace coterie::cuda

@@ -24,7 +24,7 @@ class Multicast {
     const DeviceScope scope(device_);
     mapping_.reset();
     if (is_bound_)
-      driver().cuMulticastUnbind(*object_, gpu(), 0, properties_.size);
+      TheDriver().cuMulticastUnbind(*object_, gpu(), 0, properties_.size);
   }
 
   // The ranks agree after each step. Binding and mapping wait, with no

@@ -29,9 +29,12 @@ class DeviceApi {
  public:
   virtual ~DeviceApi() = default;
 
-  // These two involve no other rank.
+  // These involve no other rank.
   virtual absl::Status CheckSupport() const = 0;
   virtual absl::Status CheckRange(const MemoryRange& range) const = 0;
+  virtual Resources LiveWindows() const = 0;
+  // Equal on ranks that have destroyed the same ones.
+  virtual std::string DescribeLiveObjects() const = 0;
 
   // These two are collective. Register replaces the memory's kernel argument.
   virtual absl::Status Register(SymmetricMemory& memory) = 0;

@@ -1,5 +1,7 @@
 #include "runtime/cuda/stream_order.h"
 
+#include <algorithm>
+
 #include "runtime/base/status_macros.h"
 
 namespace coterie::cuda {
@@ -23,10 +25,13 @@ absl::StatusOr<StreamState> QueryStream(CUstream stream) {
   return state;
 }
 
-absl::StatusOr<StreamOrder> StreamOrder::Create(const Device& device) {
+absl::StatusOr<std::unique_ptr<StreamOrder>> StreamOrder::Create(
+    const Device& device) {
   COTERIE_ASSIGN_OR_RETURN(Marker eager_end, Marker::Create(device));
   COTERIE_ASSIGN_OR_RETURN(Marker captured_end, Marker::Create(device));
-  return StreamOrder(std::move(eager_end), std::move(captured_end));
+  COTERIE_ASSIGN_OR_RETURN(Marker checkpoint, Marker::Create(device));
+  return std::unique_ptr<StreamOrder>(new StreamOrder(
+      std::move(eager_end), std::move(captured_end), std::move(checkpoint)));
 }
 
 absl::Status StreamOrder::Begin(const StreamState& state) {
@@ -37,7 +42,7 @@ absl::Status StreamOrder::Begin(const StreamState& state) {
                       : eager_end_.MakeStreamWait(state.stream);
   }
   if (!last_captured_.has_value() || last_captured_->id != state.id) {
-    return CountGraph(state.graph);
+    return TrackGraph(state.graph);
   }
   return last_captured_->stream == state.stream
              ? absl::OkStatus()
@@ -45,31 +50,67 @@ absl::Status StreamOrder::Begin(const StreamState& state) {
 }
 
 absl::Status StreamOrder::End(const StreamState& state) {
-  (state.is_capturing() ? last_captured_ : last_eager_) = state;
-  return (state.is_capturing() ? captured_end_ : eager_end_)
-      .Record(state.stream);
+  if (state.is_capturing()) {
+    last_captured_ = state;
+    return captured_end_.Record(state.stream);
+  }
+  last_eager_ = state;
+  absl::Status status = eager_end_.Record(state.stream);
+  ++num_eager_launches_;
+  if (wants_checkpoint_.load(std::memory_order_relaxed)) [[unlikely]] {
+    status.Update(checkpoint_.Record(state.stream));
+    num_launches_at_checkpoint_ = num_eager_launches();
+    wants_checkpoint_ = false;
+  }
+  return status;
+}
+
+void StreamOrder::KeepForGraph(const Resources& resources) {
+  const std::scoped_lock lock(graphs_mutex_);
+  graphs_.back().resources.insert(resources.begin(), resources.end());
+}
+
+bool StreamOrder::HaveEnded(uint64_t num_launches) {
+  if (eager_end_.Await(Duration::zero()).has_value()) return true;
+  if (num_launches_at_checkpoint_ >= num_launches)
+    return checkpoint_.Await(Duration::zero()).has_value();
+  wants_checkpoint_ = true;
+  return false;
+}
+
+void StreamOrder::SweepGraphs() {
+  const std::scoped_lock lock(graphs_mutex_);
+  graphs_.remove_if([](const Graph& graph) { return graph.is_gone->load(); });
 }
 
 bool StreamOrder::IsIdle() const {
-  return *num_graphs_ == 0 && eager_end_.Await(Duration::zero()).has_value();
+  const std::scoped_lock lock(graphs_mutex_);
+  return std::ranges::all_of(
+             graphs_,
+             [](const Graph& graph) { return graph.is_gone->load(); }) &&
+         eager_end_.Await(Duration::zero()).has_value();
 }
 
 // CUDA destroys a user object once the graph, its copies and their replays are
 // gone.
-absl::Status StreamOrder::CountGraph(CUgraph graph) {
-  auto share = std::make_unique<GraphCount>(num_graphs_);
+absl::Status StreamOrder::TrackGraph(CUgraph graph) {
+  using Flag = std::shared_ptr<std::atomic<bool>>;
+  auto is_gone = std::make_unique<Flag>(std::make_shared<std::atomic<bool>>());
   const auto forget = [](void* released) {
-    const std::unique_ptr<GraphCount> count(static_cast<GraphCount*>(released));
-    --**count;
+    const std::unique_ptr<Flag> flag(static_cast<Flag*>(released));
+    **flag = true;
   };
   CUuserObject object = nullptr;
-  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuUserObjectCreate, &object, share.get(),
-                                       forget, 1,
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuUserObjectCreate, &object,
+                                       is_gone.get(), forget, 1,
                                        CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
-  ++**share.release();
+  {
+    const std::scoped_lock lock(graphs_mutex_);
+    graphs_.push_back({*is_gone.release()});
+  }
   absl::Status status =
       COTERIE_CUDA(cuGraphRetainUserObject, graph, object, 1, 0);
-  driver().cuUserObjectRelease(object, 1);
+  TheDriver().cuUserObjectRelease(object, 1);
   return status;
 }
 

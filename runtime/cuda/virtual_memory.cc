@@ -34,7 +34,7 @@ PhysicalMemory OwnPhysical(const Device& device,
   return {new CUmemGenericAllocationHandle(handle),
           [&device](const CUmemGenericAllocationHandle* owned) {
             const DeviceScope scope(device);
-            driver().cuMemRelease(*owned);
+            TheDriver().cuMemRelease(*owned);
             delete owned;
           }};
 }
@@ -105,8 +105,8 @@ absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Map(
 
 VirtualMemory::~VirtualMemory() {
   const DeviceScope scope(device_);
-  if (is_mapped_) driver().cuMemUnmap(address_, size_);
-  if (address_ != 0) driver().cuMemAddressFree(address_, size_);
+  if (is_mapped_) TheDriver().cuMemUnmap(address_, size_);
+  if (address_ != 0) TheDriver().cuMemAddressFree(address_, size_);
 }
 
 absl::StatusOr<UniqueFd> VirtualMemory::Export() const {

@@ -107,7 +107,8 @@ Destroyers Shuffled(Rank& rank, Destroyers destroyers) {
 // Where handles are cheap to make. The ranks divide the orders among them.
 RANK_TEST(KernelHandlesGoInEveryOrder,
           target.Name() == "host_threads_3" ||
-              (target.Name() == "peer_threads_3" && !kSanitized)) {
+              (!kSanitized && (target.Name() == "peer_threads_3" ||
+                               target.Name() == "nccl_threads_3"))) {
   if (rank.target().on_real_gpu())
     throw Skip("720 orders take a real driver too long");
   std::vector<size_t> order = {0, 1, 2, 3, 4, 5};

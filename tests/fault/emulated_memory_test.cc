@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <span>
+#include <thread>
 
 #include "coterie/kernel_abi.h"
+#include "tests/support/call.h"
 #include "tests/support/rank_test.h"
 
 namespace coterie::test {
@@ -274,6 +277,67 @@ RANK_TEST(MetadataHoldsTheMulticastAddress, HasMulticast(target)) {
                    need == COTERIE_MULTIMEM_NEED_HARDWARE);
     }
   });
+}
+
+bool IsMapped(const Rank& rank, const void* address) {
+  return COTERIE_FAKE(FakeCudaCanAccess)(rank.device_ordinal(), address);
+}
+
+void AwaitUnmapping(const Rank& rank, const void* address) {
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::seconds(20);
+  while (IsMapped(rank, address)) {
+    REQUIRE(std::chrono::steady_clock::now() < deadline);
+    std::this_thread::yield();
+  }
+}
+
+RANK_TEST(AGraphKeepsOnlyTheRegistrationsThatItUses,
+          target.Name() == "peer_processes_2" ||
+              target.Name() == "nccl_processes_2") {
+  Block used(rank);
+  client::SymmetricMemory memory = Register(rank.communicator(), used.whole());
+  client::Device::Graph replay = rank.device().Capture([&] {
+    Submit(rank, {.count = kGranularity / 4}, {used.data, used.size},
+           used.whole(), rank.device().launch());
+  });
+  memory.reset();
+  used.allocation.reset();
+
+  Block unused(rank);
+  Register(rank.communicator(), unused.whole());
+  unused.allocation.reset();
+  AwaitUnmapping(rank, unused.data);
+
+  REQUIRE(IsMapped(rank, used.data));
+  replay();
+  rank.device().Synchronize();
+  replay = nullptr;
+  AwaitUnmapping(rank, used.data);
+}
+
+RANK_TEST(ABusyCommunicatorStillFreesRegistrations,
+          target.Name() == "peer_processes_2") {
+  Block block(rank);
+  client::SymmetricMemory memory = Register(rank.communicator(), block.whole());
+  const auto launch = [&] { Submit(rank, {}, {}, {}, rank.device().launch()); };
+  // Rank 0 stays a call ahead, and so is never idle.
+  if (rank.index() == 0) {
+    launch();
+    memory.reset();
+    block.allocation.reset();
+    launch();
+    launch();
+    rank.Barrier();
+    AwaitUnmapping(rank, block.data);
+    rank.Barrier();
+  } else {
+    rank.Barrier();
+    launch();
+    launch();
+    rank.Barrier();
+    launch();
+  }
 }
 
 }  // namespace

@@ -93,6 +93,39 @@ RANK_TEST(ARangeMustEndWithinItsAllocation,
                         {small.range.data, large.range.size});
 }
 
+RANK_TEST(AGpuRangeMustNotRunIntoUnmappedMemory,
+          HasThreeRanks(target) && target.on_gpu()) {
+  const SharedBuffer buffer(rank, kPage);
+  RequireError(kInvalid, {"past the end"}, [&] {
+    MakeSymmetricMemory(rank, {.range = {buffer.range.data, size_t{1} << 39}});
+  });
+  Check(rank, {.count = 10});
+}
+
+RANK_TEST(NcclNeedsTheRanksToHaveDestroyedTheSameWindows,
+          HasThreeRanks(target) && target.backend == "nccl") {
+  const SharedBuffer first(rank, kPage);
+  const SharedBuffer second(rank, kPage);
+  client::SymmetricMemory earlier =
+      MakeSymmetricMemory(rank, {.range = first.range});
+  if (rank.index() == 2) earlier.reset();
+  RequireBlame(
+      RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"still alive"},
+                   [&] { MakeSymmetricMemory(rank, {.range = second.range}); }),
+      {2});
+  earlier.reset();
+  MakeSymmetricMemory(rank, {.range = second.range});
+}
+
+RANK_TEST(AMultimemMustStartOnAVector, HasThreeRanks(target)) {
+  const SharedBuffer buffer(rank, kPage);
+  RequireError(kInvalid, {"range.data", "16"}, [&] {
+    client::Multimem_Create({.communicator = rank.communicator(),
+                             .range = PartOf(buffer.range, 8, 64),
+                             .need = COTERIE_MULTIMEM_NEED_ANY});
+  });
+}
+
 // Otherwise the ranks would see different bytes, and no error.
 RANK_TEST(ADescriptorMustBeWhatTheRangeMaps,
           HasThreeRanks(target) && target.processes && !target.on_gpu()) {

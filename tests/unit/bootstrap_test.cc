@@ -5,6 +5,7 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "runtime/base/blame.h"
@@ -89,8 +90,8 @@ TEST(Meeting, GivesOneMembersFailureToAllAndGoesOn) {
     EXPECT_EQ(gathered.value_or(std::vector<std::string>()),
               std::vector<std::string>({"0", "1", "2"}));
   };
-  const auto first = std::async(std::launch::async, attend, 1);
-  const auto second = std::async(std::launch::async, attend, 2);
+  const std::jthread first(attend, 1);
+  const std::jthread second(attend, 2);
   attend(0);
 }
 

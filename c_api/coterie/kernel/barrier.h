@@ -8,8 +8,8 @@
 namespace coterie::kernel {
 
 // A barrier among one block on each rank. All threads of the block make the
-// same calls. An index serves one block of a rank at a time, and may be used
-// again by later kernels and graph replays.
+// same calls. An index serves one Barrier of a rank at a time: once a later
+// one is made, in this kernel or another, the earlier is not used again.
 //
 // What any rank's block did before Arrive happens before what every rank's
 // block does after the matching Wait.
@@ -30,6 +30,10 @@ class Barrier {
     is_sound_ = own_->has_failed == 0;
     first_link_ = LinkTo(ThreadIndex());
   }
+
+  // It keeps the barrier's count, which a copy would let go stale.
+  Barrier(const Barrier&) = delete;
+  Barrier& operator=(const Barrier&) = delete;
 
   // Tells the other ranks that this block is here, and does not wait for them.
   // Each Arrive needs its Wait before the next.

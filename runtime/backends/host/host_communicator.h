@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "runtime/backends/host/doorbell.h"
 #include "runtime/backends/host/host_stream.h"
@@ -13,6 +14,7 @@
 #include "runtime/core/communicator.h"
 #include "runtime/core/kernel_watch.h"
 #include "runtime/core/options.h"
+#include "runtime/core/retired.h"
 
 namespace coterie::host {
 
@@ -47,6 +49,12 @@ class HostCommunicator final
   }
   void Poll() override;
   bool IsIdle() override { return num_finished_ == num_launched_; }
+  void Retire(std::shared_ptr<const void> resource) override {
+    retired_.Add(std::move(resource), num_launched_);
+  }
+  void Sweep() override {
+    retired_.Sweep([&](uint64_t count) { return num_finished_ >= count; });
+  }
   void* platform_handle() const override { return nullptr; }
   const char* last_algorithm() const override { return last_algorithm_; }
 
@@ -65,6 +73,7 @@ class HostCommunicator final
   Rounds rounds_{endpoint_};
   Transfers transfers_{endpoint_};
   const KernelWatch watch_;
+  Retired retired_;
   std::atomic<const char*> last_algorithm_ = "";
   CancellationToken::Subscription wake_on_cancel_;
 };

@@ -35,8 +35,8 @@ absl::Status CheckDescriptor(const MemoryRange& range) {
     char sharing = 0;
     uint64_t offset = 0;
     uint64_t inode = 0;
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the
-    // kernel wrote it.
+    // The kernel wrote these numbers.
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
     std::sscanf(line.c_str(),
                 "%" SCNxPTR "-%" SCNxPTR " %*3c%c %" SCNx64 " %*s %" SCNu64,
                 &begin, &end, &sharing, &offset, &inode);
@@ -64,8 +64,9 @@ absl::StatusOr<RangeOffer> Offer(const MemoryRange& range,
     if (allocation == nullptr || allocation->descriptor < 0) {
       return absl::InvalidArgumentError(
           "range cannot be shared with other processes; take it from "
-          "Allocation_Create, or "
-          "give the descriptor of the file that it maps");
+          "Allocation_Create, "
+          "or for symmetric memory, give the descriptor of the file that it "
+          "maps");
     }
     offer.descriptor = allocation->descriptor;
     offset = range.data - allocation->data;

@@ -146,14 +146,22 @@ HWY_NOINLINE void ReduceWith(Inputs inputs, std::byte* output, size_t size) {
 }
 
 template <typename T>
+struct PartOf {
+  using Type = T;
+};
+template <IsComplexNumber T>
+struct PartOf<T> {
+  using Type = decltype(T::real);
+};
+
+template <typename T>
 void ReduceAs(Reduction reduction, Inputs inputs, std::byte* output,
               size_t size) {
   VisitReduction<T>(reduction, [&]<Reduction kReduction> {
-    if constexpr (IsComplexNumber<T> && kReduction != Reduction::kProduct) {
-      ReduceWith<decltype(T::real), kReduction>(inputs, output, size);
-    } else {
-      ReduceWith<T, kReduction>(inputs, output, size);
-    }
+    // Only a product mixes the parts of a complex number.
+    using Lane = std::conditional_t<kReduction == Reduction::kProduct, T,
+                                    typename PartOf<T>::Type>;
+    ReduceWith<Lane, kReduction>(inputs, output, size);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "runtime/base/host_device.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/cuda/mapping.h"
@@ -116,6 +117,29 @@ absl::Status NcclDeviceApi::CheckRange(const MemoryRange& range) const {
                    NCCL_WIN_REQUIRED_ALIGNMENT, " bytes into its allocation"));
 }
 
+Resources NcclDeviceApi::LiveWindows() const {
+  Resources windows;
+  for (const Object& object : objects_) {
+    if (object.is_window) windows.push_back(object.owner.lock());
+  }
+  return windows;
+}
+
+std::string NcclDeviceApi::DescribeLiveObjects() const {
+  std::vector<int64_t> numbers;
+  for (const Object& object : objects_) {
+    if (!object.owner.expired()) numbers.push_back(object.number);
+  }
+  return absl::StrCat("numbers [", absl::StrJoin(numbers, ", "), "]");
+}
+
+void NcclDeviceApi::Track(bool is_window,
+                          const std::shared_ptr<const void>& owner) {
+  std::erase_if(objects_,
+                [](const Object& object) { return object.owner.expired(); });
+  objects_.push_back({num_created_, is_window, owner});
+}
+
 absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
   may_have_windows_ = true;
   const auto window = std::make_shared<ncclWindow_t>();
@@ -132,14 +156,17 @@ absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
 
   memory.argument = {KernelAbi::kNccl, comm_->library().version, window.get(),
                      sizeof(void*)};
-  // The window goes first, and only then the memory behind it.
+  // The window goes first, and only then the memory behind it. A weak pointer
+  // keeps a deleter alive, so that must let go by itself.
   memory.resources = {std::shared_ptr<ncclWindow_vidmem>(
-      *window, [owner = comm_,
-                kept = std::move(memory.resources)](ncclWindow_t registered) {
+      *window, [owner = comm_, kept = std::move(memory.resources)](
+                   ncclWindow_t registered) mutable {
         owner->IfAlive([&](const Library& library, ncclComm_t comm) {
           return library.ncclCommWindowDeregister(comm, registered);
         });
+        kept.clear();
       })};
+  Track(/*is_window=*/true, memory.resources[0]);
   return absl::OkStatus();
 }
 
@@ -176,6 +203,7 @@ absl::StatusOr<DeviceCommunicator> NcclDeviceApi::CreateDeviceCommunicator(
           return library.ncclDevCommDestroy(comm, handle);
         });
       });
+  Track(/*is_window=*/false, created);
   return DeviceCommunicator{
       rank_,
       requirements,
@@ -188,6 +216,7 @@ absl::StatusOr<DeviceCommunicator> NcclDeviceApi::CreateDeviceCommunicator(
 // failure the communicator is lost, and NCCL may yet write to `output`.
 absl::Status NcclDeviceApi::Create(const char* action, Comm::Calls calls,
                                    std::shared_ptr<const void> output) {
+  ++num_created_;
   bool was_refused = false;
   const absl::Status status =
       comm_->Group(action, [&](const Library& library, ncclComm_t comm) {

@@ -1,8 +1,11 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_NCCL_DEVICE_API_H_
 #define COTERIE_RUNTIME_BACKENDS_NCCL_DEVICE_API_H_
 
+#include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "runtime/backends/nccl/comm.h"
 #include "runtime/cuda/path.h"
@@ -25,11 +28,20 @@ class NcclDeviceApi final : public cuda::DeviceApi {
 
   absl::Status CheckSupport() const override;
   absl::Status CheckRange(const MemoryRange& range) const override;
+  Resources LiveWindows() const override;
+  std::string DescribeLiveObjects() const override;
   absl::Status Register(SymmetricMemory& memory) override;
   absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
       const DeviceRequirements& requirements) override;
 
  private:
+  struct Object {
+    int64_t number;
+    bool is_window;
+    std::weak_ptr<const void> owner;
+  };
+
+  void Track(bool is_window, const std::shared_ptr<const void>& owner);
   absl::Status Create(const char* action, Comm::Calls calls,
                       std::shared_ptr<const void> output);
 
@@ -38,6 +50,9 @@ class NcclDeviceApi final : public cuda::DeviceApi {
   const int rank_;
   bool is_refused_ = false;
   bool may_have_windows_ = false;
+  int64_t num_created_ =
+      0;  // Counts failures too, which one rank may have alone.
+  std::vector<Object> objects_;
 };
 
 }  // namespace coterie::nccl

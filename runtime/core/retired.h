@@ -1,0 +1,40 @@
+#ifndef COTERIE_RUNTIME_CORE_RETIRED_H_
+#define COTERIE_RUNTIME_CORE_RETIRED_H_
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+
+namespace coterie {
+
+// What a communicator keeps only because earlier launches may be using it.
+// Thread-safe.
+class Retired {
+ public:
+  // Keeps `resource` until the first `num_launches` launches have ended.
+  void Add(std::shared_ptr<const void> resource, uint64_t num_launches) {
+    const std::scoped_lock lock(mutex_);
+    entries_.emplace_back(num_launches, std::move(resource));
+  }
+
+  // Returns whether nothing is left. Frees under the lock, so that once this
+  // returns, what another thread was freeing is gone too.
+  bool Sweep(absl::FunctionRef<bool(uint64_t num_launches)> have_ended) {
+    const std::scoped_lock lock(mutex_);
+    while (!entries_.empty() && have_ended(entries_.front().first))
+      entries_.pop_front();
+    return entries_.empty();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::list<std::pair<uint64_t, std::shared_ptr<const void>>> entries_;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CORE_RETIRED_H_
