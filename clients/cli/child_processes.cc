@@ -21,8 +21,8 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/command_line.h"
 #include "clients/cli/launcher.h"
-#include "clients/cli/store_directory.h"
 #include "clients/cli/values.h"
+#include "clients/common/temporary_directory.h"
 
 namespace coterie::cli {
 namespace {
@@ -136,7 +136,7 @@ int RunRanksAsProcesses(int num_ranks, char** argv) {
   StartForwardingSignals();
   int signal = 0;
   {
-    const TemporaryDirectory store;
+    const client::TemporaryDirectory store;
     Children children;
     const std::string store_path =
         GetVariable("COTERIE_STORE_DIRECTORY").value_or(store.path());

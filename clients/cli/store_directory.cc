@@ -10,14 +10,10 @@
 #include <system_error>
 
 #include "absl/strings/str_format.h"
-#include "clients/cli/values.h"
+#include "clients/common/temporary_directory.h"
 
 namespace coterie::cli {
 namespace {
-
-std::string UnderTemporaryRoot(const std::string& name) {
-  return std::filesystem::path(GetVariable("TMPDIR").value_or("/tmp")) / name;
-}
 
 [[noreturn]] void ThrowCannotMake(const std::string& path) {
   const int error = errno;
@@ -27,17 +23,10 @@ std::string UnderTemporaryRoot(const std::string& name) {
 
 }  // namespace
 
-TemporaryDirectory::TemporaryDirectory() {
-  std::string path = UnderTemporaryRoot("coterie-XXXXXX");
-  if (mkdtemp(path.data()) == nullptr) ThrowCannotMake(path);
-  path_ = path;
-}
-
-TemporaryDirectory::~TemporaryDirectory() { RemoveDirectory(path_); }
-
 std::filesystem::path JobDirectory(const std::string& job_id) {
-  std::string path = UnderTemporaryRoot(absl::StrFormat(
-      "coterie-%d-%016x", geteuid(), std::hash<std::string>()(job_id)));
+  std::string path =
+      absl::StrFormat("%s/coterie-%d-%016x", client::TemporaryRoot(), geteuid(),
+                      std::hash<std::string>()(job_id));
   if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     ThrowCannotMake(path);
   }

@@ -8,21 +8,6 @@
 
 namespace coterie::cli {
 
-// A new folder, removed with its contents by the destructor.
-class TemporaryDirectory {
- public:
-  TemporaryDirectory();
-  ~TemporaryDirectory();
-
-  TemporaryDirectory(const TemporaryDirectory&) = delete;
-  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
-
 // The folder of this user and job, made if no other rank has made it yet.
 std::filesystem::path JobDirectory(const std::string& job_id);
 

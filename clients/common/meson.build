@@ -3,6 +3,7 @@ client_common = declare_dependency(
     'client_common',
     'api.cc',
     'host_device.cc',
+    'temporary_directory.cc',
     with_cuda ? ['cuda_device.cc', 'cuda_driver.cc'] : 'no_cuda_device.cc',
     include_directories: source_root,
     dependencies: [c_api, cuda_headers],

@@ -12,11 +12,11 @@
 #include <thread>
 
 #include "clients/common/api.h"
+#include "clients/common/temporary_directory.h"
 #include "coterie/coterie.h"
 #include "tests/abi/host_clique.h"
 #include "tests/support/map_store.h"
 #include "tests/support/require.h"
-#include "tests/support/temporary_directory.h"
 
 namespace coterie::test {
 namespace {
@@ -48,7 +48,7 @@ TEST(CallbackStore, WorksWithEveryKindOfStore) {
 
 TEST(CallbackStore, BeatsTheDirectory) {
   const MapStore store({});
-  const TemporaryDirectory directory;
+  const client::TemporaryDirectory directory;
   RunJob({{"store_directory", directory.path()}}, store.callbacks());
   EXPECT_TRUE(fs::is_empty(directory.path()));
 }
@@ -96,7 +96,7 @@ TEST(CallbackStore, NeedsItsSizeAndTwoCallbacks) {
 }
 
 TEST(DirectoryStore, IsNotMisledByAnEarlierJob) {
-  const TemporaryDirectory directory;
+  const client::TemporaryDirectory directory;
   RunJob({{"store_directory", directory.path()}});
   RunJob({{"store_directory", directory.path()}});
 }
@@ -112,7 +112,7 @@ bool HoldsAFile(const std::string& directory) {
 
 TEST(DirectoryStore, IsNotMisledByAKilledJob) {
   for (const int rank : {0, 2}) {
-    const TemporaryDirectory directory;
+    const client::TemporaryDirectory directory;
     const client::Options options = {{"store_directory", directory.path()}};
     const pid_t job = fork();
     if (job == 0) {
@@ -130,7 +130,7 @@ TEST(DirectoryStore, IsNotMisledByAKilledJob) {
 }
 
 TEST(DirectoryStore, MakesItsFolderWhateverTheName) {
-  const TemporaryDirectory parent;
+  const client::TemporaryDirectory parent;
   const std::string path =
       Cat(parent.path(), "/Ünï code/%s $HOME*?'\"\\/", std::string(200, 'X'));
   RunJob({{"store_directory", path + "/"}});
@@ -138,7 +138,7 @@ TEST(DirectoryStore, MakesItsFolderWhateverTheName) {
 }
 
 TEST(DirectoryStore, NamesAPathThatCannotBeAFolder) {
-  const TemporaryDirectory parent;
+  const client::TemporaryDirectory parent;
   const std::string file = parent.path() + "/file";
   std::ofstream(file) << "in the way";
   try {

@@ -14,7 +14,7 @@
 #include "clients/cli/command_line.h"
 #include "clients/cli/environment.h"
 #include "clients/cli/plugin_options.h"
-#include "clients/cli/store_directory.h"
+#include "clients/common/temporary_directory.h"
 #include "tests/bench/comparison.h"
 #include "tests/bench/scoreboard.h"
 
@@ -34,7 +34,7 @@ Rival LinkedMpi() {
 }
 
 // Rank 0's folder, on every rank.
-std::string SharePath(const std::optional<cli::TemporaryDirectory>& folder) {
+std::string SharePath(const std::optional<client::TemporaryDirectory>& folder) {
   std::string path = folder ? folder->path() : "";
   path.resize(PATH_MAX);
   MPI_Bcast(path.data(), PATH_MAX, MPI_CHAR, 0, MPI_COMM_WORLD);
@@ -65,7 +65,7 @@ int Run(const Settings& settings, cli::PluginOptions options) {
   MPI_Comm_size(MPI_COMM_WORLD, &num_ranks);
   if (num_ranks < 2) throw cli::UsageError("start this with mpirun -n 2");
 
-  std::optional<cli::TemporaryDirectory> store;
+  std::optional<client::TemporaryDirectory> store;
   if (rank == 0) store.emplace();
   options["backend"] = "host";
   options["store_directory"] = SharePath(store);

@@ -70,7 +70,7 @@ Process::Process(std::vector<std::string> arguments, Variables variables) {
                                    0);
   posix_spawn_file_actions_adddup2(&files, out[1], STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO,
-                                   (scratch_.path() / "stderr").c_str(),
+                                   (scratch_.path() + "/stderr").c_str(),
                                    O_WRONLY | O_CREAT | O_APPEND, S_IRWXU);
   // A test run in the background would pass on an ignored SIGINT.
   sigset_t all_signals;
@@ -115,7 +115,7 @@ Outcome Process::Wait() {
   }
   int status = 0;
   waitpid(std::exchange(pid_, 0), &status, 0);
-  std::ifstream err(scratch_.path() / "stderr");
+  std::ifstream err(scratch_.path() + "/stderr");
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
           .out = out_,
           .err = {std::istreambuf_iterator<char>(err), {}}};

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/cli/store_directory.h"
+#include "clients/common/temporary_directory.h"
 #include "nlohmann/json.hpp"
 
 namespace coterie::cli {
@@ -51,7 +51,7 @@ class Process {
  private:
   bool ReadMore();
 
-  TemporaryDirectory scratch_;
+  client::TemporaryDirectory scratch_;
   pid_t pid_ = 0;
   int out_descriptor_ = -1;
   std::string out_;

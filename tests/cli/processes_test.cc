@@ -41,7 +41,7 @@ class ProcessesTest : public testing::Test {
   }
 
  private:
-  TemporaryDirectory temporary_root_;
+  client::TemporaryDirectory temporary_root_;
 };
 
 TEST_F(ProcessesTest, StartsItsOwnAndCleansUp) {

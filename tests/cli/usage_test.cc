@@ -96,7 +96,7 @@ TEST(FindingThePlugin, WorksWhereverBothFilesAreMoved) {
       {"clients/cli/coterie", "plugin/libcoterie.so"},
       {"bin/coterie", "lib/libcoterie.so"}};
   for (const auto& [command, plugin] : layouts) {
-    const TemporaryDirectory folder;
+    const client::TemporaryDirectory folder;
     const fs::path root = fs::canonical(folder.path()) / "with space";
     const auto copy = [&](const fs::path& from, const fs::path& to) {
       fs::create_directories((root / to).parent_path());
@@ -104,10 +104,10 @@ TEST(FindingThePlugin, WorksWhereverBothFilesAreMoved) {
     };
     copy(COMMAND_PATH, command);
     copy(PLUGIN_PATH, plugin);
-    fs::create_symlink(root / command, folder.path() / "link");
+    fs::create_symlink(root / command, folder.path() + "/link");
 
     const Outcome outcome =
-        Process({folder.path() / "link", "info", "--json"}).Wait();
+        Process({folder.path() + "/link", "info", "--json"}).Wait();
     ASSERT_THAT(outcome, Succeeded());
     EXPECT_THAT(Column<std::string>(outcome, "plugin_path"),
                 ElementsAre((root / plugin).string()));

@@ -10,7 +10,7 @@
 #include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
 #include "clients/common/device.h"
-#include "tests/support/fakes/control.h"
+#include "tests/support/fake_control.h"
 #include "tests/support/require.h"
 
 namespace coterie::test {

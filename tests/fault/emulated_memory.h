@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "clients/common/api.h"
-#include "tests/support/fakes/control.h"
+#include "tests/support/fake_control.h"
 #include "tests/support/rank.h"
 #include "tests/support/require.h"
 

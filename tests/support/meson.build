@@ -20,7 +20,6 @@ test_support = declare_dependency(
     'symmetric.cc',
     'target.cc',
     'team.cc',
-    'temporary_directory.cc',
     'trial.cc',
     # Its loops touch only a rank's private copies, where no race can be.
     cpp_args: [test_support_args, '-fno-sanitize=thread'],

@@ -9,10 +9,10 @@
 #include <thread>
 #include <vector>
 
+#include "clients/common/temporary_directory.h"
 #include "tests/support/channel.h"
 #include "tests/support/rank.h"
 #include "tests/support/target.h"
-#include "tests/support/temporary_directory.h"
 
 namespace coterie::test {
 
@@ -37,7 +37,7 @@ class Team {
   // The next message of each rank. After a failure, some may be left out.
   std::vector<Message> Gather();
 
-  TemporaryDirectory store_directory_;
+  client::TemporaryDirectory store_directory_;
   Process process_;
   std::vector<Channel> channels_;
   std::vector<std::jthread> threads_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "tests/support/fake_queries.h"
 #include "tests/support/fakes/fake_cuda_memory.h"
-#include "tests/support/fakes/queries.h"
 
 namespace coterie::fake {
 namespace {

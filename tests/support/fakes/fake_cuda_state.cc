@@ -9,8 +9,8 @@
 #include <string>
 #include <utility>
 
+#include "tests/support/fake_queries.h"
 #include "tests/support/fakes/fake_cuda_memory.h"
-#include "tests/support/fakes/queries.h"
 
 namespace coterie::fake {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "tests/support/fakes/control.h"
+#include "tests/support/fake_control.h"
 #include "tests/support/fakes/fake_cuda_memory.h"
 
 namespace coterie::fake {

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "tests/support/fakes/queries.h"
+#include "tests/support/fake_queries.h"
 
 namespace {
 

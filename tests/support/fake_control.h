@@ -1,6 +1,6 @@
 // How tests steer and question the fakes that the plugin has loaded.
-#ifndef COTERIE_TESTS_SUPPORT_FAKES_CONTROL_H_
-#define COTERIE_TESTS_SUPPORT_FAKES_CONTROL_H_
+#ifndef COTERIE_TESTS_SUPPORT_FAKE_CONTROL_H_
+#define COTERIE_TESTS_SUPPORT_FAKE_CONTROL_H_
 
 #include <dlfcn.h>
 
@@ -8,9 +8,9 @@
 #include <optional>
 #include <string>
 
-#include "tests/support/fakes/queries.h"
+#include "tests/support/fake_queries.h"
 
-// A function of queries.h. The fake NCCL brings the fake driver with it.
+// A function of fake_queries.h. The fake NCCL brings the fake driver with it.
 #define COTERIE_FAKE(function)           \
   reinterpret_cast<decltype(&function)>( \
       dlsym(dlopen("libnccl.so.2", RTLD_NOW), #function))
@@ -39,4 +39,4 @@ class ScopedVariable {
 
 }  // namespace coterie::test
 
-#endif  // COTERIE_TESTS_SUPPORT_FAKES_CONTROL_H_
+#endif  // COTERIE_TESTS_SUPPORT_FAKE_CONTROL_H_

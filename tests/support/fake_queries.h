@@ -1,7 +1,7 @@
 // What the fake driver and the fake NCCL export for tests, which find these
 // functions with dlsym. Each speaks for the calling process.
-#ifndef COTERIE_TESTS_SUPPORT_FAKES_QUERIES_H_
-#define COTERIE_TESTS_SUPPORT_FAKES_QUERIES_H_
+#ifndef COTERIE_TESTS_SUPPORT_FAKE_QUERIES_H_
+#define COTERIE_TESTS_SUPPORT_FAKE_QUERIES_H_
 
 #include <cstdint>
 
@@ -32,4 +32,4 @@ void FakeNcclBreakCommunicators();
 
 }  // extern "C"
 
-#endif  // COTERIE_TESTS_SUPPORT_FAKES_QUERIES_H_
+#endif  // COTERIE_TESTS_SUPPORT_FAKE_QUERIES_H_
