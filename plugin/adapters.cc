@@ -45,6 +45,55 @@ absl::StatusOr<LaunchTarget> TargetOf(const Coterie_Launch& launch) {
   return LaunchTarget{launch.stream->stream.get()};
 }
 
+absl::StatusOr<CliqueKey> KeyOf(const CliqueEnvironment& environment,
+                                const std::string& field,
+                                const Coterie_CliqueKey* key) {
+  COTERIE_RETURN_IF_ERROR(
+      CheckStruct(field.c_str(), "Coterie_CliqueKey", key,
+                  COTERIE_SIZE_THROUGH(Coterie_CliqueKey, num_incarnations)));
+  KeyFields fields = {.num_devices = key->num_devices,
+                      .communication_id = key->communication_id};
+  if (key->devices != nullptr)
+    fields.devices = {key->devices, key->num_devices};
+  COTERIE_ASSIGN_OR_RETURN(fields.incarnations,
+                           CheckList((field + ".incarnations").c_str(),
+                                     key->incarnations, key->num_incarnations));
+  return MakeKey(environment, field, fields);
+}
+
+absl::StatusOr<std::vector<CliqueKey>> KeysOf(
+    const CliqueEnvironment& environment, const std::string& field,
+    const Coterie_CliqueKey* const* keys, size_t num_keys) {
+  COTERIE_RETURN_IF_ERROR(CheckCount("the number of " + field, num_keys));
+  COTERIE_ASSIGN_OR_RETURN(const auto given,
+                           CheckList(field.c_str(), keys, num_keys));
+  std::vector<CliqueKey> made;
+  for (const Coterie_CliqueKey* key : given) {
+    COTERIE_ASSIGN_OR_RETURN(
+        CliqueKey next,
+        KeyOf(environment, absl::StrCat(field, "[", made.size(), "]"), key));
+    made.push_back(std::move(next));
+  }
+  return made;
+}
+
+void HandOut(const std::vector<std::shared_ptr<Clique>>& cliques,
+             Coterie_Clique** outputs) {
+  // All are made first, since outputs are written only on success.
+  std::vector<std::unique_ptr<Coterie_Clique>> handles;
+  handles.reserve(cliques.size());
+  for (const std::shared_ptr<Clique>& clique : cliques)
+    handles.push_back(
+        clique != nullptr ? std::make_unique<Coterie_Clique>(clique) : nullptr);
+  for (auto& handle : handles) *outputs++ = handle.release();
+}
+
+absl::Status CheckCount(const std::string& field, size_t count, size_t limit) {
+  if (count <= limit) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(field, " is ", count, ", but the limit is ", limit));
+}
+
 Coterie_KernelArgument ToC(const KernelArgument& argument) {
   static_assert(COTERIE_KERNEL_ABI_COTERIE ==
                     static_cast<int>(KernelAbi::kCoterie) &&

@@ -37,6 +37,22 @@ absl::StatusOr<Duration> TimeoutOf(int64_t timeout_ms);
 
 absl::StatusOr<LaunchTarget> TargetOf(const Coterie_Launch& launch);
 
+// These keys have no local ranks.
+absl::StatusOr<CliqueKey> KeyOf(const CliqueEnvironment& environment,
+                                const std::string& field,
+                                const Coterie_CliqueKey* key);
+absl::StatusOr<std::vector<CliqueKey>> KeysOf(
+    const CliqueEnvironment& environment, const std::string& field,
+    const Coterie_CliqueKey* const* keys, size_t num_keys);
+
+// Gives each of `cliques` a handle in `outputs`, or null if it is null.
+void HandOut(const std::vector<std::shared_ptr<Clique>>& cliques,
+             Coterie_Clique** outputs);
+
+// For a list whose length no other argument bounds.
+absl::Status CheckCount(const std::string& field, size_t count,
+                        size_t limit = Backend::kMaxRanks);
+
 inline MemoryRange RangeOf(const Coterie_Buffer& buffer) {
   return {static_cast<std::byte*>(buffer.data), buffer.size};
 }

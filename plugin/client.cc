@@ -16,11 +16,8 @@ static_assert(COTERIE_LOG_ERROR == static_cast<int>(LogLevel::kError) &&
 absl::StatusOr<std::vector<NamedValue>> OptionsOf(
     const Coterie_Client_Create_Args& args) {
   constexpr size_t kMostOptions = 1024;
-  if (args.num_options > kMostOptions) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("num_options is ", args.num_options, ", but the limit is ",
-                     kMostOptions));
-  }
+  COTERIE_RETURN_IF_ERROR(
+      CheckCount("num_options", args.num_options, kMostOptions));
   COTERIE_ASSIGN_OR_RETURN(
       const auto given, CheckList("options", args.options, args.num_options));
   std::vector<NamedValue> options;
@@ -89,6 +86,28 @@ absl::Status Client_Cancel(Coterie_Client_Cancel_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
   args.client->client.Cancel();
   return absl::OkStatus();
+}
+
+absl::Status Client_UpdateTaskStates(
+    Coterie_Client_UpdateTaskStates_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
+  COTERIE_RETURN_IF_ERROR(CheckCount("num_tasks", args.num_tasks));
+  COTERIE_ASSIGN_OR_RETURN(const auto given,
+                           CheckList("tasks", args.tasks, args.num_tasks));
+  std::vector<TaskState> tasks;
+  for (const Coterie_TaskState& task : given) {
+    const std::string field = absl::StrCat("tasks[", tasks.size(), "].");
+    COTERIE_RETURN_IF_ERROR(
+        CheckCount(field + "num_devices", task.num_devices));
+    COTERIE_ASSIGN_OR_RETURN(
+        const auto devices,
+        CheckList((field + "devices").c_str(), task.devices, task.num_devices));
+    tasks.push_back({task.task_id,
+                     task.incarnation,
+                     task.is_connected,
+                     {devices.begin(), devices.end()}});
+  }
+  return args.client->client.UpdateTaskStates(tasks);
 }
 
 }  // namespace coterie::plugin

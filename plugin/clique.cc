@@ -1,28 +1,11 @@
+#include <mutex>
 #include <utility>
 
 #include "plugin/adapters.h"
+#include "runtime/clique/split.h"
 
 namespace coterie::plugin {
 namespace {
-
-absl::StatusOr<CliqueRequest> RequestOf(
-    const Coterie_Clique_Create_Args& args) {
-  COTERIE_RETURN_IF_ERROR(
-      CheckStruct("key", "Coterie_CliqueKey", args.key,
-                  COTERIE_SIZE_THROUGH(Coterie_CliqueKey, num_incarnations)));
-  const Coterie_CliqueKey& key = *args.key;
-  CliqueRequest request = {.num_devices = key.num_devices,
-                           .communication_id = key.communication_id,
-                           .device_ordinals = args.device_ordinals};
-  if (key.devices != nullptr) request.devices = {key.devices, key.num_devices};
-  COTERIE_ASSIGN_OR_RETURN(
-      request.incarnations,
-      CheckList("key.incarnations", key.incarnations, key.num_incarnations));
-  COTERIE_ASSIGN_OR_RETURN(
-      request.local_ranks,
-      CheckList("local_ranks", args.local_ranks, args.num_local_ranks));
-  return request;
-}
 
 Coterie_CliqueKey ViewOf(const CliqueKey& key) {
   return {.struct_size = Coterie_CliqueKey_STRUCT_SIZE,
@@ -37,11 +20,16 @@ Coterie_CliqueKey ViewOf(const CliqueKey& key) {
 
 absl::Status Clique_Create(Coterie_Clique_Create_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
-  COTERIE_ASSIGN_OR_RETURN(const CliqueRequest request, RequestOf(args));
-  COTERIE_ASSIGN_OR_RETURN(const std::shared_ptr<Clique> clique,
-                           args.client->client.CreateClique(request));
-  args.clique = new Coterie_Clique{clique, ViewOf(clique->key()),
-                                   ToC(clique->paths()), clique->DebugString()};
+  const Client& client = args.client->client;
+  COTERIE_ASSIGN_OR_RETURN(const CliqueKey key,
+                           KeyOf(client.environment(), "key", args.key));
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto local_ranks,
+      CheckList("local_ranks", args.local_ranks, args.num_local_ranks));
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto clique,
+      client.CreateClique(key, local_ranks, args.device_ordinals));
+  HandOut({clique}, &args.clique);
   return absl::OkStatus();
 }
 
@@ -51,13 +39,26 @@ absl::Status Clique_Destroy(Coterie_Clique_Destroy_Args& args) {
 
 absl::Status Clique_GetInfo(Coterie_Clique_GetInfo_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
-  const Coterie_Clique& handle = *args.clique;
+  Coterie_Clique& handle = *args.clique;
+  const Clique& clique = *handle.clique;
+  const std::scoped_lock lock(handle.mutex);
+  if (handle.debug_strings.empty()) {
+    handle.key_view = ViewOf(clique.key());
+    handle.paths_view = ToC(clique.paths());
+  }
+  args.debug_string =
+      handle.debug_strings.insert(clique.DebugString()).first->c_str();
   args.key = &handle.key_view;
-  args.local_ranks = handle.clique->key().local_ranks().data();
-  args.num_local_ranks = handle.clique->key().local_ranks().size();
+  args.local_ranks = clique.key().local_ranks().data();
+  args.num_local_ranks = clique.key().local_ranks().size();
   args.paths = handle.paths_view.data();
   args.num_paths = handle.paths_view.size();
-  args.debug_string = handle.debug_string.c_str();
+  args.id = clique.id().c_str();
+  args.parent_id = clique.parent_id().c_str();
+  args.platform_id =
+      clique.platform_id().empty() ? nullptr : clique.platform_id().data();
+  args.platform_id_size = clique.platform_id().size();
+  args.has_peer_access = clique.has_peer_access();
   return absl::OkStatus();
 }
 
@@ -69,14 +70,19 @@ absl::Status Clique_GetCommunicator(Coterie_Clique_GetCommunicator_Args& args) {
   return absl::OkStatus();
 }
 
-absl::Status Clique_CheckHealth(Coterie_Clique_CheckHealth_Args& args) {
+absl::Status Clique_Split(Coterie_Clique_Split_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
-  return args.clique->clique->CheckHealth();
-}
-
-absl::Status Clique_Cancel(Coterie_Clique_Cancel_Args& args) {
-  COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
-  args.clique->clique->Cancel();
+  Clique& parent = *args.clique->clique;
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto keys,
+      KeysOf(*parent.environment(), "keys", args.keys, args.num_keys));
+  COTERIE_RETURN_IF_ERROR(
+      CheckList("children", args.children, args.num_keys).status());
+  COTERIE_RETURN_IF_ERROR(CheckDisjointSubsets("keys", parent.key(), keys));
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto children,
+      Split(parent, keys, std::vector<std::shared_ptr<Clique>>(keys.size())));
+  HandOut(children, args.children);
   return absl::OkStatus();
 }
 

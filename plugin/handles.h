@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,11 @@ struct Coterie_Error {
   std::vector<int32_t> ranks_at_fault;
 };
 
+struct Coterie_Blob {
+  std::string bytes;
+  coterie::plugin::Origin origin;
+};
+
 struct Coterie_Event {
   std::shared_ptr<coterie::Event> event;
   coterie::plugin::Origin origin;
@@ -58,9 +64,17 @@ struct Coterie_Stream {
 
 struct Coterie_Clique {
   std::shared_ptr<coterie::Clique> clique;
-  Coterie_CliqueKey key_view;
+  coterie::plugin::Origin origin;
+
+  // What GetInfo has given out. A clique has few states to describe.
+  std::mutex mutex;
+  Coterie_CliqueKey key_view = {};
   std::vector<Coterie_Capability> paths_view;
-  std::string debug_string;
+  std::set<std::string> debug_strings;
+};
+
+struct Coterie_CliqueLock {
+  std::shared_ptr<const coterie::LockedCliques> share;
   coterie::plugin::Origin origin;
 };
 

@@ -9,11 +9,8 @@ namespace {
 
 absl::StatusOr<std::vector<MemoryRange>> ParametersOf(
     const Coterie_KernelMetadata_Create_Args& args) {
-  if (args.num_parameters > KernelMetadata::kMaxParameters) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("num_parameters is ", args.num_parameters,
-                     ", but the limit is ", KernelMetadata::kMaxParameters));
-  }
+  COTERIE_RETURN_IF_ERROR(CheckCount("num_parameters", args.num_parameters,
+                                     KernelMetadata::kMaxParameters));
   if (args.multimem != nullptr &&
       args.multimem->rank != args.communicator->rank) {
     return absl::InvalidArgumentError(

@@ -21,7 +21,7 @@ Coterie_Multimem* Wrap(std::shared_ptr<LocalRank> rank,
 }
 
 template <typename Args>
-absl::StatusOr<MultimemRegistry::Key> KeyOf(const Args& args) {
+absl::StatusOr<MultimemRegistry::Key> RegistryKeyOf(const Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("registry", args.registry));
   COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
   return MultimemRegistry::Key{args.communicator->rank,
@@ -71,7 +71,7 @@ absl::Status MultimemRegistry_Destroy(
 
 absl::Status MultimemRegistry_Request(
     Coterie_MultimemRegistry_Request_Args& args) {
-  COTERIE_ASSIGN_OR_RETURN(const auto key, KeyOf(args));
+  COTERIE_ASSIGN_OR_RETURN(const auto key, RegistryKeyOf(args));
   return args.registry->registry.Request(key);
 }
 
@@ -81,7 +81,7 @@ absl::Status MultimemRegistry_Build(Coterie_MultimemRegistry_Build_Args& args) {
 }
 
 absl::Status MultimemRegistry_Get(Coterie_MultimemRegistry_Get_Args& args) {
-  COTERIE_ASSIGN_OR_RETURN(const auto key, KeyOf(args));
+  COTERIE_ASSIGN_OR_RETURN(const auto key, RegistryKeyOf(args));
   COTERIE_ASSIGN_OR_RETURN(const auto memory, args.registry->registry.Get(key));
   args.multimem = Wrap(key.rank, memory);
   return absl::OkStatus();

@@ -47,10 +47,12 @@ typedef struct Coterie_Extension {
 } Coterie_Extension;
 
 typedef struct Coterie_Error Coterie_Error;
+typedef struct Coterie_Blob Coterie_Blob;
 typedef struct Coterie_Event Coterie_Event;
 typedef struct Coterie_Client Coterie_Client;
 typedef struct Coterie_Stream Coterie_Stream;
 typedef struct Coterie_Clique Coterie_Clique;
+typedef struct Coterie_CliqueLock Coterie_CliqueLock;
 typedef struct Coterie_Communicator Coterie_Communicator;
 typedef struct Coterie_Allocation Coterie_Allocation;
 typedef struct Coterie_SymmetricMemory Coterie_SymmetricMemory;
@@ -111,6 +113,16 @@ typedef struct Coterie_Error_GetInfo_Args {
   size_t num_ranks_at_fault;     /* out: 0 if no rank is to blame */
 } Coterie_Error_GetInfo_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Error_GetInfo_Args, num_ranks_at_fault);
+
+/* ---------------------------------- Blobs --------------------------------- */
+
+/* A blob owns bytes that a call has given out. */
+typedef struct Coterie_Blob_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Blob* blob;
+} Coterie_Blob_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Blob_Destroy_Args, blob);
 
 /* ---------------------------------- Events -------------------------------- */
 
@@ -294,6 +306,30 @@ typedef struct Coterie_Client_Cancel_Args {
 } Coterie_Client_Cancel_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Cancel_Args, client);
 
+/* One of the job's processes. This struct never grows. */
+typedef struct Coterie_TaskState {
+  int64_t task_id;
+  uint64_t incarnation; /* New each time that the task starts. */
+  /* Optional: its global device ids, so that errors can name its ranks. */
+  const int64_t* devices;
+  size_t num_devices;
+  bool is_connected;
+} Coterie_TaskState;
+
+/* Reports on all the job's tasks. From the first report on, a key is stale if
+ * it has an incarnation that is not a connected task's. Cliques with a stale
+ * key are poisoned with FAILED_PRECONDITION and leave the cache, and new ones
+ * are refused. A report whose task ids differ from the one before, in number or
+ * order, takes effect and returns FAILED_PRECONDITION. Never waits. */
+typedef struct Coterie_Client_UpdateTaskStates_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  const Coterie_TaskState* tasks;
+  size_t num_tasks;
+} Coterie_Client_UpdateTaskStates_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_UpdateTaskStates_Args, num_tasks);
+
 /* --------------------------------- Streams -------------------------------- */
 
 /* A stream runs calls in order, asynchronously: on a thread of its own on
@@ -374,7 +410,9 @@ typedef struct Coterie_Clique_Create_Args {
 } Coterie_Clique_Create_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Create_Args, clique);
 
-/* Communicators of the clique keep working, and work in flight still runs. */
+/* Communicators of the clique keep working, and work in flight still runs.
+ * Never waits for another rank. Once all that is gone too, this call's ranks
+ * have left, and a call that needs them fails with UNAVAILABLE. */
 typedef struct Coterie_Clique_Destroy_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -393,8 +431,15 @@ typedef struct Coterie_Clique_GetInfo_Args {
   /* out: the backends that were tried for this clique, by name, with the reason
    * for any that all ranks agreed to do without. */
   const Coterie_Capability* paths;
-  size_t num_paths;         /* out */
-  const char* debug_string; /* out */
+  size_t num_paths; /* out */
+  const char* id;   /* out: the same on every rank, and new for each clique */
+  const char* parent_id; /* out: that of the clique it came from, or "" */
+  /* out: the ncclUniqueId, or null without NCCL or after a split. */
+  const void* platform_id;
+  size_t platform_id_size; /* out */
+  /* out: whether every rank's device can reach every other's memory. */
+  bool has_peer_access;
+  const char* debug_string; /* out: with the lock's state at this moment */
 } Coterie_Clique_GetInfo_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetInfo_Args, debug_string);
 
@@ -408,6 +453,11 @@ typedef struct Coterie_Clique_GetCommunicator_Args {
 } Coterie_Clique_GetCommunicator_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetCommunicator_Args, communicator);
 
+/* ---------------------------- Health and recovery ------------------------- */
+
+/* docs/failures.md explains each failure. None of these functions needs the
+ * clique's lock. */
+
 /* Returns the failure that poisoned the clique, or null. Never waits. */
 typedef struct Coterie_Clique_CheckHealth_Args {
   size_t struct_size;
@@ -416,13 +466,139 @@ typedef struct Coterie_Clique_CheckHealth_Args {
 } Coterie_Clique_CheckHealth_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_CheckHealth_Args, clique);
 
-/* Poisons the clique with CANCELLED, which ends its waits. Never waits. */
+/* Poisons the clique with CANCELLED, which ends its waits on every rank.
+ * Never waits. */
 typedef struct Coterie_Clique_Cancel_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
   Coterie_Clique* clique;
 } Coterie_Clique_Cancel_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Cancel_Args, clique);
+
+/* Whether the clique is poisoned, for whatever cause. Never waits. */
+typedef struct Coterie_Clique_IsCancelled_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  bool is_cancelled; /* out */
+} Coterie_Clique_IsCancelled_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_IsCancelled_Args, is_cancelled);
+
+/* Like Clique_Cancel, with ABORTED, and then gives the local ranks' work 50 ms
+ * to end. It never waits for another rank, and may be repeated. */
+typedef struct Coterie_Clique_Abort_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  /* out: whether that work has ended, and no graph can start more. */
+  bool is_idle;
+  /* out: the size of the local ranks' symmetric memory, if a rank may still
+   * touch it. An Allocation is held back until none can. Other memory must not
+   * be reused before every rank has been poisoned and is idle. */
+  size_t num_bytes_held_back;
+} Coterie_Clique_Abort_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Abort_Args, num_bytes_held_back);
+
+/* Forms a clique of the ranks that are left, in their order. Collective: each
+ * holder of `clique` that is alive calls it once, for all its local ranks. It
+ * poisons `clique`, and does not wait for ranks that are known to be dead or to
+ * have left. It waits for the others until the deadline, and goes on without
+ * those that do not come; they get ABORTED. All that succeed have the same key,
+ * even if more ranks die meanwhile. The caller owns both cliques. */
+typedef struct Coterie_Clique_Regroup_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  /* Optional: ranks to do without, such as an error's ranks at fault. */
+  const int32_t* excluded_ranks;
+  size_t num_excluded_ranks;
+  /* Optional: this process's. The new key has those that the survivors give. */
+  const uint64_t* incarnation;
+  Coterie_Clique* new_clique; /* out */
+} Coterie_Clique_Regroup_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Regroup_Args, new_clique);
+
+/* The last 256 calls of each of the clique's ranks on this machine, and its
+ * failure. The caller owns the blob. Never waits. */
+typedef struct Coterie_Clique_GetFlightRecord_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  Coterie_Blob* blob; /* out */
+  const char* json;   /* out: lives as long as the blob */
+  size_t json_size;   /* out */
+} Coterie_Clique_GetFlightRecord_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetFlightRecord_Args, json_size);
+
+/* -------------------------- Splitting and acquiring ------------------------
+ */
+
+/* Forms cliques of some of a clique's devices. Collective: each holder of
+ * `clique` calls it once, with the same keys, while none of its local ranks is
+ * in another call. It succeeds on all or fails on all. A child lives, and
+ * fails, apart from its parent. */
+typedef struct Coterie_Clique_Split_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  /* Each of the parent's devices is in at most one. */
+  const Coterie_CliqueKey* const* keys;
+  size_t num_keys;
+  /* Room for `num_keys`. Each gets a clique, which the caller owns, or null if
+   * its key has none of the local devices. */
+  Coterie_Clique** children;
+} Coterie_Clique_Split_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Split_Args, children);
+
+typedef struct Coterie_CliqueRequest {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  const Coterie_CliqueKey* key; /* It has the caller's device. */
+  /* Optional: the keys of all the operation's groups, this one included. It
+   * promises that each of their devices asks for its own in this run. If they
+   * cover exactly a clique that all of those ask for too, they are split from
+   * it.
+   */
+  const Coterie_CliqueKey* const* groups;
+  size_t num_groups;
+} Coterie_CliqueRequest;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_CliqueRequest, num_groups);
+
+/* Gives one device the cliques of a run, and a share in their exclusive locks.
+ * One thread for each local device calls it, and they wait for each other.
+ * Cliques come from the client's cache, which drops poisoned ones. Those that
+ * are missing are formed, collectively, so processes begin their runs in one
+ * order. Locks are taken larger clique first, then by key. The local threads
+ * succeed or fail together, unless one is refused for its own arguments. */
+typedef struct Coterie_Client_AcquireCliques_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  int64_t run_id; /* Tells apart this client's runs that overlap. */
+  int64_t device; /* The caller's global device id. */
+  /* Optional: the devices that this client has in the run. By default `device`.
+   */
+  const int64_t* local_devices;
+  size_t num_local_devices;
+  const Coterie_CliqueRequest* const* requests;
+  size_t num_requests;
+  int32_t device_ordinal;
+  /* Returns UNAVAILABLE, holding nothing, if another run has one of the locks.
+   */
+  bool try_lock;
+  /* Room for `num_requests`. Each gets a handle, which the caller owns. */
+  Coterie_Clique** cliques;
+  Coterie_CliqueLock* lock; /* out: the caller owns it */
+} Coterie_Client_AcquireCliques_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_AcquireCliques_Args, lock);
+
+/* A run's locks are released when the last of its shares is destroyed. */
+typedef struct Coterie_CliqueLock_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_CliqueLock* lock;
+} Coterie_CliqueLock_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_CliqueLock_Destroy_Args, lock);
 
 /* ------------------------------ Communicators ----------------------------- */
 
@@ -466,7 +642,7 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetInfo_Args,
  * - A call that fails once accepted poisons the clique: its outputs are
  *   undefined, and later calls fail at once with the same cause. Ranks that
  *   disagree about a call get FAILED_PRECONDITION, showing each side. A rank
- *   that never arrives causes DEADLINE_EXCEEDED.
+ *   that never arrives causes DEADLINE_EXCEEDED, and one that dies UNAVAILABLE.
  * - `count` is in elements and may be 0. Buffers are aligned to their element
  *   (to its real part, if complex), may be larger than needed, and may be null
  *   where no byte is needed. They overlap only as "in place" says. */
@@ -1041,6 +1217,7 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Error_Create)                    \
   X(Error_Destroy)                   \
   X(Error_GetInfo)                   \
+  X(Blob_Destroy)                    \
   X(Event_Destroy)                   \
   X(Event_IsReady)                   \
   X(Event_Await)                     \
@@ -1050,6 +1227,7 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Client_GetInfo)                  \
   X(Client_GetCapabilities)          \
   X(Client_Cancel)                   \
+  X(Client_UpdateTaskStates)         \
   X(Stream_Create)                   \
   X(Stream_Destroy)                  \
   X(Stream_GetInfo)                  \
@@ -1060,6 +1238,13 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Clique_GetCommunicator)          \
   X(Clique_CheckHealth)              \
   X(Clique_Cancel)                   \
+  X(Clique_IsCancelled)              \
+  X(Clique_Abort)                    \
+  X(Clique_Regroup)                  \
+  X(Clique_GetFlightRecord)          \
+  X(Clique_Split)                    \
+  X(Client_AcquireCliques)           \
+  X(CliqueLock_Destroy)              \
   X(Communicator_Destroy)            \
   X(Communicator_GetInfo)            \
   X(Communicator_AllReduce)          \

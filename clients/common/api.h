@@ -61,7 +61,9 @@ COTERIE_FOR_EACH_FUNCTION(COTERIE_DEFINE_CALL)
     }                                               \
   };                                                \
   using Name = std::unique_ptr<Coterie_##Name, Destroy##Name>
+COTERIE_DEFINE_OWNER(Blob, blob);
 COTERIE_DEFINE_OWNER(Event, event);
+COTERIE_DEFINE_OWNER(CliqueLock, lock);
 COTERIE_DEFINE_OWNER(Client, client);
 COTERIE_DEFINE_OWNER(Stream, stream);
 COTERIE_DEFINE_OWNER(Clique, clique);

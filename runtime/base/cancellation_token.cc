@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/base/blame.h"
+#include "runtime/base/deadline.h"
 
 namespace coterie {
 
@@ -14,6 +15,19 @@ absl::Status CancellationToken::Cancel(const absl::Status& cause) {
     for (const Callback& callback : callbacks_) callback(cause_);
   }
   return Cause();
+}
+
+void CancellationToken::Report(const absl::Status& failure) {
+  if (IsCancelled()) return;
+  const absl::Status cause = examiner_ ? examiner_(failure) : failure;
+  if (!cause.ok()) Cancel(cause).IgnoreError();
+}
+
+absl::Status CancellationToken::Fail(const absl::Status& failure) {
+  Report(failure);
+  for (const Backoff backoff; !IsCancelled();) backoff.Pause();
+  // Waits for the callbacks too.
+  return Cancel(failure);
 }
 
 absl::Status CancellationToken::Cause() const { return Clone(cause_); }

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "absl/status/status.h"
 
@@ -19,6 +20,18 @@ class CancellationToken {
   // Destroying it unsubscribes, after any running callback has returned. It
   // must not outlive the token.
   using Subscription = std::shared_ptr<void>;
+
+  // Sees a failure before it becomes the cause, and gives the cause to record.
+  // Or it gives OK, and cancels the token itself within seconds.
+  using Examiner = std::function<absl::Status(const absl::Status& failure)>;
+
+  // Only before another thread can report a failure.
+  void SetExaminer(Examiner examiner) { examiner_ = std::move(examiner); }
+
+  // Cancels the token by way of the examiner. Never waits for it.
+  void Report(const absl::Status& failure);
+  // Does the same, then waits for the cause and returns it.
+  absl::Status Fail(const absl::Status& failure);
 
   // Returns the first cause given, which may be an earlier one.
   absl::Status Cancel(const absl::Status& cause);
@@ -39,6 +52,7 @@ class CancellationToken {
  private:
   absl::Status Cause() const;
 
+  Examiner examiner_;
   std::mutex mutex_;
   std::list<Callback> callbacks_;
   absl::Status cause_;  // Constant once `cancelled_` is set.

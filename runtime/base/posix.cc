@@ -1,11 +1,15 @@
 #include "runtime/base/posix.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
+#include <filesystem>
 #include <random>
 #include <system_error>
 #include <thread>
@@ -22,6 +26,42 @@ UniqueFd::~UniqueFd() {
 
 absl::Status ErrnoError(absl::string_view action) {
   return absl::ErrnoToStatus(errno, action);
+}
+
+absl::StatusOr<std::string> MakeFolder(const char* option,
+                                       const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::absolute(path, error);
+  if (!error) std::filesystem::create_directories(folder, error);
+  if (!error) return folder.string();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the option ", option, " is \"", path,
+                   "\", which cannot serve as a folder: ", error.message()));
+}
+
+absl::Status WriteWholeFile(const std::string& path, absl::string_view contents,
+                            IfExists if_exists) {
+  const std::filesystem::path target = path;
+  const std::string draft =
+      target.parent_path() / absl::StrCat(".", RandomToken());
+  const absl::Cleanup remove_draft = [&] { unlink(draft.c_str()); };
+  {
+    const UniqueFd file(open(draft.c_str(),
+                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                             S_IRUSR | S_IWUSR));
+    if (!file.is_valid()) return ErrnoError("cannot write " + path);
+    while (!contents.empty()) {
+      const ssize_t size = write(file.get(), contents.data(), contents.size());
+      if (size > 0) contents.remove_prefix(size);
+      if (size < 0 && errno != EINTR) return ErrnoError("cannot write " + path);
+    }
+  }
+  if (if_exists == IfExists::kKeep &&
+      (link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST))
+    return absl::OkStatus();
+  return rename(draft.c_str(), path.c_str()) == 0
+             ? absl::OkStatus()
+             : ErrnoError("cannot write " + path);
 }
 
 std::string RandomToken() {

@@ -35,6 +35,18 @@ class UniqueFd {
 // The current errno as an error: "`action`: No such file or directory".
 absl::Status ErrnoError(absl::string_view action);
 
+// Makes the folder that an `option` names, if it is missing. Gives its absolute
+// path, since the host program may change its working directory.
+absl::StatusOr<std::string> MakeFolder(const char* option,
+                                       const std::string& path);
+
+enum class IfExists : uint8_t { kKeep, kReplace };
+
+// Writes under another name first, so that no reader sees half a file. Only
+// this user can read it. Where there are no hard links, it always replaces.
+absl::Status WriteWholeFile(const std::string& path, absl::string_view contents,
+                            IfExists if_exists);
+
 // 128 unguessable bits, as kRandomTokenSize hexadecimal digits.
 std::string RandomToken();
 inline constexpr size_t kRandomTokenSize = 32;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 
@@ -11,20 +13,33 @@ namespace coterie {
 
 absl::StatusOr<std::shared_ptr<BulletinBoard>> BulletinBoard::Create(
     Meeting& meeting) {
-  const int num_ranks = meeting.num_ranks();
+  std::shared_ptr<BulletinBoard> board(new BulletinBoard(meeting));
+  const size_t front =
+      sizeof(Notice) + board->members_.size() * sizeof(LifelineCell);
   COTERIE_ASSIGN_OR_RETURN(
-      SharedMapping memory,
-      meeting.ShareNewMemory("sharing the clique's state",
-                             sizeof(Notice) + num_ranks * sizeof(Progress)));
-  return std::shared_ptr<BulletinBoard>(
-      new BulletinBoard(std::move(memory), num_ranks));
+      board->memory_, meeting.ShareNewMemory(
+                          "sharing the clique's state",
+                          front + board->ranks_.size() * board->logbook_size_));
+  board->notice_ = reinterpret_cast<Notice*>(board->memory_.get());
+  board->lifelines_ = reinterpret_cast<LifelineCell*>(board->notice_ + 1);
+  board->logbooks_ = board->memory_.get() + front;
+  return board;
 }
 
-BulletinBoard::BulletinBoard(SharedMapping memory, int num_ranks)
-    : memory_(std::move(memory)),
-      num_ranks_(num_ranks),
-      notice_(reinterpret_cast<Notice*>(memory_.get())),
-      progress_(reinterpret_cast<Progress*>(notice_ + 1)) {}
+BulletinBoard::BulletinBoard(const Meeting& meeting)
+    : own_ranks_(meeting.local_ranks()),
+      logbook_size_(Logbook::SizeFor(meeting.num_ranks())) {
+  std::map<int, size_t> member_by_rank;
+  for (const Member& member : meeting.members()) {
+    if (!member.is_on_this_machine) continue;
+    for (const int rank : member.ranks) member_by_rank[rank] = members_.size();
+    members_.push_back(member);
+  }
+  for (const auto& [rank, member] : member_by_rank) {
+    ranks_.push_back(rank);
+    member_of_.push_back(member);
+  }
+}
 
 void BulletinBoard::PostFailure(const absl::Status& failure) {
   State expected = kBlank;
@@ -50,18 +65,39 @@ absl::Status BulletinBoard::failure() const {
       {notice_->ranks_at_fault, notice_->ranks_at_fault + num_ranks});
 }
 
-std::vector<int> BulletinBoard::Laggards() const {
-  std::vector<int> laggards;
-  uint64_t fewest = UINT64_MAX;
-  for (int rank = 0; rank < num_ranks_; ++rank) {
-    const uint64_t launched =
-        progress_[rank].num_collectives.load(std::memory_order_relaxed);
-    if (launched < fewest) laggards.clear();
-    fewest = std::min(fewest, launched);
-    if (launched == fewest) laggards.push_back(rank);
+Logbook BulletinBoard::logbook(int rank) const {
+  return {logbooks_ + IndexOf(rank) * logbook_size_, rank};
+}
+
+std::vector<int> BulletinBoard::Find(Presence wanted) const {
+  for (size_t i = 0; i < members_.size(); ++i) {
+    if (!members_[i].is_in_this_process) lifelines_[i].lifeline.Probe();
   }
-  if (std::ssize(laggards) == num_ranks_) laggards.clear();
-  return laggards;
+  std::vector<int> found;
+  for (size_t i = 0; i < ranks_.size(); ++i) {
+    if (lifelines_[member_of_[i]].lifeline.presence() == wanted)
+      found.push_back(ranks_[i]);
+  }
+  return found;
+}
+
+absl::Status BulletinBoard::CheckForDeserters() const {
+  for (const int other : ranks_) {
+    if (presence(other) != Presence::kLeft) continue;
+    for (const int own : own_ranks_) {
+      if (!logbook(own).IsAheadOf(logbook(other))) continue;
+      return Blame(
+          absl::UnavailableError(absl::StrCat(
+              "rank ", other, " has exited or destroyed the clique, but rank ",
+              own, " has made a call that needs it")),
+          {other});
+    }
+  }
+  return absl::OkStatus();
+}
+
+size_t BulletinBoard::IndexOf(int rank) const {
+  return std::ranges::lower_bound(ranks_, rank) - ranks_.begin();
 }
 
 }  // namespace coterie

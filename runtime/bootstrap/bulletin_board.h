@@ -6,38 +6,47 @@
 #include <memory>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "runtime/bootstrap/lifeline.h"
+#include "runtime/bootstrap/logbook.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/bootstrap/shared_memory.h"
 
 namespace coterie {
 
-// Shared memory in which the ranks of a clique on one machine, whatever their
-// backend, post the clique's first failure and their own progress. Thread-safe,
-// and never waits.
+// Memory that a clique's ranks on one machine share, whatever their backend. It
+// holds the clique's first failure, each member's lifeline and each rank's
+// logbook. Thread-safe, and never waits.
 class BulletinBoard {
  public:
-  // Collective.
+  // Collective. Each machine gets its own.
   static absl::StatusOr<std::shared_ptr<BulletinBoard>> Create(
       Meeting& meeting);
 
   // Does nothing if a failure has been posted before.
   void PostFailure(const absl::Status& failure);
-
   bool has_failure() const {
     return notice_->state.load(std::memory_order_acquire) == kPosted;
   }
   // Only if there is one.
   absl::Status failure() const;
 
-  // How many collectives `rank` has launched. Only that rank posts it.
-  void PostProgress(int rank, uint64_t num_collectives) {
-    progress_[rank].num_collectives.store(num_collectives,
-                                          std::memory_order_relaxed);
-  }
+  // The ranks on this machine, ascending. The rest is about these only.
+  const std::vector<int>& ranks() const { return ranks_; }
+  bool has_other_members() const { return members_.size() > 1; }
 
-  // The ranks that have launched the fewest collectives, unless that is all.
-  std::vector<int> Laggards() const;
+  Logbook logbook(int rank) const;
+  Lifeline& own_lifeline() const { return LifelineOf(own_ranks_[0]); }
+  Presence presence(int rank) const { return LifelineOf(rank).presence(); }
+
+  // Probes the other processes' lifelines, then gives the ranks that have the
+  // presence `wanted`.
+  std::vector<int> Find(Presence wanted) const;
+
+  // An error if a rank has left, and one of this member's has since called on
+  // it.
+  absl::Status CheckForDeserters() const;
 
  private:
   enum State : uint32_t { kBlank, kBeingWritten, kPosted };
@@ -49,18 +58,27 @@ class BulletinBoard {
     int32_t ranks_at_fault[256];
     char message[8192];
   };
-
-  // A pair of cache lines each, since processors fetch lines in pairs.
-  struct alignas(128) Progress {
-    std::atomic<uint64_t> num_collectives;
+  struct alignas(128) LifelineCell {
+    Lifeline lifeline;
   };
 
-  BulletinBoard(SharedMapping memory, int num_ranks);
+  explicit BulletinBoard(const Meeting& meeting);
+
+  size_t IndexOf(int rank) const;
+  Lifeline& LifelineOf(int rank) const {
+    return lifelines_[member_of_[IndexOf(rank)]].lifeline;
+  }
+
+  std::vector<Member> members_;
+  std::vector<int> ranks_;
+  std::vector<size_t> member_of_;  // Follows `ranks_`.
+  const std::vector<int> own_ranks_;
+  const size_t logbook_size_;
 
   SharedMapping memory_;
-  int num_ranks_;
-  Notice* notice_;
-  Progress* progress_;
+  Notice* notice_ = nullptr;
+  LifelineCell* lifelines_ = nullptr;
+  std::byte* logbooks_ = nullptr;
 };
 
 }  // namespace coterie

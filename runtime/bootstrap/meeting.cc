@@ -1,17 +1,15 @@
 #include "runtime/bootstrap/meeting.h"
 
-#include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/descriptor_socket.h"
+#include "runtime/bootstrap/identity.h"
 #include "runtime/bootstrap/memory_store.h"
 #include "runtime/bootstrap/wire.h"
 #include "runtime/core/call_errors.h"
@@ -19,22 +17,8 @@
 namespace coterie {
 namespace {
 
-// Abstract sockets belong to a network namespace, and serve one user.
-std::string MachineName() {
-  utsname system{};
-  uname(&system);
-  std::string boot_id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
-  struct stat network{};
-  stat("/proc/self/ns/net", &network);
-  return absl::StrCat(boot_id.empty() ? system.nodename : boot_id, "/",
-                      network.st_ino, "/", geteuid());
-}
-
-// Process ids repeat between containers, and a forked child repeats the token.
-std::string ProcessName() {
-  static const std::string& token = *new std::string(RandomToken());
-  return absl::StrCat(token, "/", getpid());
+std::string MachineOf(const Seat& seat) {
+  return absl::StrCat(MachineName(), "/", seat.machine_name);
 }
 
 // A name's meetings are numbered attempts, each closed before the next opens.
@@ -86,8 +70,10 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
   const Answer greeting = {.ranks = seat.local_ranks,
                            .payload = WireWriter()
                                           .String(token)
-                                          .String(MachineName())
+                                          .String(MachineOf(seat))
                                           .String(ProcessName())
+                                          .String(ProcessIdSpace())
+                                          .Integer(getpid())
                                           .String(terms)
                                           .Finish()};
   COTERIE_ASSIGN_OR_RETURN(const auto greetings, Greet(seat, name, greeting));
@@ -100,12 +86,24 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
                             const std::string& own_token) {
   std::vector<std::string> terms;
   bool is_admitted = false;
+  const std::string machine = MachineOf(seat_);
+  const std::string process = ProcessName();
+  const std::string id_space = ProcessIdSpace();
+  std::map<int, pid_t> visible_processes;
   for (const Answer& greeting : greetings) {
     WireReader reader(greeting.payload);
     const std::string token = reader.String();
     Member& member = members_.emplace_back(
         Member{greeting.ranks, reader.String(), reader.String()});
-    member.is_in_this_process = member.process == ProcessName();
+    member.is_in_this_process = member.process == process;
+    member.is_on_this_machine = member.machine == machine;
+    const bool is_visible = reader.String() == id_space &&
+                            member.is_on_this_machine &&
+                            !member.is_in_this_process;
+    const auto id = static_cast<pid_t>(reader.Integer());
+    for (const int rank : member.ranks) {
+      if (is_visible) visible_processes[rank] = id;
+    }
     terms.push_back(reader.String());
     COTERIE_RETURN_IF_ERROR(reader.Finish());
     is_admitted = is_admitted || token == own_token;
@@ -117,7 +115,20 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
                      " in its local_ranks too")),
                  local_ranks());
   }
+  WatchProcesses(std::move(visible_processes));
   return CheckAlike("their options", terms);
+}
+
+void Meeting::WatchProcesses(std::map<int, pid_t> by_rank) {
+  seat_.find_dead = [by_rank = std::move(by_rank),
+                     given = std::move(seat_.find_dead)] {
+    std::vector<int> dead = given ? given() : std::vector<int>();
+    if (!dead.empty()) return dead;
+    for (const auto& [rank, process] : by_rank) {
+      if (HasVanished(process)) dead.push_back(rank);
+    }
+    return dead;
+  };
 }
 
 absl::Status Meeting::CheckAlike(
@@ -158,8 +169,11 @@ std::unique_ptr<Meeting> Meeting::ForRank(int rank) const {
   meeting->members_.resize(num_ranks());
   for (const Member& member : members_) {
     for (const int each : member.ranks) {
-      meeting->members_[each] = {
-          {each}, member.machine, member.process, member.is_in_this_process};
+      meeting->members_[each] = {{each},
+                                 member.machine,
+                                 member.process,
+                                 member.is_in_this_process,
+                                 member.is_on_this_machine};
     }
   }
   return meeting;
@@ -260,7 +274,9 @@ absl::Status Meeting::ShareDescriptors(
   std::unique_ptr<DescriptorServer> server;
   const auto open_server = [&]() -> absl::StatusOr<std::string> {
     COTERIE_RETURN_IF_ERROR(offered.status());
-    if (offered->empty() || members_.size() == 1) return "";
+    if (offered->empty() ||
+        std::ranges::count(members_, true, &Member::is_on_this_machine) == 1)
+      return "";
     COTERIE_ASSIGN_OR_RETURN(server, DescriptorServer::Start(*offered));
     return WireWriter()
         .String(server->address().name)
@@ -269,7 +285,8 @@ absl::Status Meeting::ShareDescriptors(
   };
   const auto fetch = [&](const Member& member,
                          const std::string& address) -> absl::Status {
-    if (address.empty() || member.ranks == local_ranks())
+    if (address.empty() || !member.is_on_this_machine ||
+        member.ranks == local_ranks())
       return absl::OkStatus();
     WireReader reader(address);
     auto descriptors = FetchDescriptors({reader.String(), reader.String()},
@@ -294,7 +311,9 @@ absl::StatusOr<SharedMapping> Meeting::ShareNewMemory(absl::string_view phase,
   UniqueFd memory;
   SharedMapping mapping;
   const auto create = [&]() -> absl::StatusOr<std::vector<int>> {
-    if (!leads()) return std::vector<int>();
+    if (std::ranges::find(members_, true, &Member::is_on_this_machine)->ranks !=
+        local_ranks())
+      return std::vector<int>();
     COTERIE_ASSIGN_OR_RETURN(memory, CreateSharedMemory(size));
     COTERIE_ASSIGN_OR_RETURN(mapping, MapSharedMemory(memory.get(), size));
     return std::vector{memory.get()};
@@ -306,7 +325,7 @@ absl::StatusOr<SharedMapping> Meeting::ShareNewMemory(absl::string_view phase,
   };
   COTERIE_RETURN_IF_ERROR(ShareDescriptors(phase, create(), map));
   if (mapping == nullptr)
-    return absl::DataLossError("rank 0 offered no memory");
+    return absl::DataLossError("no rank of this machine offered memory");
   return mapping;
 }
 

@@ -1,6 +1,9 @@
 #ifndef COTERIE_RUNTIME_BOOTSTRAP_MEETING_H_
 #define COTERIE_RUNTIME_BOOTSTRAP_MEETING_H_
 
+#include <sys/types.h>
+
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,6 +23,7 @@ struct Member {
   std::string machine;
   std::string process;
   bool is_in_this_process;
+  bool is_on_this_machine;
 };
 
 // The members of a clique, and their way to talk outside collectives. Every
@@ -34,6 +38,13 @@ class Meeting {
   static absl::StatusOr<std::unique_ptr<Meeting>> Join(
       Seat seat, const std::string& name, const std::string& terms);
 
+  // Stops asking the seat, and the operating system, who has died. By now the
+  // token is told of that.
+  void LeaveDeathsToToken() { seat_.find_dead = nullptr; }
+
+  const Seat& seat() const { return seat_; }
+  // The same on all members, and new for each meeting. It can prefix keys.
+  const std::string& name() const { return prefix_; }
   int num_ranks() const { return seat_.num_ranks; }
   const std::vector<int>& local_ranks() const { return seat_.local_ranks; }
   bool leads() const { return seat_.leads(); }
@@ -80,20 +91,22 @@ class Meeting {
   absl::Status Compare(absl::string_view phase,
                        const absl::StatusOr<std::string>& terms);
 
-  // On one machine: calls `receive` with the descriptors of each other member
+  // Calls `receive` with the descriptors of each other member on this machine
   // that offers any.
   absl::Status ShareDescriptors(
       absl::string_view phase, const absl::StatusOr<std::vector<int>>& offered,
       absl::FunctionRef<absl::Status(const Member&, std::vector<UniqueFd>)>
           receive);
 
-  // On one machine: new zeroed memory that every member maps.
+  // New zeroed memory for each machine, which all members there map. They give
+  // the same `size`.
   absl::StatusOr<SharedMapping> ShareNewMemory(absl::string_view phase,
                                                size_t size);
 
  private:
   explicit Meeting(Seat seat) : seat_(std::move(seat)) {}
 
+  void WatchProcesses(std::map<int, pid_t> by_rank);
   absl::Status Admit(const std::vector<Answer>& greetings,
                      const std::string& own_token);
 

@@ -12,9 +12,6 @@
 namespace coterie {
 namespace {
 
-// How long a wait in the store goes without a look at the token.
-constexpr Duration kWaitSlice = std::chrono::milliseconds(50);
-
 // Kinds of key.
 constexpr char kAnswer[] = "answer";
 constexpr char kOpened[] = "opened";
@@ -117,14 +114,9 @@ RollCall::Answers RollCall::Collect(const Answer& own) {
 
 // Offers `verdict`, and returns the one that stands.
 RollCall::Answers RollCall::Publish(const Answers& verdict) {
-  Store::Lookup standing = seat_.store->TryGet(verdict_key_);
-  if (!standing.ok() || !standing->has_value()) {
-    const absl::Status put = seat_.store->Put(verdict_key_, Encode(verdict));
-    standing = put.ok() ? seat_.store->TryGet(verdict_key_) : put;
-  }
-  if (standing.ok() && standing->has_value()) return ReadVerdict(**standing);
-  if (verdict.ok() && !standing.ok()) return standing.status();
-  return verdict;
+  const auto standing = seat_.store->PutFirst(verdict_key_, Encode(verdict));
+  if (standing.ok()) return ReadVerdict(*standing);
+  return verdict.ok() ? standing.status() : verdict;
 }
 
 RollCall::Answers RollCall::ReadVerdict(const std::string& value) {
@@ -176,9 +168,13 @@ Store::Lookup RollCall::Await(const std::string& key,
                               const std::string* or_else) {
   while (true) {
     Store::Lookup found =
-        seat_.store->Get(key, deadline_.RemainingUpTo(kWaitSlice));
+        seat_.store->Get(key, deadline_.RemainingUpTo(seat_.wait_slice()));
     if (!found.ok() || found->has_value()) return found;
     COTERIE_RETURN_IF_ERROR(seat_.token->status());
+    if (seat_.find_dead) {
+      if (std::vector<int> dead = seat_.find_dead(); !dead.empty())
+        return DeathError(std::move(dead));
+    }
     if (deadline_.HasPassed()) return std::nullopt;
     if (or_else != nullptr) {
       COTERIE_ASSIGN_OR_RETURN(const auto other, seat_.store->TryGet(*or_else));
@@ -209,7 +205,7 @@ absl::Status RollCall::Absence(const char* mark_kind) {
   // Everyone has answered, so it is the leader that has stopped.
   if (absent.empty() && !seat_.leads()) absent = leader_ranks_;
   return AbsenceError(seat_.local_ranks.front(), phase_, seat_.timeout,
-                      std::move(absent));
+                      std::move(absent), seat_.num_ranks);
 }
 
 std::string RollCall::KeyOf(const char* kind, int rank) const {

@@ -1,7 +1,9 @@
 #ifndef COTERIE_RUNTIME_BOOTSTRAP_ROLL_CALL_H_
 #define COTERIE_RUNTIME_BOOTSTRAP_ROLL_CALL_H_
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,7 +29,17 @@ struct Seat {
   Duration timeout;
   std::shared_ptr<CancellationToken> token;
 
+  // Optional: the ranks known to have died, which ends a wait.
+  std::function<std::vector<int>()> find_dead;
+  // Optional: members whose names differ count as being on different machines.
+  std::string machine_name;
+
   bool leads() const { return local_ranks.front() == 0; }
+  // How long a wait in the store goes without a look at the token. Longer in a
+  // large clique, to spare the store.
+  Duration wait_slice() const {
+    return std::chrono::milliseconds(num_ranks <= 64 ? 10 : 70);
+  }
 };
 
 // What one member says in a roll call.

@@ -1,21 +1,61 @@
 #include "runtime/bootstrap/shared_memory.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <string>
 
 #include "absl/strings/str_cat.h"
 
 namespace coterie {
 
-absl::StatusOr<UniqueFd> CreateSharedMemory(size_t size) {
-  UniqueFd memory(memfd_create("coterie", MFD_CLOEXEC));
-  if (!memory.is_valid() ||
-      ftruncate(memory.get(), static_cast<off_t>(size)) != 0) {
-    return ErrnoError(
-        absl::StrCat("cannot make ", size, " bytes of shared memory"));
+namespace {
+
+// A file that is given its blocks now, since a page that finds none later is a
+// SIGBUS.
+absl::StatusOr<UniqueFd> CreateUnlinkedFile(const char* folder, size_t size) {
+  std::string path = absl::StrCat(folder, "/coterie-XXXXXX");
+  UniqueFd file(mkostemp(path.data(), O_CLOEXEC));
+  if (!file.is_valid()) return ErrnoError(folder);
+  unlink(path.c_str());
+  struct statvfs room{};
+  if (fstatvfs(file.get(), &room) == 0 && room.f_blocks != 0 &&
+      room.f_bavail * room.f_frsize < size) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        folder, " has ", room.f_bavail * room.f_frsize, " bytes free"));
   }
-  return memory;
+  errno = posix_fallocate(file.get(), 0, static_cast<off_t>(size));
+  if (errno != 0) return ErrnoError(folder);
+  return file;
+}
+
+}  // namespace
+
+absl::StatusOr<UniqueFd> CreateSharedMemory(size_t size) {
+  std::string problem =
+      absl::StrCat("cannot make ", size, " bytes of shared memory");
+  UniqueFd memory(memfd_create("coterie", MFD_CLOEXEC));
+  if (memory.is_valid()) {
+    if (ftruncate(memory.get(), static_cast<off_t>(size)) != 0)
+      return ErrnoError(problem);
+    return memory;
+  }
+  // An old kernel, or a sandbox that forbids the call.
+  absl::StrAppend(&problem, ": ", ErrnoError("memfd_create").message());
+  const char* temporary = std::getenv("TMPDIR");
+  for (const char* folder :
+       {"/dev/shm",
+        temporary != nullptr && *temporary != 0 ? temporary : "/tmp"}) {
+    absl::StatusOr<UniqueFd> file = CreateUnlinkedFile(folder, size);
+    if (file.ok()) return file;
+    absl::StrAppend(&problem, "; ", file.status().message());
+  }
+  return absl::ResourceExhaustedError(problem);
 }
 
 absl::StatusOr<SharedMapping> MapSharedMemory(int descriptor, size_t size,

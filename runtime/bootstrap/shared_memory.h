@@ -14,7 +14,7 @@ using SharedMapping = std::shared_ptr<std::byte>;
 
 // Zeroed memory that has no name in any file system, so that it ends with its
 // last user and needs no room in /dev/shm. Pages are allocated when first
-// touched.
+// touched. Without memfd_create it is an unlinked file, in /dev/shm or TMPDIR.
 absl::StatusOr<UniqueFd> CreateSharedMemory(size_t size);
 
 // Maps `size` bytes from `offset`, a multiple of the page size.

@@ -6,11 +6,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/base/blame.h"
+#include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/directory_store.h"
 #include "runtime/bootstrap/memory_store.h"
 #include "runtime/client/catalog.h"
+#include "runtime/clique/monitor.h"
 
 namespace coterie {
 namespace {
@@ -29,6 +30,28 @@ std::vector<T> ListOrSequence(absl::Span<const T> list, size_t default_size) {
 
 }  // namespace
 
+absl::StatusOr<CliqueKey> MakeKey(const CliqueEnvironment& environment,
+                                  absl::string_view field,
+                                  const KeyFields& fields) {
+  const size_t limit = environment.backend->max_ranks();
+  if (fields.num_devices == 0 || fields.num_devices > limit) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        field, ".num_devices is ", fields.num_devices, ", but the backend ",
+        NameOf(environment.options.backend), " takes 1 to ", limit, " ranks"));
+  }
+  if (fields.incarnations.size() > Backend::kMaxRanks) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field, ".num_incarnations is ", fields.incarnations.size(),
+                     ", but the limit is ", Backend::kMaxRanks));
+  }
+  auto key = CliqueKey::Create(
+      ListOrSequence(fields.devices, fields.num_devices), {},
+      fields.communication_id, ListOrSequence(fields.incarnations, 0));
+  if (key.ok()) return key;
+  return absl::InvalidArgumentError(
+      absl::StrCat(field, ".", key.status().message()));
+}
+
 absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
                                       std::unique_ptr<Store> store,
                                       Logger::Sink log) {
@@ -36,16 +59,23 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   Logger logger(parsed.log_level, log ? std::move(log) : LogToStandardError);
   COTERIE_ASSIGN_OR_RETURN(auto backend, OpenBackend(parsed, logger));
 
-  Client client;
-  if (store == nullptr && parsed.store_directory.empty()) {
+  const bool has_private_store =
+      store == nullptr && parsed.store_directory.empty();
+  if (has_private_store) {
     store = std::make_unique<MemoryStore>();
-    client.has_private_store_ = true;
   } else if (store == nullptr) {
     COTERIE_ASSIGN_OR_RETURN(store, OpenDirectoryStore(parsed.store_directory));
   }
-  client.environment_ =
-      std::make_shared<CliqueEnvironment>(std::move(parsed), std::move(logger),
-                                          std::move(store), std::move(backend));
+  if (!parsed.flight_record_directory.empty()) {
+    COTERIE_ASSIGN_OR_RETURN(
+        parsed.flight_record_directory,
+        MakeFolder("flight_record_directory", parsed.flight_record_directory));
+  }
+  Client client;
+  client.environment_ = std::make_shared<CliqueEnvironment>(
+      std::move(parsed), std::move(logger), std::move(store), has_private_store,
+      std::move(backend), std::make_shared<Monitor>());
+  client.cache_ = std::make_unique<CliqueCache>(client.environment_);
   return client;
 }
 
@@ -66,61 +96,49 @@ absl::StatusOr<std::shared_ptr<const Allocation>> Client::Allocate(
 }
 
 absl::StatusOr<std::shared_ptr<Clique>> Client::CreateClique(
-    const CliqueRequest& request) const {
-  COTERIE_ASSIGN_OR_RETURN(CliqueKey key, MakeKey(request));
-
+    const CliqueKey& key, absl::Span<const int32_t> local_ranks,
+    const int32_t* device_ordinals) const {
+  if (std::cmp_greater(local_ranks.size(), key.num_ranks())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("num_local_ranks is ", local_ranks.size(),
+                     ", but the key has ", key.num_ranks(), " devices"));
+  }
+  const std::vector<int> given = ListOrSequence(local_ranks, key.num_ranks());
+  COTERIE_ASSIGN_OR_RETURN(
+      CliqueKey held,
+      CliqueKey::Create(key.devices(), given, key.communication_id(),
+                        key.incarnations()));
   // The key has sorted the local ranks, and the ordinals must follow.
-  const std::vector<int>& ranks = key.local_ranks();
-  std::vector<int> ordinals(ranks.size());
-  for (size_t i = 0; i < ranks.size(); ++i) {
-    const int rank =
-        request.local_ranks.empty() ? ranks[i] : request.local_ranks[i];
-    const int ordinal = request.device_ordinals != nullptr
-                            ? request.device_ordinals[i]
-                            : rank % num_devices();
+  CliquePlan plan = {std::move(held), std::vector<int>(given.size())};
+  const std::vector<int>& ranks = plan.key.local_ranks();
+  for (size_t i = 0; i < given.size(); ++i) {
+    const int ordinal = device_ordinals != nullptr ? device_ordinals[i]
+                                                   : given[i] % num_devices();
     COTERIE_RETURN_IF_ERROR(
         CheckOrdinal(absl::StrCat("device_ordinals[", i, "]"), ordinal));
-    ordinals[std::ranges::lower_bound(ranks, rank) - ranks.begin()] = ordinal;
+    plan.device_ordinals[std::ranges::lower_bound(ranks, given[i]) -
+                         ranks.begin()] = ordinal;
   }
+  return Clique::Create(environment_, std::move(plan));
+}
 
-  auto clique =
-      Clique::Create(environment_, std::move(key), std::move(ordinals));
-  if (clique.ok()) return monitor_->Adopt(*std::move(clique));
-  if (!has_private_store_ || !absl::IsDeadlineExceeded(clique.status())) {
-    return clique.status();
-  }
-  return Blame(absl::DeadlineExceededError(absl::StrCat(
-                   clique.status().message(),
-                   " (with no store and no store_directory, only calls on this "
-                   "one client can meet)")),
-               RanksAtFault(clique.status()));
+RunRendezvous::Outcome Client::AcquireCliques(Participant& participant) const {
+  COTERIE_RETURN_IF_ERROR(
+      CheckOrdinal("device_ordinal", participant.device_ordinal));
+  COTERIE_RETURN_IF_ERROR(participant.Complete());
+  return cache_->Acquire(participant);
+}
+
+absl::Status Client::UpdateTaskStates(
+    const std::vector<TaskState>& tasks) const {
+  absl::Status status = environment_->task_states.Update(tasks);
+  cache_->EvictPoisoned();
+  return status;
 }
 
 void Client::Cancel() const {
-  environment_->token.Cancel(absl::CancelledError()).IgnoreError();
-}
-
-absl::StatusOr<CliqueKey> Client::MakeKey(const CliqueRequest& request) const {
-  const size_t limit = environment_->backend->max_ranks();
-  if (request.num_devices == 0 || request.num_devices > limit) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "key.num_devices is ", request.num_devices, ", but the backend ",
-        NameOf(options().backend), " takes 1 to ", limit, " ranks"));
-  }
-  if (request.local_ranks.size() > request.num_devices) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("num_local_ranks is ", request.local_ranks.size(),
-                     ", but the key has ", request.num_devices, " devices"));
-  }
-  if (request.incarnations.size() > Backend::kMaxRanks) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("key.num_incarnations is ", request.incarnations.size(),
-                     ", but the limit is ", Backend::kMaxRanks));
-  }
-  return CliqueKey::Create(
-      ListOrSequence(request.devices, request.num_devices),
-      ListOrSequence(request.local_ranks, request.num_devices),
-      request.communication_id, ListOrSequence(request.incarnations, 0));
+  environment_->token.Cancel(absl::CancelledError("the client was cancelled"))
+      .IgnoreError();
 }
 
 absl::Status Client::CheckOrdinal(absl::string_view field,

@@ -1,60 +1,81 @@
 #include "runtime/clique/clique.h"
 
 #include <algorithm>
+#include <chrono>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
-#include "runtime/bootstrap/bulletin_board.h"
-#include "runtime/bootstrap/meeting.h"
+#include "runtime/clique/flight_record.h"
+#include "runtime/clique/monitor.h"
 
 namespace coterie {
 namespace {
 
-absl::Status CancelledBy(const CliqueKey& key, absl::string_view how) {
-  return Blame(absl::CancelledError(absl::StrCat(FormatRanks(key.local_ranks()),
-                                                 " cancelled ", how)),
-               key.local_ranks());
+absl::Status DoneBy(const CliqueKey& key, absl::StatusCode code,
+                    absl::string_view action) {
+  return Blame(
+      {code, absl::StrCat(FormatRanks(key.local_ranks()), " ", action)},
+      key.local_ranks());
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Clique>> Clique::Create(
-    std::shared_ptr<CliqueEnvironment> environment, CliqueKey key,
-    std::vector<int> device_ordinals) {
-  std::unique_ptr<Clique> clique(
-      new Clique(std::move(environment), std::move(key)));
-  COTERIE_RETURN_IF_ERROR(clique->Connect(std::move(device_ordinals)));
-  clique->environment_->logger.Log(LogLevel::kInfo, "created ",
-                                   clique->DebugString());
-  return clique;
+absl::StatusOr<std::shared_ptr<Clique>> Clique::Create(
+    std::shared_ptr<CliqueEnvironment> environment, CliquePlan plan) {
+  std::unique_ptr<Clique> clique(new Clique(std::move(environment), plan));
+  COTERIE_RETURN_IF_ERROR(clique->Connect(std::move(plan)));
+  const CliqueEnvironment& shared = *clique->environment_;
+  shared.logger.Log(LogLevel::kInfo, "created ", clique->DebugString());
+  return std::shared_ptr(shared.monitor)->Adopt(std::move(clique));
 }
 
-Clique::Clique(std::shared_ptr<CliqueEnvironment> environment, CliqueKey key)
+Clique::Clique(std::shared_ptr<CliqueEnvironment> environment,
+               const CliquePlan& plan)
     : environment_(std::move(environment)),
-      key_(std::move(key)),
+      key_(plan.key),
+      parent_id_(plan.parent_id),
       token_(std::make_shared<CancellationToken>()),
       cancel_with_client_(
           environment_->token.Subscribe([this](const absl::Status&) {
-            token_->Cancel(CancelledBy(key_, "the client")).IgnoreError();
-          })) {}
+            token_
+                ->Cancel(DoneBy(key_, absl::StatusCode::kCancelled,
+                                "cancelled the client"))
+                .IgnoreError();
+          })),
+      cancel_when_stale_(environment_->task_states.Watch(key_, *token_)) {}
 
-absl::Status Clique::Connect(std::vector<int> device_ordinals) {
+absl::Status Clique::Connect(CliquePlan plan) {
   COTERIE_RETURN_IF_ERROR(token_->status());
   const Options& options = environment_->options;
-  const Seat seat = {environment_->store, key_.num_ranks(), key_.local_ranks(),
-                     options.timeout, token_};
-  COTERIE_ASSIGN_OR_RETURN(meeting_, Meeting::Join(seat, key_.SharedName(),
-                                                   SharedOptionsOf(options)));
-
-  CliqueSetup setup = {*meeting_, std::move(device_ordinals), options,
-                       environment_->logger, token_};
-  if (meeting_->CheckOnOneMachine("the board").ok()) {
-    COTERIE_ASSIGN_OR_RETURN(setup.board, BulletinBoard::Create(*meeting_));
+  const Seat seat = {
+      environment_->store, key_.num_ranks(), key_.local_ranks(),
+      options.timeout,     token_,           std::move(plan.find_dead),
+      options.machine_name};
+  auto meeting = Meeting::Join(
+      seat, plan.meeting_name.empty() ? key_.SharedName() : plan.meeting_name,
+      SharedOptionsOf(options));
+  if (environment_->has_private_store &&
+      absl::IsDeadlineExceeded(meeting.status())) {
+    return Blame(absl::DeadlineExceededError(
+                     absl::StrCat(meeting.status().message(),
+                                  " (with no store and no store_directory, "
+                                  "only calls on this one client can meet)")),
+                 RanksAtFault(meeting.status()));
   }
-  health_ = std::make_unique<Health>(token_, setup.board);
+  COTERIE_ASSIGN_OR_RETURN(meeting_, std::move(meeting));
+  id_ = meeting_->name().substr(meeting_->name().rfind('/') + 1);
+  COTERIE_ASSIGN_OR_RETURN(health_, Health::Create(*meeting_));
 
+  CliqueSetup setup = {*meeting_,
+                       std::move(plan.device_ordinals),
+                       options,
+                       environment_->logger,
+                       token_,
+                       health_->board(),
+                       std::move(plan.inheritances)};
   COTERIE_ASSIGN_OR_RETURN(auto communicators,
                            environment_->backend->Connect(setup));
   for (size_t i = 0; i < communicators.size(); ++i) {
@@ -62,43 +83,125 @@ absl::Status Clique::Connect(std::vector<int> device_ordinals) {
                         key_.local_ranks()[i], setup.device_ordinals[i]);
   }
   paths_ = std::move(setup.paths);
+  has_peer_access_ = setup.has_peer_access;
+  platform_id_ = std::move(setup.platform_id);
+  // The last to subscribe, so that waits are woken first. No call returns the
+  // cause before the files are written, since its process may then end at once.
+  if (!options.flight_record_directory.empty()) {
+    write_records_on_cancel_ = token_->Subscribe(
+        [this](const absl::Status& cause) { WriteFlightRecords(cause); });
+  }
   return absl::OkStatus();
+}
+
+void Clique::WriteFlightRecords(const absl::Status& cause) const {
+  const absl::Status written =
+      FlightRecord{id_, key_, *health_->board(), cause}.WriteFiles(
+          environment_->options.flight_record_directory);
+  if (!written.ok())
+    environment_->logger.Log(LogLevel::kError,
+                             "no flight record: ", written.message());
 }
 
 std::string Clique::DebugString() const {
   std::string text =
-      absl::StrCat("clique {", key_.ToString(),
-                   "; backend=", NameOf(environment_->options.backend));
-  for (const Capability& path : paths_) {
+      absl::StrCat("clique {id=", id_, "; ", key_.ToString(),
+                   "; backend=", NameOf(environment_->options.backend),
+                   has_peer_access_ ? "; peer access" : "; no peer access");
+  for (const Capability& path : paths_)
     absl::StrAppend(&text, "; ", path.available ? "" : "no ", path.name, ": ",
                     path.detail);
-  }
-  return text + "}";
+  return absl::StrCat(text, lock_.is_held() ? "; lock=held" : "; lock=free",
+                      health_->Check().ok() ? "}" : "; poisoned}");
+}
+
+std::string Clique::FlightRecordJson() {
+  const BulletinBoard& board = *health_->board();
+  return FlightRecord{id_, key_, board, CheckHealth()}.ToJson(board.ranks());
 }
 
 absl::StatusOr<LocalRank*> Clique::FindRank(int rank) {
-  const auto found = std::ranges::find(ranks_, rank, &LocalRank::rank);
-  if (found != ranks_.end()) return &*found;
+  const auto found =
+      std::ranges::lower_bound(ranks_, rank, {}, &LocalRank::rank);
+  if (found != ranks_.end() && found->rank() == rank) return &*found;
   return absl::InvalidArgumentError(
       absl::StrCat("rank is ", rank, ", but this clique holds only ",
                    FormatRanks(key_.local_ranks())));
+}
+
+absl::Status Clique::Confer(const char* function,
+                            absl::FunctionRef<absl::Status(Meeting&)> call) {
+  std::vector<std::shared_ptr<void>> occupations;
+  for (LocalRank& rank : ranks_) {
+    COTERIE_ASSIGN_OR_RETURN(occupations.emplace_back(), rank.Occupy(function));
+  }
+  absl::Status status = call(*meeting_);
+  return meeting_->breakdown().ok() ? status
+                                    : health_->Fail(meeting_->breakdown());
+}
+
+CliquePlan Clique::PlanChild(CliqueKey key, std::string meeting_name) {
+  std::map<int64_t, int> ordinals;
+  for (const LocalRank& rank : ranks_)
+    ordinals[key_.devices()[rank.rank()]] = rank.device_ordinal();
+  CliquePlan plan = {.key = std::move(key),
+                     .parent_id = id_,
+                     .meeting_name = std::move(meeting_name)};
+  for (const int rank : plan.key.local_ranks())
+    plan.device_ordinals.push_back(ordinals[plan.key.devices()[rank]]);
+  plan.find_dead = [this, child = plan.key] {
+    std::set<int64_t> devices;
+    for (const int rank : health_->board()->Find(Presence::kDead))
+      devices.insert(key_.devices()[rank]);
+    return devices.empty() ? std::vector<int>() : child.RanksOf(devices);
+  };
+  return plan;
+}
+
+absl::Status Clique::TranslateFailure(const CliqueKey& child,
+                                      const absl::Status& failure) const {
+  std::set<int64_t> devices;
+  for (const int rank : RanksAtFault(failure))
+    devices.insert(child.devices()[rank]);
+  const std::vector<int> at_fault = key_.RanksOf(devices);
+  return Blame(
+      {failure.code(),
+       absl::StrCat("the new clique {", child.ToString(), "} did not form",
+                    at_fault.empty()
+                        ? ""
+                        : absl::StrCat(" because of ", FormatRanks(at_fault)),
+                    ". In its own ranks: ", failure.message())},
+      at_fault);
 }
 
 absl::Status Clique::CheckHealth() {
   for (const LocalRank& rank : ranks_) rank.communicator().Poll();
   absl::Status health = health_->Check();
   if (!health.ok() && !has_logged_failure_.test_and_set()) {
-    environment_->logger.Log(
-        absl::IsCancelled(health) ? LogLevel::kInfo : LogLevel::kError,
-        "clique {", key_.ToString(), "} is poisoned: ", health.message());
+    const bool is_wanted = absl::IsCancelled(health) || absl::IsAborted(health);
+    environment_->logger.Log(is_wanted ? LogLevel::kInfo : LogLevel::kError,
+                             "clique {", key_.ToString(),
+                             "} is poisoned: ", health.message());
   }
   return health;
 }
 
-void Clique::Cancel() {
+void Clique::Poison(absl::StatusCode code, absl::string_view action) {
   // So that work which has ended well is not taken to have been cancelled.
   for (const LocalRank& rank : ranks_) rank.communicator().Poll();
-  health_->Poison(CancelledBy(key_, "the clique"));
+  health_->Poison(DoneBy(key_, code, action)).IgnoreError();
+}
+
+Clique::Remains Clique::Abort() {
+  Poison(absl::StatusCode::kAborted, "aborted the clique");
+  const Deadline deadline(std::chrono::milliseconds(50));
+  for (const Backoff backoff; !IsIdle() && !deadline.HasPassed();)
+    backoff.Pause();
+  Remains remains = {IsIdle()};
+  if (remains.is_idle && std::ssize(ranks_) == key_.num_ranks()) return remains;
+  for (LocalRank& rank : ranks_)
+    remains.num_bytes_held_back += rank.windows().total_size();
+  return remains;
 }
 
 void Clique::Sweep() {

@@ -1,8 +1,12 @@
 #ifndef COTERIE_RUNTIME_CLIQUE_CLIQUE_H_
 #define COTERIE_RUNTIME_CLIQUE_CLIQUE_H_
 
+#include <atomic>
 #include <deque>
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,67 +16,142 @@
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/clique/clique_key.h"
 #include "runtime/clique/device_communicator_cache.h"
-#include "runtime/clique/health.h"
 #include "runtime/clique/local_rank.h"
+#include "runtime/clique/run_lock.h"
+#include "runtime/clique/task_states.h"
 #include "runtime/core/backend.h"
 #include "runtime/core/options.h"
 #include "runtime/core/store.h"
+#include "runtime/health/health.h"
 
 namespace coterie {
+
+class Monitor;  // runtime/clique/monitor.h
 
 // What a client's cliques share, and keep alive.
 struct CliqueEnvironment {
   Options options;
   Logger logger;
   std::shared_ptr<Store> store;
+  bool has_private_store;  // That no other client can reach.
   std::unique_ptr<Backend> backend;
+  std::shared_ptr<Monitor> monitor;
   CancellationToken token;  // Cancels every clique.
+  TaskStates task_states;
+};
+
+// What one member gives to form a clique.
+struct CliquePlan {
+  CliqueKey key;
+  std::vector<int> device_ordinals;  // One for each local rank.
+
+  // The rest is for a clique that comes from another.
+  std::string parent_id;
+  std::string meeting_name;                     // In place of the key's.
+  std::function<std::vector<int>()> find_dead;  // As in Seat.
+  std::vector<Inheritance> inheritances;
 };
 
 // One member's part of a clique: its local ranks and their health. Thread-safe.
 class Clique {
  public:
-  // Collective. `device_ordinals` follows the key's local ranks.
-  static absl::StatusOr<std::unique_ptr<Clique>> Create(
-      std::shared_ptr<CliqueEnvironment> environment, CliqueKey key,
-      std::vector<int> device_ordinals);
+  // What is left after an abort.
+  struct Remains {
+    bool is_idle;
+    size_t num_bytes_held_back;
+  };
 
+  // How the attempts to regroup stand. One thread uses it at a time.
+  struct Regrouping {
+    std::mutex mutex;
+    int num_rounds = 0;
+    std::set<int> dropped_ranks;
+  };
+
+  // Collective. The environment's monitor owns the clique.
+  static absl::StatusOr<std::shared_ptr<Clique>> Create(
+      std::shared_ptr<CliqueEnvironment> environment, CliquePlan plan);
+
+  const std::shared_ptr<CliqueEnvironment>& environment() const {
+    return environment_;
+  }
   const CliqueKey& key() const { return key_; }
+  // The same on every member, and new for each clique.
+  const std::string& id() const { return id_; }
+  const std::string& parent_id() const { return parent_id_; }
+  const std::string& platform_id() const { return platform_id_; }
   const std::vector<Capability>& paths() const { return paths_; }
-  std::string DebugString() const;
-
-  // InvalidArgument if `rank` is not local.
-  absl::StatusOr<LocalRank*> FindRank(int rank);
-
+  bool has_peer_access() const { return has_peer_access_; }
+  const Meeting& meeting() const { return *meeting_; }
+  const Health& health() const { return *health_; }
+  RunLock& lock() { return lock_; }
+  // For the lock's holder: the groups that runs have split it into. Every
+  // member has the same, since they all took part.
+  std::set<std::string>& splits() { return splits_; }
+  Regrouping& regrouping() { return regrouping_; }
   DeviceCommunicatorCache& device_communicators() {
     return device_communicators_;
   }
 
+  std::string DebugString() const;
+  // Of all the ranks on this machine.
+  std::string FlightRecordJson();
+
+  // InvalidArgument if `rank` is not local.
+  absl::StatusOr<LocalRank*> FindRank(int rank);
+
+  // Runs a collective call that each member makes for all its ranks. If the
+  // meeting breaks down, the clique is poisoned.
+  absl::Status Confer(const char* function,
+                      absl::FunctionRef<absl::Status(Meeting&)> call);
+
+  // A plan for a clique of some of this one's devices, with `key`.
+  CliquePlan PlanChild(CliqueKey key, std::string meeting_name);
+  // A child's failure to form, with its blame in this clique's ranks.
+  absl::Status TranslateFailure(const CliqueKey& child,
+                                const absl::Status& failure) const;
+
   // Looks for failures of asynchronous work and of other processes, and returns
   // the one that has poisoned the clique. None of these three waits.
   absl::Status CheckHealth();
-  void Cancel();
+  // `action` completes "rank 1 ", as in "cancelled the clique".
+  void Poison(absl::StatusCode code, absl::string_view action);
   // Whether the clique can be destroyed without cutting any work short.
   bool IsIdle();
+
+  // Poisons the clique, and gives this member's work a moment to end.
+  Remains Abort();
 
   // Frees what was kept only for work that has since ended.
   void Sweep();
 
  private:
-  Clique(std::shared_ptr<CliqueEnvironment> environment, CliqueKey key);
-  absl::Status Connect(std::vector<int> device_ordinals);
+  Clique(std::shared_ptr<CliqueEnvironment> environment,
+         const CliquePlan& plan);
+
+  absl::Status Connect(CliquePlan plan);
+  void WriteFlightRecords(const absl::Status& cause) const;
 
   const std::shared_ptr<CliqueEnvironment> environment_;
   const CliqueKey key_;
+  const std::string parent_id_;
   const std::shared_ptr<CancellationToken> token_;
   const CancellationToken::Subscription cancel_with_client_;
-  std::unique_ptr<Health> health_;
+  const std::shared_ptr<void> cancel_when_stale_;
+  std::string id_;
   std::unique_ptr<Meeting> meeting_;
+  std::unique_ptr<Health> health_;
   std::deque<LocalRank> ranks_;
   // After the ranks, so that it is destroyed before their communicators.
   DeviceCommunicatorCache device_communicators_{environment_->logger};
   std::vector<Capability> paths_;
+  bool has_peer_access_ = false;
+  std::string platform_id_;
+  RunLock lock_;
+  std::set<std::string> splits_;
+  Regrouping regrouping_;
   std::atomic_flag has_logged_failure_;
+  CancellationToken::Subscription write_records_on_cancel_;
 };
 
 }  // namespace coterie

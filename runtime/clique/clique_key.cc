@@ -31,10 +31,18 @@ std::string FormatList(const std::vector<T>& values) {
 
 }  // namespace
 
+// FNV-1a, since absl::Hash differs between processes.
+std::string Digest(absl::string_view text) {
+  uint64_t digest = 0xcbf29ce484222325;
+  for (const char letter : text)
+    digest = (digest ^ static_cast<uint8_t>(letter)) * 0x100000001b3;
+  return absl::StrCat(absl::Hex(digest, absl::kZeroPad16));
+}
+
 absl::StatusOr<CliqueKey> CliqueKey::Create(
     std::vector<int64_t> devices, std::vector<int> local_ranks,
     int64_t communication_id, std::vector<uint64_t> incarnations) {
-  COTERIE_RETURN_IF_ERROR(CheckDistinct("key.devices", devices));
+  COTERIE_RETURN_IF_ERROR(CheckDistinct("devices", devices));
   COTERIE_RETURN_IF_ERROR(CheckDistinct("local_ranks", local_ranks));
   for (const int rank : local_ranks) {
     if (rank < 0 || rank >= std::ssize(devices)) {
@@ -57,16 +65,27 @@ absl::StatusOr<CliqueKey> CliqueKey::Create(
   return key;
 }
 
-std::string CliqueKey::SharedName() const {
-  // FNV-1a, since absl::Hash differs between processes.
-  uint64_t digest = 0xcbf29ce484222325;
-  for (const char letter : absl::StrCat(absl::StrJoin(devices_, ","), "/",
-                                        absl::StrJoin(incarnations_, ","))) {
-    digest = (digest ^ static_cast<uint8_t>(letter)) * 0x100000001b3;
+std::vector<int> CliqueKey::RanksOf(const std::set<int64_t>& devices) const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < num_ranks_; ++rank) {
+    if (devices.contains(devices_[rank])) ranks.push_back(rank);
   }
-  return absl::StrCat(num_ranks_, "_", communication_id_, "_",
-                      absl::Hex(digest, absl::kZeroPad16));
+  return ranks;
 }
+
+CliqueKey CliqueKey::ForOwnerOf(const std::set<int64_t>& devices) const {
+  CliqueKey key = *this;
+  key.local_ranks_ = RanksOf(devices);
+  return key;
+}
+
+std::string CliqueKey::SharedName() const {
+  return absl::StrCat(num_ranks_, "_", communication_id_, "_",
+                      Digest(absl::StrCat(absl::StrJoin(devices_, ","), "/",
+                                          absl::StrJoin(incarnations_, ","))));
+}
+
+std::string CliqueKey::DescribeDevices() const { return FormatList(devices_); }
 
 std::string CliqueKey::ToString() const {
   return absl::StrCat("devices=", FormatList(devices_),

@@ -3,12 +3,16 @@
 
 #include <compare>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 
 namespace coterie {
+
+// Sixteen hexadecimal digits that are the same in every process.
+std::string Digest(absl::string_view text);
 
 // Names a clique. Equality and order cover every field.
 class CliqueKey {
@@ -28,9 +32,15 @@ class CliqueKey {
   // Ascending and distinct.
   const std::vector<uint64_t>& incarnations() const { return incarnations_; }
 
+  // The ranks of those `devices` that the key has, ascending.
+  std::vector<int> RanksOf(const std::set<int64_t>& devices) const;
+  // The same clique, as the owner of `devices` holds it. It may own none.
+  CliqueKey ForOwnerOf(const std::set<int64_t>& devices) const;
+
   // A short name that is the same for every holder, whatever its local ranks.
   std::string SharedName() const;
 
+  std::string DescribeDevices() const;
   std::string ToString() const;
 
   auto operator<=>(const CliqueKey&) const = default;

@@ -17,23 +17,29 @@ LocalRank::LocalRank(std::shared_ptr<Communicator> communicator,
       rank_(rank),
       num_ranks_(members.num_ranks()),
       device_ordinal_(device_ordinal),
+      logbook_(health.board()->logbook(rank)),
       windows_(*communicator_),
       builder_(*communicator_, windows_, rank, num_ranks_) {}
 
-absl::Status LocalRank::Meet(absl::FunctionRef<absl::Status(Meeting&)> call) {
-  return Exclusively([&] {
-    if (!open_groups_.empty()) {
-      return absl::FailedPreconditionError(
-          "this call cannot be part of a group");
-    }
-    communicator_->Poll();
-    COTERIE_RETURN_IF_ERROR(health_.Check());
-    if (meeting_ == nullptr) meeting_ = members_.ForRank(rank_);
-    absl::Status status = call(*meeting_);
-    if (meeting_->breakdown().ok()) return status;
-    health_.Poison(meeting_->breakdown());
-    return health_.Check();
-  });
+absl::Status LocalRank::Meet(const char* function,
+                             absl::FunctionRef<absl::Status(Meeting&)> call) {
+  COTERIE_ASSIGN_OR_RETURN(const auto occupation, Occupy(function));
+  if (meeting_ == nullptr) meeting_ = members_.ForRank(rank_);
+  absl::Status status = call(*meeting_);
+  return meeting_->breakdown().ok() ? status
+                                    : health_.Fail(meeting_->breakdown());
+}
+
+absl::StatusOr<std::shared_ptr<void>> LocalRank::Occupy(const char* function) {
+  COTERIE_RETURN_IF_ERROR(Enter());
+  std::shared_ptr<void> occupation(
+      &is_busy_, [](std::atomic_flag* is_busy) { is_busy->clear(); });
+  if (!open_groups_.empty())
+    return absl::FailedPreconditionError("this call cannot be part of a group");
+  communicator_->Poll();
+  COTERIE_RETURN_IF_ERROR(health_.Check());
+  logbook_.RecordMeeting(function);
+  return occupation;
 }
 
 absl::Status LocalRank::BeginGroup() {
@@ -61,11 +67,15 @@ absl::Status LocalRank::EndGroup(bool discard, std::shared_ptr<Event>* event) {
   });
 }
 
+absl::Status LocalRank::Enter() {
+  if (!is_busy_.test_and_set(std::memory_order_acquire)) [[likely]]
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "another thread is in a call on the communicator of rank ", rank_));
+}
+
 absl::Status LocalRank::Exclusively(Action action) {
-  if (is_busy_.test_and_set(std::memory_order_acquire)) [[unlikely]] {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "another thread is in a call on the communicator of rank ", rank_));
-  }
+  COTERIE_RETURN_IF_ERROR(Enter());
   const absl::Cleanup leave = [&] {
     is_busy_.clear(std::memory_order_release);
   };
@@ -108,16 +118,8 @@ absl::Status LocalRank::Flush(std::shared_ptr<Event>* event) {
   COTERIE_RETURN_IF_ERROR(health_.Check());
 
   if (target_.has_value()) {
-    // Posted first, since a rank that waits inside the launch has arrived.
-    const uint64_t before = num_collectives_;
-    num_collectives_ += builder_.batch().collectives.size();
-    health_.PostProgress(rank_, num_collectives_);
-    absl::Status status =
-        communicator_->Launch(builder_.batch(), *target_, event);
-    if (!status.ok() && health_.Check().ok()) {
-      health_.PostProgress(rank_, num_collectives_ = before);
-    }
-    return status;
+    return communicator_->Launch(builder_.batch(), *target_, event,
+                                 [&] { logbook_.Record(builder_.batch()); });
   }
   if (event != nullptr) {
     const auto ready = std::make_shared<SettableEvent>();

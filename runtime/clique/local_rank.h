@@ -11,9 +11,9 @@
 #include "absl/status/status.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/clique/batch_builder.h"
-#include "runtime/clique/health.h"
 #include "runtime/clique/window_table.h"
 #include "runtime/core/communicator.h"
+#include "runtime/health/health.h"
 
 namespace coterie {
 
@@ -34,7 +34,12 @@ class LocalRank {
 
   // Runs a collective call that the ranks make on the host, in a meeting where
   // each is a member by itself. If that breaks down, the clique is poisoned.
-  absl::Status Meet(absl::FunctionRef<absl::Status(Meeting&)> call);
+  absl::Status Meet(const char* function,
+                    absl::FunctionRef<absl::Status(Meeting&)> call);
+
+  // Admits such a call, and records it. The rank takes no other until the
+  // result is destroyed.
+  absl::StatusOr<std::shared_ptr<void>> Occupy(const char* function);
 
   // Launches one of the calls in calls.h, or adds it to the open group.
   template <typename Call>
@@ -57,6 +62,7 @@ class LocalRank {
     std::optional<LaunchTarget> target;
   };
 
+  absl::Status Enter();
   absl::Status Exclusively(Action action);
   absl::Status Record(Action add, const LaunchTarget& target,
                       std::shared_ptr<Event>* event);
@@ -69,6 +75,7 @@ class LocalRank {
   const int num_ranks_;
   const int device_ordinal_;
 
+  const Logbook logbook_;
   WindowTable windows_;
 
   std::atomic_flag is_busy_;
@@ -78,7 +85,6 @@ class LocalRank {
   std::shared_ptr<Stream>
       held_stream_;  // Its handle may go while a group is open.
   std::vector<Group> open_groups_;
-  uint64_t num_collectives_ = 0;
 };
 
 }  // namespace coterie

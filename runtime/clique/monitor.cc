@@ -24,6 +24,17 @@ absl::StatusOr<std::shared_ptr<Clique>> Monitor::Adopt(
       entry->clique.get(), [self, entry](Clique*) { self->Release(entry); });
 }
 
+std::shared_ptr<void> Monitor::AfterEachRound(std::function<void()> chore) {
+  std::shared_ptr<void> subscription(
+      this, [self = shared_from_this()](Monitor*) {
+        const std::scoped_lock lock(self->chore_mutex_);
+        self->chore_ = nullptr;
+      });
+  const std::scoped_lock lock(chore_mutex_);
+  chore_ = std::move(chore);
+  return subscription;
+}
+
 void Monitor::Release(std::list<Entry>::iterator entry) {
   const bool is_idle = entry->clique->IsIdle();
   // Events may outlive the clique, and must still learn of a failure.
@@ -56,6 +67,9 @@ void Monitor::Watch() {
       has_moved_on_.notify_all();
       entry = is_finished ? entries_.erase(entry) : std::next(entry);
     }
+    lock.unlock();
+    if (const std::scoped_lock chore_lock(chore_mutex_); chore_) chore_();
+    lock.lock();
   }
   is_watching_ = false;
 }

@@ -2,6 +2,7 @@
 #define COTERIE_RUNTIME_CLIQUE_MONITOR_H_
 
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -21,6 +22,11 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   // clique neither waits nor cuts work short.
   absl::StatusOr<std::shared_ptr<Clique>> Adopt(std::unique_ptr<Clique> clique);
 
+  // Runs `chore` after each round of checks, until the result is destroyed,
+  // which waits for it. There is room for one.
+  [[nodiscard]] std::shared_ptr<void> AfterEachRound(
+      std::function<void()> chore);
+
  private:
   struct Entry {
     std::unique_ptr<Clique> clique;
@@ -36,6 +42,9 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   std::list<Entry> entries_;
   const Entry* being_checked_ = nullptr;
   bool is_watching_ = false;
+
+  std::mutex chore_mutex_;
+  std::function<void()> chore_;
 };
 
 }  // namespace coterie

@@ -63,15 +63,16 @@ absl::Status CheckRange(const char* field, const MemoryRange& range) {
 absl::StatusOr<std::shared_ptr<const SymmetricMemory>> RegisterMemory(
     LocalRank& rank, const MemoryRange& range) {
   std::shared_ptr<const SymmetricMemory> window;
-  COTERIE_RETURN_IF_ERROR(rank.Meet([&](Meeting& meeting) -> absl::Status {
-    COTERIE_RETURN_IF_ERROR(Compare(meeting, "SymmetricMemory_Create",
-                                    Describe(range),
-                                    "register the same size on every rank"));
-    COTERIE_ASSIGN_OR_RETURN(SymmetricMemory memory,
-                             rank.communicator().Register(meeting, range));
-    window = rank.windows().Add(std::move(memory));
-    return absl::OkStatus();
-  }));
+  COTERIE_RETURN_IF_ERROR(rank.Meet(
+      "SymmetricMemory_Create", [&](Meeting& meeting) -> absl::Status {
+        COTERIE_RETURN_IF_ERROR(
+            Compare(meeting, "SymmetricMemory_Create", Describe(range),
+                    "register the same size on every rank"));
+        COTERIE_ASSIGN_OR_RETURN(SymmetricMemory memory,
+                                 rank.communicator().Register(meeting, range));
+        window = rank.windows().Add(std::move(memory));
+        return absl::OkStatus();
+      }));
   return window;
 }
 
@@ -98,22 +99,24 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> CreateMultimem(
   };
 
   std::shared_ptr<const SymmetricMemory> multimem;
-  COTERIE_RETURN_IF_ERROR(rank.Meet([&](Meeting& meeting) -> absl::Status {
-    COTERIE_RETURN_IF_ERROR(
-        Compare(meeting, "Multimem_Create", terms(),
-                "give the same size and need on every rank"));
-    COTERIE_ASSIGN_OR_RETURN(
-        SymmetricMemory memory,
-        rank.communicator().Map(meeting, range, /*wants_multicast=*/*known !=
-                                                    MultimemNeed::kSoftware));
-    if (*known == MultimemNeed::kHardware && memory.multicast == nullptr) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "there is no hardware multicast: ", memory.why_no_multicast,
-          "; COTERIE_MULTIMEM_NEED_ANY would fall back to software"));
-    }
-    multimem = std::make_shared<SymmetricMemory>(std::move(memory));
-    return absl::OkStatus();
-  }));
+  COTERIE_RETURN_IF_ERROR(
+      rank.Meet("Multimem_Create", [&](Meeting& meeting) -> absl::Status {
+        COTERIE_RETURN_IF_ERROR(
+            Compare(meeting, "Multimem_Create", terms(),
+                    "give the same size and need on every rank"));
+        COTERIE_ASSIGN_OR_RETURN(
+            SymmetricMemory memory,
+            rank.communicator().Map(
+                meeting, range,
+                /*wants_multicast=*/*known != MultimemNeed::kSoftware));
+        if (*known == MultimemNeed::kHardware && memory.multicast == nullptr) {
+          return absl::FailedPreconditionError(absl::StrCat(
+              "there is no hardware multicast: ", memory.why_no_multicast,
+              "; COTERIE_MULTIMEM_NEED_ANY would fall back to software"));
+        }
+        multimem = std::make_shared<SymmetricMemory>(std::move(memory));
+        return absl::OkStatus();
+      }));
   return multimem;
 }
 
@@ -128,16 +131,17 @@ CreateDeviceCommunicator(
   };
 
   std::shared_ptr<const DeviceCommunicator> created;
-  COTERIE_RETURN_IF_ERROR(rank.Meet([&](Meeting& meeting) -> absl::Status {
-    COTERIE_RETURN_IF_ERROR(
-        Compare(meeting, "DeviceCommunicator_Create", terms(),
-                "give the same requirements on every rank"));
-    COTERIE_ASSIGN_OR_RETURN(
-        DeviceCommunicator made,
-        rank.communicator().CreateDeviceCommunicator(meeting, *requirements));
-    created = std::make_shared<DeviceCommunicator>(std::move(made));
-    return absl::OkStatus();
-  }));
+  COTERIE_RETURN_IF_ERROR(rank.Meet(
+      "DeviceCommunicator_Create", [&](Meeting& meeting) -> absl::Status {
+        COTERIE_RETURN_IF_ERROR(
+            Compare(meeting, "DeviceCommunicator_Create", terms(),
+                    "give the same requirements on every rank"));
+        COTERIE_ASSIGN_OR_RETURN(DeviceCommunicator made,
+                                 rank.communicator().CreateDeviceCommunicator(
+                                     meeting, *requirements));
+        created = std::make_shared<DeviceCommunicator>(std::move(made));
+        return absl::OkStatus();
+      }));
   return created;
 }
 

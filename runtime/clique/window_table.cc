@@ -32,6 +32,13 @@ std::shared_ptr<const SymmetricMemory> WindowTable::Add(
   return shared;
 }
 
+size_t WindowTable::total_size() const {
+  const std::scoped_lock lock(mutex_);
+  size_t total = 0;
+  for (const Entry& entry : windows_) total += entry.memory->size;
+  return total;
+}
+
 WindowTable::Location WindowTable::Search(const std::byte* data,
                                           size_t size) const {
   const std::scoped_lock lock(mutex_);

@@ -38,6 +38,9 @@ class WindowTable {
                : Search(data, size);
   }
 
+  // Of this rank's registered ranges.
+  size_t total_size() const;
+
  private:
   struct Entry {
     uint32_t number;

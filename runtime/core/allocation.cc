@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/base/host_device.h"
+#include "runtime/base/per_process.h"
 
 namespace coterie {
 namespace {
@@ -16,10 +17,7 @@ struct Table {
       by_address;
 };
 
-Table& TheTable() {
-  static Table& table = *new Table;
-  return table;
-}
+Table& TheTable() { return PerProcess<Table>(); }
 
 void Forget(const Allocation* allocation) {
   // Freed after the entry is gone, since its address may then be handed out

@@ -37,9 +37,13 @@ struct CliqueSetup {
   const Options& options;
   const Logger& logger;
   std::shared_ptr<CancellationToken> token;
-  std::shared_ptr<BulletinBoard> board;  // Null across machines.
-  // Filled in by the backend: the ways of moving data that it tried.
-  std::vector<Capability> paths;
+  std::shared_ptr<BulletinBoard> board;
+  // One for each local rank if the clique is split from another, else empty.
+  std::vector<Inheritance> inheritances;
+  // The backend fills in the rest.
+  std::vector<Capability> paths;  // The ways of moving data that it tried.
+  bool has_peer_access = false;
+  std::string platform_id;  // NCCL's unique id, if one was made.
 };
 
 // A way of running collectives. Thread-safe.

@@ -81,15 +81,38 @@ absl::Status MismatchError(uint64_t sequence,
   return DisagreementError(absl::StrCat("collective ", sequence), sides);
 }
 
+absl::Status TransferMismatchError(int sender, const Signature& sent,
+                                   int receiver, const Signature& expected) {
+  return Blame(absl::FailedPreconditionError(
+                   absl::StrCat("ranks disagree about a transfer: rank ",
+                                sender, " sends ", ToString(sent), "; rank ",
+                                receiver, " receives ", ToString(expected))),
+               {sender, receiver});
+}
+
 absl::Status AbsenceError(int rank, absl::string_view activity,
-                          Duration timeout, std::vector<int> absent) {
+                          Duration timeout, std::vector<int> absent,
+                          int num_ranks) {
+  std::string message = absl::StrCat("rank ", rank, " waited ",
+                                     ToString(timeout), " in ", activity);
+  if (absent.empty()) return absl::DeadlineExceededError(message);
   std::ranges::sort(absent);
   absent.erase(std::ranges::unique(absent).begin(), absent.end());
-  const std::string who = absent.empty() ? "another rank" : FormatRanks(absent);
-  return Blame(absl::DeadlineExceededError(
-                   absl::StrCat(who, " did not arrive: rank ", rank, " waited ",
-                                ToString(timeout), " in ", activity)),
-               std::move(absent));
+  std::vector<int> arrived;
+  for (int each = 0; each < num_ranks; ++each) {
+    if (!std::ranges::binary_search(absent, each)) arrived.push_back(each);
+  }
+  message = absl::StrCat(FormatRanks(absent), " did not arrive: ", message);
+  if (!arrived.empty())
+    absl::StrAppend(&message, "; ", FormatRanks(arrived), " arrived");
+  return Blame(absl::DeadlineExceededError(message), std::move(absent));
+}
+
+absl::Status DeathError(std::vector<int> dead) {
+  const std::string who = FormatRanks(dead);
+  return Blame(
+      absl::UnavailableError(absl::StrCat("the process of ", who, " has died")),
+      std::move(dead));
 }
 
 std::string DescribeCollective(uint64_t sequence, const Signature& signature) {

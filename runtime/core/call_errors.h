@@ -28,9 +28,18 @@ absl::Status DisagreementError(absl::string_view subject,
 absl::Status MismatchError(uint64_t sequence,
                            absl::Span<const Signature> calls);
 
-// `rank` waited in `activity` until the deadline, for the ranks `absent`.
+// One side of a transfer, and the other side's different idea of it.
+absl::Status TransferMismatchError(int sender, const Signature& sent,
+                                   int receiver, const Signature& expected);
+
+// `rank` waited in `activity` until the deadline, for the ranks `absent`, if it
+// knows them. If it waited for all of `num_ranks`, the rest have arrived.
 absl::Status AbsenceError(int rank, absl::string_view activity,
-                          Duration timeout, std::vector<int> absent);
+                          Duration timeout, std::vector<int> absent,
+                          int num_ranks = 0);
+
+// The process of the ranks `dead` has ended with no word.
+absl::Status DeathError(std::vector<int> dead);
 
 // An `activity` for AbsenceError.
 std::string DescribeCollective(uint64_t sequence, const Signature& signature);

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "runtime/core/batch.h"
@@ -14,8 +15,11 @@ namespace coterie {
 
 class Meeting;  // runtime/bootstrap/meeting.h
 
+// What a rank of a parent clique hands down. Only its backend looks inside.
+using Inheritance = std::shared_ptr<void>;
+
 // One rank's end of a clique, as a backend implements it. Arguments arrive
-// checked. It reports a failure by cancelling the clique's token, and ends its
+// checked. It reports a failure to the clique's token, and ends its
 // waits when that token is cancelled.
 class Communicator {
  public:
@@ -27,10 +31,17 @@ class Communicator {
   virtual absl::Status CheckTarget(const LaunchTarget& target) const = 0;
 
   // Puts `batch` on the target, behind this communicator's earlier launches,
-  // and sets `*event` if that is not null. One thread at a time. An error that
-  // has not cancelled the token is a refusal, and has changed nothing.
+  // and sets `*event` if that is not null. One thread at a time. It calls
+  // `on_accepted` before it can wait. An error before that is a refusal, and
+  // has changed nothing.
   virtual absl::Status Launch(const Batch& batch, const LaunchTarget& target,
-                              std::shared_ptr<Event>* event) = 0;
+                              std::shared_ptr<Event>* event,
+                              absl::FunctionRef<void()> on_accepted) = 0;
+
+  // Collective, on a thread for each rank, and only in step with the ranks'
+  // launches. Ranks of one `color` are about to form a clique, in `order`; a
+  // negative color means none. Gives what their backend can reuse, or null.
+  virtual absl::StatusOr<Inheritance> Split(int color, int order) = 0;
 
   // These three are collective, in a meeting of single ranks, and succeed or
   // fail on all ranks together. One thread at a time.

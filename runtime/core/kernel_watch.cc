@@ -23,19 +23,20 @@ size_t BarrierStride(size_t num_ranks) {
 }  // namespace
 
 KernelWatch::KernelWatch(std::shared_ptr<Coterie_KernelStatus> status, int rank,
-                         Duration timeout,
+                         int num_ranks, Duration timeout,
                          std::shared_ptr<CancellationToken> token)
     : status_(std::move(status)),
       rank_(rank),
+      num_ranks_(num_ranks),
       timeout_(timeout),
       token_(std::move(token)),
       stop_on_cancel_(token_->Subscribe([this](const absl::Status&) {
         std::atomic_ref(status_->must_stop).store(1);
       })) {}
 
-size_t KernelWatch::BarrierBytes(const DeviceRequirements& requirements,
-                                 int num_ranks) {
-  return std::max(requirements.lsa_barrier_count, 1) * BarrierStride(num_ranks);
+size_t KernelWatch::BarrierBytes(const DeviceRequirements& requirements) const {
+  return std::max(requirements.lsa_barrier_count, 1) *
+         BarrierStride(num_ranks_);
 }
 
 DeviceCommunicator KernelWatch::Pack(const DeviceRequirements& requirements,
@@ -69,7 +70,8 @@ absl::Status KernelWatch::FindFailure() const {
       std::atomic_ref(status_->absent_ranks).load(std::memory_order_relaxed);
   if (absent == 0) return absl::OkStatus();
   return AbsenceError(rank_, "a kernel's barrier", timeout_,
-                      RanksInMask(absent & ~(uint64_t{1} << rank_)));
+                      RanksInMask(absent & ~(uint64_t{1} << rank_)),
+                      num_ranks_);
 }
 
 }  // namespace coterie

@@ -19,11 +19,11 @@ class KernelWatch {
  public:
   // `status` is zeroed, and kernels can reach it.
   KernelWatch(std::shared_ptr<Coterie_KernelStatus> status, int rank,
-              Duration timeout, std::shared_ptr<CancellationToken> token);
+              int num_ranks, Duration timeout,
+              std::shared_ptr<CancellationToken> token);
 
   // The symmetric memory that Pack needs. Never zero.
-  static size_t BarrierBytes(const DeviceRequirements& requirements,
-                             int num_ranks);
+  size_t BarrierBytes(const DeviceRequirements& requirements) const;
 
   // `barriers` is zeroed on every rank.
   DeviceCommunicator Pack(const DeviceRequirements& requirements,
@@ -34,6 +34,7 @@ class KernelWatch {
  private:
   const std::shared_ptr<Coterie_KernelStatus> status_;
   const int rank_;
+  const int num_ranks_;
   const Duration timeout_;
   const std::shared_ptr<CancellationToken> token_;
   const CancellationToken::Subscription stop_on_cancel_;

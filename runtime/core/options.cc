@@ -87,7 +87,7 @@ Complaint ParseChoice(absl::string_view text, Options& options) {
 }
 
 template <auto kField>
-Complaint ParsePath(absl::string_view text, Options& options) {
+Complaint ParseText(absl::string_view text, Options& options) {
   options.*kField = std::string(text);
   return std::nullopt;
 }
@@ -116,10 +116,13 @@ struct Definition {
 constexpr Definition kDefinitions[] = {
     {"algorithm", ParseChoice<&Options::algorithm, kAlgorithms>},
     {"backend", ParseChoice<&Options::backend, kBackends>},
+    {"check_calls", ParseChoice<&Options::check_calls, kBooleans>},
+    {"flight_record_directory", ParseText<&Options::flight_record_directory>},
     {"log_level", ParseChoice<&Options::log_level, kLogLevels>},
-    {"nccl_library", ParsePath<&Options::nccl_library>},
+    {"machine_name", ParseText<&Options::machine_name>},
+    {"nccl_library", ParseText<&Options::nccl_library>},
     {"reproducible", ParseChoice<&Options::reproducible, kBooleans>},
-    {"store_directory", ParsePath<&Options::store_directory>},
+    {"store_directory", ParseText<&Options::store_directory>},
     {"timeout", ParseTimeout},
 };
 
@@ -180,6 +183,7 @@ std::string SharedOptionsOf(const Options& options) {
   return absl::StrCat(
       "backend=", NameOf(options.backend),
       " algorithm=", NameOf(options.algorithm),
+      " check_calls=", options.check_calls ? "true" : "false",
       " reproducible=", options.reproducible ? "true" : "false");
 }
 

@@ -32,9 +32,12 @@ struct Options {
   BackendKind backend = BackendKind::kAuto;
   Duration timeout = std::chrono::minutes(10);
   bool reproducible = false;
+  bool check_calls = false;
   Algorithm algorithm = Algorithm::kAuto;
   std::string nccl_library;
   std::string store_directory;
+  std::string flight_record_directory;
+  std::string machine_name;
   LogLevel log_level = LogLevel::kWarning;
 };
 

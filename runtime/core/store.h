@@ -31,6 +31,12 @@ class Store {
   // Waits up to `timeout` for a value. By default it polls TryGet.
   virtual Lookup Get(const std::string& key, Duration timeout);
 
+  // Puts `value` unless the key has one, and returns the value that stands. In
+  // a store that replaces values, two at the same moment may each get their
+  // own.
+  absl::StatusOr<std::string> PutFirst(const std::string& key,
+                                       absl::string_view value);
+
   // Says that nobody will read the key again, so the store may drop it.
   virtual void Forget(const std::string& /*key*/) {}
 

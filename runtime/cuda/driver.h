@@ -19,6 +19,7 @@
   X(cuCtxGetCurrent)                        \
   X(cuCtxPopCurrent)                        \
   X(cuCtxPushCurrent)                       \
+  X(cuDeviceCanAccessPeer)                  \
   X(cuDeviceGet)                            \
   X(cuDeviceGetAttribute)                   \
   X(cuDeviceGetCount)                       \

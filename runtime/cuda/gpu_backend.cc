@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu_backend.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,54 @@
 
 namespace coterie::cuda {
 namespace {
+
+// Decides who compares the ranks' calls. Gives the ledger's memory, or null.
+absl::StatusOr<SharedMapping> PlanChecks(PathSetup& setup) {
+  Meeting& meeting = setup.clique.meeting;
+  const Options& options = setup.clique.options;
+  const bool is_one_machine = meeting.CheckOnOneMachine("").ok();
+  if (options.backend == BackendKind::kPeer || meeting.num_ranks() == 1 ||
+      !(options.check_calls ||
+        (options.backend == BackendKind::kCuda && is_one_machine))) {
+    return nullptr;
+  }
+  setup.must_check_collectives = true;
+  if (is_one_machine && meeting.num_ranks() <= TransferLedger::kMaxRanks)
+    return TransferLedger::ShareMemory(meeting);
+  setup.must_check_transfers = true;
+  return nullptr;
+}
+
+// Whether CUDA says that every rank's GPU can reach every other's.
+absl::StatusOr<bool> AskAboutPeerAccess(const PathSetup& setup) {
+  Meeting& meeting = setup.clique.meeting;
+  if (!meeting.CheckOnOneMachine("").ok()) return false;
+  const auto ask = [&]() -> absl::StatusOr<std::string> {
+    COTERIE_ASSIGN_OR_RETURN(const DriverInfo driver, LoadDriver());
+    std::map<std::string, CUdevice> visible;
+    for (int ordinal = 0; ordinal < driver.num_devices; ++ordinal) {
+      COTERIE_ASSIGN_OR_RETURN(const DeviceProperties gpu,
+                               QueryDevice(ordinal));
+      visible[gpu.uuid] = gpu.handle;
+    }
+    for (const Device* device : setup.devices) {
+      for (const std::string& gpu : setup.gpus) {
+        if (gpu == device->properties().uuid) continue;
+        int can_access = 0;
+        if (visible.contains(gpu)) {
+          COTERIE_RETURN_IF_ERROR(
+              COTERIE_CUDA(cuDeviceCanAccessPeer, &can_access,
+                           device->properties().handle, visible[gpu]));
+        }
+        if (can_access == 0) return "no";
+      }
+    }
+    return "yes";
+  };
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto answers, meeting.AllGather("asking about peer access", ask()));
+  return std::ranges::count(answers, "no") == 0;
+}
 
 class GpuBackend final : public Backend {
  public:
@@ -64,6 +113,11 @@ class GpuBackend final : public Backend {
     COTERIE_ASSIGN_OR_RETURN(
         setup.gpus,
         meeting.AllGatherByRank("opening the GPUs", open_devices()));
+    COTERIE_ASSIGN_OR_RETURN(const SharedMapping ledger, PlanChecks(setup));
+    if (clique.options.backend == BackendKind::kNccl) {
+      COTERIE_ASSIGN_OR_RETURN(clique.has_peer_access,
+                               AskAboutPeerAccess(setup));
+    }
     COTERIE_ASSIGN_OR_RETURN(Paths paths, connect_(setup));
 
     std::vector<std::shared_ptr<Communicator>> communicators;
@@ -75,7 +129,7 @@ class GpuBackend final : public Backend {
       communicators.push_back(std::make_shared<GpuCommunicator>(
           *setup.devices[i],
           Site{rank, clique.options.timeout, clique.board, gpus,
-               SharesContext(meeting, *gpus, rank)},
+               SharesContext(meeting, *gpus, rank), ledger},
           clique.token, std::move(paths[i]), std::move(orders[i]),
           std::move(kernel_statuses[i])));
     }

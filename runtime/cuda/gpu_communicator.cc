@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu_communicator.h"
 
 #include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
 #include "runtime/cuda/gpu_event.h"
@@ -39,7 +40,8 @@ absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
 
 absl::Status GpuCommunicator::Launch(const Batch& batch,
                                      const LaunchTarget& target,
-                                     std::shared_ptr<Event>* event) {
+                                     std::shared_ptr<Event>* event,
+                                     absl::FunctionRef<void()> on_accepted) {
   const DeviceScope scope(device_);
   COTERIE_ASSIGN_OR_RETURN(const StreamState state,
                            QueryStream(StreamOf(target)));
@@ -55,7 +57,11 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
   }
 
   COTERIE_RETURN_IF_ERROR(order_->Begin(state));
-  if (state.is_capturing()) KeepWindowsForGraph(batch);
+  if (state.is_capturing()) {
+    site_.board->logbook(site_.rank).NoteGraph();
+    KeepWindowsForGraph(batch);
+  }
+  on_accepted();
   absl::Status status = Enqueue(batch, state.stream);
   // Even after a failure, since part of the work may be on the stream.
   status.Update(order_->End(state));
@@ -64,7 +70,18 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
     const std::scoped_lock lock(events_mutex_);
     unsettled_events_.push_back(done);
   }
-  return status.ok() ? status : token_->Cancel(status);
+  if (!absl::IsInternal(status))
+    return status.ok() ? status : token_->Fail(status);
+  // Across machines, this may be a symptom of another rank's failure.
+  status = Annotate(status, FormatRanks({site_.rank}) + " could not launch");
+  return token_->Fail(std::ssize(site_.board->ranks()) == num_ranks()
+                          ? Blame(status, {site_.rank})
+                          : status);
+}
+
+absl::StatusOr<Inheritance> GpuCommunicator::Split(int color, int order) {
+  const DeviceScope scope(device_);
+  return path_->Split(color, order);
 }
 
 absl::StatusOr<std::shared_ptr<GpuEvent>> GpuCommunicator::MakeEvent() {
@@ -80,6 +97,10 @@ absl::StatusOr<std::shared_ptr<GpuEvent>> GpuCommunicator::MakeEvent() {
 }
 
 absl::Status GpuCommunicator::Enqueue(const Batch& batch, CUstream stream) {
+  if (ledger_.has_value()) {
+    for (const Transfer& transfer : batch.transfers)
+      COTERIE_RETURN_IF_ERROR(ledger_->Enter(transfer));
+  }
   if (!batch.collectives.empty() || !batch.transfers.empty()) {
     COTERIE_RETURN_IF_ERROR(path_->Enqueue(
         {batch.collectives, batch.blocks, batch.transfers}, stream));
@@ -129,13 +150,13 @@ void GpuCommunicator::Poll() {
 void GpuCommunicator::LookForFailure() {
   // An aborted NCCL rank lets its peers' kernels end, with garbage. It posts
   // first.
-  if (site_.board != nullptr && site_.board->has_failure()) {
+  if (site_.board->has_failure()) {
     token_->Cancel(site_.board->failure()).IgnoreError();
   }
   if (token_->IsCancelled()) return;
   absl::Status failure = path_->FindFailure();
   failure.Update(watch_.FindFailure());
-  if (!failure.ok()) token_->Cancel(failure).IgnoreError();
+  if (!failure.ok()) token_->Report(failure);
 }
 
 }  // namespace coterie::cuda

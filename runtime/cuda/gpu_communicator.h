@@ -4,12 +4,14 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "runtime/base/cancellation_token.h"
 #include "runtime/bootstrap/bulletin_board.h"
+#include "runtime/bootstrap/transfer_ledger.h"
 #include "runtime/core/communicator.h"
 #include "runtime/core/kernel_watch.h"
 #include "runtime/core/retired.h"
@@ -23,11 +25,12 @@ namespace coterie::cuda {
 struct Site {
   int rank;
   Duration timeout;
-  std::shared_ptr<BulletinBoard> board;  // Null across machines.
+  std::shared_ptr<BulletinBoard> board;
   std::shared_ptr<const std::vector<std::string>>
       gpus;  // The UUID of every rank's.
   // Whether another rank of this process is on the same GPU.
   bool shares_default_stream;
+  SharedMapping ledger;  // Null unless transfers are compared there.
 };
 
 class GpuCommunicator final
@@ -44,12 +47,18 @@ class GpuCommunicator final
         token_(std::move(token)),
         path_(std::move(path)),
         order_(std::move(order)),
-        watch_(std::move(kernel_status), site_.rank, site_.timeout, token_) {}
+        watch_(std::move(kernel_status), site_.rank, num_ranks(), site_.timeout,
+               token_) {
+    if (site_.ledger != nullptr)
+      ledger_.emplace(site_.ledger, site_.rank, num_ranks());
+  }
 
   absl::Status CheckSupported(Operation operation) const override;
   absl::Status CheckTarget(const LaunchTarget& target) const override;
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
-                      std::shared_ptr<Event>* event) override;
+                      std::shared_ptr<Event>* event,
+                      absl::FunctionRef<void()> on_accepted) override;
+  absl::StatusOr<Inheritance> Split(int color, int order) override;
 
   // These are in gpu_memory.cc.
   absl::StatusOr<SymmetricMemory> Map(Meeting& meeting,
@@ -75,6 +84,7 @@ class GpuCommunicator final
   }
 
  private:
+  int num_ranks() const { return static_cast<int>(site_.gpus->size()); }
   absl::Status Enqueue(const Batch& batch, CUstream stream);
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
   void KeepWindowsForGraph(const Batch& batch);
@@ -91,6 +101,7 @@ class GpuCommunicator final
   const std::unique_ptr<StreamOrder> order_;
   Retired retired_;
   const KernelWatch watch_;
+  std::optional<TransferLedger> ledger_;
 
   std::mutex events_mutex_;
   std::deque<std::weak_ptr<GpuEvent>> unsettled_events_;

@@ -96,8 +96,7 @@ absl::StatusOr<DeviceCommunicator> GpuCommunicator::CreateDeviceCommunicator(
         meeting.Agree("NCCL's device API", created.status()));
     return created;
   }
-  const size_t size =
-      KernelWatch::BarrierBytes(requirements, meeting.num_ranks());
+  const size_t size = watch_.BarrierBytes(requirements);
   const auto barriers = AllocateZeroed(device_, size, site_.timeout);
   COTERIE_ASSIGN_OR_RETURN(
       SymmetricMemory mapped,

@@ -63,6 +63,11 @@ class Path {
     return absl::OkStatus();
   }
 
+  // As in Communicator, with the device current.
+  virtual absl::StatusOr<Inheritance> Split(int /*color*/, int /*order*/) {
+    return nullptr;
+  }
+
   // Null if users' kernels get Coterie's own arguments.
   virtual DeviceApi* device_api() { return nullptr; }
 
@@ -76,6 +81,9 @@ struct PathSetup {
   CliqueSetup& clique;
   std::vector<Device*> devices;   // Of the local ranks.
   std::vector<std::string> gpus;  // The UUID of every rank's.
+  // What a path must compare, if it does not always, since nothing else will.
+  bool must_check_collectives = false;
+  bool must_check_transfers = false;
 };
 
 // One for each local rank.

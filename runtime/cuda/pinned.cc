@@ -1,46 +1,47 @@
 #include "runtime/cuda/pinned.h"
 
+#include <algorithm>
+#include <bit>
+#include <map>
 #include <mutex>
 #include <vector>
+
+#include "runtime/base/per_process.h"
 
 namespace coterie::cuda {
 namespace {
 
 struct Pool {
   std::mutex mutex;
-  std::vector<void*> free_cells;
+  std::map<size_t, std::vector<void*>> free_cells_by_size;
 };
-
-Pool& ThePool() {
-  static Pool& pool = *new Pool;
-  return pool;
-}
 
 }  // namespace
 
-absl::StatusOr<void*> TakePinnedCell(const Device& device) {
-  constexpr size_t kSlabSize = size_t{64} << 10;
-  Pool& pool = ThePool();
+absl::StatusOr<Pinned<void>> TakePinnedCell(const Device& device, size_t size) {
+  const size_t cell_size = std::max<size_t>(std::bit_ceil(size), 1024);
+  const size_t slab_size = std::max<size_t>(cell_size, 64 << 10);
+  Pool& pool = PerProcess<Pool>();
   const std::scoped_lock lock(pool.mutex);
-  if (pool.free_cells.empty()) {
+  std::vector<void*>& free_cells = pool.free_cells_by_size[cell_size];
+  if (free_cells.empty()) {
     const DeviceScope scope(device);
     void* slab = nullptr;
     COTERIE_RETURN_IF_ERROR(
-        COTERIE_CUDA(cuMemHostAlloc, &slab, kSlabSize,
+        COTERIE_CUDA(cuMemHostAlloc, &slab, slab_size,
                      CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
-    for (size_t at = 0; at < kSlabSize; at += kPinnedCellSize) {
-      pool.free_cells.push_back(static_cast<std::byte*>(slab) + at);
-    }
+    for (size_t at = 0; at < slab_size; at += cell_size)
+      free_cells.push_back(static_cast<std::byte*>(slab) + at);
   }
-  void* cell = pool.free_cells.back();
-  pool.free_cells.pop_back();
+  Pinned<void> cell(free_cells.back(), {cell_size});
+  free_cells.pop_back();
   return cell;
 }
 
-void ReturnPinnedCell(void* cell) {
-  Pool& pool = ThePool();
+void PinnedDeleter::operator()(void* cell) const {
+  Pool& pool = PerProcess<Pool>();
   const std::scoped_lock lock(pool.mutex);
-  pool.free_cells.push_back(cell);
+  pool.free_cells_by_size[cell_size].push_back(cell);
 }
 
 }  // namespace coterie::cuda

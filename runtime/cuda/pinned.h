@@ -12,28 +12,28 @@
 
 namespace coterie::cuda {
 
-inline constexpr size_t kPinnedCellSize = 1024;
-
-// Cells come from a pool that never shrinks, since cuMemFreeHost waits for the
-// whole device.
-absl::StatusOr<void*> TakePinnedCell(const Device& device);
-void ReturnPinnedCell(void* cell);
-
 struct PinnedDeleter {
-  void operator()(void* cell) const { ReturnPinnedCell(cell); }
+  void operator()(void* cell) const;
+  size_t cell_size;
 };
 
-// A small object in host memory that every GPU reaches at the same address: how
-// the host and a running kernel talk.
+// An object in host memory that every GPU reaches at the same address: how the
+// host and a running kernel talk.
 template <typename T>
 using Pinned = std::unique_ptr<T, PinnedDeleter>;
 
+// Cells come from a pool that never shrinks, since cuMemFreeHost waits for the
+// whole device.
+absl::StatusOr<Pinned<void>> TakePinnedCell(const Device& device, size_t size);
+
+// With `extra_size` bytes after it.
 template <typename T>
-absl::StatusOr<Pinned<T>> MakePinned(const Device& device) {
-  static_assert(sizeof(T) <= kPinnedCellSize &&
-                std::is_trivially_destructible_v<T>);
-  COTERIE_ASSIGN_OR_RETURN(void* cell, TakePinnedCell(device));
-  return Pinned<T>(new (cell) T{});
+absl::StatusOr<Pinned<T>> MakePinned(const Device& device,
+                                     size_t extra_size = 0) {
+  static_assert(std::is_trivially_destructible_v<T>);
+  COTERIE_ASSIGN_OR_RETURN(Pinned<void> cell,
+                           TakePinnedCell(device, sizeof(T) + extra_size));
+  return Pinned<T>(new (cell.release()) T{}, cell.get_deleter());
 }
 
 }  // namespace coterie::cuda

@@ -43,31 +43,33 @@ absl::StatusOr<KernelMetadata> KernelMetadata::Collect(
   if (multimem != nullptr) metadata.multicast_ = multimem->multicast;
   metadata.resources_.push_back(std::move(multimem));
 
-  COTERIE_RETURN_IF_ERROR(rank.Meet([&](Meeting& meeting) -> absl::Status {
-    COTERIE_RETURN_IF_ERROR(meeting.CheckOnOneMachine("kernel metadata"));
-    COTERIE_RETURN_IF_ERROR(meeting.Compare(kPhase, Describe(parameters)));
+  COTERIE_RETURN_IF_ERROR(
+      rank.Meet(kPhase, [&](Meeting& meeting) -> absl::Status {
+        COTERIE_RETURN_IF_ERROR(meeting.CheckOnOneMachine("kernel metadata"));
+        COTERIE_RETURN_IF_ERROR(meeting.Compare(kPhase, Describe(parameters)));
 
-    std::vector<WindowTable::Location> locations;
-    WireWriter writer;
-    for (const MemoryRange& parameter : *parameters) {
-      locations.push_back(rank.windows().Find(parameter.data, parameter.size));
-      writer.Integer(static_cast<int64_t>(locations.back().placement.bits));
-    }
-    COTERIE_ASSIGN_OR_RETURN(const auto gathered,
-                             meeting.AllGather(kPhase, writer.Finish()));
+        std::vector<WindowTable::Location> locations;
+        WireWriter writer;
+        for (const MemoryRange& parameter : *parameters) {
+          locations.push_back(
+              rank.windows().Find(parameter.data, parameter.size));
+          writer.Integer(static_cast<int64_t>(locations.back().placement.bits));
+        }
+        COTERIE_ASSIGN_OR_RETURN(const auto gathered,
+                                 meeting.AllGather(kPhase, writer.Finish()));
 
-    std::vector<WireReader> readers(gathered.begin(), gathered.end());
-    for (size_t i = 0; i < locations.size(); ++i) {
-      std::vector<Placement> placements;
-      placements.reserve(readers.size());
-      for (WireReader& reader : readers)
-        placements.push_back({static_cast<uint64_t>(reader.Integer())});
-      COTERIE_RETURN_IF_ERROR(Annotate(
-          metadata.Add(meeting, (*parameters)[i], locations[i], placements),
-          FieldOf(i)));
-    }
-    return absl::OkStatus();
-  }));
+        std::vector<WireReader> readers(gathered.begin(), gathered.end());
+        for (size_t i = 0; i < locations.size(); ++i) {
+          std::vector<Placement> placements;
+          placements.reserve(readers.size());
+          for (WireReader& reader : readers)
+            placements.push_back({static_cast<uint64_t>(reader.Integer())});
+          COTERIE_RETURN_IF_ERROR(Annotate(
+              metadata.Add(meeting, (*parameters)[i], locations[i], placements),
+              FieldOf(i)));
+        }
+        return absl::OkStatus();
+      }));
   return metadata;
 }
 

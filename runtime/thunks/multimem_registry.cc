@@ -10,6 +10,11 @@
 #include "runtime/bootstrap/wire.h"
 
 namespace coterie {
+namespace {
+
+constexpr char kPhase[] = "MultimemRegistry_Build";
+
+}  // namespace
 
 absl::Status MultimemRegistry::Request(const Key& key) {
   COTERIE_RETURN_IF_ERROR(CheckRange("range", {key.data, key.size}));
@@ -38,7 +43,6 @@ absl::Status MultimemRegistry::Build() {
 // One rank may have kept a multimem whose range has since moved on another, so
 // it is used again only if all ranks name the very same one.
 absl::Status MultimemRegistry::Build(const std::vector<Key>& keys) {
-  constexpr char kPhase[] = "MultimemRegistry_Build";
   const std::string sizes = absl::StrJoin(
       keys, ", ",
       [](std::string* out, const Key& key) { absl::StrAppend(out, key.size); });
@@ -53,7 +57,7 @@ absl::Status MultimemRegistry::Build(const std::vector<Key>& keys) {
 
   std::vector<std::string> gathered;
   COTERIE_RETURN_IF_ERROR(
-      keys[0].rank->Meet([&](Meeting& meeting) -> absl::Status {
+      keys[0].rank->Meet(kPhase, [&](Meeting& meeting) -> absl::Status {
         COTERIE_RETURN_IF_ERROR(meeting.Compare(
             kPhase, absl::StrCat("requests for [", sizes,
                                  "] bytes and the need ", NameOf(need_))));
@@ -84,7 +88,7 @@ absl::Status MultimemRegistry::BuildOne(const Key& key) {
   COTERIE_ASSIGN_OR_RETURN(entry.multimem,
                            CreateMultimem(*key.rank, {key.data, key.size},
                                           static_cast<int32_t>(need_)));
-  COTERIE_RETURN_IF_ERROR(key.rank->Meet([&](Meeting& meeting) {
+  COTERIE_RETURN_IF_ERROR(key.rank->Meet(kPhase, [&](Meeting& meeting) {
     entry.identity = meeting.LatestRollCall();
     return absl::OkStatus();
   }));

@@ -112,6 +112,7 @@ std::string HandleField(std::string_view function) {
   if (noun == "SymmetricMemory") return "symmetric_memory";
   if (noun == "DeviceCommunicator") return "device_communicator";
   if (noun == "MultimemRegistry") return "registry";
+  if (noun == "CliqueLock") return "lock";
   if (noun == "KernelMetadata") return "metadata";
   noun[0] = static_cast<char>(std::tolower(noun[0]));
   return noun;

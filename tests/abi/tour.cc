@@ -167,6 +167,36 @@ void VisitMetadata(Tour& tour, Coterie_Communicator* communicator,
   VISIT(KernelMetadata_Destroy, .metadata = metadata);
 }
 
+void VisitRuns(Tour& tour, Coterie_Client* client,
+               const Coterie_CliqueKey* key) {
+  const Coterie_CliqueRequest request = {
+      .struct_size = Coterie_CliqueRequest_STRUCT_SIZE, .key = key};
+  const Coterie_CliqueRequest* requests[] = {&request};
+  Coterie_Clique* acquired = nullptr;
+  Coterie_CliqueLock* lock =
+      VISIT(Client_AcquireCliques, .client = client, .requests = requests,
+            .num_requests = 1, .cliques = &acquired)
+          .lock;
+  const client::Clique parent(acquired);
+  Coterie_Clique* split = nullptr;
+  VISIT(Clique_Split, .clique = acquired, .keys = &key, .num_keys = 1,
+        .children = &split);
+  REQUIRE(client::Clique(split) != nullptr);
+  VISIT(CliqueLock_Destroy, .lock = lock);
+}
+
+void VisitRecovery(Tour& tour, Coterie_Clique* clique) {
+  VISIT(Clique_CheckHealth, .clique = clique);
+  VISIT(Clique_Cancel, .clique = clique);
+  REQUIRE(VISIT(Clique_IsCancelled, .clique = clique).is_cancelled);
+  REQUIRE(VISIT(Clique_Abort, .clique = clique).is_idle);
+  const auto record = VISIT(Clique_GetFlightRecord, .clique = clique);
+  RequireEqual(std::string_view(record.json).size(), record.json_size);
+  VISIT(Blob_Destroy, .blob = record.blob);
+  REQUIRE(client::Clique(VISIT(Clique_Regroup, .clique = clique).new_clique) !=
+          nullptr);
+}
+
 void VisitCliques(Tour& tour, Coterie_Client* client) {
   const Coterie_CliqueKey key = {.struct_size = Coterie_CliqueKey_STRUCT_SIZE,
                                  .num_devices = 1};
@@ -190,8 +220,8 @@ void VisitCliques(Tour& tour, Coterie_Client* client) {
   VISIT(Allocation_Destroy, .allocation = allocated.allocation);
   VISIT(Communicator_Destroy, .communicator = communicator);
 
-  VISIT(Clique_CheckHealth, .clique = clique);
-  VISIT(Clique_Cancel, .clique = clique);
+  VisitRuns(tour, client, &key);
+  VisitRecovery(tour, clique);
   VISIT(Clique_Destroy, .clique = clique);
 }
 
@@ -203,6 +233,7 @@ void VisitClients(Tour& tour) {
   REQUIRE(VISIT(Client_GetCapabilities, .client = client).num_capabilities > 0);
   VisitStreams(tour, client);
   VisitCliques(tour, client);
+  VISIT(Client_UpdateTaskStates, .client = client);
   VISIT(Client_Cancel, .client = client);
   VISIT(Client_Destroy, .client = client);
 }

@@ -30,6 +30,9 @@ bool FakeCudaReadMulticast(int device, const void* address, uint32_t* word);
 // Makes the communicators that exist now report a remote error.
 void FakeNcclBreakCommunicators();
 
+// The calls to ncclCommSplit so far.
+int FakeNcclCountSplits();
+
 }  // extern "C"
 
 #endif  // COTERIE_TESTS_SUPPORT_FAKE_QUERIES_H_

@@ -73,6 +73,7 @@ class HostBackend final : public Backend {
     }
     setup.paths.push_back(
         {"host", absl::StrCat("shared memory, ", InstructionSetName()), true});
+    setup.has_peer_access = true;
     return communicators;
   }
 };

@@ -13,7 +13,8 @@ HostCommunicator::HostCommunicator(Endpoint endpoint, Algorithm preferred)
     : endpoint_(std::move(endpoint)),
       preferred_(preferred),
       watch_(std::make_shared<Coterie_KernelStatus>(), endpoint_.rank,
-             endpoint_.patience.timeout, endpoint_.patience.token),
+             endpoint_.segment.num_ranks(), endpoint_.patience.timeout,
+             endpoint_.patience.token),
       wake_on_cancel_(
           endpoint_.patience.token->Subscribe([this](const absl::Status&) {
             endpoint_.segment.round_bell().Ring();
@@ -34,9 +35,11 @@ absl::Status HostCommunicator::CheckTarget(const LaunchTarget& target) const {
 
 absl::Status HostCommunicator::Launch(const Batch& batch,
                                       const LaunchTarget& target,
-                                      std::shared_ptr<Event>* event) {
+                                      std::shared_ptr<Event>* event,
+                                      absl::FunctionRef<void()> on_accepted) {
   auto done = event != nullptr ? std::make_shared<SettableEvent>() : nullptr;
   if (event != nullptr) *event = done;
+  on_accepted();
   last_algorithm_.store(AlgorithmName(batch), std::memory_order_relaxed);
 
   const uint64_t turn = num_launched_.load(std::memory_order_relaxed);
@@ -60,8 +63,7 @@ absl::StatusOr<SymmetricMemory> HostCommunicator::Map(
 
 absl::StatusOr<DeviceCommunicator> HostCommunicator::CreateDeviceCommunicator(
     Meeting& meeting, const DeviceRequirements& requirements) {
-  const size_t size =
-      KernelWatch::BarrierBytes(requirements, meeting.num_ranks());
+  const size_t size = watch_.BarrierBytes(requirements);
   const auto barriers = Allocate(size);
   COTERIE_ASSIGN_OR_RETURN(SymmetricMemory mapped,
                            MapRanges(meeting, RangeOf(barriers, size)));
@@ -81,7 +83,7 @@ absl::Status HostCommunicator::Upload(std::byte* to, absl::string_view bytes,
 // The thread that runs a batch reports its failure itself.
 void HostCommunicator::Poll() {
   const absl::Status failure = watch_.FindFailure();
-  if (!failure.ok()) endpoint_.patience.token->Cancel(failure).IgnoreError();
+  if (!failure.ok()) endpoint_.patience.token->Report(failure);
 }
 
 absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
@@ -92,7 +94,7 @@ absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
   if (!is_our_turn()) turn_bell_.Await(is_our_turn, {.timeout = kForever});
   absl::Status status = token.status();
   if (status.ok()) status = Execute(batch);
-  if (!status.ok()) status = token.Cancel(status);
+  if (!status.ok()) status = token.Fail(status);
   ++num_finished_;
   turn_bell_.Ring();
   return status;

@@ -30,7 +30,11 @@ class HostCommunicator final
   }
   absl::Status CheckTarget(const LaunchTarget& target) const override;
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
-                      std::shared_ptr<Event>* event) override;
+                      std::shared_ptr<Event>* event,
+                      absl::FunctionRef<void()> on_accepted) override;
+  absl::StatusOr<Inheritance> Split(int /*color*/, int /*order*/) override {
+    return nullptr;
+  }
 
   absl::StatusOr<SymmetricMemory> Map(Meeting& meeting,
                                       const absl::StatusOr<MemoryRange>& range,

@@ -40,7 +40,8 @@ absl::Status Rounds::Absence(int first_absent) const {
     if (!HasArrived(peer)) absent.push_back(peer);
   }
   return AbsenceError(rank(), DescribeCollective(num_collectives_, signature_),
-                      endpoint_.patience.timeout, std::move(absent));
+                      endpoint_.patience.timeout, std::move(absent),
+                      num_ranks());
 }
 
 absl::Status Rounds::Mismatch() const {

@@ -72,7 +72,8 @@ absl::Status Transfers::Move(Lane& lane, const Transfer* end) {
     cell.stamp.store(lane.num_cells, std::memory_order_release);
   } else {
     if (cell.signature != transfer.signature) {
-      return Mismatch(transfer, cell.signature);
+      return TransferMismatchError(transfer.peer, cell.signature,
+                                   endpoint_.rank, transfer.signature);
     }
     std::copy_n(cell.payload(size), size, data);
     channel.num_consumed.store(lane.num_cells, std::memory_order_release);
@@ -96,15 +97,6 @@ absl::Status Transfers::Absence(absl::Span<Lane* const> stuck) const {
   for (const Lane* lane : stuck) absent |= uint64_t{1} << lane->current->peer;
   return AbsenceError(endpoint_.rank, ToString(stuck[0]->current->signature),
                       endpoint_.patience.timeout, RanksInMask(absent));
-}
-
-absl::Status Transfers::Mismatch(const Transfer& receive,
-                                 const Signature& sent) const {
-  return Blame(absl::FailedPreconditionError(absl::StrCat(
-                   "ranks disagree about a transfer: rank ", receive.peer,
-                   " sends ", ToString(sent), "; rank ", endpoint_.rank,
-                   " receives ", ToString(receive.signature))),
-               {receive.peer, endpoint_.rank});
 }
 
 }  // namespace coterie::host

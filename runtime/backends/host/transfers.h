@@ -41,7 +41,6 @@ class Transfers {
   // Moves one cell of the lane's transfer.
   absl::Status Move(Lane& lane, const Transfer* end);
   absl::Status Absence(absl::Span<Lane* const> stuck) const;
-  absl::Status Mismatch(const Transfer& receive, const Signature& sent) const;
 
   const Endpoint& endpoint_;
   std::array<Lane, kMaxRanks> sending_;

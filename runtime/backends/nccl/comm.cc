@@ -5,16 +5,63 @@
 
 namespace coterie::nccl {
 
+namespace {
+
+ncclConfig_t Config() {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  config.splitShare = 0;
+  return config;
+}
+
+// A communicator that has been split off, and is aborted unless it is adopted.
+struct Offspring {
+  ~Offspring() {
+    if (comm == nullptr) return;
+    cuda::StartTeardown([abort = abort, &device = device, comm = comm] {
+      const cuda::DeviceScope scope(device);
+      abort(comm);
+    });
+  }
+
+  decltype(&ncclCommAbort) abort;
+  const cuda::Device& device;
+  ncclComm_t comm = nullptr;
+};
+
+}  // namespace
+
 absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
   const std::scoped_lock lock(mutex_);
   COTERIE_RETURN_IF_ERROR(CheckWanted());
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
+  ncclConfig_t config = Config();
   const ncclResult_t result = library_.ncclCommInitRankConfig(
       &initialized_, num_ranks, id, rank, &config);
   comm_ = initialized_;
   COTERIE_RETURN_IF_ERROR(library_.ToStatus(result, "ncclCommInitRankConfig"));
   return AwaitProgress("ncclCommInitRankConfig");
+}
+
+absl::StatusOr<Inheritance> Comm::Split(int color, int order) {
+  const auto child =
+      std::make_shared<Offspring>(library_.ncclCommAbort, device_);
+  ncclConfig_t config = Config();
+  // The child is written, and ready, once the parent has left ncclInProgress.
+  const absl::Status status = Group("ncclCommSplit", [&](const Library& library,
+                                                         ncclComm_t comm) {
+    return library.ncclCommSplit(comm, color < 0 ? NCCL_SPLIT_NOCOLOR : color,
+                                 order, &child->comm, &config);
+  });
+  if (!status.ok()) return Fail(status, child);
+  return color < 0 ? nullptr : child;
+}
+
+absl::Status Comm::Adopt(const Inheritance& inheritance) {
+  const std::scoped_lock lock(mutex_);
+  COTERIE_RETURN_IF_ERROR(CheckWanted());
+  comm_ =
+      std::exchange(static_cast<Offspring*>(inheritance.get())->comm, nullptr);
+  return AwaitProgress("ncclCommSplit");
 }
 
 absl::Status Comm::Group(const char* action, Calls calls) {
@@ -48,7 +95,7 @@ void Comm::IfAlive(Calls calls) {
 absl::Status Comm::Fail(const absl::Status& cause,
                         std::shared_ptr<const void> in_use) {
   in_use_ = std::move(in_use);
-  return token_->Cancel(cause);
+  return token_->Fail(cause);
 }
 
 absl::Status Comm::CheckWanted() const {

@@ -11,6 +11,7 @@
 #include "runtime/backends/nccl/library.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/deadline.h"
+#include "runtime/core/communicator.h"
 #include "runtime/cuda/device.h"
 
 namespace coterie::nccl {
@@ -28,9 +29,15 @@ class Comm : public std::enable_shared_from_this<Comm> {
         timeout_(timeout),
         token_(std::move(token)) {}
 
-  // These two return once NCCL has left ncclInProgress, or with a bare
+  // These return once NCCL has left ncclInProgress, or with a bare
   // DeadlineExceeded, or with the token's cause. They need the device current.
   absl::Status Initialize(const ncclUniqueId& id, int rank, int num_ranks);
+  // Collective. Gives a communicator for Adopt, or null with no `color`. Parent
+  // and child share no resources, so that either can be aborted alone.
+  absl::StatusOr<Inheritance> Split(int color, int order);
+  // In place of Initialize.
+  absl::Status Adopt(const Inheritance& inheritance);
+
   // Makes `calls` as one NCCL group, and waits until its work is on the stream.
   absl::Status Group(const char* action, Calls calls);
 

@@ -16,6 +16,7 @@
   X(ncclCommDestroy)                      \
   X(ncclCommGetAsyncError)                \
   X(ncclCommInitRankConfig)               \
+  X(ncclCommSplit)                        \
   X(ncclGetErrorString)                   \
   X(ncclGetLastError)                     \
   X(ncclGetUniqueId)                      \

@@ -18,6 +18,11 @@ namespace {
 
 using NcclPaths = std::vector<std::unique_ptr<NcclPath>>;
 
+// If one rank has one, all have.
+Inheritance InheritanceOf(const CliqueSetup& setup, size_t local_index) {
+  return setup.inheritances.empty() ? nullptr : setup.inheritances[local_index];
+}
+
 // Does all that can fail on one member alone, before any rank waits inside
 // NCCL. Gives the leader's unique id, and nothing on the other members.
 absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
@@ -26,12 +31,12 @@ absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
   COTERIE_RETURN_IF_ERROR(library.status());
   const Meeting& meeting = setup.clique.meeting;
   for (size_t i = 0; i < setup.devices.size(); ++i) {
-    COTERIE_ASSIGN_OR_RETURN(
-        auto path, NcclPath::Create(*library, *setup.devices[i],
-                                    meeting.local_ranks()[i], setup.clique));
+    COTERIE_ASSIGN_OR_RETURN(auto path,
+                             NcclPath::Create(*library, *setup.devices[i],
+                                              meeting.local_ranks()[i], setup));
     paths.push_back(std::move(path));
   }
-  if (!meeting.leads()) return "";
+  if (!meeting.leads() || InheritanceOf(setup.clique, 0) != nullptr) return "";
   const cuda::DeviceScope scope(*setup.devices[0]);
   ncclUniqueId id = {};
   COTERIE_RETURN_IF_ERROR(
@@ -41,19 +46,21 @@ absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
 
 // A rank that fails raises the alarm, since NCCL would keep the others waiting
 // for it until the deadline.
-absl::Status ConnectAll(const Meeting& meeting, const NcclPaths& paths,
+absl::Status ConnectAll(const CliqueSetup& setup, const NcclPaths& paths,
                         const std::string& id_bytes) {
+  const Meeting& meeting = setup.meeting;
   ncclUniqueId id = {};
-  if (id_bytes.size() != sizeof id.internal) {
+  if (id_bytes.size() != sizeof id.internal &&
+      InheritanceOf(setup, 0) == nullptr) {
     return absl::DataLossError("the store holds a damaged NCCL id");
   }
   id_bytes.copy(id.internal, sizeof id.internal);
 
   std::vector<std::future<absl::Status>> connected;
   connected.reserve(paths.size());
-  for (const auto& path : paths) {
-    connected.push_back(std::async(std::launch::async, [&] {
-      absl::Status status = path->Connect(id);
+  for (size_t i = 0; i < paths.size(); ++i) {
+    connected.push_back(std::async(std::launch::async, [&, i] {
+      absl::Status status = paths[i]->Connect(id, InheritanceOf(setup, i));
       // Giving up is no failure of this rank's, and must not hide the real one.
       if (absl::IsAborted(status) && meeting.IsAlarmRaised())
         return absl::OkStatus();
@@ -84,7 +91,7 @@ absl::StatusOr<cuda::Paths> Connect(cuda::PathSetup& setup) {
       const auto ids,
       meeting.AllGather("preparing NCCL", Prepare(library, setup, paths)));
   absl::Status agreed =
-      meeting.Agree("connecting NCCL", ConnectAll(meeting, paths, ids[0]));
+      meeting.Agree("connecting NCCL", ConnectAll(setup.clique, paths, ids[0]));
   if (!agreed.ok()) {
     // The clique may go on without NCCL, whose clean-up waits for the whole
     // device.
@@ -94,6 +101,7 @@ absl::StatusOr<cuda::Paths> Connect(cuda::PathSetup& setup) {
   }
 
   setup.clique.paths.push_back({"nccl", library->description, true});
+  setup.clique.platform_id = ids[0];
   cuda::Paths connected;
   for (auto& path : paths) {
     path->MarkConnected();

@@ -15,13 +15,21 @@ namespace coterie::nccl {
 
 absl::StatusOr<std::unique_ptr<NcclPath>> NcclPath::Create(
     const Library& library, cuda::Device& device, int rank,
-    const CliqueSetup& setup) {
-  COTERIE_ASSIGN_OR_RETURN(
-      auto ordered,
-      OrderedReduction::Create(device, rank, setup.meeting.num_ranks()));
+    const cuda::PathSetup& setup) {
+  const int num_ranks = setup.clique.meeting.num_ranks();
+  COTERIE_ASSIGN_OR_RETURN(auto ordered,
+                           OrderedReduction::Create(device, rank, num_ranks));
   COTERIE_ASSIGN_OR_RETURN(auto word, cuda::MakePinned<uint32_t>(device));
-  return std::unique_ptr<NcclPath>(new NcclPath(
-      library, device, rank, setup, std::move(ordered), std::move(word)));
+  std::unique_ptr<NcclPath> path(new NcclPath(library, device, rank,
+                                              setup.clique, std::move(ordered),
+                                              std::move(word)));
+  path->checks_collectives_ = setup.must_check_collectives;
+  path->checks_transfers_ = setup.must_check_transfers;
+  if (path->checks_collectives_ || path->checks_transfers_) {
+    COTERIE_ASSIGN_OR_RETURN(path->checker_,
+                             CallChecker::Create(device, rank, num_ranks));
+  }
+  return path;
 }
 
 NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
@@ -50,9 +58,12 @@ NcclPath::~NcclPath() {
   }
 }
 
-absl::Status NcclPath::Connect(const ncclUniqueId& id) {
+absl::Status NcclPath::Connect(const ncclUniqueId& id,
+                               const Inheritance& inheritance) {
   const cuda::DeviceScope scope(device_);
-  absl::Status status = comm_->Initialize(id, rank_, num_ranks_);
+  absl::Status status = inheritance != nullptr
+                            ? comm_->Adopt(inheritance)
+                            : comm_->Initialize(id, rank_, num_ranks_);
   if (status.ok()) status = Prove();
   if (status.ok()) device_api_.QuerySupport();
   if (!absl::IsDeadlineExceeded(status)) return status;
@@ -97,9 +108,26 @@ absl::Status NcclPath::Prove() {
 absl::Status NcclPath::Enqueue(const cuda::Work& work, CUstream stream) {
   const uint32_t launch = Remember(work);
   COTERIE_RETURN_IF_ERROR(watchdog_.MarkStart(launch, stream));
-  const absl::Status status = EnqueueUnwatched(work, stream);
+  const absl::Status status = checker_ != nullptr
+                                  ? EnqueueChecked(work, stream)
+                                  : EnqueueUnwatched(work, stream);
   if (absl::IsDeadlineExceeded(status)) return Absence(launch);
   return status.ok() ? watchdog_.MarkEnd(stream) : status;
+}
+
+absl::Status NcclPath::EnqueueChecked(const cuda::Work& work, CUstream stream) {
+  // One at a time, so that it does not matter how the ranks have grouped them.
+  for (const Collective& call : work.collectives) {
+    if (checks_collectives_)
+      COTERIE_RETURN_IF_ERROR(
+          checker_->EnqueueCheck(*comm_, call.signature, stream));
+    COTERIE_RETURN_IF_ERROR(
+        EnqueueUnwatched({{&call, 1}, work.blocks}, stream));
+  }
+  if (!checks_transfers_ || work.transfers.empty())
+    return EnqueueNative({.transfers = work.transfers}, stream);
+  last_algorithm_.store("nccl/native", std::memory_order_relaxed);
+  return checker_->EnqueueChecked(*comm_, work.transfers, stream);
 }
 
 bool NcclPath::NeedsOrderedReduction(const Collective& call) const {
@@ -152,7 +180,11 @@ absl::Status NcclPath::EnqueueNative(const cuda::Work& work, CUstream stream) {
 }
 
 absl::Status NcclPath::FindFailure() {
+  if (checker_ != nullptr) COTERIE_RETURN_IF_ERROR(checker_->FindMismatch());
   COTERIE_RETURN_IF_ERROR(comm_->FindAsyncError());
+  if (const bool is_waiting = watchdog_.is_waiting();
+      is_waiting != logbook_.is_waiting())
+    logbook_.set_is_waiting(is_waiting);
   const auto overdue = watchdog_.FindOverdue();
   return overdue.has_value() ? Absence(*overdue) : absl::OkStatus();
 }
@@ -161,7 +193,8 @@ uint32_t NcclPath::Remember(const cuda::Work& work) {
   const std::scoped_lock lock(mutex_);
   last_launch_ = last_launch_ % Watchdog::kLastLaunch + 1;
   Launch& launch = launches_[last_launch_ % launches_.size()];
-  launch = {last_launch_, !work.collectives.empty()};
+  launch = {last_launch_};
+  if (!work.collectives.empty()) return last_launch_;
   for (const Transfer& transfer :
        work.transfers.subspan(0, launch.partners.size())) {
     launch.partners[launch.num_partners++] = transfer.peer;
@@ -169,18 +202,15 @@ uint32_t NcclPath::Remember(const cuda::Work& work) {
   return last_launch_;
 }
 
-// NCCL does not say whom it is waiting for.
+// NCCL does not say whom it is waiting for. For a collective, the clique's
+// health works that out.
 absl::Status NcclPath::Absence(uint32_t number) {
   const std::scoped_lock lock(mutex_);
-  Launch launch = launches_[number % launches_.size()];
-  if (launch.number != number) launch = {.has_collectives = true};
-  std::vector<int> absent;
-  if (launch.has_collectives && board_ != nullptr) absent = board_->Laggards();
-  if (absent.empty() || std::ranges::count(absent, rank_) != 0) {
-    absent.assign(launch.partners.begin(),
-                  launch.partners.begin() + launch.num_partners);
-  }
-  return AbsenceError(rank_, "NCCL", timeout_, std::move(absent));
+  const Launch& launch = launches_[number % launches_.size()];
+  const int num_partners = launch.number == number ? launch.num_partners : 0;
+  return AbsenceError(
+      rank_, "NCCL", timeout_,
+      {launch.partners.begin(), launch.partners.begin() + num_partners});
 }
 
 }  // namespace coterie::nccl

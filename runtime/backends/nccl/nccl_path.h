@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "absl/status/statusor.h"
+#include "runtime/backends/nccl/call_checker.h"
 #include "runtime/backends/nccl/comm.h"
 #include "runtime/backends/nccl/device_api.h"
 #include "runtime/backends/nccl/ordered_reduction.h"
@@ -23,12 +24,13 @@ class NcclPath final : public cuda::Path {
   // Takes what it needs on the device, and involves no other rank.
   static absl::StatusOr<std::unique_ptr<NcclPath>> Create(
       const Library& library, cuda::Device& device, int rank,
-      const CliqueSetup& setup);
+      const cuda::PathSetup& setup);
   ~NcclPath() override;
 
   // Collective, on a thread for each rank: makes the communicator, and proves
-  // it with an all-reduce.
-  absl::Status Connect(const ncclUniqueId& id);
+  // it with an all-reduce. An `inheritance` that is not null takes the id's
+  // place.
+  absl::Status Connect(const ncclUniqueId& id, const Inheritance& inheritance);
   // Ends a Connect that can no longer succeed, from another thread.
   void GiveUp() { comm_->Abort(); }
   // Says that every rank has connected, so that the communicator may end in
@@ -37,6 +39,9 @@ class NcclPath final : public cuda::Path {
 
   bool Supports(Operation /*operation*/) const override { return true; }
   absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
+  absl::StatusOr<Inheritance> Split(int color, int order) override {
+    return comm_->Split(color, order);
+  }
   cuda::DeviceApi* device_api() override { return &device_api_; }
   absl::Status FindFailure() override;
   void* platform_handle() const override { return comm_->handle(); }
@@ -48,6 +53,7 @@ class NcclPath final : public cuda::Path {
            cuda::Pinned<uint32_t> word);
 
   bool NeedsOrderedReduction(const Collective& call) const;
+  absl::Status EnqueueChecked(const cuda::Work& work, CUstream stream);
   absl::Status EnqueueUnwatched(const cuda::Work& work, CUstream stream);
   absl::Status EnqueueNative(const cuda::Work& work, CUstream stream);
   absl::Status Prove();
@@ -60,9 +66,13 @@ class NcclPath final : public cuda::Path {
   const Duration timeout_;
   const bool is_reproducible_;
   const std::shared_ptr<BulletinBoard> board_;
+  const Logbook logbook_ = board_->logbook(rank_);
   const std::shared_ptr<CancellationToken> token_;
 
   const OrderedReduction ordered_;
+  std::unique_ptr<CallChecker> checker_;  // Null if it has nothing to check.
+  bool checks_collectives_ = false;
+  bool checks_transfers_ = false;
   Watchdog watchdog_;
   const std::shared_ptr<Comm> comm_;
   NcclDeviceApi device_api_{comm_, device_, rank_};
@@ -72,9 +82,8 @@ class NcclPath final : public cuda::Path {
   // for.
   struct Launch {
     uint32_t number;
-    bool has_collectives;
     uint8_t num_partners;
-    std::array<int, 6> partners;  // The first of its transfers' other ends.
+    std::array<int, 6> partners;  // The first few, if it is all transfers.
   };
   std::mutex mutex_;
   uint32_t last_launch_ = 0;

@@ -47,6 +47,12 @@ class Watchdog {
     return std::nullopt;
   }
 
+  // Whether a launch is running that FindOverdue has seen before.
+  bool is_waiting() const {
+    return (std::atomic_ref(*word_).load(std::memory_order_relaxed) & kSeen) !=
+           0;
+  }
+
   static constexpr uint32_t kLastLaunch = INT32_MAX;
 
  private:

@@ -51,6 +51,7 @@ class Connection {
          absl::StrCat("up to ", geometry.num_lanes, " blocks, ",
                       arena_size_ >> 20, " MiB of scratch for each rank"),
          true});
+    setup_.clique.has_peer_access = true;
     return std::move(paths_);
   }
 

@@ -130,7 +130,8 @@ absl::Status PeerPath::FindFailure() {
       params_.rank,
       report_->sequence == 0 ? ToString(own)
                              : DescribeCollective(sequence, own),
-      Duration(params_.timeout_ns), RanksInMask(report_->absent_ranks));
+      Duration(params_.timeout_ns), RanksInMask(report_->absent_ranks),
+      report_->sequence == 0 ? 0 : params_.geometry.num_ranks);
 }
 
 void PeerPath::Stop() { std::atomic_ref(report_->must_stop).store(1); }

@@ -48,6 +48,11 @@ class RoutedPath final : public Path {
     return Use(*nccl_, {.transfers = work.transfers}, stream);
   }
 
+  absl::StatusOr<Inheritance> Split(int color, int order) override {
+    if (nccl_ == nullptr) return nullptr;
+    return nccl_->Split(color, order);
+  }
+
   absl::Status FindFailure() override {
     COTERIE_RETURN_IF_ERROR(peer_->FindFailure());
     return nccl_ != nullptr ? nccl_->FindFailure() : absl::OkStatus();
@@ -86,6 +91,7 @@ cuda::Connector Between(cuda::Connector peer, cuda::Connector nccl) {
   return [connect_peer = std::move(peer), connect_nccl = std::move(nccl)](
              cuda::PathSetup& setup) -> absl::StatusOr<Paths> {
     absl::StatusOr<Paths> by_peer = Try("peer", connect_peer, setup);
+    if (by_peer.ok()) setup.must_check_collectives = false;
     absl::StatusOr<Paths> by_nccl = Try("nccl", connect_nccl, setup);
     // A rank that went missing meanwhile is no reason to fall back, but an
     // error.

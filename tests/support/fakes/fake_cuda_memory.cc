@@ -116,6 +116,14 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute,
   }
 }
 
+CUresult cuDeviceCanAccessPeer(int* can_access, CUdevice device,
+                               CUdevice peer) {
+  if (!IsDevice(device) || !IsDevice(peer)) return CUDA_ERROR_INVALID_DEVICE;
+  *can_access =
+      device != peer && !IsToldToFail("cuCtxEnablePeerAccess", device) ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
   if (IsToldToFail(__func__)) return CUDA_ERROR_OUT_OF_MEMORY;
   if (CurrentContext() == nullptr || peer == nullptr ||

@@ -1,6 +1,7 @@
 // The fake NCCL's communicators, groups and collectives.
 #include "tests/support/fakes/fake_nccl.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -17,6 +18,7 @@ using coterie::fake::Transport;
 using Step = std::function<void(const Transport&)>;
 
 std::atomic<int> num_breaks = 0;
+std::atomic<int> num_splits = 0;
 
 struct Group {
   int depth = 0;
@@ -48,6 +50,47 @@ void Connect(Transport& transport, int rank, int num_ranks) {
   Barrier(transport.bootstrap);
 }
 
+// Whatever the test has set, this client sees one machine and has no deadline.
+client::Client MakeOwner(const ncclUniqueId& id) {
+  return client::MakeClient({{"backend", "host"},
+                             {"store_directory", id.internal},
+                             {"timeout", "1h"},
+                             {"log_level", "error"},
+                             {"machine_name", ""},
+                             {"flight_record_directory", ""},
+                             {"check_calls", ""}});
+}
+
+// Throws client::Error. Gives null to a rank with no color.
+ncclComm_t SplitOff(const ncclComm& parent, int color, int key) {
+  struct Wish {
+    int color;
+    int key;
+    ncclUniqueId id;
+  } own = {color, key};
+  ncclGetUniqueId(&own.id);
+  std::vector<Wish> wishes(parent.num_ranks);
+  client::Communicator_AllGather(
+      {.communicator = parent.transport->bootstrap.get(),
+       .send = {&own, sizeof own},
+       .recv = {wishes.data(), wishes.size() * sizeof own},
+       .count = sizeof own,
+       .element_type = COTERIE_TYPE_U8});
+  if (color == NCCL_SPLIT_NOCOLOR) return nullptr;
+  std::erase_if(wishes, [&](const Wish& wish) { return wish.color != color; });
+  std::ranges::sort(wishes, {}, &Wish::key);
+  const auto rank = std::ranges::find(wishes, key, &Wish::key) - wishes.begin();
+  std::unique_ptr<ncclComm> child(
+      new ncclComm{.rank = static_cast<int>(rank),
+                   .num_ranks = static_cast<int>(wishes.size()),
+                   .num_breaks_before = num_breaks});
+  child->transport->owner = MakeOwner(wishes[0].id);
+  Connect(*child->transport, child->rank, child->num_ranks);
+  std::error_code ignored;
+  std::filesystem::remove_all(own.id.internal, ignored);
+  return child.release();
+}
+
 // As in NCCL, a rank that fails leaves the others waiting.
 ncclResult_t Meet(const std::vector<Registration>& registrations,
                   const Transport& transport) {
@@ -55,6 +98,7 @@ ncclResult_t Meet(const std::vector<Registration>& registrations,
     for (const Registration& registration : registrations) {
       if (registration.result != ncclSuccess) return registration.result;
       Barrier(transport.bootstrap);
+      if (registration.work) registration.work(transport);
     }
   } catch (const client::Error&) {
     return ncclRemoteError;
@@ -136,6 +180,8 @@ ncclResult_t coterie::fake::FailGroup(ncclResult_t error) {
 
 extern "C" void FakeNcclBreakCommunicators() { ++num_breaks; }
 
+extern "C" int FakeNcclCountSplits() { return num_splits; }
+
 ncclResult_t ncclGetVersion(int* version) {
   *version = coterie::fake::NcclVersion();
   return ncclSuccess;
@@ -164,10 +210,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
     return ncclSystemError;
   ncclComm_t comm = *created = new ncclComm{
       .rank = rank, .num_ranks = num_ranks, .num_breaks_before = num_breaks};
-  comm->transport->owner = client::MakeClient({{"backend", "host"},
-                                               {"store_directory", id.internal},
-                                               {"timeout", "1h"},
-                                               {"log_level", "error"}});
+  comm->transport->owner = MakeOwner(id);
   const bool refuses = std::getenv("FAKE_NCCL_REFUSE") != nullptr;
   comm->background = std::async(std::launch::async, [=] {
     ncclResult_t result = ncclInvalidUsage;
@@ -182,6 +225,18 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
     return result;
   });
   return ncclInProgress;
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key,
+                           ncclComm_t* created, ncclConfig_t* config) {
+  if (config->blocking != 0 || comm->is_in_progress())
+    return coterie::fake::FailGroup(ncclInvalidUsage);
+  *created = nullptr;
+  ++num_splits;
+  const auto child = std::make_shared<ncclComm_t>();
+  return coterie::fake::Submit(
+      comm, {ncclSuccess, [=] { *created = *child; },
+             [=](const Transport&) { *child = SplitOff(*comm, color, key); }});
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {

@@ -36,10 +36,12 @@ struct Transport {
   client::Communicator bootstrap;  // For what is not on a stream.
 };
 
-// The collective making of a window or a device communicator.
+// The collective making of a window, a device communicator or a child.
 struct Registration {
   ncclResult_t result;  // That this rank will report when polled.
   std::function<void()> write_output;
+  // Optional: what the ranks do together. Throws client::Error.
+  std::function<void(const Transport&)> work;
 };
 
 // Adds to the thread's group, or makes a group of one.

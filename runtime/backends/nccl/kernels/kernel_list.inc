@@ -1,8 +1,11 @@
 // The nccl backend's kernels. See runtime/cuda/kernels/kernel.h.
 #include "runtime/backends/nccl/kernels/pieces.h"
+#include "runtime/backends/nccl/kernels/signatures.h"
 
 namespace coterie::nccl {
 
+COTERIE_KERNEL(post_signatures, PostParams, PostSignatures<Gpu>)
+COTERIE_KERNEL(compare_signatures, CompareParams, CompareSignatures<Gpu>)
 COTERIE_KERNEL(stage_pieces, PieceParams, StagePieces<Gpu>)
 
 #define COTERIE_REDUCE_KERNEL(enumerator, T, name) \

@@ -1,0 +1,9 @@
+#include "plugin/adapters.h"
+
+namespace coterie::plugin {
+
+absl::Status Blob_Destroy(Coterie_Blob_Destroy_Args& args) {
+  return DestroyHandle(args.blob);
+}
+
+}  // namespace coterie::plugin

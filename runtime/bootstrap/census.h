@@ -1,0 +1,44 @@
+#ifndef COTERIE_RUNTIME_BOOTSTRAP_CENSUS_H_
+#define COTERIE_RUNTIME_BOOTSTRAP_CENSUS_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/base/cancellation_token.h"
+#include "runtime/bootstrap/meeting.h"
+
+namespace coterie {
+
+// Who is left of a clique.
+struct Survivors {
+  std::vector<int> ranks;  // Ascending.
+  std::vector<uint64_t> incarnations;
+};
+
+// What one member brings to a census.
+struct CensusForm {
+  std::optional<uint64_t> incarnation;
+  // The ranks not to wait for, nor to admit. It may learn of more as it waits.
+  std::function<std::set<int>()> find_gone;
+};
+
+// Lets the members of a broken `meeting` agree on who is left, under a `name`
+// that is new. The lowest member that is not gone counts the others, until all
+// have come or gone or the deadline passes, and puts the result. The store's
+// work is linear in the members. If that one dies, or stays away until the
+// deadline, the next takes over.
+//
+// A member that comes too late gets the result without itself in it.
+absl::StatusOr<Survivors> TakeCensus(const Meeting& meeting,
+                                     const std::string& name,
+                                     const CensusForm& form,
+                                     const CancellationToken& token);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BOOTSTRAP_CENSUS_H_

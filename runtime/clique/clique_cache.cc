@@ -1,0 +1,223 @@
+#include "runtime/clique/clique_cache.h"
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/clique/monitor.h"
+#include "runtime/clique/split.h"
+
+namespace coterie {
+namespace {
+
+constexpr Duration kWaitSlice = std::chrono::milliseconds(10);
+
+// Larger cliques first, so that a parent comes before its children. It leaves
+// out the local ranks, which differ between processes.
+struct AcquisitionOrder {
+  bool operator()(const CliqueKey& a, const CliqueKey& b) const {
+    if (a.num_ranks() != b.num_ranks()) return a.num_ranks() > b.num_ranks();
+    return std::forward_as_tuple(a.devices(), a.communication_id(),
+                                 a.incarnations()) <
+           std::forward_as_tuple(b.devices(), b.communication_id(),
+                                 b.incarnations());
+  }
+};
+
+using Groups = std::vector<CliqueKey>;
+
+// Only then are all the parent's ranks sure to come to the split.
+bool CoverExactly(const Groups& groups, const CliqueKey& parent) {
+  int num_devices = 0;
+  for (const CliqueKey& group : groups) {
+    if (group.communication_id() != parent.communication_id()) return false;
+    num_devices += group.num_ranks();
+  }
+  return groups.size() > 1 && num_devices == parent.num_ranks() &&
+         CheckDisjointSubsets("", parent, groups).ok();
+}
+
+}  // namespace
+
+// What a run's local devices have asked for, together.
+struct CliqueCache::Run {
+  absl::Status Add(const Participant& participant) {
+    ordinals[participant.device] = participant.device_ordinal;
+    waits_for_locks = waits_for_locks && participant.waits_for_locks;
+    for (const CliqueRequest& request : participant.requests) {
+      std::string& name = keys[request.key];
+      if (request.groups == nullptr) continue;
+      Groups sorted = *request.groups;
+      std::ranges::sort(sorted, AcquisitionOrder());
+      std::string given;
+      for (const CliqueKey& group : sorted) given += group.SharedName() + ";";
+      if (!name.empty() && name != given) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("requests has the key {", request.key.ToString(),
+                         "} with two different lists of groups"));
+      }
+      name = given;
+      unsplit.try_emplace(given, std::move(sorted));
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t id;
+  const std::set<int64_t>& local_devices;
+  std::map<int64_t, int> ordinals;
+  bool waits_for_locks = true;
+  // Each key, and the name of its groups.
+  std::map<CliqueKey, std::string, AcquisitionOrder> keys;
+  std::map<std::string, Groups> unsplit;
+};
+
+CliqueCache::CliqueCache(std::shared_ptr<CliqueEnvironment> environment)
+    : environment_(std::move(environment)),
+      evict_in_background_(
+          environment_->monitor->AfterEachRound([this] { EvictPoisoned(); })) {}
+
+RunRendezvous::Outcome CliqueCache::Acquire(const Participant& participant) {
+  COTERIE_RETURN_IF_ERROR(environment_->token.status());
+  return rendezvous_.Meet(
+      participant, *environment_,
+      [&](const RunRendezvous::Participants& all) { return AcquireAll(all); });
+}
+
+RunRendezvous::Outcome CliqueCache::AcquireAll(
+    const RunRendezvous::Participants& participants) {
+  const Participant& first = *participants.begin()->second;
+  Run run = {first.run_id, first.local_devices};
+  for (const auto& [device, participant] : participants)
+    COTERIE_RETURN_IF_ERROR(run.Add(*participant));
+  for (const auto& [key, name] : run.keys)
+    COTERIE_RETURN_IF_ERROR(environment_->task_states.CheckFresh(key));
+
+  const auto locked = std::make_shared<LockedCliques>();
+  for (const auto& [key, unused] : run.keys) {
+    COTERIE_ASSIGN_OR_RETURN(const std::shared_ptr<Clique> clique,
+                             FindOrCreate(key, run));
+    COTERIE_RETURN_IF_ERROR(Lock(*clique, run));
+    locked->Add(clique);
+    // Now, and not in each child's turn, which comes at a different point in
+    // each process.
+    for (auto groups = run.unsplit.begin(); groups != run.unsplit.end();) {
+      if (!CoverExactly(groups->second, key)) {
+        ++groups;
+        continue;
+      }
+      COTERIE_RETURN_IF_ERROR(
+          SplitIfNew(*clique, groups->first, groups->second, run));
+      groups = run.unsplit.erase(groups);
+    }
+  }
+  return locked;
+}
+
+absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
+    const CliqueKey& key, const Run& run) {
+  CliquePlan plan = {key};
+  for (const int rank : key.local_ranks())
+    plan.device_ordinals.push_back(run.ordinals.at(key.devices()[rank]));
+
+  std::unique_lock lock(mutex_);
+  const auto is_being_created = [&] {
+    const auto found = entries_.find(key);
+    return found != entries_.end() && found->second == nullptr;
+  };
+  if (is_being_created() && !run.waits_for_locks)
+    return absl::UnavailableError(absl::StrCat(
+        "another run is creating the clique {", key.ToString(), "}"));
+  // That creation has a deadline, and obeys the token.
+  created_.wait(lock, [&] { return !is_being_created(); });
+  if (std::shared_ptr<Clique> cached = FindHealthy(key)) {
+    for (size_t i = 0; i < key.local_ranks().size(); ++i) {
+      const int known =
+          (*cached->FindRank(key.local_ranks()[i]))->device_ordinal();
+      if (known == plan.device_ordinals[i]) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          "device_ordinal is ", plan.device_ordinals[i], " for device ",
+          key.devices()[key.local_ranks()[i]], ", but was ", known, " before"));
+    }
+    return cached;
+  }
+  std::shared_ptr<Clique> poisoned = std::exchange(entries_[key], {});
+  lock.unlock();
+  poisoned.reset();
+
+  absl::StatusOr<std::shared_ptr<Clique>> created;
+  const absl::Cleanup publish = [&] {
+    lock.lock();
+    if (created.ok()) {
+      entries_[key] = *created;
+    } else {
+      entries_.erase(key);
+    }
+    created_.notify_all();
+  };
+  created = Clique::Create(environment_, std::move(plan));
+  // A copy, as `publish` still needs it.
+  return absl::StatusOr(created);
+}
+
+absl::Status CliqueCache::Lock(Clique& clique, const Run& run) const {
+  const Duration timeout = environment_->options.timeout;
+  const Deadline deadline(run.waits_for_locks ? timeout : Duration::zero());
+  while (const auto holder = clique.lock().TryAcquire(
+             run.id, deadline.RemainingUpTo(kWaitSlice))) {
+    COTERIE_RETURN_IF_ERROR(clique.health().Check());
+    if (!deadline.HasPassed()) continue;
+    const std::string problem =
+        absl::StrCat("run ", *holder, " holds the lock of the clique {",
+                     clique.key().ToString(), "}");
+    if (!run.waits_for_locks) return absl::UnavailableError(problem);
+    return absl::DeadlineExceededError(
+        absl::StrCat(problem, "; run ", run.id, " waited ", ToString(timeout)));
+  }
+  return absl::OkStatus();
+}
+
+// A child that is evicted later is created afresh, among its own ranks.
+absl::Status CliqueCache::SplitIfNew(Clique& parent, const std::string& name,
+                                     const Groups& groups, const Run& run) {
+  if (parent.splits().contains(name)) return absl::OkStatus();
+  std::vector<std::shared_ptr<Clique>> kept;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const CliqueKey& group : groups)
+      kept.push_back(FindHealthy(group.ForOwnerOf(run.local_devices)));
+  }
+  COTERIE_ASSIGN_OR_RETURN(const auto children, Split(parent, groups, kept));
+  parent.splits().insert(name);
+  // Declared before the lock, so that they are destroyed outside it.
+  std::vector<std::shared_ptr<Clique>> replaced;
+  const std::scoped_lock lock(mutex_);
+  for (const std::shared_ptr<Clique>& child : children) {
+    if (child != nullptr)
+      replaced.push_back(std::exchange(entries_[child->key()], child));
+  }
+  return absl::OkStatus();
+}
+
+std::shared_ptr<Clique> CliqueCache::FindHealthy(const CliqueKey& key) const {
+  const auto found = entries_.find(key);
+  const bool is_healthy = found != entries_.end() && found->second != nullptr &&
+                          found->second->health().Check().ok();
+  return is_healthy ? found->second : nullptr;
+}
+
+void CliqueCache::EvictPoisoned() {
+  // Declared before the lock, so that they are destroyed outside it.
+  std::vector<std::shared_ptr<Clique>> evicted;
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(entries_, [&](const auto& entry) {
+    const bool is_poisoned =
+        entry.second != nullptr && !entry.second->health().Check().ok();
+    if (is_poisoned) evicted.push_back(entry.second);
+    return is_poisoned;
+  });
+}
+
+}  // namespace coterie

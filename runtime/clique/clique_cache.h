@@ -1,0 +1,58 @@
+#ifndef COTERIE_RUNTIME_CLIQUE_CLIQUE_CACHE_H_
+#define COTERIE_RUNTIME_CLIQUE_CLIQUE_CACHE_H_
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/clique/clique.h"
+#include "runtime/clique/run_rendezvous.h"
+
+namespace coterie {
+
+// Gives runs their cliques, locked, and keeps those for later runs.
+// Thread-safe.
+//
+// A run's last thread takes all its cliques, in one order that every process
+// follows. So runs cannot deadlock, whichever of their devices want which.
+class CliqueCache {
+ public:
+  explicit CliqueCache(std::shared_ptr<CliqueEnvironment> environment);
+
+  // Collective. coterie.h has the contract. The participant has been checked.
+  RunRendezvous::Outcome Acquire(const Participant& participant);
+
+  // Lets go of the poisoned cliques. Their holders keep them.
+  void EvictPoisoned();
+
+ private:
+  struct Run;
+
+  RunRendezvous::Outcome AcquireAll(
+      const RunRendezvous::Participants& participants);
+  absl::StatusOr<std::shared_ptr<Clique>> FindOrCreate(const CliqueKey& key,
+                                                       const Run& run);
+  absl::Status Lock(Clique& clique, const Run& run) const;
+  absl::Status SplitIfNew(Clique& parent, const std::string& name,
+                          const std::vector<CliqueKey>& groups, const Run& run);
+  // Null unless it is cached and healthy. Needs `mutex_`.
+  std::shared_ptr<Clique> FindHealthy(const CliqueKey& key) const;
+
+  const std::shared_ptr<CliqueEnvironment> environment_;
+  RunRendezvous rendezvous_;
+  std::mutex mutex_;
+  std::condition_variable created_;
+  // Null while a run creates it.
+  std::map<CliqueKey, std::shared_ptr<Clique>> entries_;
+  std::shared_ptr<void> evict_in_background_;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CLIQUE_CLIQUE_CACHE_H_

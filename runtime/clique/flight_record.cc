@@ -1,0 +1,98 @@
+#include "runtime/clique/flight_record.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/posix.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/core/call_errors.h"
+
+namespace coterie {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+
+const char* OperationOf(const FlightEntry& entry) {
+  if (entry.kind == FlightEntry::Kind::kCollective)
+    return NameOf(entry.signature.operation);
+  return entry.kind == FlightEntry::Kind::kSend ? "send" : "recv";
+}
+
+Json Describe(const FlightEntry& entry) {
+  const bool is_meeting = entry.kind == FlightEntry::Kind::kMeeting;
+  const bool is_collective = entry.kind == FlightEntry::Kind::kCollective;
+  Json call = {
+      {"kind", is_meeting      ? "meeting"
+               : is_collective ? "collective"
+                               : "transfer"},
+      {"sequence", entry.sequence},
+      {"unix_time_ms", entry.unix_time_ns / 1'000'000},
+      {"op", is_meeting ? std::string(entry.label()) : OperationOf(entry)}};
+  if (is_meeting) return call;
+  const Signature& signature = entry.signature;
+  call["dtype"] = NameOf(signature.type);
+  call["count"] = signature.count;
+  if (!is_collective) call["peer"] = entry.peer;
+  if (Reduces(signature.operation))
+    call["reduction"] = NameOf(signature.reduction);
+  if (signature.operation == Operation::kBroadcast)
+    call["root"] = signature.root;
+  for (const auto& [name, placement] :
+       {std::pair{"send", signature.send}, {"recv", signature.recv}}) {
+    if (placement.window() != 0)
+      call[name] = {{"window", placement.window()},
+                    {"offset", placement.offset()}};
+  }
+  return call;
+}
+
+}  // namespace
+
+std::string FlightRecord::ToJson(absl::Span<const int> ranks) const {
+  Json record = {{"format", "coterie.flight_record"},
+                 {"version", kFormatVersion},
+                 {"clique",
+                  {{"id", clique_id},
+                   {"num_ranks", key.num_ranks()},
+                   {"communication_id", key.communication_id()}}},
+                 {"failure", nullptr},
+                 {"ranks", Json::array()}};
+  if (!health.ok()) {
+    record["failure"] = {{"code", absl::StatusCodeToString(health.code())},
+                         {"message", std::string(health.message())},
+                         {"ranks_at_fault", RanksAtFault(health)}};
+  }
+  for (const int rank : ranks) {
+    Json calls = Json::array();
+    for (const FlightEntry& entry : board.logbook(rank).calls().Latest())
+      calls.push_back(Describe(entry));
+    record["ranks"].push_back(
+        {{"rank", rank},
+         {"device", key.devices()[rank]},
+         {"state", NameOf(board.presence(rank))},
+         {"num_collectives", board.logbook(rank).num_collectives()},
+         {"calls", std::move(calls)}});
+  }
+  // A message may quote any bytes.
+  return record.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+absl::Status FlightRecord::WriteFiles(const std::string& folder) const {
+  std::set<int> ranks(key.local_ranks().begin(), key.local_ranks().end());
+  for (const int rank : RanksAtFault(health)) {
+    if (std::ranges::binary_search(board.ranks(), rank)) ranks.insert(rank);
+  }
+  for (const int rank : ranks) {
+    COTERIE_RETURN_IF_ERROR(WriteWholeFile(
+        absl::StrCat(folder, "/coterie-", clique_id, "-rank", rank, ".json"),
+        ToJson({rank}), IfExists::kReplace));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace coterie

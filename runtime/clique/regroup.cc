@@ -1,0 +1,89 @@
+#include "runtime/clique/regroup.h"
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/census.h"
+
+namespace coterie {
+namespace {
+
+absl::Status CheckNotDropped(const CliqueKey& key,
+                             const std::set<int>& dropped) {
+  if (!std::ranges::includes(dropped, key.local_ranks()))
+    return absl::OkStatus();
+  return Blame(
+      absl::AbortedError(absl::StrCat("the clique regroups without ",
+                                      FormatRanks(key.local_ranks()),
+                                      ", which came too late or was excluded")),
+      key.local_ranks());
+}
+
+absl::StatusOr<CliqueKey> KeyFor(const CliqueKey& old,
+                                 const Survivors& survivors) {
+  std::vector<int64_t> devices;
+  std::vector<int> local_ranks;
+  for (const int rank : survivors.ranks) {
+    if (std::ranges::binary_search(old.local_ranks(), rank))
+      local_ranks.push_back(static_cast<int>(devices.size()));
+    devices.push_back(old.devices()[rank]);
+  }
+  return CliqueKey::Create(std::move(devices), std::move(local_ranks),
+                           old.communication_id(), survivors.incarnations);
+}
+
+}  // namespace
+
+// Each round is a census and then a creation, and both have one outcome on all
+// members. A creation that fails leads to another round, while the census keeps
+// finding fewer ranks.
+absl::StatusOr<std::shared_ptr<Clique>> Regroup(
+    Clique& old, const std::set<int>& excluded_ranks,
+    std::optional<uint64_t> incarnation) {
+  Clique::Regrouping& state = old.regrouping();
+  const std::unique_lock lock(state.mutex, std::try_to_lock);
+  if (!lock.owns_lock())
+    return absl::FailedPreconditionError(
+        "another thread is regrouping this clique");
+  old.Poison(absl::StatusCode::kAborted, "began to regroup the clique");
+  state.dropped_ranks.insert(excluded_ranks.begin(), excluded_ranks.end());
+  COTERIE_RETURN_IF_ERROR(CheckNotDropped(old.key(), state.dropped_ranks));
+
+  const CensusForm form = {incarnation, [&] {
+                             std::set<int> gone = old.health().FindGone();
+                             gone.insert(state.dropped_ranks.begin(),
+                                         state.dropped_ranks.end());
+                             return gone;
+                           }};
+  absl::Status failure;
+  for (size_t num_tried = 0;;) {
+    const std::string name =
+        absl::StrCat(old.meeting().name(), "/regroup/", ++state.num_rounds);
+    COTERIE_ASSIGN_OR_RETURN(
+        const Survivors survivors,
+        TakeCensus(old.meeting(), name, form, old.environment()->token));
+    for (int rank = 0; rank < old.key().num_ranks(); ++rank) {
+      if (!std::ranges::binary_search(survivors.ranks, rank))
+        state.dropped_ranks.insert(rank);
+    }
+    COTERIE_ASSIGN_OR_RETURN(const CliqueKey key, KeyFor(old.key(), survivors));
+    if (key.local_ranks().empty())
+      return CheckNotDropped(old.key(), state.dropped_ranks);
+    if (std::exchange(num_tried, survivors.ranks.size()) ==
+        survivors.ranks.size())
+      return failure;
+    auto formed = Clique::Create(
+        old.environment(),
+        old.PlanChild(key, absl::StrCat(name, "/", key.SharedName())));
+    if (formed.ok()) return formed;
+    failure = old.TranslateFailure(key, formed.status());
+  }
+}
+
+}  // namespace coterie

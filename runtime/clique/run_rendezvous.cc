@@ -1,0 +1,104 @@
+#include "runtime/clique/run_rendezvous.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "runtime/base/blame.h"
+
+namespace coterie {
+namespace {
+
+// Blames ranks of the first clique asked for, since a device has no other
+// number.
+absl::Status MissingDevicesError(const Participant& own,
+                                 const RunRendezvous::Participants& arrived,
+                                 Duration timeout) {
+  std::set<int64_t> missing = own.local_devices;
+  for (const auto& [device, participant] : arrived) missing.erase(device);
+  std::vector<int> ranks;
+  if (!own.requests.empty()) ranks = own.requests[0].key.RanksOf(missing);
+  return Blame(
+      absl::DeadlineExceededError(absl::StrCat(
+          "the local devices [", absl::StrJoin(missing, ","),
+          "] did not ask for the cliques of run ", own.run_id, " within ",
+          ToString(timeout),
+          ranks.empty()
+              ? ""
+              : absl::StrCat("; in the first clique of device ", own.device,
+                             " that is ", FormatRanks(ranks)))),
+      ranks);
+}
+
+}  // namespace
+
+absl::Status Participant::Complete() {
+  if (!local_devices.contains(device))
+    return absl::InvalidArgumentError(
+        absl::StrCat("device is ", device, ", which local_devices lacks"));
+  for (size_t i = 0; i < requests.size(); ++i) {
+    CliqueRequest& request = requests[i];
+    if (request.key.RanksOf({device}).empty())
+      return absl::InvalidArgumentError(
+          absl::StrCat("requests[", i, "].key lacks the device, ", device));
+    if (request.groups != nullptr &&
+        std::ranges::count(*request.groups, request.key.ForOwnerOf({})) != 1)
+      return absl::InvalidArgumentError(
+          absl::StrCat("requests[", i, "].groups must list the key, once"));
+    request.key = request.key.ForOwnerOf(local_devices);
+  }
+  return absl::OkStatus();
+}
+
+RunRendezvous::Outcome RunRendezvous::Meet(
+    const Participant& own, const CliqueEnvironment& environment,
+    absl::FunctionRef<Outcome(const Participants&)> decide) {
+  if (own.local_devices.size() == 1) return decide({{own.device, &own}});
+  const Deadline deadline(environment.options.timeout);
+  std::unique_lock lock(mutex_);
+  const auto position =
+      incomplete_.try_emplace({own.run_id, own.local_devices}).first;
+  if (position->second == nullptr)
+    position->second = std::make_shared<Gathering>();
+  const std::shared_ptr<Gathering> gathering = position->second;
+  if (!gathering->arrived.emplace(own.device, &own).second) {
+    return absl::InvalidArgumentError(absl::StrCat("device is ", own.device,
+                                                   ", which is waiting in run ",
+                                                   own.run_id, " already"));
+  }
+  const auto is_complete = [&] {
+    return gathering->arrived.size() == own.local_devices.size();
+  };
+
+  if (is_complete()) {
+    incomplete_.erase(position);
+    lock.unlock();
+    // What the others get if `decide` throws.
+    Outcome outcome = absl::ResourceExhaustedError("out of memory");
+    const absl::Cleanup publish = [&] {
+      lock.lock();
+      gathering->outcome = std::move(outcome);
+      gathering->is_decided.notify_all();
+    };
+    outcome = decide(gathering->arrived);
+  }
+  while (!gathering->is_decided.wait_for(
+      lock, std::chrono::milliseconds(10),
+      [&] { return gathering->outcome.has_value(); })) {
+    if (is_complete() ||
+        !(environment.token.IsCancelled() || deadline.HasPassed()))
+      continue;
+    incomplete_.erase(position);
+    gathering->outcome = environment.token.IsCancelled()
+                             ? environment.token.status()
+                             : MissingDevicesError(own, gathering->arrived,
+                                                   environment.options.timeout);
+    gathering->is_decided.notify_all();
+  }
+  if (gathering->outcome->ok()) return **gathering->outcome;
+  return Clone(gathering->outcome->status());
+}
+
+}  // namespace coterie

@@ -1,0 +1,166 @@
+#include "runtime/clique/split.h"
+
+#include <algorithm>
+#include <future>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie {
+namespace {
+
+constexpr char kFunction[] = "Clique_Split";
+
+// One member's part in a split.
+class Splitter {
+ public:
+  Splitter(Clique& parent, const std::vector<CliqueKey>& keys,
+           std::vector<std::shared_ptr<Clique>> kept)
+      : parent_(parent),
+        keys_(keys),
+        children_(std::move(kept)),
+        is_new_(keys.size()) {
+    for (int child = 0; child < std::ssize(keys); ++child) {
+      for (int rank = 0; rank < keys[child].num_ranks(); ++rank)
+        places_[keys[child].devices()[rank]] = {child, rank};
+    }
+  }
+
+  absl::Status Run(Meeting& meeting) {
+    COTERIE_RETURN_IF_ERROR(meeting.Compare(kFunction, DescribeKeys()));
+    COTERIE_RETURN_IF_ERROR(FindNew(meeting));
+    if (std::ranges::count(is_new_, true) == 0) return absl::OkStatus();
+    COTERIE_RETURN_IF_ERROR(meeting.Agree(kFunction, SplitCommunicators()));
+    // After a failure the rest are still formed, since other members wait in
+    // them.
+    absl::Status status;
+    for (size_t child = 0; child < keys_.size(); ++child) {
+      if (is_new_[child]) status.Update(Form(child, meeting));
+    }
+    return meeting.Agree(kFunction, status);
+  }
+
+  std::vector<std::shared_ptr<Clique>> TakeChildren() {
+    return std::move(children_);
+  }
+
+ private:
+  struct Place {
+    int child = -1;
+    int rank = 0;
+  };
+
+  int64_t DeviceOf(int parent_rank) const {
+    return parent_.key().devices()[parent_rank];
+  }
+
+  Place PlaceOf(int parent_rank) const {
+    const auto found = places_.find(DeviceOf(parent_rank));
+    return found != places_.end() ? found->second : Place{};
+  }
+
+  std::string DescribeKeys() const {
+    constexpr size_t kMostShown = 4;
+    std::string shown;
+    std::string names;
+    for (size_t child = 0; child < keys_.size(); ++child) {
+      absl::StrAppend(&names, keys_[child].SharedName(), ";");
+      if (child < kMostShown)
+        absl::StrAppend(&shown, keys_[child].DescribeDevices(), " ");
+    }
+    return absl::StrCat(keys_.size(), " keys ", shown, "(digest ",
+                        Digest(names), ")");
+  }
+
+  absl::Status FindNew(Meeting& meeting) {
+    std::vector<std::string> own_ids;
+    for (const int rank : meeting.local_ranks()) {
+      const int child = PlaceOf(rank).child;
+      own_ids.push_back(child >= 0 && children_[child] != nullptr
+                            ? children_[child]->id()
+                            : "");
+    }
+    COTERIE_ASSIGN_OR_RETURN(const auto ids,
+                             meeting.AllGatherByRank(kFunction, own_ids));
+    std::vector<std::set<std::string>> held(keys_.size());
+    for (int rank = 0; rank < meeting.num_ranks(); ++rank) {
+      if (const int child = PlaceOf(rank).child; child >= 0)
+        held[child].insert(ids[rank]);
+    }
+    for (size_t child = 0; child < keys_.size(); ++child)
+      is_new_[child] = held[child].size() != 1 || held[child].contains("");
+    return absl::OkStatus();
+  }
+
+  absl::Status SplitCommunicators() {
+    std::map<int64_t, std::future<absl::StatusOr<Inheritance>>> splits;
+    for (const int rank : parent_.key().local_ranks()) {
+      const Place place = PlaceOf(rank);
+      const int color =
+          place.child >= 0 && is_new_[place.child] ? place.child : -1;
+      splits[DeviceOf(rank)] = std::async(
+          std::launch::async, &Communicator::Split,
+          &(*parent_.FindRank(rank))->communicator(), color, place.rank);
+    }
+    for (auto& [device, split] : splits) {
+      COTERIE_ASSIGN_OR_RETURN(inheritances_[device], split.get());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Form(size_t child, const Meeting& meeting) {
+    std::set<int64_t> local_devices;
+    for (const int rank : meeting.local_ranks())
+      local_devices.insert(DeviceOf(rank));
+    const CliqueKey key = keys_[child].ForOwnerOf(local_devices);
+    if (key.local_ranks().empty()) return absl::OkStatus();
+    CliquePlan plan = parent_.PlanChild(
+        key, absl::StrCat(meeting.LatestRollCall(), "/child/", child));
+    for (const int rank : key.local_ranks())
+      plan.inheritances.push_back(
+          std::move(inheritances_[key.devices()[rank]]));
+    auto formed = Clique::Create(parent_.environment(), std::move(plan));
+    if (!formed.ok()) return parent_.TranslateFailure(key, formed.status());
+    children_[child] = *std::move(formed);
+    return absl::OkStatus();
+  }
+
+  Clique& parent_;
+  const std::vector<CliqueKey>& keys_;
+  std::vector<std::shared_ptr<Clique>> children_;
+  std::vector<bool> is_new_;
+  std::map<int64_t, Place> places_;  // By device, as is the next.
+  std::map<int64_t, Inheritance> inheritances_;
+};
+
+}  // namespace
+
+absl::Status CheckDisjointSubsets(const char* field, const CliqueKey& parent,
+                                  const std::vector<CliqueKey>& keys) {
+  std::set<int64_t> unused(parent.devices().begin(), parent.devices().end());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    for (const int64_t device : keys[i].devices()) {
+      if (unused.erase(device) != 0) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          field, "[", i, "] has device ", device, ", which ",
+          parent.RanksOf({device}).empty() ? "the parent lacks"
+                                           : "an earlier key has too"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::shared_ptr<Clique>>> Split(
+    Clique& parent, const std::vector<CliqueKey>& keys,
+    std::vector<std::shared_ptr<Clique>> kept) {
+  Splitter splitter(parent, keys, std::move(kept));
+  COTERIE_RETURN_IF_ERROR(parent.Confer(
+      kFunction, [&](Meeting& meeting) { return splitter.Run(meeting); }));
+  return splitter.TakeChildren();
+}
+
+}  // namespace coterie

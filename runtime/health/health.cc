@@ -1,0 +1,90 @@
+#include "runtime/health/health.h"
+
+#include <utility>
+#include <vector>
+
+#include "runtime/base/blame.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/core/call_errors.h"
+#include "runtime/health/rank_state.h"
+#include "runtime/health/sentinel.h"
+
+namespace coterie {
+namespace {
+
+// As CancellationToken::Examiner. `inquest` is null on one machine.
+absl::Status Examine(absl::Status failure, BulletinBoard& board,
+                     Inquest* inquest) {
+  // Another symptom of a death may be seen before the death itself.
+  if (std::vector<int> dead = board.Find(Presence::kDead); !dead.empty()) {
+    failure = DeathError(std::move(dead));
+  } else if (!board.has_failure() && (absl::IsDeadlineExceeded(failure) ||
+                                      RanksAtFault(failure).empty())) {
+    if (inquest != nullptr) {
+      inquest->Open(failure);
+      return absl::OkStatus();
+    }
+    failure = Explain(failure, ReadStates(board, board.ranks()));
+  }
+  // The board decides which came first, so that all processes give one cause.
+  board.PostFailure(failure);
+  return board.has_failure() ? board.failure() : failure;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Health>> Health::Create(Meeting& meeting) {
+  std::unique_ptr<Health> health(new Health);
+  health->token_ = meeting.seat().token;
+  COTERIE_ASSIGN_OR_RETURN(health->board_, BulletinBoard::Create(meeting));
+  COTERIE_RETURN_IF_ERROR(
+      meeting.Agree("starting to watch the ranks", health->Watch(meeting)));
+  meeting.LeaveDeathsToToken();
+  return health;
+}
+
+absl::Status Health::Watch(const Meeting& meeting) {
+  post_on_cancel_ = token_->Subscribe(
+      [this](const absl::Status& cause) { board_->PostFailure(cause); });
+  if (std::ssize(board_->ranks()) < meeting.num_ranks()) {
+    COTERIE_ASSIGN_OR_RETURN(inquest_, Inquest::Start(meeting, board_));
+  }
+  // Events keep the token, which must not keep the rest.
+  token_->SetExaminer(
+      [board = std::weak_ptr(board_),
+       inquest = std::weak_ptr(inquest_)](const absl::Status& failure) {
+        const std::shared_ptr<BulletinBoard> alive = board.lock();
+        return alive != nullptr ? Examine(failure, *alive, inquest.lock().get())
+                                : failure;
+      });
+  if (board_->has_other_members()) {
+    COTERIE_ASSIGN_OR_RETURN(sentinel_, PostSentinel(board_, token_));
+  }
+  return absl::OkStatus();
+}
+
+Health::~Health() {
+  if (inquest_ != nullptr) inquest_->Stop();
+}
+
+absl::Status Health::Poison(const absl::Status& cause) const {
+  COTERIE_RETURN_IF_ERROR(Check());
+  return token_->Cancel(cause);
+}
+
+absl::Status Health::Fail(const absl::Status& failure) const {
+  COTERIE_RETURN_IF_ERROR(Check());
+  return token_->Fail(failure);
+}
+
+std::set<int> Health::FindGone() const {
+  std::set<int> gone;
+  for (const std::vector<int>& ranks :
+       {board_->Find(Presence::kDead), board_->Find(Presence::kLeft),
+        inquest_ != nullptr ? inquest_->gone_ranks() : std::vector<int>()}) {
+    gone.insert(ranks.begin(), ranks.end());
+  }
+  return gone;
+}
+
+}  // namespace coterie

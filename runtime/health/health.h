@@ -1,0 +1,54 @@
+#ifndef COTERIE_RUNTIME_HEALTH_HEALTH_H_
+#define COTERIE_RUNTIME_HEALTH_HEALTH_H_
+
+#include <memory>
+#include <set>
+
+#include "absl/status/statusor.h"
+#include "runtime/base/cancellation_token.h"
+#include "runtime/bootstrap/bulletin_board.h"
+#include "runtime/bootstrap/meeting.h"
+#include "runtime/health/inquest.h"
+
+namespace coterie {
+
+// Makes a failure anywhere in a clique cancel every member's token, with an
+// error that names the ranks at fault: through the board on this machine, and
+// through an inquest beyond it. Thread-safe.
+class Health {
+ public:
+  // Collective. The token is that of the meeting's seat.
+  static absl::StatusOr<std::unique_ptr<Health>> Create(Meeting& meeting);
+  ~Health();
+
+  const std::shared_ptr<BulletinBoard>& board() const { return board_; }
+
+  // The failure that poisoned the clique. Two loads while there is none.
+  absl::Status Check() const {
+    if (board_->has_failure()) [[unlikely]]
+      return token_->Cancel(board_->failure());
+    return token_->status();
+  }
+
+  // Both return the clique's first failure. Only Fail may wait, for an inquest.
+  absl::Status Poison(const absl::Status& cause) const;
+  absl::Status Fail(const absl::Status& failure) const;
+
+  // The ranks that have died, left, or not answered an inquest.
+  std::set<int> FindGone() const;
+
+ private:
+  Health() = default;
+
+  absl::Status Watch(const Meeting& meeting);
+
+  std::shared_ptr<CancellationToken> token_;
+  std::shared_ptr<BulletinBoard> board_;
+  CancellationToken::Subscription post_on_cancel_;
+  std::shared_ptr<void> sentinel_;
+  std::shared_ptr<Inquest> inquest_;  // Null on one machine.
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_HEALTH_HEALTH_H_

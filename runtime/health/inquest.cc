@@ -1,0 +1,213 @@
+#include "runtime/health/inquest.h"
+
+#include <chrono>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/exit_gate.h"
+#include "runtime/base/posix.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/wire.h"
+
+namespace coterie {
+namespace {
+
+constexpr Duration kPeriod = std::chrono::milliseconds(500);
+// How long the judge waits for the members to speak.
+constexpr Duration kHearing = 4 * kPeriod;
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Inquest>> Inquest::Start(
+    const Meeting& meeting, std::shared_ptr<BulletinBoard> board) {
+  std::shared_ptr<Inquest> inquest(new Inquest(meeting, std::move(board)));
+  COTERIE_RETURN_IF_ERROR(
+      StartThread("coterie-inquest", [inquest] { inquest->Run(); }));
+  return inquest;
+}
+
+Inquest::Inquest(const Meeting& meeting, std::shared_ptr<BulletinBoard> board)
+    : seat_(meeting.seat()), prefix_(meeting.name()), board_(std::move(board)) {
+  for (const Member& member : meeting.members())
+    first_ranks_.push_back(member.ranks[0]);
+  wake_on_cancel_ = seat_.token->Subscribe([this](const absl::Status&) {
+    const std::scoped_lock lock(mutex_);
+    is_cancelled_ = true;
+    has_news_.notify_all();
+  });
+}
+
+void Inquest::Open(const absl::Status& failure) {
+  std::unique_lock lock(mutex_);
+  if (has_ended_) {
+    lock.unlock();
+    return seat_.token->Cancel(failure).IgnoreError();
+  }
+  unexplained_.Update(Clone(failure));
+  has_news_.notify_all();
+}
+
+void Inquest::Stop() {
+  std::unique_lock lock(mutex_);
+  is_stopping_ = true;
+  has_news_.notify_all();
+  has_news_.wait(lock, [&] { return has_ended_; });
+}
+
+std::vector<int> Inquest::gone_ranks() const {
+  const std::scoped_lock lock(mutex_);
+  return gone_ranks_;
+}
+
+void Inquest::Run() {
+  std::unique_lock lock(mutex_);
+  for (bool has_failed = false; !has_failed;) {
+    has_failed = has_news_.wait_for(lock, kPeriod, [&] {
+      return is_cancelled_ || !unexplained_.ok() || is_stopping_;
+    });
+    if (is_stopping_ && !is_cancelled_) break;
+    const absl::Status failure =
+        Clone(is_cancelled_ ? seat_.token->status() : unexplained_);
+    lock.unlock();
+    // A store that is down is no failure of a clique that does not need it.
+    if (const ExitGate gate; ExitGate::is_open())
+      AnswerAlarm(failure).IgnoreError();
+    lock.lock();
+  }
+  while (!unexplained_.ok()) {
+    const absl::Status failure = std::exchange(unexplained_, absl::OkStatus());
+    lock.unlock();
+    seat_.token->Cancel(failure).IgnoreError();
+    lock.lock();
+  }
+  has_ended_ = true;
+  has_news_.notify_all();
+}
+
+absl::Status Inquest::AnswerAlarm(const absl::Status& own_failure) {
+  const int own = seat_.local_ranks[0];
+  std::optional<std::string> alarm;
+  if (own_failure.ok()) {
+    COTERIE_ASSIGN_OR_RETURN(alarm, seat_.store->TryGet(KeyOf("alarm")));
+    if (!alarm.has_value()) return absl::OkStatus();
+  } else {
+    COTERIE_ASSIGN_OR_RETURN(
+        alarm,
+        seat_.store->PutFirst(
+            KeyOf("alarm"), Encode({own_failure, board_->Find(Presence::kDead),
+                                    seat_.token->IsCancelled() ? -1 : own})));
+  }
+  COTERIE_ASSIGN_OR_RETURN(Finding finding, Decode(*alarm));
+  if (finding.judge == own) {
+    COTERIE_ASSIGN_OR_RETURN(finding, Judge(finding.cause));
+  } else if (finding.judge >= 0) {
+    COTERIE_ASSIGN_OR_RETURN(finding, AwaitFinding(finding));
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    gone_ranks_ = finding.gone_ranks;
+  }
+  return seat_.token->Cancel(finding.cause);
+}
+
+absl::StatusOr<Inquest::Finding> Inquest::Judge(const absl::Status& failure) {
+  std::vector<RankState> states(seat_.num_ranks);
+  for (int rank = 0; rank < seat_.num_ranks; ++rank)
+    states[rank] = {rank, Presence::kSilent};
+  const Deadline deadline(kHearing);
+  absl::Status known_cause;
+  for (const int first : first_ranks_) {
+    COTERIE_ASSIGN_OR_RETURN(
+        const auto testimony,
+        first == seat_.local_ranks[0]
+            ? Store::Lookup(Testimony())
+            : Await(KeyOf(absl::StrCat("testimony/", first)), deadline));
+    if (testimony.has_value())
+      known_cause.Update(ReadTestimony(*testimony, states));
+  }
+  // A hearing that was cut short says nothing of the silent.
+  Finding finding = {failure};
+  if (const std::scoped_lock lock(mutex_); !is_stopping_) {
+    finding.cause = known_cause.ok() ? Explain(failure, states) : known_cause;
+    for (const RankState& state : states) {
+      if (state.presence == Presence::kSilent)
+        finding.gone_ranks.push_back(state.rank);
+    }
+  }
+  COTERIE_ASSIGN_OR_RETURN(
+      const std::string standing,
+      seat_.store->PutFirst(KeyOf("finding"), Encode(finding)));
+  return Decode(standing);
+}
+
+absl::StatusOr<Inquest::Finding> Inquest::AwaitFinding(const Finding& alarm) {
+  COTERIE_RETURN_IF_ERROR(seat_.store->Put(
+      KeyOf(absl::StrCat("testimony/", seat_.local_ranks[0])), Testimony()));
+  COTERIE_ASSIGN_OR_RETURN(const auto finding,
+                           Await(KeyOf("finding"), Deadline(2 * kHearing)));
+  return finding.has_value() ? Decode(*finding) : alarm;
+}
+
+std::string Inquest::Testimony() const {
+  WireWriter writer;
+  writer.Status(seat_.token->status()).Ranks(seat_.local_ranks);
+  for (const RankState& state : ReadStates(*board_, seat_.local_ranks)) {
+    writer.Integer(static_cast<int64_t>(state.num_collectives))
+        .Integer(state.is_waiting ? 1 : 0)
+        .String(state.last_call);
+  }
+  return writer.Finish();
+}
+
+absl::Status Inquest::ReadTestimony(const std::string& value,
+                                    std::vector<RankState>& states) const {
+  WireReader reader(value);
+  absl::Status cause = reader.Status(seat_.num_ranks);
+  for (const int rank : reader.Ranks(seat_.num_ranks)) {
+    states[rank] = {rank, Presence::kAlive,
+                    static_cast<uint64_t>(reader.Integer()),
+                    reader.Integer() != 0, reader.String()};
+  }
+  COTERIE_RETURN_IF_ERROR(reader.Finish());
+  return cause;
+}
+
+std::string Inquest::Encode(const Finding& finding) {
+  return WireWriter()
+      .Status(finding.cause)
+      .Ranks(finding.gone_ranks)
+      .Integer(finding.judge)
+      .Finish();
+}
+
+absl::StatusOr<Inquest::Finding> Inquest::Decode(
+    const std::string& value) const {
+  WireReader reader(value);
+  Finding finding = {reader.Status(seat_.num_ranks),
+                     reader.Ranks(seat_.num_ranks),
+                     static_cast<int>(reader.Integer())};
+  COTERIE_RETURN_IF_ERROR(reader.Finish());
+  if (finding.cause.ok())
+    return absl::DataLossError("the store holds a damaged value");
+  return finding;
+}
+
+Store::Lookup Inquest::Await(const std::string& key,
+                             const Deadline& deadline) const {
+  while (true) {
+    if (const std::scoped_lock lock(mutex_);
+        is_stopping_ || !ExitGate::is_open())
+      return std::nullopt;
+    Store::Lookup found =
+        seat_.store->Get(key, deadline.RemainingUpTo(seat_.wait_slice()));
+    if (!found.ok() || found->has_value() || deadline.HasPassed()) return found;
+  }
+}
+
+std::string Inquest::KeyOf(absl::string_view name) const {
+  return absl::StrCat(prefix_, "/inquest/", name);
+}
+
+}  // namespace coterie

@@ -1,0 +1,85 @@
+#ifndef COTERIE_RUNTIME_HEALTH_INQUEST_H_
+#define COTERIE_RUNTIME_HEALTH_INQUEST_H_
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/base/cancellation_token.h"
+#include "runtime/bootstrap/bulletin_board.h"
+#include "runtime/bootstrap/meeting.h"
+#include "runtime/health/rank_state.h"
+
+namespace coterie {
+
+// Carries a clique's failure between machines, through the store, and finds out
+// who is missing when NCCL does not say. Each member's thread looks at one key,
+// the alarm, twice a second.
+//
+// A failure that is understood goes there as a finding, which all adopt. For
+// one that is not, the member that raised the alarm is the judge: the others
+// put their ranks' states, and it puts the finding. So the store's work is
+// linear in the members. Thread-safe.
+class Inquest {
+ public:
+  static absl::StatusOr<std::shared_ptr<Inquest>> Start(
+      const Meeting& meeting, std::shared_ptr<BulletinBoard> board);
+
+  // Cancels the token with an explanation of `failure`, within seconds.
+  void Open(const absl::Status& failure);
+
+  // Waits for the thread, which first publishes a failure that it has not yet.
+  // Call it before letting go.
+  void Stop();
+
+  // The ranks that were found dead or silent.
+  std::vector<int> gone_ranks() const;
+
+ private:
+  struct Finding {
+    absl::Status cause;
+    std::vector<int> gone_ranks;
+    int judge =
+        -1;  // The lowest rank of the member that has yet to explain it.
+  };
+
+  Inquest(const Meeting& meeting, std::shared_ptr<BulletinBoard> board);
+
+  void Run();
+  // These three may fail as the store does.
+  absl::Status AnswerAlarm(const absl::Status& own_failure);
+  absl::StatusOr<Finding> Judge(const absl::Status& failure);
+  absl::StatusOr<Finding> AwaitFinding(const Finding& alarm);
+
+  std::string Testimony() const;
+  // Gives the member's own cause of failure, or OK.
+  absl::Status ReadTestimony(const std::string& value,
+                             std::vector<RankState>& states) const;
+  static std::string Encode(const Finding& finding);
+  absl::StatusOr<Finding> Decode(const std::string& value) const;
+  // Gives nothing at the deadline, or when the thread must end.
+  Store::Lookup Await(const std::string& key, const Deadline& deadline) const;
+  std::string KeyOf(absl::string_view name) const;
+
+  const Seat seat_;
+  const std::string prefix_;
+  std::vector<int> first_ranks_;  // Of each member.
+  const std::shared_ptr<BulletinBoard> board_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable has_news_;
+  absl::Status unexplained_;
+  bool is_cancelled_ = false;
+  bool is_stopping_ = false;
+  bool has_ended_ = false;
+  std::vector<int> gone_ranks_;
+
+  CancellationToken::Subscription wake_on_cancel_;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_HEALTH_INQUEST_H_

@@ -1,0 +1,131 @@
+#include "runtime/health/sentinel.h"
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdlib>
+#include <list>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "runtime/base/deadline.h"
+#include "runtime/base/per_process.h"
+#include "runtime/base/posix.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/core/call_errors.h"
+
+namespace coterie {
+namespace {
+
+struct Post {
+  void Look() {
+    if (token->IsCancelled()) return;
+    if (board->has_failure())
+      return token->Cancel(board->failure()).IgnoreError();
+    // A process may end right after its last call. One more period lets the
+    // others finish theirs.
+    if (std::vector<int> dead = board->Find(Presence::kDead); !dead.empty()) {
+      if (std::exchange(has_seen_death, true))
+        token->Report(DeathError(std::move(dead)));
+    } else if (const absl::Status status = board->CheckForDeserters();
+               !status.ok()) {
+      token->Report(status);
+    }
+  }
+
+  std::shared_ptr<BulletinBoard> board;
+  std::shared_ptr<CancellationToken> token;
+  bool is_held = false;
+  bool is_dismissed = false;
+  bool has_seen_death = false;
+};
+
+// Its thread runs only while there are posts.
+class Sentinel {
+ public:
+  absl::StatusOr<std::shared_ptr<void>> Add(Post added) {
+    [[maybe_unused]] static const int registered =
+        std::atexit([] { PerProcess<Sentinel>().AnnounceExit(); });
+    std::unique_lock lock(mutex_);
+    if (posts_.empty())
+      COTERIE_RETURN_IF_ERROR(StartThread("coterie-guard", [this] { Run(); }));
+    Post& post = posts_.emplace_back(std::move(added));
+    Wake();
+    has_held_.wait(lock, [&] { return post.is_held; });
+    lock.unlock();
+    return std::shared_ptr<void>(&post, [this](Post* dismissed) {
+      const std::scoped_lock dismiss_lock(mutex_);
+      // The process may end before the thread has let go.
+      dismissed->board->own_lifeline().AnnounceExit();
+      dismissed->is_dismissed = true;
+      Wake();
+    });
+  }
+
+ private:
+  static constexpr auto kPeriod = std::chrono::milliseconds(10);
+
+  void Wake() {
+    has_news_ = true;
+    woken_.notify_one();
+  }
+
+  void AnnounceExit() {
+    const std::scoped_lock lock(mutex_);
+    for (const Post& post : posts_) post.board->own_lifeline().AnnounceExit();
+  }
+
+  void Run() {
+    std::unique_lock lock(mutex_);
+    for (Deadline next_look(kPeriod);;) {
+      if (woken_.wait_until(lock, next_look.time(),
+                            [&] { return std::exchange(has_news_, false); }))
+        ChangePosts(lock);
+      if (posts_.empty()) return;
+      if (!next_look.HasPassed()) continue;
+      next_look = Deadline(kPeriod);
+      for (Post& post : posts_) {
+        if (!post.is_held || post.is_dismissed) continue;
+        // Only this thread removes posts.
+        lock.unlock();
+        post.Look();
+        lock.lock();
+      }
+    }
+  }
+
+  // A lifeline is itself a lock, so it is taken outside `mutex_`.
+  void ChangePosts(std::unique_lock<std::mutex>& lock) {
+    for (auto post = posts_.begin(); post != posts_.end();) {
+      if (post->is_dismissed) {
+        post->board->own_lifeline().Release();
+        post = posts_.erase(post);
+        continue;
+      }
+      if (!post->is_held) {
+        lock.unlock();
+        post->board->own_lifeline().Hold();
+        lock.lock();
+        post->is_held = true;
+        has_held_.notify_all();
+      }
+      ++post;
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  std::condition_variable has_held_;
+  std::list<Post> posts_;
+  bool has_news_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<void>> PostSentinel(
+    std::shared_ptr<BulletinBoard> board,
+    std::shared_ptr<CancellationToken> token) {
+  return PerProcess<Sentinel>().Add({std::move(board), std::move(token)});
+}
+
+}  // namespace coterie
