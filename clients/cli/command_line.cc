@@ -21,7 +21,10 @@ namespace {
 constexpr size_t kHelpIndent = 28;
 constexpr size_t kHelpWidth = 80 - kHelpIndent;
 
+bool IsPositional(const Flag& flag) { return !flag.names.starts_with('-'); }
+
 std::string LongName(const Flag& flag) {
+  if (IsPositional(flag)) return flag.names;
   return flag.names.substr(flag.names.find("--"));
 }
 
@@ -43,11 +46,20 @@ std::string Wrap(std::string text) {
 void Declare(const Command& command, CLI::App& app) {
   app.footer(command.footer);
   for (const Flag& flag : command.flags) {
+    if (IsPositional(flag)) {
+      app.add_option(flag.names)->description(Wrap(flag.help))->required();
+      continue;
+    }
     CLI::Option* option =
         flag.placeholder.empty()
             ? app.add_flag(flag.names)
             : app.add_option(flag.names)->type_name(flag.placeholder);
     option->description(Wrap(flag.help))->take_all();
+  }
+  app.require_subcommand(0, 1);
+  for (const Command& subcommand : command.subcommands) {
+    Declare(subcommand,
+            *app.add_subcommand(subcommand.name, subcommand.description));
   }
 }
 
@@ -59,6 +71,13 @@ void Set(const Flag& flag, const std::string& source, const std::string& text) {
   }
 }
 
+// The words that lead to `app`, such as "coterie program".
+std::string Lineage(const CLI::App* app) {
+  if (app == nullptr) return "";
+  const std::string before = Lineage(app->get_parent());
+  return absl::StrCat(before, before.empty() ? "" : " ", app->get_name());
+}
+
 int Run(const Command& command, const CLI::App& app) {
   for (const Flag& flag : command.flags) {
     const auto& uses = app.get_option(LongName(flag))->results();
@@ -68,19 +87,20 @@ int Run(const Command& command, const CLI::App& app) {
       Set(flag, VariableName(flag), *text);
     }
   }
-  return command.run();
+  for (const Command& subcommand : command.subcommands) {
+    const CLI::App& subapp = *app.get_subcommand(subcommand.name);
+    if (subapp.parsed()) return Run(subcommand, subapp);
+  }
+  if (command.run) return command.run();
+  std::cerr << app.help(Lineage(app.get_parent()));
+  return kExitUsage;
 }
 
-int ParseAndRun(int argc, char** argv, const Command& program,
-                const std::vector<Command>& subcommands) {
+int ParseAndRun(int argc, char** argv, const Command& program) {
   CLI::App app(program.description, program.name);
   app.get_formatter()->column_width(kHelpIndent);
   app.set_version_flag("--version", program.name + " " COTERIE_VERSION);
-  app.require_subcommand(0, 1);
   Declare(program, app);
-  for (const Command& command : subcommands) {
-    Declare(command, *app.add_subcommand(command.name, command.description));
-  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -88,13 +108,7 @@ int ParseAndRun(int argc, char** argv, const Command& program,
   } catch (const CLI::ParseError& error) {
     throw UsageError(absl::StrCat(error.what(), "; see --help"));
   }
-  for (const Command& command : subcommands) {
-    const CLI::App& subcommand = *app.get_subcommand(command.name);
-    if (subcommand.parsed()) return Run(command, subcommand);
-  }
-  if (program.run) return Run(program, app);
-  std::cerr << app.help();
-  return kExitUsage;
+  return Run(program, app);
 }
 
 }  // namespace
@@ -104,15 +118,14 @@ Flag Switch(std::string names, std::string help, bool& target) {
           [&target](std::string_view text) { target = ParseSwitch(text); }};
 }
 
-int RunCommandLine(int argc, char** argv, const Command& program,
-                   const std::vector<Command>& subcommands) {
+int RunCommandLine(int argc, char** argv, const Command& program) {
   const auto fail = [&](const char* message, int status) {
     // One write, so that the messages of several ranks do not interleave.
     std::cerr << absl::StrCat(program.name, ": ", message, "\n");
     return status;
   };
   try {
-    return ParseAndRun(argc, argv, program, subcommands);
+    return ParseAndRun(argc, argv, program);
   } catch (const UsageError& error) {
     return fail(error.what(), kExitUsage);
   } catch (const client::Error& error) {

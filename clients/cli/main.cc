@@ -12,6 +12,6 @@ int main(int argc, char** argv) {
        .description = "Inspect and benchmark the Coterie collectives plugin",
        .footer = "Each subcommand has its own --help. The plugin is the "
                  "libcoterie.so that came\nwith this program, unless "
-                 "COTERIE_PLUGIN names another."},
-      {cli::InfoCommand(), cli::BenchCommand(argv)});
+                 "COTERIE_PLUGIN names another.",
+       .subcommands = {cli::InfoCommand(), cli::BenchCommand(argv)}});
 }
