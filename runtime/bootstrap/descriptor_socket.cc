@@ -66,10 +66,10 @@ std::vector<UniqueFd> Unpack(const Parcel& parcel) {
 // EAGAIN.
 template <typename Call>
 absl::Status Retry(const char* action, const Deadline& deadline,
-                   const CancellationToken& token, Call call) {
+                   const std::function<absl::Status()>& check, Call call) {
   for (const Backoff backoff; call() < 0; backoff.Pause()) {
     if (errno != EAGAIN && errno != EINTR) return ErrnoError(action);
-    COTERIE_RETURN_IF_ERROR(token.status());
+    COTERIE_RETURN_IF_ERROR(check());
     if (deadline.HasPassed()) return absl::DeadlineExceededError(action);
   }
   return absl::OkStatus();
@@ -153,24 +153,28 @@ void DescriptorServer::Reply(const UniqueFd& connection) const {
 
 absl::StatusOr<std::vector<UniqueFd>> FetchDescriptors(
     const DescriptorAddress& address, Duration timeout,
-    const CancellationToken& token) {
+    const CancellationToken& token,
+    const std::function<absl::Status()>& check) {
   const Deadline deadline(timeout);
+  const auto go_on = [&] {
+    return check && !token.IsCancelled() ? check() : token.status();
+  };
   const UniqueFd connection(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
   if (!connection.is_valid()) return ErrnoError("cannot open a local socket");
   COTERIE_RETURN_IF_ERROR(
-      Retry("cannot reach its local socket", deadline, token,
+      Retry("cannot reach its local socket", deadline, go_on,
             [&] { return Attach(connect, connection, address.name); }));
   if (!IsSameUser(connection)) {
     return absl::PermissionDeniedError("its local socket is another user's");
   }
   COTERIE_RETURN_IF_ERROR(
-      Retry("cannot write to its local socket", deadline, token, [&] {
+      Retry("cannot write to its local socket", deadline, go_on, [&] {
         return send(connection.get(), address.secret.data(),
                     address.secret.size(), MSG_NOSIGNAL);
       }));
   Parcel parcel;
   COTERIE_RETURN_IF_ERROR(
-      Retry("no reply on its local socket", deadline, token, [&] {
+      Retry("no reply on its local socket", deadline, go_on, [&] {
         return recvmsg(connection.get(), &parcel.message, MSG_CMSG_CLOEXEC);
       }));
 

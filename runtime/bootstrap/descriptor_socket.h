@@ -3,6 +3,7 @@
 #ifndef COTERIE_RUNTIME_BOOTSTRAP_DESCRIPTOR_SOCKET_H_
 #define COTERIE_RUNTIME_BOOTSTRAP_DESCRIPTOR_SOCKET_H_
 
+#include <functional>
 #include <future>
 #include <memory>
 #include <string>
@@ -46,9 +47,12 @@ class DescriptorServer {
   std::future<void> stopped_;
 };
 
+// An error from `check`, if given, ends the wait as the token does. A dead
+// server's socket stays open in any child that it has forked.
 absl::StatusOr<std::vector<UniqueFd>> FetchDescriptors(
     const DescriptorAddress& address, Duration timeout,
-    const CancellationToken& token);
+    const CancellationToken& token,
+    const std::function<absl::Status()>& check = nullptr);
 
 }  // namespace coterie
 

@@ -6,13 +6,38 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
+#include <system_error>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "runtime/base/per_process.h"
 #include "runtime/base/posix.h"
 
 namespace coterie {
+namespace {
+
+bool IsZombie(pid_t process) {
+  std::string line;
+  std::getline(std::ifstream(absl::StrCat("/proc/", process, "/stat")), line);
+  // The command's name comes before these, and may hold any character.
+  const std::vector<std::string> fields =
+      absl::StrSplit(line.substr(line.rfind(')') + 1), ' ', absl::SkipEmpty());
+  constexpr size_t kState = 0;
+  constexpr size_t kNumThreads = 17;
+  // A live process whose first thread has ended is in that state too.
+  if (fields.size() <= kNumThreads || fields[kState] != "Z" ||
+      fields[kNumThreads] != "1")
+    return false;
+  // /proc may be that of another namespace, whose ids are not ours.
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self", ignored) ==
+         absl::StrCat(getpid());
+}
+
+}  // namespace
 
 // Abstract sockets belong to a network namespace, and serve one user.
 std::string MachineName() {
@@ -26,10 +51,14 @@ std::string MachineName() {
                       network.st_ino, "/", geteuid());
 }
 
-std::string ProcessIdSpace() {
+uint64_t ProcessIdNamespace() {
   struct stat space{};
-  if (stat("/proc/self/ns/pid", &space) != 0) return ProcessName();
-  return absl::StrCat(MachineName(), "/", space.st_ino);
+  return stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0;
+}
+
+std::string ProcessIdSpace() {
+  const uint64_t space = ProcessIdNamespace();
+  return space != 0 ? absl::StrCat(MachineName(), "/", space) : ProcessName();
 }
 
 std::string ProcessName() {
@@ -40,7 +69,8 @@ std::string ProcessName() {
 }
 
 bool HasVanished(pid_t process) {
-  return process > 0 && kill(process, 0) != 0 && errno == ESRCH;
+  if (process <= 0) return false;
+  return (kill(process, 0) != 0 && errno == ESRCH) || IsZombie(process);
 }
 
 }  // namespace coterie

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <string>
 
 namespace coterie {
@@ -11,13 +12,17 @@ namespace coterie {
 // Equal for processes that can pass each other descriptors.
 std::string MachineName();
 
-// Equal for processes whose ids mean the same to each other.
+// Equal for processes of one machine whose ids mean the same to each other. 0
+// if it is not known.
+uint64_t ProcessIdNamespace();
+
+// Equal for processes, on any machine, whose ids mean the same to each other.
 std::string ProcessIdSpace();
 
 // Unlike a process id, it is never equal for two processes.
 std::string ProcessName();
 
-// False while the process may be alive, as an unreaped one seems to be.
+// Whether the process has ended, reaped or not. False if that is in doubt.
 bool HasVanished(pid_t process);
 
 }  // namespace coterie

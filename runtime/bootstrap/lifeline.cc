@@ -1,8 +1,24 @@
 #include "runtime/bootstrap/lifeline.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cerrno>
 
+#include "runtime/bootstrap/identity.h"
+
 namespace coterie {
+namespace {
+
+// The C library does not notice if set_robust_list was forbidden after the
+// program began.
+bool KernelKnowsThisThreadsMutexes() {
+  void* list = nullptr;
+  size_t size = 0;
+  return syscall(SYS_get_robust_list, 0, &list, &size) == 0 && list != nullptr;
+}
+
+}  // namespace
 
 const char* NameOf(Presence presence) {
   constexpr const char* kNames[] = {"alive", "left", "dead", "silent"};
@@ -14,14 +30,18 @@ void Lifeline::Hold() {
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  if (pthread_mutex_init(&mutex_, &attributes) == 0 &&
-      pthread_mutex_lock(&mutex_) == 0)
-    state_ = kHeld;
+  has_mutex_ = pthread_mutex_init(&mutex_, &attributes) == 0 &&
+               pthread_mutex_lock(&mutex_) == 0;
   pthread_mutexattr_destroy(&attributes);
+  process_ = getpid();
+  if (!has_mutex_ || !KernelKnowsThisThreadsMutexes())
+    id_namespace_ = ProcessIdNamespace();
+  state_ = kHeld;
 }
 
 void Lifeline::Release() {
-  if (state_.exchange(kLeft) != kUnheld) pthread_mutex_unlock(&mutex_);
+  state_ = kLeft;
+  if (has_mutex_) pthread_mutex_unlock(&mutex_);
 }
 
 void Lifeline::AnnounceExit() {
@@ -32,12 +52,20 @@ void Lifeline::AnnounceExit() {
 void Lifeline::Probe() {
   if (const State before = state_; before != kHeld && before != kExiting)
     return;
+  if (id_namespace_ != 0 && id_namespace_ == ProcessIdNamespace() &&
+      HasVanished(process_))
+    return NoteEnd();
+  if (!has_mutex_) return;
   const int result = pthread_mutex_trylock(&mutex_);
   if (result != 0 && result != EOWNERDEAD) return;
-  if (const State last = state_; last == kHeld || last == kExiting)
-    state_ = last == kHeld ? kDead : kLeft;
+  NoteEnd();
   if (result == EOWNERDEAD) pthread_mutex_consistent(&mutex_);
   pthread_mutex_unlock(&mutex_);
+}
+
+void Lifeline::NoteEnd() {
+  if (const State last = state_; last == kHeld || last == kExiting)
+    state_ = last == kHeld ? kDead : kLeft;
 }
 
 Presence Lifeline::presence() const {

@@ -2,6 +2,7 @@
 #define COTERIE_RUNTIME_BOOTSTRAP_LIFELINE_H_
 
 #include <pthread.h>
+#include <sys/types.h>
 
 #include <atomic>
 #include <cstdint>
@@ -24,8 +25,8 @@ const char* NameOf(Presence presence);
 // seconds, and no forked child keeps it alive. Valid when zeroed.
 class Lifeline {
  public:
-  // On one thread, which lives until Release. Where robust mutexes are missing,
-  // the member stays kAlive until then.
+  // On one thread, which lives until Release. Where a sandbox takes robust
+  // mutexes away, the others watch the process's id instead.
   void Hold();
   void Release();
 
@@ -40,7 +41,13 @@ class Lifeline {
  private:
   enum State : uint32_t { kUnheld, kHeld, kExiting, kLeft, kDead };
 
+  void NoteEnd();
+
+  // The other fields are constant once this has left kUnheld.
   std::atomic<State> state_;
+  bool has_mutex_;
+  pid_t process_;
+  uint64_t id_namespace_;  // 0 unless the id is to be watched.
   pthread_mutex_t mutex_;
 };
 

@@ -66,6 +66,9 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
   // Ranks that are all here need not trouble the framework's store.
   if (std::ssize(seat.local_ranks) == seat.num_ranks)
     seat.store = std::make_shared<MemoryStore>();
+  // Such a store is a client's own, and would grow with each meeting.
+  const auto house = std::dynamic_pointer_cast<MemoryStore>(seat.store);
+  if (house != nullptr) seat.store = house->Room(name);
   const std::string token = RandomToken();
   const Answer greeting = {.ranks = seat.local_ranks,
                            .payload = WireWriter()
@@ -79,6 +82,8 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
   COTERIE_ASSIGN_OR_RETURN(const auto greetings, Greet(seat, name, greeting));
   std::unique_ptr<Meeting> meeting(new Meeting(std::move(seat)));
   COTERIE_RETURN_IF_ERROR(meeting->Admit(greetings, token));
+  // The name may be used again at once, which would keep its room for ever.
+  if (house != nullptr) meeting->seat_.store = house->Room(meeting->prefix_);
   return meeting;
 }
 
@@ -289,9 +294,13 @@ absl::Status Meeting::ShareDescriptors(
         member.ranks == local_ranks())
       return absl::OkStatus();
     WireReader reader(address);
-    auto descriptors = FetchDescriptors({reader.String(), reader.String()},
-                                        seat_.timeout, *seat_.token);
+    auto descriptors =
+        FetchDescriptors({reader.String(), reader.String()}, seat_.timeout,
+                         *seat_.token, [&] { return seat_.CheckForDeaths(); });
     if (descriptors.ok()) return receive(member, *std::move(descriptors));
+    // The wait may have been ended by another rank's failure.
+    if (!RanksAtFault(descriptors.status()).empty())
+      return descriptors.status();
     return Blame(Annotate(descriptors.status(),
                           "fetching memory from " + FormatRanks(member.ranks)),
                  member.ranks);

@@ -29,4 +29,12 @@ void MemoryStore::Forget(const std::string& key) {
   values_.erase(key);
 }
 
+std::shared_ptr<MemoryStore> MemoryStore::Room(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(rooms_, [](const auto& room) { return room.second.expired(); });
+  std::shared_ptr<MemoryStore> room = rooms_[name].lock();
+  if (room == nullptr) rooms_[name] = room = std::make_shared<MemoryStore>();
+  return room;
+}
+
 }  // namespace coterie

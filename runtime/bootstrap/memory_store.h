@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -18,10 +19,15 @@ class MemoryStore final : public Store {
   Lookup Get(const std::string& key, Duration timeout) override;
   void Forget(const std::string& key) override;
 
+  // A store apart, which all who ask for `name` share while one of them holds
+  // it. Then it goes with its values, so that meetings leave nothing behind.
+  std::shared_ptr<MemoryStore> Room(const std::string& name);
+
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<std::string, std::string> values_;
+  std::map<std::string, std::weak_ptr<MemoryStore>> rooms_;
 };
 
 }  // namespace coterie

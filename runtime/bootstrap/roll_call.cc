@@ -66,6 +66,11 @@ absl::StatusOr<std::vector<Answer>> Decode(absl::string_view value,
 
 }  // namespace
 
+absl::Status Seat::CheckForDeaths() const {
+  std::vector<int> dead = find_dead ? find_dead() : std::vector<int>();
+  return dead.empty() ? absl::OkStatus() : DeathError(std::move(dead));
+}
+
 RollCall::RollCall(const Seat& seat, std::string prefix, std::string phase,
                    std::vector<int> leader_ranks)
     : seat_(seat),
@@ -171,10 +176,7 @@ Store::Lookup RollCall::Await(const std::string& key,
         seat_.store->Get(key, deadline_.RemainingUpTo(seat_.wait_slice()));
     if (!found.ok() || found->has_value()) return found;
     COTERIE_RETURN_IF_ERROR(seat_.token->status());
-    if (seat_.find_dead) {
-      if (std::vector<int> dead = seat_.find_dead(); !dead.empty())
-        return DeathError(std::move(dead));
-    }
+    COTERIE_RETURN_IF_ERROR(seat_.CheckForDeaths());
     if (deadline_.HasPassed()) return std::nullopt;
     if (or_else != nullptr) {
       COTERIE_ASSIGN_OR_RETURN(const auto other, seat_.store->TryGet(*or_else));

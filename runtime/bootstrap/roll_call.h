@@ -35,6 +35,8 @@ struct Seat {
   std::string machine_name;
 
   bool leads() const { return local_ranks.front() == 0; }
+  // An error that names them, if `find_dead` finds any.
+  absl::Status CheckForDeaths() const;
   // How long a wait in the store goes without a look at the token. Longer in a
   // large clique, to spare the store.
   Duration wait_slice() const {

@@ -34,7 +34,9 @@ class TransferLedger {
         num_ranks_(num_ranks),
         num_entered_(2 * num_ranks) {}
 
-  absl::Status Enter(const Transfer& transfer);
+  // Replays are not seen here. So once a captured transfer meets an eager one,
+  // the two sides' counts mean nothing, and that direction goes unchecked.
+  absl::Status Enter(const Transfer& transfer, bool is_captured);
 
  private:
   SharedMapping memory_;

@@ -48,6 +48,14 @@ Clique::Clique(std::shared_ptr<CliqueEnvironment> environment,
       cancel_when_stale_(environment_->task_states.Watch(key_, *token_)) {}
 
 absl::Status Clique::Connect(CliquePlan plan) {
+  CancellationToken::Subscription cancel_with_creator;
+  if (plan.creation_token != nullptr) {
+    cancel_with_creator =
+        plan.creation_token->Subscribe([this](const absl::Status& cause) {
+          // Without its blame, which is in another clique's ranks.
+          token_->Cancel({cause.code(), cause.message()}).IgnoreError();
+        });
+  }
   COTERIE_RETURN_IF_ERROR(token_->status());
   const Options& options = environment_->options;
   const Seat seat = {

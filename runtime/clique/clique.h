@@ -50,6 +50,8 @@ struct CliquePlan {
   std::string meeting_name;                     // In place of the key's.
   std::function<std::vector<int>()> find_dead;  // As in Seat.
   std::vector<Inheritance> inheritances;
+  // Optional: cancels the creation, but not the clique once it has formed.
+  std::shared_ptr<CancellationToken> creation_token;
 };
 
 // One member's part of a clique: its local ranks and their health. Thread-safe.

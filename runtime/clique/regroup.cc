@@ -38,6 +38,19 @@ absl::StatusOr<CliqueKey> KeyFor(const CliqueKey& old,
                            old.communication_id(), survivors.incarnations);
 }
 
+// Unlike after a split, a rank that has left the old clique will never come.
+CliquePlan PlanFor(Clique& old, const CliqueKey& key, const std::string& name) {
+  CliquePlan plan =
+      old.PlanChild(key, absl::StrCat(name, "/", key.SharedName()));
+  plan.find_dead = [&old, key] {
+    std::set<int64_t> devices;
+    for (const int rank : old.health().FindGone())
+      devices.insert(old.key().devices()[rank]);
+    return key.RanksOf(devices);
+  };
+  return plan;
+}
+
 }  // namespace
 
 // Each round is a census and then a creation, and both have one outcome on all
@@ -78,9 +91,7 @@ absl::StatusOr<std::shared_ptr<Clique>> Regroup(
     if (std::exchange(num_tried, survivors.ranks.size()) ==
         survivors.ranks.size())
       return failure;
-    auto formed = Clique::Create(
-        old.environment(),
-        old.PlanChild(key, absl::StrCat(name, "/", key.SharedName())));
+    auto formed = Clique::Create(old.environment(), PlanFor(old, key, name));
     if (formed.ok()) return formed;
     failure = old.TranslateFailure(key, formed.status());
   }

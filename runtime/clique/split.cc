@@ -41,7 +41,10 @@ class Splitter {
     for (size_t child = 0; child < keys_.size(); ++child) {
       if (is_new_[child]) status.Update(Form(child, meeting));
     }
-    return meeting.Agree(kFunction, status);
+    // The parent's failure may have cut a creation short, or poisoned a child.
+    absl::Status cause = parent_.health().Check();
+    cause.Update(status);
+    return meeting.Agree(kFunction, cause);
   }
 
   std::vector<std::shared_ptr<Clique>> TakeChildren() {
@@ -120,6 +123,7 @@ class Splitter {
     if (key.local_ranks().empty()) return absl::OkStatus();
     CliquePlan plan = parent_.PlanChild(
         key, absl::StrCat(meeting.LatestRollCall(), "/child/", child));
+    plan.creation_token = meeting.seat().token;
     for (const int rank : key.local_ranks())
       plan.inheritances.push_back(
           std::move(inheritances_[key.devices()[rank]]));

@@ -62,7 +62,7 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
     KeepWindowsForGraph(batch);
   }
   on_accepted();
-  absl::Status status = Enqueue(batch, state.stream);
+  absl::Status status = Enqueue(batch, state);
   // Even after a failure, since part of the work may be on the stream.
   status.Update(order_->End(state));
   if (done != nullptr) {
@@ -96,10 +96,12 @@ absl::StatusOr<std::shared_ptr<GpuEvent>> GpuCommunicator::MakeEvent() {
                                     });
 }
 
-absl::Status GpuCommunicator::Enqueue(const Batch& batch, CUstream stream) {
+absl::Status GpuCommunicator::Enqueue(const Batch& batch,
+                                      const StreamState& state) {
+  CUstream stream = state.stream;
   if (ledger_.has_value()) {
     for (const Transfer& transfer : batch.transfers)
-      COTERIE_RETURN_IF_ERROR(ledger_->Enter(transfer));
+      COTERIE_RETURN_IF_ERROR(ledger_->Enter(transfer, state.is_capturing()));
   }
   if (!batch.collectives.empty() || !batch.transfers.empty()) {
     COTERIE_RETURN_IF_ERROR(path_->Enqueue(

@@ -85,7 +85,7 @@ class GpuCommunicator final
 
  private:
   int num_ranks() const { return static_cast<int>(site_.gpus->size()); }
-  absl::Status Enqueue(const Batch& batch, CUstream stream);
+  absl::Status Enqueue(const Batch& batch, const StreamState& state);
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
   void KeepWindowsForGraph(const Batch& batch);
   void LookForFailure();

@@ -69,6 +69,10 @@ Health::~Health() {
 
 absl::Status Health::Poison(const absl::Status& cause) const {
   COTERIE_RETURN_IF_ERROR(Check());
+  // A rank may give up over a death that it has seen in another clique, and
+  // must not take the blame for it here.
+  if (std::vector<int> dead = board_->Find(Presence::kDead); !dead.empty())
+    return token_->Fail(DeathError(std::move(dead)));
   return token_->Cancel(cause);
 }
 
