@@ -1,5 +1,6 @@
 #include "clients/cli/bench.h"
 #include "clients/cli/command_line.h"
+#include "clients/cli/diagnose.h"
 #include "clients/cli/environment.h"
 #include "clients/cli/info.h"
 
@@ -13,5 +14,6 @@ int main(int argc, char** argv) {
        .footer = "Each subcommand has its own --help. The plugin is the "
                  "libcoterie.so that came\nwith this program, unless "
                  "COTERIE_PLUGIN names another.",
-       .subcommands = {cli::InfoCommand(), cli::BenchCommand(argv)}});
+       .subcommands = {cli::InfoCommand(), cli::BenchCommand(argv),
+                       cli::DiagnoseCommand()}});
 }

@@ -9,6 +9,15 @@ test(
   depends: plugin,
 )
 
+regroup_example = executable('regroup', 'regroup.cc', dependencies: client_common)
+test(
+  'regroup_example',
+  regroup_example,
+  suite: ['examples', 'sanitize'],
+  env: {'COTERIE_PLUGIN': plugin.full_path()},
+  depends: plugin,
+)
+
 custom_kernel_fatbin = []
 if with_cuda
   # Turns a client's NAME.cu into the array coterie_NAME_fatbin.

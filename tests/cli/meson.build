@@ -11,6 +11,7 @@ foreach name, path : {
   'COMMAND_PATH': coterie_command.full_path(),
   'PLUGIN_PATH': plugin.full_path(),
   'CORRUPTING_PLUGIN_PATH': corrupting_plugin.full_path(),
+  'REGROUP_EXAMPLE_PATH': regroup_example.full_path(),
   'FAKES_PATH': fakes_directory,
   'MPIRUN_PATH': mpirun.found() ? mpirun.full_path() : '',
 }
@@ -22,9 +23,12 @@ test(
   executable(
     'cli_test',
     'bench_test.cc',
+    'command_line_test.cc',
+    'diagnose_test.cc',
     'pattern_test.cc',
     'process.cc',
     'processes_test.cc',
+    'recorded_job.cc',
     'usage_test.cc',
     'values_test.cc',
     with_cuda ? 'gpu_test.cc' : [],
@@ -34,6 +38,6 @@ test(
   ),
   protocol: 'gtest',
   suite: 'cli',
-  depends: [coterie_command, plugin, corrupting_plugin, fakes],
+  depends: [coterie_command, plugin, corrupting_plugin, regroup_example, fakes],
   timeout: 300,
 )
