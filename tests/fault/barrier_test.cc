@@ -54,8 +54,8 @@ RANK_TEST(ABarrierNamesAbsentRanks,
 }
 
 // Rank 0 enters a barrier that the others never do, and `cancel` must end that.
-void RequireBarrierIsCancelled(Rank& rank,
-                               const std::function<void()>& cancel) {
+void RequireBarrierIsCancelled(Rank& rank, const std::function<void()>& cancel,
+                               Coterie_Code code = COTERIE_CODE_CANCELLED) {
   rank.Rejoin(Patient());
   const Exchange exchange(rank, /*num_blocks=*/2);
   rank.Barrier();
@@ -67,7 +67,7 @@ void RequireBarrierIsCancelled(Rank& rank,
     exchange.Launch({});
     exchange.Verify(/*rounds=*/0, /*failures=*/1);
     // The ranks that had not come are not to blame for a cancellation.
-    RequireError(COTERIE_CODE_CANCELLED, {}, [&] { CheckHealth(rank); });
+    RequireError(code, {}, [&] { CheckHealth(rank); });
     exchange.Launch({});
     exchange.Verify(/*rounds=*/0, /*failures=*/2);
   }
@@ -77,6 +77,12 @@ void RequireBarrierIsCancelled(Rank& rank,
 RANK_TEST(CancellingTheCliqueEndsABarrier, RunsOurKernels(target)) {
   RequireBarrierIsCancelled(
       rank, [&] { client::Clique_Cancel({.clique = rank.clique()}); });
+}
+
+RANK_TEST(AbortingEndsABarrier, RunsOurKernels(target)) {
+  RequireBarrierIsCancelled(
+      rank, [&] { client::Clique_Abort({.clique = rank.clique()}); },
+      COTERIE_CODE_ABORTED);
 }
 
 RANK_TEST(CancellingTheClientEndsABarrier, RunsOurKernels(target)) {

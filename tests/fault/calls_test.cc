@@ -67,8 +67,11 @@ RANK_TEST(ACallNamesAbsentRanks,
   rank.Barrier();
   if (IsAbsent(rank.index())) return;
 
-  const client::Error error = RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {},
-                                           [&] { Finish(rank, trial); });
+  const client::Error error =
+      RequireError(COTERIE_CODE_DEADLINE_EXCEEDED,
+                   {"ranks 0, 2 arrived", ": collective 1, all_reduce(f32",
+                    "ranks 0, 2 (alive): collective 2, all_reduce(f32"},
+                   [&] { Finish(rank, trial); });
   RequireBlame(error, AbsentRanks(rank.size()));
   RequirePoisonedBy(rank, error);
 }
@@ -115,41 +118,94 @@ std::vector<Disagreement> Disagreements() {
   };
 }
 
-RANK_TEST(EveryRankLearnsOfADisagreement,
-          HasThreeRanks(target) && target.backend != "nccl") {
-  for (const Disagreement& calls : Disagreements()) {
-    if (!Offers(rank, calls.last_rank.operation)) continue;
-    rank.Rejoin();
-    if (rank.target().backend == "cuda" && !rank.HasPath("peer")) {
-      throw Skip("NCCL alone does not compare calls");
-    }
-    const Call& call = rank.index() == 2 ? calls.last_rank : calls.majority;
-    const Trial trial(rank, call);
-    const Trial next(rank, {.count = 1});
-    const bool only_sends =
-        call.operation == Operation::kBroadcast && call.root == rank.index();
-    const client::Error error =
-        RequireError(COTERIE_CODE_FAILED_PRECONDITION, calls.sides, [&] {
-          Finish(rank, trial);
-          if (only_sends) Finish(rank, next);
-        });
-    RequirePoisonedBy(rank, error);
-  }
-  rank.Rejoin();
-  Check(rank, {.count = 10});
+// `cuda` on one machine compares calls unasked, as `host` and `peer` do.
+client::Options Checking(const Target& target) {
+  if (target.backend != "nccl") return {};
+  return {{"check_calls", "true"}};
 }
 
-RANK_TEST(ARecvRefusesASendOfAnotherSize,
-          HasThreeRanks(target) && !target.on_gpu()) {
-  rank.Rejoin();
+client::Options CheckingAcrossMachines(const Rank& rank) {
+  if (!rank.HasPath("nccl")) throw Skip("only NCCL crosses machines");
+  return {{"check_calls", "true"}, {"machine_name", Cat(rank.index())}};
+}
+
+// A rank that only sends may learn at its next call.
+void RequireAllLearn(Rank& rank, const client::Options& options,
+                     const Disagreement& calls) {
+  rank.Rejoin(options);
+  const Call& call = rank.index() == 2 ? calls.last_rank : calls.majority;
+  const Trial trial(rank, call);
+  const Trial next(rank, {.count = 1});
+  const bool only_sends =
+      call.operation == Operation::kBroadcast && call.root == rank.index();
+  const client::Error error =
+      RequireError(COTERIE_CODE_FAILED_PRECONDITION, calls.sides, [&] {
+        Finish(rank, trial);
+        if (only_sends) Finish(rank, next);
+      });
+  RequireBlame(error, {2});
+  RequirePoisonedBy(rank, error);
+}
+
+void RequireRecvRefusesAnotherSize(Rank& rank, const client::Options& options) {
+  rank.Rejoin(options);
   const Bytes contents(100 + rank.index(), rank.index());
   const GuardedBuffer buffer(rank, contents);
   const Trial next(rank, {.count = 1});
-  RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"100", "101"}, [&] {
-    if (rank.index() < 2) Transfer(rank, buffer);
-    if (rank.index() > 0) Finish(rank, next);
-  });
-  buffer.RequireHolds(contents);
+  RequireError(COTERIE_CODE_FAILED_PRECONDITION,
+               {"rank 1 sends send_recv(u8, count 101)",
+                "rank 0 receives send_recv(u8, count 100)"},
+               [&] {
+                 if (rank.index() < 2) Transfer(rank, buffer);
+                 if (rank.index() > 0) Finish(rank, next);
+               });
+  if (!rank.target().on_gpu()) buffer.RequireHolds(contents);
+}
+
+RANK_TEST(EveryRankLearnsOfADisagreement, HasThreeRanks(target)) {
+  for (const Disagreement& calls : Disagreements()) {
+    if (Offers(rank, calls.last_rank.operation))
+      RequireAllLearn(rank, Checking(rank.target()), calls);
+  }
+  rank.Rejoin(Checking(rank.target()));
+  for (const Operation operation : OfferedOperations(rank))
+    Check(rank, {.operation = operation, .count = 10});
+}
+
+RANK_TEST(ARecvRefusesASendOfAnotherSize,
+          HasThreeRanks(target) && target.backend != "peer") {
+  SkipUnlessOffered(rank, Operation::kSendRecv);
+  RequireRecvRefusesAnotherSize(rank, Checking(rank.target()));
+}
+
+RANK_TEST(DisagreementsAreFoundAcrossMachines,
+          target.Name() == "nccl_processes_3") {
+  const client::Options options = CheckingAcrossMachines(rank);
+  RequireAllLearn(rank, options, Disagreements().front());
+  RequireRecvRefusesAnotherSize(rank, options);
+  rank.Rejoin(options);
+  for (const Operation operation : kAllOperations)
+    Check(rank, {.operation = operation, .count = 10});
+}
+
+// The host sees a captured transfer once, however often it runs.
+RANK_TEST(AReplayedTransferMayMeetEagerOnes,
+          HasThreeRanks(target) && target.backend == "cuda") {
+  SkipUnlessOffered(rank, Operation::kSendRecv);
+  rank.Rejoin();
+  Check(rank, {.operation = Operation::kSendRecv, .count = 5});
+  Trial trial(rank, {.operation = Operation::kSendRecv, .count = 10});
+  rank.Barrier();
+  client::Device::Graph exchange = [&] { trial.Launch(); };
+  if (rank.index() == 0) exchange = rank.device().Capture(exchange);
+  rank.Barrier();
+  for (int round = 0; round < 3; ++round) {
+    trial.Refill();
+    exchange();
+    trial.Verify();
+  }
+  Check(rank, {.operation = Operation::kSendRecv, .count = 20});
+  rank.Barrier();
 }
 
 // Ranks 0 and 2 wait in a call for rank 1. Rank 0's `cancel` must end both

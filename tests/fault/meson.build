@@ -1,11 +1,16 @@
 fault_test = executable(
   'fault_test',
+  'acquire_test.cc',
   'barrier_test.cc',
   'calls_test.cc',
+  'cliques.cc',
   'creation_test.cc',
+  'flight_record_test.cc',
+  'recovery_test.cc',
   'registration_test.cc',
+  'split_test.cc',
   'symmetric_calls_test.cc',
-  dependencies: [rank_test_main, test_kernels],
+  dependencies: [rank_test_main, test_kernels, json],
   override_options: unoptimized,
 )
 

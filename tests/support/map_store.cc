@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "clients/common/api.h"
 
@@ -32,19 +33,23 @@ MapStore::MapStore(Manners manners)
 }
 
 Coterie_Error* MapStore::Put(const Coterie_Store_Put_Args& args) {
-  if (puts_fail) return MakeError(COTERIE_CODE_UNAVAILABLE, kOutage);
+  if (puts_fail)
+    return MakeError(COTERIE_CODE_UNAVAILABLE, outage_message.c_str());
+  std::string value(args.value, args.value_size);
+  if (on_put) on_put(args.key, value);
   const std::scoped_lock lock(mutex_);
   if (manners_.write_once && values_.contains(args.key)) {
     return MakeError(COTERIE_CODE_ALREADY_EXISTS, args.key);
   }
-  values_[args.key].assign(args.value, args.value_size);
+  values_[args.key] = std::move(value);
   changed_.notify_all();
   return nullptr;
 }
 
 Coterie_Error* MapStore::Get(Coterie_Store_Get_Args& args,
                              Coterie_Code if_missing) {
-  if (gets_fail) return MakeError(COTERIE_CODE_UNAVAILABLE, kOutage);
+  if (gets_fail)
+    return MakeError(COTERIE_CODE_UNAVAILABLE, outage_message.c_str());
   std::unique_lock lock(mutex_);
   if (!changed_.wait_for(lock, std::chrono::milliseconds(args.timeout_ms),
                          [&] { return values_.contains(args.key); })) {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -27,10 +28,15 @@ class MapStore {
   // Values handed to the plugin and not yet released, by all stores.
   static int values_on_loan() { return values_on_loan_; }
 
-  // While set, the callbacks return UNAVAILABLE with the message kOutage.
+  // While set, the callbacks return UNAVAILABLE with `outage_message`.
   static constexpr const char* kOutage = "the store is down";
   std::atomic<bool> puts_fail = false;
   std::atomic<bool> gets_fail = false;
+
+  // Set these two before the store is used.
+  std::string outage_message = kOutage;
+  // Sees each value before it is stored, and may change it or take its time.
+  std::function<void(const std::string& key, std::string& value)> on_put;
 
  private:
   Coterie_Error* Put(const Coterie_Store_Put_Args& args);

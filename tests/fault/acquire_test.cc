@@ -1,0 +1,373 @@
+// Runs that acquire cliques: the cache, the locks, and stale keys.
+#include <atomic>
+#include <cstdint>
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "clients/common/api.h"
+#include "coterie/coterie.h"
+#include "tests/fault/cliques.h"
+#include "tests/fault/faults.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/require.h"
+
+namespace coterie::test {
+namespace {
+
+constexpr Coterie_Code kInvalid = COTERIE_CODE_INVALID_ARGUMENT;
+constexpr Coterie_Code kStale = COTERIE_CODE_FAILED_PRECONDITION;
+
+// For tests that need no other rank, of what no backend has a part in.
+bool IsLoneHost(const Target& target) {
+  return target.Name() == "host_threads_1";
+}
+
+// Has a rank's threads overlap runs, where only its own client is involved.
+Coterie_Client_AcquireCliques_Args RunOf(const Rank& rank,
+                                         const client::Client& client,
+                                         int64_t run_id = 0) {
+  return {.client = client.get(),
+          .run_id = run_id,
+          .device = rank.index(),
+          .device_ordinal = rank.device_ordinal()};
+}
+
+RANK_TEST(LaterRunsFindTheirCliquesCached, HasThreeRanks(target)) {
+  rank.Rejoin();
+  const Key forward = {{0, 1, 2}};
+  const Key backward = {{2, 1, 0}};
+  Run first = Acquire(rank, {{forward}, {backward}, {forward}});
+  REQUIRE(IdOf(first.cliques[0]) != IdOf(first.cliques[1]));
+  RequireEqual(IdOf(first.cliques[2]), IdOf(first.cliques[0]));
+  REQUIRE(DevicesOf(first.cliques[1]) == backward.devices);
+  const auto info = InfoOf(first.cliques[0]);
+  RequireEqual(info.num_local_ranks, rank.target().processes ? 1U : 3U);
+  RequireEqual(std::string(info.parent_id), "");
+  RequireEqual(info.platform_id != nullptr, rank.HasPath("nccl"));
+  RequireEqual(info.platform_id_size, rank.HasPath("nccl") ? 128U : 0U);
+  if (!rank.target().on_real_gpu() || rank.HasPath("peer"))
+    REQUIRE(info.has_peer_access);
+  first.lock.reset();
+
+  const Run second = Acquire(rank, {{backward}, {forward}});
+  RequireEqual(IdOf(second.cliques[0]), IdOf(first.cliques[1]));
+  RequireEqual(IdOf(second.cliques[1]), IdOf(first.cliques[0]));
+  for (const client::Clique& clique : second.cliques) RequireSums(rank, clique);
+  rank.Barrier();
+}
+
+RANK_TEST(TheLastShareReleasesTheLock, HasThreeRanks(target)) {
+  rank.Rejoin();
+  const Key key = {AllDevices(rank)};
+  Run run = Acquire(rank, {{key}}, {.run_id = 7});
+  for (int turn = 0; turn < rank.size(); ++turn) {
+    const bool is_held = !rank.target().processes || turn <= rank.index();
+    RequireEqual(IsLocked(run.cliques[0]), is_held);
+    if (turn == 0 || !rank.target().processes) {
+      RequireError(COTERIE_CODE_UNAVAILABLE, {"run 7"}, [&] {
+        Acquire(rank, {{key}}, {.run_id = 8, .try_lock = true});
+      });
+    }
+    rank.Barrier();
+    if (turn == rank.index()) std::jthread([&] { run.lock.reset(); }).join();
+    rank.Barrier();
+  }
+  REQUIRE(!IsLocked(run.cliques[0]));
+  RequireSums(rank, Acquire(rank, {{key}}, {.try_lock = true}).cliques[0]);
+  rank.Barrier();
+}
+
+RANK_TEST(ARunWaitsForTheLock, HasThreeRanks(target)) {
+  rank.Rejoin();
+  const Key key = {AllDevices(rank)};
+  Run first = Acquire(rank, {{key}}, {.run_id = 1});
+  std::atomic<bool> is_released = false;
+  const std::jthread releaser([&] {
+    LetAWaitBegin();
+    is_released = true;
+    first.lock.reset();
+  });
+  const Run second = Acquire(rank, {{key}}, {.run_id = 2});
+  REQUIRE(is_released);
+  RequireSums(rank, second.cliques[0]);
+  rank.Barrier();
+}
+
+RANK_TEST(OverlappingRunsMayAskInOppositeOrders,
+          HasThreeRanks(target) && !target.on_real_gpu()) {
+  rank.Rejoin();
+  const std::vector<Request> forward = {{{{0, 1, 2}, /*communication_id=*/-1}},
+                                        {{{0, 1, 2}}}};
+  const Devices threads =
+      rank.target().processes ? Devices() : AllDevices(rank);
+  std::atomic<int> num_holders = 0;
+  const auto repeat = [&](int64_t run_id, const std::vector<Request>& wanted) {
+    for (int i = 0; i < 50; ++i) {
+      const Run run = Acquire({.client = rank.client(),
+                               .run_id = run_id,
+                               .device = rank.index(),
+                               .local_devices = threads.data(),
+                               .num_local_devices = threads.size(),
+                               .device_ordinal = rank.device_ordinal()},
+                              wanted);
+      RequireEqual(++num_holders, 1);
+      std::this_thread::yield();
+      --num_holders;
+    }
+  };
+  auto other = std::async(std::launch::async, repeat, 1, forward);
+  repeat(2, {forward[1], forward[0]});
+  other.get();
+  for (const client::Clique& clique : Acquire(rank, forward).cliques)
+    RequireSums(rank, clique);
+  rank.Barrier();
+}
+
+RANK_TEST(APoisonedCliqueIsReplacedAndItsHoldersKeepIt, HasThreeRanks(target)) {
+  rank.Rejoin();
+  const Key key = {AllDevices(rank)};
+  const Run old = Acquire(rank, {{key}}, {.run_id = 1});
+  if (rank.index() == 1) client::Clique_Abort({.clique = old.cliques[0].get()});
+  const Run fresh = Acquire(rank, {{key}}, {.run_id = 2, .try_lock = true});
+  REQUIRE(IdOf(fresh.cliques[0]) != IdOf(old.cliques[0]));
+  RequireSums(rank, fresh.cliques[0]);
+  REQUIRE(IsLocked(old.cliques[0]) && IsCancelled(old.cliques[0]));
+  RequireError(COTERIE_CODE_ABORTED, {},
+               [&] { RequireSums(rank, old.cliques[0]); });
+  rank.Barrier();
+}
+
+RANK_TEST(AFailedTryHoldsNothing, IsLoneHost(target)) {
+  const client::Client client = rank.MakeClient();
+  const Key first = {{0}, 1};
+  const Key second = {{0}, 2};
+  const Run holder = Acquire(RunOf(rank, client), {{second}});
+  auto attempt = RunOf(rank, client, 1);
+  attempt.try_lock = true;
+  RequireError(COTERIE_CODE_UNAVAILABLE, {},
+               [&] { Acquire(attempt, {{first}, {second}}); });
+  REQUIRE(IsLocked(Acquire(attempt, {{first}}).cliques[0]));
+}
+
+RANK_TEST(ALockWaitEndsAtTheDeadline, IsLoneHost(target)) {
+  const client::Client client = rank.MakeClient({{"timeout", "50ms"}});
+  const Run holder = Acquire(RunOf(rank, client, 41), {{{{0}}}});
+  RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"run 41", "run 42"},
+               [&] { Acquire(RunOf(rank, client, 42), {{{{0}}}}); });
+  REQUIRE(!IsCancelled(holder.cliques[0]));
+}
+
+RANK_TEST(CancellingWakesALockWait, target.num_ranks == 1) {
+  for (const bool cancels_client : {false, true}) {
+    const client::Client client = rank.MakeClient(Patient());
+    RequireError(COTERIE_CODE_CANCELLED, {}, [&] {
+      // A run that comes after the cancellation gets a new clique, so retry.
+      while (true) {
+        const Run holder = Acquire(RunOf(rank, client, 1), {{{{0}}}});
+        auto waiter = std::async(std::launch::async, [&] {
+          return IdOf(Acquire(RunOf(rank, client, 2), {{{{0}}}}).cliques[0]);
+        });
+        LetAWaitBegin();
+        if (cancels_client) client::Client_Cancel({.client = client.get()});
+        client::Clique_Cancel({.clique = holder.cliques[0].get()});
+        REQUIRE(waiter.get() != IdOf(holder.cliques[0]));
+      }
+    });
+  }
+}
+
+RANK_TEST(ARunNamesAMissingLocalDevice, IsLoneHost(target)) {
+  const Devices devices = {30, 20, 10};
+  const auto acquire = [&](const client::Client& client) {
+    Acquire({.client = client.get(),
+             .device = 20,
+             .local_devices = devices.data(),
+             .num_local_devices = devices.size()},
+            {{{devices}}});
+  };
+  const client::Client hasty = rank.MakeClient({{"timeout", "50ms"}});
+  // The second time shows that the first left nothing behind.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    RequireBlame(RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"[10,30]"},
+                              [&] { acquire(hasty); }),
+                 {0, 2});
+  }
+
+  const client::Client patient = rank.MakeClient(Patient());
+  auto waiter = std::async(std::launch::async, [&] { acquire(patient); });
+  LetAWaitBegin();
+  client::Client_Cancel({.client = patient.get()});
+  RequireError(COTERIE_CODE_CANCELLED, {}, [&] { waiter.get(); });
+}
+
+// Two processes of four devices each, of which only the first runs.
+RANK_TEST(ARunBlamesTheOtherProcessAndNotItsOwnThreads, IsLoneHost(target)) {
+  const client::Client client = rank.MakeClient({{"timeout", "1s"}});
+  const Devices local = {0, 1, 2, 3};
+  const auto acquire = [&](int64_t device) {
+    Acquire({.client = client.get(),
+             .device = device,
+             .local_devices = local.data(),
+             .num_local_devices = local.size()},
+            {{{{0, 1, 2, 3, 4, 5, 6, 7}}}});
+  };
+  std::vector<std::future<void>> threads;
+  for (const int64_t device : local)
+    threads.push_back(std::async(std::launch::async, acquire, device));
+  for (std::future<void>& thread : threads) {
+    RequireBlame(RequireError(COTERIE_CODE_DEADLINE_EXCEEDED,
+                              {"clique creation"}, [&] { thread.get(); }),
+                 {4, 5, 6, 7});
+  }
+}
+
+RANK_TEST(ARunRefusesBadArguments, IsLoneHost(target)) {
+  const client::Client client = rank.MakeClient();
+  const Key own = {{0}};
+  const auto refuses = [&](const char* mention,
+                           Coterie_Client_AcquireCliques_Args args,
+                           const std::vector<Request>& requests) {
+    args.client = client.get();
+    RequireError(kInvalid, {mention}, [&] { Acquire(args, requests); });
+  };
+  const int64_t other = 5;
+  refuses("local_devices", {.local_devices = &other, .num_local_devices = 1},
+          {{own}});
+  refuses("local_devices", {.num_local_devices = 1}, {{own}});
+  refuses("num_local_devices",
+          {.local_devices = &other, .num_local_devices = SIZE_MAX}, {{own}});
+  refuses("device_ordinal", {.device_ordinal = -1}, {{own}});
+  refuses("requests[1].key", {}, {{own}, {{{1}}}});
+  refuses("requests[0].key.num_devices", {}, {Request{}});
+  refuses("twice", {}, {{{{0, 0}}}});
+  refuses("requests[0].groups", {}, {{own, {{{1}}}}});
+  refuses("requests[0].groups", {}, {{own, {own, own}}});
+  refuses("groups", {}, {{own, {own, {{1}}}}, {own, {own, {{2}}}}});
+
+  const Coterie_CliqueKey key = own.View();
+  const Coterie_CliqueRequest whole = {
+      .struct_size = Coterie_CliqueRequest_STRUCT_SIZE, .key = &key};
+  const Coterie_CliqueRequest cut = {.struct_size = 8, .key = &key};
+  const auto refuses_raw = [&](const char* mention,
+                               const Coterie_CliqueRequest* request,
+                               Coterie_Clique** output) {
+    RequireError(kInvalid, {mention}, [&] {
+      client::Client_AcquireCliques({.client = client.get(),
+                                     .requests = &request,
+                                     .num_requests = 1,
+                                     .cliques = output});
+    });
+  };
+  Coterie_Clique* output = nullptr;
+  refuses_raw("requests[0]", nullptr, &output);
+  refuses_raw("struct_size", &cut, &output);
+  refuses_raw("cliques", &whole, nullptr);
+  REQUIRE(output == nullptr);
+  RequireSums(
+      rank,
+      Acquire({.client = client.get(), .try_lock = true}, {{own}}).cliques[0]);
+}
+
+void Report(const client::Client& client,
+            const std::vector<Coterie_TaskState>& tasks) {
+  client::Client_UpdateTaskStates({.client = client.get(),
+                                   .tasks = tasks.data(),
+                                   .num_tasks = tasks.size()});
+}
+
+Coterie_TaskState Connected(int64_t task, uint64_t incarnation) {
+  return {.task_id = task, .incarnation = incarnation, .is_connected = true};
+}
+
+// Task 1 is lost while the others wait for it, and then it starts again.
+RANK_TEST(ALostTaskPoisonsAndEvictsItsCliques, HasThreeRanks(target)) {
+  const Devices devices = AllDevices(rank);
+  for (const bool is_restart : {false, true}) {
+    const client::Client client = rank.MakeClient();
+    std::vector<Coterie_TaskState> tasks;
+    for (const int64_t& device : devices)
+      tasks.push_back({device, 100 + static_cast<uint64_t>(device), &device, 1, true});
+    Report(client, tasks);
+    const Key stale = {devices, 0, {100, 101, 102}};
+    const Key own = {{rank.index()}, 0, {100}};
+    rank.Barrier();
+    const Run old = Acquire(RunOf(rank, client), {{stale}, {own}});
+    rank.Barrier();
+
+    tasks[1].is_connected = is_restart;
+    tasks[1].incarnation = is_restart ? 201 : 101;
+    {
+      const std::jthread coordinator([&] {
+        LetAWaitBegin();
+        Report(client, tasks);
+      });
+      if (rank.index() != 1) {
+        RequireBlame(RequireError(kStale, {"incarnation 101", "task 1"},
+                                  [&] { RequireSums(rank, old.cliques[0]); }),
+                     {1});
+      }
+    }
+    REQUIRE(IsCancelled(old.cliques[0]) && !IsCancelled(old.cliques[1]));
+    RequireError(kStale, {"incarnation 101"},
+                 [&] { Acquire(RunOf(rank, client, 1), {{stale}}); });
+
+    tasks[1] = Connected(1, 201);
+    Report(client, tasks);
+    rank.Barrier();
+    const Run fresh =
+        Acquire(RunOf(rank, client, 1), {{{devices, 0, {100, 201, 102}}}});
+    rank.Barrier();
+    RequireSums(rank, fresh.cliques[0]);
+    rank.Barrier();
+  }
+}
+
+client::Clique Create(const client::Client& client, const Key& key) {
+  const Coterie_CliqueKey view = key.View();
+  const int32_t first = 0;
+  return client::Clique(client::Clique_Create({.client = client.get(),
+                                               .key = &view,
+                                               .local_ranks = &first,
+                                               .num_local_ranks = 1})
+                            .clique);
+}
+
+RANK_TEST(NothingIsStaleBeforeTheFirstReport, IsLoneHost(target)) {
+  const client::Client client = rank.MakeClient(Patient());
+  const Key unknown = {{0}, 0, {9}};
+  const client::Clique early = Create(client, unknown);
+  const client::Clique anonymous = Create(client, {{0}});
+  REQUIRE(!IsCancelled(early));
+  auto forming =
+      std::async(std::launch::async, [&] { Create(client, {{0, 1}, 0, {9}}); });
+  LetAWaitBegin();
+
+  Report(client, {Connected(0, 1)});
+  RequireError(kStale, {"incarnation 9"}, [&] { CheckHealth(early.get()); });
+  RequireError(kStale, {"incarnation 9"}, [&] { forming.get(); });
+  RequireError(kStale, {"incarnation 9"}, [&] { Create(client, unknown); });
+  REQUIRE(!IsCancelled(anonymous));
+}
+
+RANK_TEST(AChangedListOfTasksIsAnErrorThatTakesEffect, IsLoneHost(target)) {
+  const client::Client client = rank.MakeClient();
+  Report(client, {Connected(0, 1), Connected(1, 2)});
+  const client::Clique clique = Create(client, {{0}, 0, {2}});
+  const std::vector reordered = {Connected(1, 2), Connected(0, 1)};
+  RequireError(kStale, {"order"}, [&] { Report(client, reordered); });
+  Report(client, reordered);
+  RequireError(kInvalid, {"tasks"}, [&] {
+    client::Client_UpdateTaskStates({.client = client.get(), .num_tasks = 1});
+  });
+  RequireError(kInvalid, {"tasks[0].devices"},
+               [&] { Report(client, {{.num_devices = 1}}); });
+  REQUIRE(!IsCancelled(clique));
+
+  RequireError(kStale, {"number"}, [&] { Report(client, {Connected(0, 1)}); });
+  REQUIRE(IsCancelled(clique));
+}
+
+}  // namespace
+}  // namespace coterie::test
