@@ -8,7 +8,8 @@
 #include "clients/cli/environment.h"
 #include "tests/bench/nccl_variables.h"
 
-// Looks the function up on every call. No call is timed, only graph replays.
+// Looks the function up on every call. That is nothing beside a creation, and
+// collectives are timed as graph replays.
 #define COTERIE_NCCL_FUNCTION(function) \
   reinterpret_cast<decltype(&(function))>(Find(#function))
 #define COTERIE_NCCL(function, ...) \
@@ -26,8 +27,10 @@ DirectNccl::DirectNccl(const std::string& library, int num_ranks,
   if (library_ == nullptr) {
     throw std::runtime_error(absl::StrCat("cannot load NCCL: ", dlerror()));
   }
-  COTERIE_NCCL(ncclGetUniqueId, &id_);
+  RenewId();
 }
+
+void DirectNccl::RenewId() { COTERIE_NCCL(ncclGetUniqueId, &id_); }
 
 std::string DirectNccl::Version() const {
   int code = 0;

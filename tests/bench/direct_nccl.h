@@ -19,6 +19,9 @@ class DirectNccl {
 
   std::string Version() const;
 
+  // An id serves one clique. No other call may be under way.
+  void RenewId();
+
   // Collective. The rank's CUDA context must be current.
   ncclComm_t Join(int rank) const;
 

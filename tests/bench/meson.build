@@ -1,14 +1,18 @@
-# Benchmarks, not tests: their figures depend on the machine and its load.
+# Benchmarks are not tests: their figures depend on the machine and its load.
 comparison = declare_dependency(
   link_with: static_library(
     'comparison',
     'comparison.cc',
     'nccl_variables.cc',
+    'rank_runner.cc',
     'scoreboard.cc',
     dependencies: cli,
   ),
   dependencies: cli,
 )
+
+executable('host_creation', 'host_creation.cc', dependencies: comparison)
+executable('failure_latency', 'failure_latency.cc', dependencies: comparison)
 
 mpi = dependency('mpi', language: 'c', required: false, include_type: 'system')
 if mpi.found()
@@ -22,11 +26,38 @@ if mpi.found()
 endif
 
 if with_cuda
-  executable(
-    'versus_nccl',
+  direct_nccl = static_library(
+    'direct_nccl',
     'direct_nccl.cc',
-    'versus_nccl.cc',
     dependencies: [comparison, cuda_headers],
+  )
+  foreach name : ['versus_nccl', 'creation_versus_nccl']
+    executable(
+      name,
+      name + '.cc',
+      link_with: direct_nccl,
+      dependencies: [comparison, cuda_headers],
+    )
+  endforeach
+
+  store_traffic = declare_dependency(
+    link_with: static_library('store_traffic', 'store_traffic.cc', dependencies: comparison),
+    dependencies: comparison,
+  )
+  executable('store_operations', 'store_operations.cc', dependencies: store_traffic)
+  test(
+    'store_traffic',
+    executable(
+      'store_traffic_test',
+      'store_traffic_test.cc',
+      override_options: unoptimized,
+      dependencies: [store_traffic, gtest],
+    ),
+    protocol: 'gtest',
+    suite: 'unit',
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 120,
   )
 
   # NCCL's device API is compiled into kernels, so its headers must be those of

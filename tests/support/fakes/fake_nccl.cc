@@ -11,6 +11,7 @@
 namespace {
 
 namespace client = coterie::client;
+using coterie::fake::Crowd;
 using coterie::fake::Exclusive;
 using coterie::fake::Registration;
 using coterie::fake::Transport;
@@ -125,6 +126,7 @@ ncclResult_t Add(std::vector<Step>& steps, ncclComm_t comm, cudaStream_t stream,
 void Run(const Group& ended, const Transport& transport) {
   try {
     for (const Step& step : ended.collectives) step(transport);
+    if (transport.crowd != nullptr) return;
     client::Communicator_BeginGroup({.communicator = transport.forward.get()});
     for (const Step& step : ended.transfers) step(transport);
     client::Communicator_EndGroup({.communicator = transport.forward.get()});
@@ -151,6 +153,7 @@ constexpr size_t kAnySize = SIZE_MAX;
 template <typename Args>
 ncclResult_t Add(std::vector<Step>& steps, Args (*call)(Args), Args args,
                  ncclDataType_t type, ncclComm_t comm, cudaStream_t stream) {
+  if (comm->transport->crowd != nullptr) return ncclInvalidUsage;
   if (static_cast<size_t>(type) >= std::size(kTypes))
     return ncclInvalidArgument;
   args.element_type = kTypes[type];
@@ -167,6 +170,7 @@ ncclResult_t Add(std::vector<Step>& steps, Args (*call)(Args), Args args,
 }  // namespace
 
 ncclResult_t coterie::fake::Submit(ncclComm_t comm, Registration registration) {
+  if (comm->transport->crowd != nullptr) return FailGroup(ncclInvalidUsage);
   ncclGroupStart();
   group.comm = comm;
   group.registrations.push_back(std::move(registration));
@@ -210,6 +214,14 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
     return ncclSystemError;
   ncclComm_t comm = *created = new ncclComm{
       .rank = rank, .num_ranks = num_ranks, .num_breaks_before = num_breaks};
+  if (num_ranks >= Crowd::kFewestRanks) {
+    comm->transport->crowd = Crowd::Find(id.internal, num_ranks);
+    comm->background = std::async(std::launch::async, [=] {
+      return comm->transport->crowd->Sum(rank, {}, nullptr) ? ncclSuccess
+                                                            : ncclRemoteError;
+    });
+    return ncclInProgress;
+  }
   comm->transport->owner = MakeOwner(id);
   const bool refuses = std::getenv("FAKE_NCCL_REFUSE") != nullptr;
   comm->background = std::async(std::launch::async, [=] {
@@ -225,6 +237,15 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
     return result;
   });
   return ncclInProgress;
+}
+
+// Only the creation blocks, which is enough for a benchmark of that.
+ncclResult_t ncclCommInitRank(ncclComm_t* created, int num_ranks,
+                              ncclUniqueId id, int rank) {
+  ncclConfig_t config = {.blocking = 0};
+  const ncclResult_t started =
+      ncclCommInitRankConfig(created, num_ranks, id, rank, &config);
+  return started == ncclInProgress ? (*created)->background.get() : started;
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key,
@@ -267,7 +288,11 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  client::Client_Cancel({.client = comm->transport->owner.get()});
+  if (comm->transport->crowd != nullptr) {
+    comm->transport->crowd->Abort(comm->rank);
+  } else {
+    client::Client_Cancel({.client = comm->transport->owner.get()});
+  }
   Delete(comm);
   return ncclSuccess;
 }
@@ -304,6 +329,15 @@ ncclResult_t ncclGroupEnd() {
 ncclResult_t ncclAllReduce(const void* send, void* recv, size_t count,
                            ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
                            cudaStream_t stream) {
+  if (comm->transport->crowd != nullptr && type == ncclUint32 &&
+      op == ncclSum) {
+    return Add(group.collectives, comm, stream,
+               [=, rank = comm->rank](const Transport& transport) {
+                 transport.crowd->Sum(
+                     rank, {static_cast<const uint32_t*>(send), count},
+                     static_cast<uint32_t*>(recv));
+               });
+  }
   return Add(group.collectives, client::Communicator_AllReduce,
              {.send = {send, kAnySize},
               .recv = {recv, kAnySize},

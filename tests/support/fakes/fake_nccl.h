@@ -3,7 +3,7 @@
 // rules: work reaches the stream, and outputs are written, only once
 // ncclCommGetAsyncError has said so, and until then the communicator takes no
 // call. Like NCCL it has no deadline, and it all-reduces in an order of its
-// own.
+// own. Beyond 64 ranks it can do little but connect; see fake_nccl_crowd.h.
 //
 // The environment shapes it:
 //   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
@@ -26,6 +26,7 @@
 
 #include "clients/common/api.h"
 #include "tests/support/fakes/fake_cuda.h"
+#include "tests/support/fakes/fake_nccl_crowd.h"
 
 namespace coterie::fake {
 
@@ -34,6 +35,7 @@ struct Transport {
   client::Communicator forward;
   client::Communicator backward;
   client::Communicator bootstrap;  // For what is not on a stream.
+  std::shared_ptr<Crowd> crowd;    // If set, there is none of the above.
 };
 
 // The collective making of a window, a device communicator or a child.

@@ -33,6 +33,7 @@ if with_cuda
   fake_nccl = shared_library(
     'nccl',
     'fake_nccl.cc',
+    'fake_nccl_crowd.cc',
     'fake_nccl_device_api.cc',
     dependencies: [client_common, cuda_headers],
     link_with: fake_cuda,
