@@ -19,7 +19,13 @@
 namespace coterie {
 namespace {
 
-bool IsZombie(pid_t process) {
+struct ProcessStatus {
+  char state = 0;  // That of its first thread, such as 'R'.
+  bool has_one_thread = false;
+};
+
+// Empty if it cannot be told.
+ProcessStatus ReadStatus(pid_t process) {
   std::string line;
   std::getline(std::ifstream(absl::StrCat("/proc/", process, "/stat")), line);
   // The command's name comes before these, and may hold any character.
@@ -27,14 +33,19 @@ bool IsZombie(pid_t process) {
       absl::StrSplit(line.substr(line.rfind(')') + 1), ' ', absl::SkipEmpty());
   constexpr size_t kState = 0;
   constexpr size_t kNumThreads = 17;
-  // A live process whose first thread has ended is in that state too.
-  if (fields.size() <= kNumThreads || fields[kState] != "Z" ||
-      fields[kNumThreads] != "1")
-    return false;
   // /proc may be that of another namespace, whose ids are not ours.
   std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self", ignored) ==
-         absl::StrCat(getpid());
+  if (fields.size() <= kNumThreads ||
+      std::filesystem::read_symlink("/proc/self", ignored) !=
+          absl::StrCat(getpid()))
+    return {};
+  return {fields[kState][0], fields[kNumThreads] == "1"};
+}
+
+bool IsZombie(pid_t process) {
+  const ProcessStatus status = ReadStatus(process);
+  // A live process whose first thread has ended is in that state too.
+  return status.state == 'Z' && status.has_one_thread;
 }
 
 }  // namespace
@@ -71,6 +82,11 @@ std::string ProcessName() {
 bool HasVanished(pid_t process) {
   if (process <= 0) return false;
   return (kill(process, 0) != 0 && errno == ESRCH) || IsZombie(process);
+}
+
+bool IsStopped(pid_t process) {
+  const char state = ReadStatus(process).state;
+  return state == 'T' || state == 't';
 }
 
 }  // namespace coterie

@@ -25,6 +25,9 @@ std::string ProcessName();
 // Whether the process has ended, reaped or not. False if that is in doubt.
 bool HasVanished(pid_t process);
 
+// Whether a signal or a debugger has stopped it. False if that is in doubt.
+bool IsStopped(pid_t process);
+
 }  // namespace coterie
 
 #endif  // COTERIE_RUNTIME_BOOTSTRAP_IDENTITY_H_

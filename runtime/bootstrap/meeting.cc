@@ -125,6 +125,13 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
 }
 
 void Meeting::WatchProcesses(std::map<int, pid_t> by_rank) {
+  seat_.find_stopped = [by_rank] {
+    std::vector<int> stopped;
+    for (const auto& [rank, process] : by_rank) {
+      if (IsStopped(process)) stopped.push_back(rank);
+    }
+    return stopped;
+  };
   seat_.find_dead = [by_rank = std::move(by_rank),
                      given = std::move(seat_.find_dead)] {
     std::vector<int> dead = given ? given() : std::vector<int>();

@@ -33,6 +33,10 @@ struct Seat {
   std::function<std::vector<int>()> find_dead;
   // Optional: members whose names differ count as being on different machines.
   std::string machine_name;
+  // The ranks whose processes are stopped, as far as can be seen from here.
+  std::function<std::vector<int>()> find_stopped = [] {
+    return std::vector<int>();
+  };
 
   bool leads() const { return local_ranks.front() == 0; }
   // An error that names them, if `find_dead` finds any.

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 
@@ -113,6 +114,17 @@ absl::Status DeathError(std::vector<int> dead) {
   return Blame(
       absl::UnavailableError(absl::StrCat("the process of ", who, " has died")),
       std::move(dead));
+}
+
+absl::Status BlameStopped(const absl::Status& failure,
+                          std::vector<int> stopped) {
+  if (stopped.empty() || !absl::IsDeadlineExceeded(failure)) return failure;
+  const std::string finding =
+      absl::StrCat("the process of ", FormatRanks(stopped), " is stopped");
+  return Blame(absl::StartsWith(failure.message(), finding)
+                   ? failure
+                   : Annotate(failure, finding),
+               std::move(stopped));
 }
 
 std::string DescribeCollective(uint64_t sequence, const Signature& signature) {

@@ -41,6 +41,12 @@ absl::Status AbsenceError(int rank, absl::string_view activity,
 // The process of the ranks `dead` has ended with no word.
 absl::Status DeathError(std::vector<int> dead);
 
+// `failure`, but if it is a missed deadline and there are ranks whose processes
+// are `stopped`, with only those at fault. Others that did not arrive may have
+// been waiting for them in an earlier call.
+absl::Status BlameStopped(const absl::Status& failure,
+                          std::vector<int> stopped);
+
 // An `activity` for AbsenceError.
 std::string DescribeCollective(uint64_t sequence, const Signature& signature);
 

@@ -1,5 +1,6 @@
 #include "runtime/health/health.h"
 
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace {
 
 // As CancellationToken::Examiner. `inquest` is null on one machine.
 absl::Status Examine(absl::Status failure, BulletinBoard& board,
-                     Inquest* inquest) {
+                     Inquest* inquest,
+                     const std::function<std::vector<int>()>& find_stopped) {
   // Another symptom of a death may be seen before the death itself.
   if (std::vector<int> dead = board.Find(Presence::kDead); !dead.empty()) {
     failure = DeathError(std::move(dead));
@@ -24,7 +26,8 @@ absl::Status Examine(absl::Status failure, BulletinBoard& board,
       inquest->Open(failure);
       return absl::OkStatus();
     }
-    failure = Explain(failure, ReadStates(board, board.ranks()));
+    failure = BlameStopped(Explain(failure, ReadStates(board, board.ranks())),
+                           find_stopped());
   }
   // The board decides which came first, so that all processes give one cause.
   board.PostFailure(failure);
@@ -51,10 +54,12 @@ absl::Status Health::Watch(const Meeting& meeting) {
   }
   // Events keep the token, which must not keep the rest.
   token_->SetExaminer(
-      [board = std::weak_ptr(board_),
-       inquest = std::weak_ptr(inquest_)](const absl::Status& failure) {
+      [board = std::weak_ptr(board_), inquest = std::weak_ptr(inquest_),
+       find_stopped =
+           meeting.seat().find_stopped](const absl::Status& failure) {
         const std::shared_ptr<BulletinBoard> alive = board.lock();
-        return alive != nullptr ? Examine(failure, *alive, inquest.lock().get())
+        return alive != nullptr ? Examine(failure, *alive, inquest.lock().get(),
+                                          find_stopped)
                                 : failure;
       });
   if (board_->has_other_members()) {
