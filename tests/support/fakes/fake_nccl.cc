@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "clients/common/temporary_directory.h"
 #include "tests/support/fake_queries.h"
 
 namespace {
@@ -13,6 +14,7 @@ namespace {
 namespace client = coterie::client;
 using coterie::fake::Crowd;
 using coterie::fake::Exclusive;
+using coterie::fake::MakeOwner;
 using coterie::fake::Registration;
 using coterie::fake::Transport;
 
@@ -49,17 +51,6 @@ void Connect(Transport& transport, int rank, int num_ranks) {
   transport.bootstrap = join(rank, 2);
   // After this no rank needs the store.
   Barrier(transport.bootstrap);
-}
-
-// Whatever the test has set, this client sees one machine and has no deadline.
-client::Client MakeOwner(const ncclUniqueId& id) {
-  return client::MakeClient({{"backend", "host"},
-                             {"store_directory", id.internal},
-                             {"timeout", "1h"},
-                             {"log_level", "error"},
-                             {"machine_name", ""},
-                             {"flight_record_directory", ""},
-                             {"check_calls", ""}});
 }
 
 // Throws client::Error. Gives null to a rank with no color.
@@ -131,6 +122,9 @@ void Run(const Group& ended, const Transport& transport) {
     for (const Step& step : ended.transfers) step(transport);
     client::Communicator_EndGroup({.communicator = transport.forward.get()});
   } catch (const client::Error& error) {
+    // A kernel whose peer is gone spins until it is aborted.
+    if (error.code() == COTERIE_CODE_UNAVAILABLE)
+      return transport.is_aborted.wait(false);
     // An aborted kernel just ends. Anything else would be undefined in NCCL.
     if (error.code() != COTERIE_CODE_CANCELLED)
       std::fprintf(stderr, "fake NCCL: %s\n", error.what());
@@ -199,7 +193,10 @@ const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
 
 // The id is the path of a directory store.
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  const std::string path = client::TemporaryRoot() + "/fake-nccl-XXXXXX";
   *id = {"/tmp/fake-nccl-XXXXXX"};
+  if (path.size() < sizeof id->internal)
+    id->internal[path.copy(id->internal, path.size())] = 0;
   if (mkdtemp(id->internal) == nullptr) return ncclSystemError;
   std::filesystem::remove(id->internal);
   return ncclSuccess;
@@ -293,6 +290,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   } else {
     client::Client_Cancel({.client = comm->transport->owner.get()});
   }
+  comm->transport->is_aborted = true;
+  comm->transport->is_aborted.notify_all();
   Delete(comm);
   return ncclSuccess;
 }

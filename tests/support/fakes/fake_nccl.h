@@ -36,7 +36,22 @@ struct Transport {
   client::Communicator backward;
   client::Communicator bootstrap;  // For what is not on a stream.
   std::shared_ptr<Crowd> crowd;    // If set, there is none of the above.
+  std::atomic<bool> is_aborted = false;
 };
+
+// Whatever the test has set, this client sees one machine and has no deadline.
+// It logs nothing, since its cliques' failures would pass for the test's own.
+inline client::Client MakeOwner(const ncclUniqueId& id) {
+  const Coterie_Option options[] = {
+      {"backend", "host"}, {"store_directory", id.internal},
+      {"timeout", "1h"},   {"machine_name", ""},
+      {"check_calls", ""}, {"flight_record_directory", ""}};
+  return client::Client(
+      client::Client_Create({.options = options,
+                             .num_options = std::size(options),
+                             .log = [](Coterie_LogLevel, const char*, void*) {}})
+          .client);
+}
 
 // The collective making of a window, a device communicator or a child.
 struct Registration {
