@@ -8,12 +8,13 @@ from pathlib import Path
 
 import lint
 import product
+import soak
 import suites
 from build_tree import BuildTree, Settings
 from shell import DevError, say
 
 
-def _job_count(text: str) -> int:
+def _positive_number(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
     return int(text)
@@ -29,7 +30,7 @@ def _make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-j",
         "--jobs",
-        type=_job_count,
+        type=_positive_number,
         default=len(os.sched_getaffinity(0)),
         metavar="N",
         help="compilers, checkers or tests to run at once (default: one for each core)",
@@ -66,6 +67,20 @@ def _make_parser() -> argparse.ArgumentParser:
         "suites", nargs="*", metavar="SUITE", help="such as unit, sanitize or arm (default: all)"
     )
 
+    chaos = add_command("soak", "play many rounds of the chaos test, which kills and stops ranks")
+    chaos.add_argument(
+        "--rounds", type=_positive_number, default=10_000, metavar="N", help="(default: 10000)"
+    )
+    chaos.add_argument(
+        "--seed", type=_positive_number, metavar="N", help="the first round's (default: random)"
+    )
+    chaos.add_argument(
+        "--backend",
+        choices=("host", "peer", "nccl", "cuda"),
+        default="host",
+        help="the GPU backends run on the emulated driver (default: host)",
+    )
+
     check = add_command("lint", "run clang-format, clang-tidy, ruff and mypy")
     check.add_argument(
         "paths", nargs="*", type=Path, metavar="PATH", help="files or folders (default: all)"
@@ -87,6 +102,8 @@ def _run_command() -> bool:
             product.run_example(settings, args.name, args.arguments)
         case "test":
             return suites.run(settings, args.suites)
+        case "soak":
+            return soak.run(settings, args.backend, args.rounds, args.seed)
         case "lint":
             return lint.run(settings, args.paths, fix=args.fix)
         case "build":

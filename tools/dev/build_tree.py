@@ -40,7 +40,9 @@ class BuildTree:
         self.path = path
         self.jobs = settings.jobs
         self.meson = _find_meson()
-        self._configure(tests, {**_common_options(settings), **(options or {})})
+        common_options = _common_options(settings)
+        self.has_gpu_backends = common_options["cuda"] == "enabled"
+        self._configure(tests, {**common_options, **(options or {})})
 
     def build(self, outputs: Iterable[Path] = ()) -> None:
         """Builds `outputs`, or everything if there are none."""
@@ -50,6 +52,12 @@ class BuildTree:
     def introspect(self, subject: str) -> list[dict[str, Any]]:
         """Meson's description of the "targets" or the "tests"."""
         return list(json.loads((self.path / f"meson-info/intro-{subject}.json").read_text()))
+
+    def outputs_needed(self, tests: Iterable[Mapping[str, Any]]) -> list[Path]:
+        """What must be built for these entries of `introspect("tests")` to run."""
+        needed = {target for test in tests for target in test["depends"]}
+        targets = [target for target in self.introspect("targets") if target["id"] in needed]
+        return [Path(name) for target in targets for name in target["filename"]]
 
     def compile_commands(self) -> dict[Path, list[str]]:
         """One command for each source file, to be run in `self.path`."""

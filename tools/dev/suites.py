@@ -98,7 +98,7 @@ def _run_meson_tests(
         raise DevError("there is no test to run")
     if shared := [name for name, n in Counter(t["name"] for t in selected).items() if n > 1]:
         raise DevError(f"results are filed by name, and tests share these: {', '.join(shared)}")
-    if outputs := _outputs_needed(tree, selected):
+    if outputs := tree.outputs_needed(selected):
         tree.build(outputs)
 
     tests = [results.MesonTest.from_introspection(tree.path, test) for test in selected]
@@ -123,9 +123,3 @@ def _run_meson_tests(
 def _suites_of(test: _Test) -> set[str]:
     """Meson spells a suite "project:suite", and the lack of one "project"."""
     return {suite.partition(":")[2] for suite in test["suite"]} - {""}
-
-
-def _outputs_needed(tree: BuildTree, tests: Sequence[_Test]) -> list[Path]:
-    needed = {target for test in tests for target in test["depends"]}
-    targets = [target for target in tree.introspect("targets") if target["id"] in needed]
-    return [Path(name) for target in targets for name in target["filename"]]

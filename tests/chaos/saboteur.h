@@ -1,0 +1,36 @@
+#ifndef COTERIE_TESTS_CHAOS_SABOTEUR_H_
+#define COTERIE_TESTS_CHAOS_SABOTEUR_H_
+
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+
+#include "tests/chaos/order.h"
+
+namespace coterie::chaos {
+
+// Inflicts each fault on its own process, exactly once.
+class Saboteur {
+ public:
+  // Passes checkpoint 0.
+  void Arm(const Fault& fault);
+  // Thread-safe.
+  void PassCheckpoint();
+  // Strikes now, unless it has.
+  void Finish();
+
+ private:
+  // Needs the lock.
+  void Strike();
+
+  std::mutex mutex_;
+  std::condition_variable has_struck_;
+  Fault fault_;
+  int64_t next_checkpoint_ = 0;
+  std::jthread timer_;
+};
+
+}  // namespace coterie::chaos
+
+#endif  // COTERIE_TESTS_CHAOS_SABOTEUR_H_

@@ -1,0 +1,62 @@
+// Ranks whose processes get SIGSTOP, as under a debugger or a shell's Ctrl-Z.
+#include "tests/chaos/backend_test.h"
+
+namespace coterie::chaos {
+namespace {
+
+using Stop = CrewTest;
+ON_EACH_BACKEND(Stop);
+
+const Devices kAll = {0, 1, 2};
+
+TEST_P(Stop, IsNoDeathAndTheCallCompletesOnResuming) {
+  Form(kAll);
+  crew().Stop(1);
+  Linger();
+  ExpectSuccess(crew().Run({0, 2}, {.action = Order::kCheckHealth}));
+  crew().Send(kAll, Sum());
+  Linger();
+  EXPECT_FALSE(crew().HasReport(0));
+  EXPECT_FALSE(crew().HasReport(2));
+  crew().Resume(1);
+  ExpectSuccess(crew().Await(kAll));
+}
+
+TEST_P(Stop, IsNamedAtTheDeadline) {
+  Form(kAll, crew().short_timeout());
+  crew().Stop(1);
+  crew().Send(kAll, Sum());
+  const Reports reports = crew().Await({0, 2});
+  ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {1});
+  ExpectMention(reports, "rank 1 did not arrive");
+  ExpectMention(reports, "Last calls: rank 1 (alive)");
+
+  crew().Resume(1);
+  ExpectBlame(crew().Await({1}), COTERIE_CODE_DEADLINE_EXCEEDED, {1});
+}
+
+// Rank 1 waits for rank 2 in their child's creation, so it is missing too from
+// the parent's meeting, in which rank 0 waits.
+TEST_P(Stop, IsNamedRatherThanTheRanksThatItHoldsUp) {
+  constexpr int kAfterParentsFirstMeetings = 8;
+  Form(kAll, crew().short_timeout());
+  Order split = {.action = Order::kSplit, .devices = kAll, .number = 1};
+  crew().Send({0, 1}, split);
+  split.fault = {.kind = Fault::kStop, .when = kAfterParentsFirstMeetings};
+  crew().Send({2}, split);
+  const Reports reports = crew().Await({0, 1});
+  ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {2});
+  ExpectMention(reports, "rank 2 is stopped");
+}
+
+TEST_P(Stop, EndsInDeathIfTheProcessIsThenKilled) {
+  Form(kAll);
+  crew().Stop(1);
+  crew().Send({0, 2}, Sum());
+  Linger();
+  crew().Kill(1);
+  ExpectBlame(crew().Await({0, 2}), COTERIE_CODE_UNAVAILABLE, {1});
+}
+
+}  // namespace
+}  // namespace coterie::chaos
