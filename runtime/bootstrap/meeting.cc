@@ -231,7 +231,8 @@ absl::StatusOr<std::vector<std::string>> Meeting::AllGather(
   COTERIE_RETURN_IF_ERROR(breakdown_);
   auto answers = CallRoll(phase, {local_ranks(), payload.status(),
                                   payload.value_or(""), std::string(phase)});
-  breakdown_ = answers.status();
+  if (!answers.ok())
+    breakdown_ = BlameStopped(answers.status(), seat_.find_stopped());
   COTERIE_RETURN_IF_ERROR(breakdown_);
 
   std::vector<std::string> payloads;

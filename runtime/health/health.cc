@@ -53,15 +53,15 @@ absl::Status Health::Watch(const Meeting& meeting) {
     COTERIE_ASSIGN_OR_RETURN(inquest_, Inquest::Start(meeting, board_));
   }
   // Events keep the token, which must not keep the rest.
-  token_->SetExaminer(
-      [board = std::weak_ptr(board_), inquest = std::weak_ptr(inquest_),
-       find_stopped =
-           meeting.seat().find_stopped](const absl::Status& failure) {
-        const std::shared_ptr<BulletinBoard> alive = board.lock();
-        return alive != nullptr ? Examine(failure, *alive, inquest.lock().get(),
-                                          find_stopped)
-                                : failure;
-      });
+  token_->SetExaminer([board = std::weak_ptr(board_),
+                       inquest = std::weak_ptr(inquest_),
+                       find_stopped = meeting.seat().find_stopped](
+                          const absl::Status& failure) {
+    const std::shared_ptr<BulletinBoard> alive = board.lock();
+    return alive != nullptr
+               ? Examine(failure, *alive, inquest.lock().get(), find_stopped)
+               : failure;
+  });
   if (board_->has_other_members()) {
     COTERIE_ASSIGN_OR_RETURN(sentinel_, PostSentinel(board_, token_));
   }
