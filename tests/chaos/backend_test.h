@@ -13,10 +13,10 @@
 #include "tests/chaos/crew.h"
 #include "tests/chaos/order.h"
 
-#define ON_EACH_BACKEND(suite)                                        \
-  INSTANTIATE_TEST_SUITE_P(                                           \
-      Each, suite, testing::Values("host", "peer", "nccl", "cuda"),   \
-      [](const auto& backend) { return backend.param; })
+#define ON_EACH_BACKEND(suite)                                              \
+  INSTANTIATE_TEST_SUITE_P(Each, suite,                                     \
+                           testing::Values("host", "peer", "nccl", "cuda"), \
+                           [](const auto& backend) { return backend.param; })
 
 namespace coterie::chaos {
 
@@ -34,7 +34,9 @@ class CrewTest : public BackendTest {
     if (HasFailure() && crew_.has_value()) ADD_FAILURE() << crew_->history();
   }
 
-  Crew& crew() { return crew_.has_value() ? *crew_ : crew_.emplace(GetParam()); }
+  Crew& crew() {
+    return crew_.has_value() ? *crew_ : crew_.emplace(GetParam());
+  }
 
   // A new clique that has been seen to work.
   void Form(const Devices& devices,

@@ -47,8 +47,9 @@ Coterie_Error* CallbackStore::Put(Coterie_Store_Put_Args* args) {
 
 Coterie_Error* CallbackStore::TryGet(Coterie_Store_Get_Args* args) {
   const auto& self = *static_cast<CallbackStore*>(args->user_arg);
-  std::ifstream file(self.PathOf(args->key), std::ios::binary);
-  if (!file) return MakeError(COTERIE_CODE_NOT_FOUND);
+  const std::string path = self.PathOf(args->key);
+  if (access(path.c_str(), F_OK) != 0) return MakeError(COTERIE_CODE_NOT_FOUND);
+  std::ifstream file(path, std::ios::binary);
   // The plugin copies it before this thread can ask again.
   thread_local std::string value;
   value.assign(std::istreambuf_iterator<char>(file), {});

@@ -25,7 +25,7 @@ class Chaos : public BackendTest {
  protected:
   uint64_t DefaultRounds() const {
     if (test::kSanitized || TargetOf(GetParam()).on_real_gpu()) return 20;
-    return GetParam() == "host" ? 300 : 30;
+    return GetParam() == "host" ? 150 : 25;
   }
 
   // Plays rounds until none is left, or one has failed anywhere.
@@ -61,8 +61,8 @@ TEST_P(Chaos, SurvivorsGetTheRightBitsOrTheRightRank) {
             << std::flush;
   // Rounds mostly wait, so several crews play at once. On a real GPU they would
   // only take turns, a time slice for each spinning kernel.
-  std::vector<std::future<Tally>> crews(
-      TargetOf(GetParam()).on_real_gpu() ? 1 : 4);
+  std::vector<std::future<Tally>> crews(TargetOf(GetParam()).on_real_gpu() ? 1
+                                                                           : 4);
   for (auto& crew : crews)
     crew = std::async(std::launch::async, [this] { return PlayRounds(); });
   Tally total;

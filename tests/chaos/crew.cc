@@ -182,9 +182,8 @@ int Crew::AwaitChange(int64_t device, int options) {
   }
   Note({device}, DescribeStatus(status));
   if (WIFSTOPPED(status)) return status;
-  const Message last = HasReport(device)
-                           ? processes_.at(device).channel.Receive()
-                           : Message();
+  const Message last =
+      HasReport(device) ? processes_.at(device).channel.Receive() : Message();
   processes_.erase(device);
   if (last.kind == Message::kFailed) Fail(device, "says " + last.text);
   return status;

@@ -134,10 +134,10 @@ void Exercise::Verify() const {
   Bytes actual(expected_.size());
   device_->Download(actual.data(), recv_.data, actual.size());
   if (actual == expected_) return;
-  test::Fail(test::Cat(
-      "wrong bits, with no error, from byte ",
-      std::ranges::mismatch(actual, expected_).in1 - actual.begin(), " of ",
-      call_.Describe()));
+  test::Fail(
+      test::Cat("wrong bits, with no error, from byte ",
+                std::ranges::mismatch(actual, expected_).in1 - actual.begin(),
+                " of ", call_.Describe()));
 }
 
 }  // namespace coterie::chaos

@@ -5,13 +5,6 @@
 #include "tests/chaos/puppet.h"
 #include "tests/support/target.h"
 
-// glibc frees a finished thread's thread-local storage from another thread,
-// under a lock that ThreadSanitizer cannot see.
-// NOLINTNEXTLINE(readability-identifier-naming): the sanitizer's own name.
-extern "C" const char* __tsan_default_suppressions() {
-  return "race:_dl_deallocate_tls\n";
-}
-
 int main(int argc, char** argv) {
   if (coterie::chaos::ServeIfPuppet({argv, argv + argc})) return 0;
   // The graphs in which NCCL orders replays against eager calls can deadlock

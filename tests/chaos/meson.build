@@ -1,20 +1,27 @@
+# Optimized, unlike the tests, since a soak spends its time here.
+puppet = static_library(
+  'puppet',
+  'callback_store.cc',
+  'exercise.cc',
+  'order.cc',
+  'puppet.cc',
+  'saboteur.cc',
+  'workload.cc',
+  dependencies: test_support,
+)
+
 chaos_test = executable(
   'chaos_test',
-  'callback_store.cc',
   'chaos_test.cc',
   'crew.cc',
   'death_test.cc',
-  'exercise.cc',
   'exit_test.cc',
   'main.cc',
-  'order.cc',
-  'puppet.cc',
   'regroup_test.cc',
   'round.cc',
-  'saboteur.cc',
   'stop_test.cc',
-  'workload.cc',
   dependencies: [test_support, gtest],
+  link_with: puppet,
   override_options: unoptimized,
 )
 

@@ -90,7 +90,7 @@ std::string Describe(const Order& order) {
   constexpr std::array kFaults = {"", "killed", "stopped", "delayed"};
   std::string text = kActions.at(order.action);
   if (!order.devices.empty() || order.action == Order::kRegroup)
-    text += " " + Describe(order.devices);
+    text += Cat(" ", Describe(order.devices));
   if (order.number != 0) text += Cat(" ", order.number);
   if (order.timeout_ms != 0) text += Cat(", timeout ", order.timeout_ms, " ms");
   const Fault& fault = order.fault;

@@ -35,6 +35,17 @@ TEST_P(Stop, IsNamedAtTheDeadline) {
   ExpectBlame(crew().Await({1}), COTERIE_CODE_DEADLINE_EXCEEDED, {1});
 }
 
+TEST_P(Stop, IsNamedAtTheDeadlineOfACreation) {
+  crew().Open(kAll, crew().short_timeout());
+  Order create = {.action = Order::kCreate, .devices = kAll};
+  crew().Send({0, 2}, create);
+  create.fault = {.kind = Fault::kStop, .when = kFirstCheckpointAfterGreeting};
+  crew().Send({1}, create);
+  const Reports reports = crew().Await({0, 2});
+  ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {1});
+  ExpectMention(reports, "rank 1 is stopped");
+}
+
 // Rank 1 waits for rank 2 in their child's creation, so it is missing too from
 // the parent's meeting, in which rank 0 waits.
 TEST_P(Stop, IsNamedRatherThanTheRanksThatItHoldsUp) {

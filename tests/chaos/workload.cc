@@ -117,11 +117,11 @@ void Workload::RunRandomBatch(const Membership& membership, Dice& dice,
   bool is_group = num_calls > 1;
   std::vector<Exercise> exercises;
   for (int64_t i = 0; i < num_calls; ++i) {
-    test::Call call = {.operation = dice.Pick(OperationsOf(membership)),
-                       .type = dice.Pick(kTypes),
-                       .reduction = dice.Pick(kReductions),
-                       .root = static_cast<int>(
-                           dice.Below(CountRanks(membership)))};
+    test::Call call = {
+        .operation = dice.Pick(OperationsOf(membership)),
+        .type = dice.Pick(kTypes),
+        .reduction = dice.Pick(kReductions),
+        .root = static_cast<int>(dice.Below(CountRanks(membership)))};
     call.count =
         dice.OfAnyScale(kBlockSizeBits) / test::TypeOf(call.type).size();
     is_group = is_group || call.operation == Operation::kSendRecv;

@@ -47,9 +47,10 @@ inline client::Client MakeOwner(const ncclUniqueId& id) {
       {"timeout", "1h"},   {"machine_name", ""},
       {"check_calls", ""}, {"flight_record_directory", ""}};
   return client::Client(
-      client::Client_Create({.options = options,
-                             .num_options = std::size(options),
-                             .log = [](Coterie_LogLevel, const char*, void*) {}})
+      client::Client_Create(
+          {.options = options,
+           .num_options = std::size(options),
+           .log = [](Coterie_LogLevel, const char*, void*) {}})
           .client);
 }
 
