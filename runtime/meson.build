@@ -32,6 +32,7 @@ runtime_sources = files(
   'bootstrap/transfer_ledger.cc',
   'bootstrap/wire.cc',
   'client/catalog.cc',
+  'client/checked_store.cc',
   'client/client.cc',
   'clique/argument_checks.cc',
   'clique/batch_builder.cc',

@@ -62,8 +62,12 @@ class Census {
       patience = seat_.wait_slice();
       if (place > 0 && !is_overdue) continue;
       patience = Duration::zero();
-      COTERIE_ASSIGN_OR_RETURN(const bool is_complete, Collect(is_overdue));
-      if (is_complete) COTERIE_RETURN_IF_ERROR(Decide());
+      const absl::StatusOr<bool> is_complete = Collect(is_overdue);
+      // The others then find the result damaged, and do not wait for one.
+      if (absl::IsDataLoss(is_complete.status()))
+        seat_.store->PutFirst(result_key_, "").IgnoreError();
+      COTERIE_RETURN_IF_ERROR(is_complete.status());
+      if (*is_complete) COTERIE_RETURN_IF_ERROR(Decide());
     }
   }
 

@@ -42,7 +42,8 @@ std::string Encode(const absl::StatusOr<std::vector<Answer>>& answers) {
 absl::StatusOr<std::vector<Answer>> Decode(absl::string_view value,
                                            int num_ranks) {
   const auto damaged = [] {
-    return absl::DataLossError("the store holds a value that is not Coterie's");
+    return absl::DataLossError(
+        "the store holds a value that is damaged or not Coterie's");
   };
   WireReader reader(value);
   if (reader.Integer() != kMagic) return damaged();
@@ -162,8 +163,9 @@ absl::StatusOr<bool> RollCall::AwaitLeader() {
       KeyOf(kWaiting, first), Encode(std::vector{Answer{seat_.local_ranks}})));
   COTERIE_ASSIGN_OR_RETURN(const auto mark, Await(KeyOf(kOpened, 0)));
   if (!mark.has_value()) return Absence(kWaiting);
-  COTERIE_ASSIGN_OR_RETURN(const auto leader, Decode(*mark, seat_.num_ranks));
-  leader_ranks_ = leader.front().ranks;
+  // It may be an earlier job's, and damaged or of another version.
+  const Answers leader = Decode(*mark, seat_.num_ranks);
+  leader_ranks_ = leader.ok() ? leader->front().ranks : std::vector{0};
   COTERIE_ASSIGN_OR_RETURN(const auto earlier_answer,
                            seat_.store->TryGet(KeyOf(kAnswer, first)));
   return !earlier_answer.has_value();

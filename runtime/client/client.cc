@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "runtime/base/exit_gate.h"
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/directory_store.h"
 #include "runtime/bootstrap/memory_store.h"
 #include "runtime/client/catalog.h"
+#include "runtime/client/checked_store.h"
 #include "runtime/clique/monitor.h"
 
 namespace coterie {
@@ -18,6 +20,15 @@ namespace {
 
 void LogToStandardError(LogLevel /*level*/, const std::string& message) {
   std::fprintf(stderr, "coterie: %s\n", message.c_str());
+}
+
+// The monitor logs from its own thread, which goes on while the process exits.
+Logger::Sink UntilExit(Logger::Sink sink) {
+  // A gate that is first used during the exit would never close.
+  const ExitGate first_use;
+  return [sink = std::move(sink)](LogLevel level, const std::string& message) {
+    if (const ExitGate gate; ExitGate::is_open()) sink(level, message);
+  };
 }
 
 template <typename T>
@@ -56,7 +67,8 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
                                       std::unique_ptr<Store> store,
                                       Logger::Sink log) {
   COTERIE_ASSIGN_OR_RETURN(Options parsed, ParseOptions(options));
-  Logger logger(parsed.log_level, log ? std::move(log) : LogToStandardError);
+  Logger logger(parsed.log_level,
+                log ? UntilExit(std::move(log)) : LogToStandardError);
   COTERIE_ASSIGN_OR_RETURN(auto backend, OpenBackend(parsed, logger));
 
   const bool has_private_store =
@@ -66,6 +78,7 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   } else if (store == nullptr) {
     COTERIE_ASSIGN_OR_RETURN(store, OpenDirectoryStore(parsed.store_directory));
   }
+  if (!has_private_store) store = WithChecksums(std::move(store));
   if (!parsed.flight_record_directory.empty()) {
     COTERIE_ASSIGN_OR_RETURN(
         parsed.flight_record_directory,

@@ -8,6 +8,7 @@ abi_tests = {
     'c99_headers.c',
     'client_test.cc',
     'clique_test.cc',
+    'damaged_store_test.cc',
     'every_function_test.cc',
     'host_clique.cc',
     'kernel_handles_test.cc',
@@ -42,6 +43,25 @@ foreach name, program : abi_tests
     timeout: 300,
   )
 endforeach
+
+# The sanitizers cannot follow these forks, filters and hidden mounts.
+test(
+  'abi_process',
+  executable(
+    'process_test',
+    'fork_and_exit_test.cc',
+    'host_clique.cc',
+    'load_order_test.cc',
+    'sandbox_test.cc',
+    dependencies: rank_test_main,
+    override_options: unoptimized,
+  ),
+  protocol: 'gtest',
+  suite: 'abi',
+  env: plugin_test_env,
+  depends: plugin_test_depends,
+  timeout: 300,
+)
 
 test(
   'binary',

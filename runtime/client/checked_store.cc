@@ -1,0 +1,54 @@
+#include "runtime/client/checked_store.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/clique/clique_key.h"
+
+namespace coterie {
+namespace {
+
+constexpr size_t kChecksumSize = 16;
+
+std::string Checksum(const std::string& key, absl::string_view value) {
+  return Digest(key + Digest(value));
+}
+
+Store::Lookup Verify(const std::string& key, Store::Lookup found) {
+  if (!found.ok() || !found->has_value()) return found;
+  std::string& value = **found;
+  const size_t size = value.size() - std::min(value.size(), kChecksumSize);
+  const bool is_intact = value.ends_with(Checksum(key, {value.data(), size}));
+  value.resize(is_intact ? size : 0);
+  return found;
+}
+
+class CheckedStore final : public Store {
+ public:
+  explicit CheckedStore(std::unique_ptr<Store> store)
+      : store_(std::move(store)) {}
+
+  absl::Status Put(const std::string& key, absl::string_view value) override {
+    return store_->Put(key, absl::StrCat(value, Checksum(key, value)));
+  }
+  Lookup TryGet(const std::string& key) override {
+    return Verify(key, store_->TryGet(key));
+  }
+  Lookup Get(const std::string& key, Duration timeout) override {
+    return Verify(key, store_->Get(key, timeout));
+  }
+  void Forget(const std::string& key) override { store_->Forget(key); }
+
+ private:
+  const std::unique_ptr<Store> store_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> WithChecksums(std::unique_ptr<Store> store) {
+  return std::make_unique<CheckedStore>(std::move(store));
+}
+
+}  // namespace coterie
