@@ -111,7 +111,7 @@ DescriptorServer::~DescriptorServer() {
 }
 
 // Watches all connections at once, so that a silent one holds up no other.
-void DescriptorServer::Serve() const {
+void DescriptorServer::Serve() {
   constexpr size_t kFirstConnection = 2;
   std::vector<pollfd> watched = {{stop_signal_.get(), POLLIN},
                                  {listener_.get(), POLLIN}};
@@ -124,10 +124,15 @@ void DescriptorServer::Serve() const {
       connections.erase(connections.begin() + i);
       watched.erase(watched.begin() + kFirstConnection + i);
     }
+    if (watched[1].revents == 0) continue;
     UniqueFd accepted(accept4(listener_.get(), nullptr, nullptr, kSocketFlags));
     if (accepted.is_valid() && IsSameUser(accepted)) {
       watched.push_back({accepted.get(), POLLIN});
       connections.push_back(std::move(accepted));
+    } else if (!accepted.is_valid() && (errno == EMFILE || errno == ENFILE)) {
+      // Callers then fail at once, where they would wait out their deadline.
+      listener_ = UniqueFd();
+      watched[1].fd = -1;
     }
   }
 }

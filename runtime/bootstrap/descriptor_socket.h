@@ -37,7 +37,7 @@ class DescriptorServer {
 
  private:
   DescriptorServer() = default;
-  void Serve() const;
+  void Serve();
   void Reply(const UniqueFd& connection) const;
 
   DescriptorAddress address_;

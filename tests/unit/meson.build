@@ -1,6 +1,8 @@
 unit_test = executable(
   'unit_test',
   'bootstrap_test.cc',
+  'descriptor_socket_test.cc',
+  'host_counters_test.cc',
   'reduce_test.cc',
   with_cuda ? 'peer_test.cc' : [],
   cpp_args: '-fno-strict-aliasing',

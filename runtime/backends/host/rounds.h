@@ -24,7 +24,9 @@ class Rounds {
  public:
   static constexpr size_t kCapacity = RoundSlot::kCapacity;
 
-  explicit Rounds(const Endpoint& endpoint) : endpoint_(endpoint) {}
+  // All ranks give the same `num_past_rounds`, so a test can start anywhere.
+  explicit Rounds(const Endpoint& endpoint, uint64_t num_past_rounds = 0)
+      : endpoint_(endpoint), round_(num_past_rounds) {}
 
   int rank() const { return endpoint_.rank; }
   int num_ranks() const { return endpoint_.segment.num_ranks(); }
@@ -71,7 +73,7 @@ class Rounds {
   const Endpoint& endpoint_;
   Signature signature_{};
   uint64_t num_collectives_ = 0;
-  uint64_t round_ = 0;
+  uint64_t round_;
 };
 
 }  // namespace coterie::host

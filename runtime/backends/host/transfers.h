@@ -16,7 +16,12 @@ namespace coterie::host {
 // cell at a time, and each cell carries the message's signature.
 class Transfers {
  public:
-  explicit Transfers(const Endpoint& endpoint) : endpoint_(endpoint) {}
+  // The channels must have consumed `num_past_cells`, which a test may choose.
+  explicit Transfers(const Endpoint& endpoint, uint64_t num_past_cells = 0)
+      : endpoint_(endpoint) {
+    sending_.fill({num_past_cells, num_past_cells});
+    receiving_ = sending_;
+  }
 
   // Advances all of `transfers` together, keeping the order of those that share
   // a peer and a direction. A send ends once it is in the channel.
