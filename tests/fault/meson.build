@@ -28,6 +28,24 @@ foreach backend : ['host', 'peer', 'nccl', 'cuda']
   )
 endforeach
 
+if not sanitized
+  test(
+    'fault_leaks',
+    executable(
+      'leak_test',
+      'cliques.cc',
+      'leak_test.cc',
+      dependencies: rank_test_main,
+      override_options: unoptimized,
+    ),
+    protocol: 'gtest',
+    suite: 'fault',
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 600,
+  )
+endif
+
 if with_cuda
   test(
     'fault_emulated_gpu',
@@ -47,6 +65,7 @@ if with_cuda
     'fault_emulated_memory',
     executable(
       'emulated_memory_test',
+      'emulated_creation_test.cc',
       'emulated_memory_test.cc',
       'emulated_nccl_memory_test.cc',
       dependencies: rank_test_main,
