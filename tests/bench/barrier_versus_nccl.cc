@@ -14,6 +14,7 @@
 #include "clients/cli/command_line.h"
 #include "clients/cli/environment.h"
 #include "clients/cli/json_line.h"
+#include "clients/cli/median.h"
 #include "clients/cli/values.h"
 #include "tests/bench/comparison.h"
 #include "tests/bench/kernel_ranks.h"
@@ -108,7 +109,7 @@ int Run(const Config& config) {
       coterie_us.push_back(coterie.Time(block_size));
       nccl_us.push_back(nccl.Time(block_size));
     }
-    PrintRow(config, block_size, Median(coterie_us), Median(nccl_us));
+    PrintRow(config, block_size, cli::Median(coterie_us), cli::Median(nccl_us));
   }
   return cli::kExitSuccess;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "clients/cli/median.h"
 
 namespace coterie::bench {
 namespace {
@@ -50,7 +51,8 @@ class Comparison {
         times[side].push_back(Microseconds(batches[side]) / calls_);
       }
     }
-    return {Median(times[0]), Median(times[1]), Median(times[2])};
+    return {cli::Median(times[0]), cli::Median(times[1]),
+            cli::Median(times[2])};
   }
 
  private:
@@ -109,11 +111,6 @@ class Comparison {
 };
 
 }  // namespace
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 Times Compare(const Contest& contest, const cli::Case& spec) {
   return Comparison(contest, spec).Run();

@@ -41,8 +41,6 @@ struct Times {
   double rewrite_us = 0;
 };
 
-double Median(std::vector<double> values);
-
 // Collective. A batch is one graph replay on a GPU and a loop on a CPU, and the
 // sides' batches take turns. Throws if either side gives a wrong result.
 Times Compare(const Contest& contest, const cli::Case& spec);

@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/command_line.h"
 #include "clients/cli/environment.h"
+#include "clients/cli/median.h"
 #include "clients/cli/plugin_options.h"
 #include "clients/cli/values.h"
 #include "clients/common/device.h"
@@ -40,7 +41,7 @@ void PrintRow(const char* name, double peer_ms, double nccl_ms) {
 }
 
 double MedianOfLater(const std::vector<double>& times) {
-  return Median({times.begin() + 1, times.end()});
+  return cli::Median({times.begin() + 1, times.end()});
 }
 
 int Run(Config& config) {

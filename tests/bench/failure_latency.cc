@@ -16,6 +16,7 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/command_line.h"
 #include "clients/cli/environment.h"
+#include "clients/cli/median.h"
 #include "clients/cli/plugin_options.h"
 #include "clients/cli/values.h"
 #include "clients/common/device.h"
@@ -149,7 +150,7 @@ void Measure(const Config& config, const Fault& fault, const char* launch,
     times.push_back(trial.stopwatch.Milliseconds()[0]);
   }
   cli::PrintLine(absl::StrFormat("%-7s %-10s %9.2f %9.2f", fault.name.canonical,
-                                 launch, Median(times),
+                                 launch, cli::Median(times),
                                  std::ranges::max(times)));
 }
 

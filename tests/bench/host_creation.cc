@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/command_line.h"
 #include "clients/cli/environment.h"
+#include "clients/cli/median.h"
 #include "clients/cli/plugin_options.h"
 #include "clients/cli/values.h"
 #include "clients/common/temporary_directory.h"
@@ -58,7 +59,7 @@ std::vector<double> TimeProcesses(Config config) {
 void PrintRow(const char* launch, const std::vector<double>& times) {
   const std::vector<double> later(times.begin() + 1, times.end());
   cli::PrintLine(absl::StrFormat("%-10s %9.2f %9.2f %9.2f", launch, times[0],
-                                 Median(later), std::ranges::max(later)));
+                                 cli::Median(later), std::ranges::max(later)));
 }
 
 int Run(const Config& config) {

@@ -127,9 +127,4 @@ std::vector<double> SharedStopwatch::Milliseconds() const {
   return times;
 }
 
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
 }  // namespace coterie::bench

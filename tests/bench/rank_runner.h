@@ -55,8 +55,6 @@ class SharedStopwatch {
   Round* rounds_;
 };
 
-double Median(std::vector<double> values);
-
 }  // namespace coterie::bench
 
 #endif  // COTERIE_TESTS_BENCH_RANK_RUNNER_H_
