@@ -8,7 +8,13 @@ from build_tree import BuildTree
 from shell import ROOT, DevError, run_in_parallel, say
 
 _COMPILER = "aarch64-linux-gnu-g++"
-_FOLDERS = ("runtime/base", "runtime/core", "runtime/bootstrap", "runtime/backends/host")
+_FOLDERS = (
+    "runtime/base",
+    "runtime/core",
+    "runtime/bootstrap",
+    "runtime/health",
+    "runtime/backends/host",
+)
 
 CROSS_COMPILER = apt.program("g++-aarch64-linux-gnu", _COMPILER)
 
