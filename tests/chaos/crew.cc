@@ -68,9 +68,15 @@ void Crew::Start(int64_t device) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.socket(), STDIN_FILENO);
+  // A group of its own, since one that has a stopped process is sent SIGHUP if
+  // the shell that started it exits.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   pid_t id = 0;
-  const int error = posix_spawn(&id, arguments[0], &actions, nullptr,
+  const int error = posix_spawn(&id, arguments[0], &actions, &attributes,
                                 arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   test::RequireEqual(error, 0);
   processes_.emplace(device, Process{id, std::move(ours)});

@@ -72,10 +72,9 @@ ncclComm_t SplitOff(const ncclComm& parent, int color, int key) {
   std::erase_if(wishes, [&](const Wish& wish) { return wish.color != color; });
   std::ranges::sort(wishes, {}, &Wish::key);
   const auto rank = std::ranges::find(wishes, key, &Wish::key) - wishes.begin();
-  std::unique_ptr<ncclComm> child(
-      new ncclComm{.rank = static_cast<int>(rank),
-                   .num_ranks = static_cast<int>(wishes.size()),
-                   .num_breaks_before = num_breaks});
+  auto child = std::make_unique<ncclComm>(static_cast<int>(rank),
+                                          static_cast<int>(wishes.size()),
+                                          num_breaks.load());
   child->transport->owner = MakeOwner(wishes[0].id);
   Connect(*child->transport, child->rank, child->num_ranks);
   std::error_code ignored;
