@@ -2,6 +2,7 @@
 #include "tests/support/fakes/fake_nccl.h"
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -121,12 +122,13 @@ void Run(const Group& ended, const Transport& transport) {
     for (const Step& step : ended.transfers) step(transport);
     client::Communicator_EndGroup({.communicator = transport.forward.get()});
   } catch (const client::Error& error) {
-    // A kernel whose peer is gone spins until it is aborted.
-    if (error.code() == COTERIE_CODE_UNAVAILABLE)
+    // A kernel whose peer has died, aborted or is stuck in a bad transfer spins
+    // until it is aborted itself. Anything else would be undefined in NCCL.
+    if (error.code() == COTERIE_CODE_UNAVAILABLE ||
+        error.code() == COTERIE_CODE_CANCELLED ||
+        (ended.transfers.empty() && std::strstr(error.what(), "a transfer")))
       return transport.is_aborted.wait(false);
-    // An aborted kernel just ends. Anything else would be undefined in NCCL.
-    if (error.code() != COTERIE_CODE_CANCELLED)
-      std::fprintf(stderr, "fake NCCL: %s\n", error.what());
+    std::fprintf(stderr, "fake NCCL: %s\n", error.what());
   }
 }
 
