@@ -51,11 +51,14 @@ bool IsZombie(pid_t process) {
 }  // namespace
 
 // Abstract sockets belong to a network namespace, and serve one user.
-std::string MachineName() {
+absl::StatusOr<std::string> MachineName() {
   utsname system{};
   uname(&system);
   std::string boot_id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
+  std::ifstream file("/proc/sys/kernel/random/boot_id");
+  if (!file && (errno == EMFILE || errno == ENFILE))
+    return ErrnoError("cannot read the machine's id");
+  file >> boot_id;
   struct stat network{};
   stat("/proc/self/ns/net", &network);
   return absl::StrCat(boot_id.empty() ? system.nodename : boot_id, "/",
@@ -69,7 +72,7 @@ uint64_t ProcessIdNamespace() {
 
 std::string ProcessIdSpace() {
   const uint64_t space = ProcessIdNamespace();
-  return space != 0 ? absl::StrCat(MachineName(), "/", space) : ProcessName();
+  return space != 0 ? absl::StrCat(space) : ProcessName();
 }
 
 std::string ProcessName() {

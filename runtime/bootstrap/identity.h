@@ -7,16 +7,19 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/status/statusor.h"
+
 namespace coterie {
 
-// Equal for processes that can pass each other descriptors.
-std::string MachineName();
+// Equal for processes that can pass each other descriptors. An error if this
+// one has no descriptor free to find out with.
+absl::StatusOr<std::string> MachineName();
 
 // Equal for processes of one machine whose ids mean the same to each other. 0
 // if it is not known.
 uint64_t ProcessIdNamespace();
 
-// Equal for processes, on any machine, whose ids mean the same to each other.
+// The same, but where it is not known, equal for no two processes.
 std::string ProcessIdSpace();
 
 // Unlike a process id, it is never equal for two processes.

@@ -17,8 +17,20 @@
 namespace coterie {
 namespace {
 
-std::string MachineOf(const Seat& seat) {
-  return absl::StrCat(MachineName(), "/", seat.machine_name);
+absl::StatusOr<std::string> MachineOf(const Seat& seat) {
+  COTERIE_ASSIGN_OR_RETURN(const std::string machine, MachineName());
+  return absl::StrCat(machine, "/", seat.machine_name);
+}
+
+// What the member told the others. Asking again might give another answer, and
+// the members would then disagree about who shares a machine.
+std::string MachineInGreeting(const std::vector<Answer>& greetings,
+                              const std::string& token) {
+  for (const Answer& greeting : greetings) {
+    WireReader reader(greeting.payload);
+    if (reader.String() == token) return reader.String();
+  }
+  return "";
 }
 
 // A name's meetings are numbered attempts, each closed before the next opens.
@@ -70,10 +82,12 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
   const auto house = std::dynamic_pointer_cast<MemoryStore>(seat.store);
   if (house != nullptr) seat.store = house->Room(name);
   const std::string token = RandomToken();
+  const absl::StatusOr<std::string> machine = MachineOf(seat);
   const Answer greeting = {.ranks = seat.local_ranks,
+                           .status = machine.status(),
                            .payload = WireWriter()
                                           .String(token)
-                                          .String(MachineOf(seat))
+                                          .String(machine.value_or(""))
                                           .String(ProcessName())
                                           .String(ProcessIdSpace())
                                           .Integer(getpid())
@@ -91,11 +105,15 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
                             const std::string& own_token) {
   std::vector<std::string> terms;
   bool is_admitted = false;
-  const std::string machine = MachineOf(seat_);
+  const std::string machine = MachineInGreeting(greetings, own_token);
   const std::string process = ProcessName();
   const std::string id_space = ProcessIdSpace();
   std::map<int, pid_t> visible_processes;
   for (const Answer& greeting : greetings) {
+    if (!greeting.status.ok()) {
+      return Blame(Annotate(greeting.status, FormatRanks(greeting.ranks)),
+                   greeting.ranks);
+    }
     WireReader reader(greeting.payload);
     const std::string token = reader.String();
     Member& member = members_.emplace_back(

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -186,26 +187,39 @@ TEST_F(Container, WithNoRoomAnywhereEveryRankLearnsTheSizes) {
   });
 }
 
-// Each further descriptor takes creation to another step, which lacks one.
-TEST(FewDescriptors, CreationFailsAtOnceUntilThereAreEnough) {
+bool FormsWithRoomFor(int num_descriptors, const client::Client& client) {
+  rlimit usual{};
+  REQUIRE(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+  const int lowest_free = dup(STDERR_FILENO);
+  close(lowest_free);
+  const rlimit tight = {static_cast<rlim_t>(lowest_free + num_descriptors),
+                        usual.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &tight) == 0);
+  std::atomic<int> num_failures = 0;
+  InParallel(kNumRanks, [&](int rank) {
+    try {
+      RequireSums(client::MakeClique(client, kNumRanks, {rank}), rank);
+    } catch (const client::Error& error) {
+      if (error.ranks_at_fault().empty()) throw;
+      ++num_failures;
+    }
+  });
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+  REQUIRE(num_failures == 0 || num_failures == kNumRanks);
+  return num_failures == 0;
+}
+
+// Each further descriptor takes creation to another step, which lacks one. The
+// ranks race for the last, so there are many rounds.
+TEST(FewDescriptors, CreationFailsOnAllRanksUntilThereAreEnough) {
   ChildProcess job([] {
     const MapStore store({});
     const client::Client client =
         HostClient({{"timeout", "1000m"}}, store.callbacks());
-    rlimit limit{};
-    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    const int lowest_free = dup(STDERR_FILENO);
-    close(lowest_free);
-    for (int room = 0;; ++room) {
-      limit.rlim_cur = lowest_free + room;
-      REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-      try {
-        RequireCliqueOf({&client, &client});
-        REQUIRE(room > 0);
-        return;
-      } catch (const client::Error& error) {
-        if (room == 16) throw;
-      }
+    for (int round = 0; round < 50; ++round) {
+      REQUIRE(!FormsWithRoomFor(0, client));
+      for (int room = 1; !FormsWithRoomFor(room, client); ++room)
+        REQUIRE(room < 16);
     }
   });
   EXPECT_EQ(job.Wait(), 0);
