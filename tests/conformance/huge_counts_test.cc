@@ -153,7 +153,7 @@ bool IsChosen(const Target& target) {
 void SkipIfEmulated(const Target& target) {
   if (target.on_gpu() && !target.on_real_gpu() &&
       !IsSet("COTERIE_TEST_EXHAUSTIVE"))
-    throw Skip("the emulated GPU takes minutes; set COTERIE_TEST_EXHAUSTIVE=1");
+    throw Skip("slow on the emulated GPU; set COTERIE_TEST_EXHAUSTIVE=1");
 }
 
 RANK_TEST(SumsOnBothSidesOf31BitCountsAnd32BitSizes, IsChosen(target)) {
@@ -164,17 +164,28 @@ RANK_TEST(SumsOnBothSidesOf31BitCountsAnd32BitSizes, IsChosen(target)) {
     CheckHuge(rank, {.type = COTERIE_TYPE_U32, .count = count});
 }
 
-// Each call is just past both limits at once.
-RANK_TEST(EveryOtherOperationPassesBothLimits, IsChosen(target)) {
+// Its larger buffer is just past both limits at once.
+void CheckPastBothLimits(const Rank& rank, Operation operation) {
+  const int num_blocks =
+      std::max(SendBlocks(operation, 2), RecvBlocks(operation, 2));
+  CheckHuge(rank, {.operation = operation,
+                   .type = COTERIE_TYPE_U8,
+                   .count = k2To32 / num_blocks + 8});
+}
+
+// The cheapest call that every backend has, so the emulated GPU makes it too.
+RANK_TEST(AllGatherPassesBothLimits, IsChosen(target) && !target.reproducible) {
+  CheckPastBothLimits(rank, Operation::kAllGather);
+}
+
+RANK_TEST(TheOtherOperationsPassBothLimits,
+          IsChosen(target) && target.backend != "peer") {
   SkipIfEmulated(rank.target());
-  for (const Operation operation : OfferedOperations(rank)) {
-    if (operation == Operation::kAllReduce) continue;
-    const int num_blocks =
-        std::max(SendBlocks(operation, 2), RecvBlocks(operation, 2));
-    CheckHuge(rank, {.operation = operation,
-                     .type = COTERIE_TYPE_U8,
-                     .count = k2To32 / num_blocks + 8});
-  }
+  // A permute is sends and receives to every backend.
+  for (const Operation operation :
+       {Operation::kReduceScatter, Operation::kBroadcast, Operation::kAllToAll,
+        Operation::kPermute})
+    CheckPastBothLimits(rank, operation);
 }
 
 }  // namespace

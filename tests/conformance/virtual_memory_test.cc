@@ -7,6 +7,7 @@
 #include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
 #include "coterie/coterie.h"
+#include "tests/support/call.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
 #include "tests/support/symmetric.h"
@@ -92,6 +93,27 @@ RANK_TEST(OnlyThreadsShareVirtualMemoryThatCannotBeExported,
   } else {
     RequireReach(rank, own.range(), InfoOf(registration()).peer_addresses);
   }
+}
+
+// It cannot be shared with peers, so the call must stage it.
+RANK_TEST(AGraphSumsVirtualMemoryThatCannotBeExported, IsGpuTrio(target)) {
+  const VirtualMemory own(rank, CU_MEM_HANDLE_TYPE_NONE);
+  const Coterie_Buffer range = own.range();
+  const auto sum = [&] {
+    Submit(rank, {.type = COTERIE_TYPE_U8, .count = range.size},
+           {range.data, range.size}, range, rank.device().launch());
+  };
+  rank.Barrier();
+  {
+    const client::Device::Graph replay = rank.device().Capture(sum);
+    for (const uint8_t value : {1, 2}) {
+      Write(rank, range.data, Bytes(range.size, value << rank.index()));
+      replay();
+      REQUIRE(Read(rank, range.data, range.size) ==
+              Bytes(range.size, value * (1 + 2 + 4)));
+    }
+  }
+  rank.Barrier();
 }
 
 }  // namespace

@@ -191,8 +191,8 @@ bool IsChosen(const Target& target) {
 
 size_t CountCycles(const Target& target) {
   if (!target.on_gpu() || IsSet("COTERIE_TEST_EXHAUSTIVE")) return 1000;
-  // GPU cliques form slowly. This one target runs the code of both paths.
-  if (target.Name() == "cuda_threads_2" && !target.on_real_gpu()) return 1000;
+  // GPU cliques form slowly. A few cycles show any leak but a few bytes of heap.
+  if (target.Name() == "peer_threads_2" && !target.on_real_gpu()) return 1000;
   return 5 * kCycles.size();
 }
 
