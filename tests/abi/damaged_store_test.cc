@@ -204,7 +204,7 @@ class DamagedDirectory : public testing::Test {
 
 TEST_F(DamagedDirectory, LeftoversThatAreGarbageAreSteppedOver) {
   const std::function<void(const fs::path&)> plants[] = {
-      [](const fs::path& path) { std::ofstream{path}; },
+      [](const fs::path& path) { std::ofstream(path).close(); },
       [](const fs::path& path) { std::ofstream(path) << "garbage"; },
       [](const fs::path& path) { REQUIRE(mkfifo(path.c_str(), 0600) == 0); }};
   const std::vector<std::string> leftovers[] = {
@@ -224,7 +224,7 @@ TEST_F(DamagedDirectory, AHugeFileIsRefusedUnread) {
   for (const char* kind : {"opened", "verdict"}) {
     const std::vector<client::Error> errors =
         RunAmong({kind}, [](const fs::path& path) {
-          std::ofstream{path};
+          std::ofstream(path).close();
           fs::resize_file(path, size_t{1} << 40);  // It has no blocks.
         });
     ASSERT_EQ(errors.size(), size_t{kNumRanks}) << kind;

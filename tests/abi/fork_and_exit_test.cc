@@ -31,9 +31,7 @@ constexpr int kSkipped = 77;
 
 // Gives the plugin's threads several of their periods in which to do harm. A
 // correct plugin passes however long that is.
-void Linger() {
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));
-}
+void Linger() { std::this_thread::sleep_for(std::chrono::milliseconds(50)); }
 
 // One device's cached and locked clique.
 struct Share {

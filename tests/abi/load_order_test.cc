@@ -15,12 +15,12 @@
 #include "tests/support/child_process.h"
 #include "tests/support/require.h"
 
-#define CALL(api, name, ...)                                              \
-  [&] {                                                                   \
-    Coterie_##name##_Args args = {                                        \
-        .struct_size = Coterie_##name##_Args_STRUCT_SIZE, __VA_ARGS__};   \
-    REQUIRE((api)->name(&args) == nullptr);                               \
-    return args;                                                          \
+#define CALL(api, name, ...)                                            \
+  [&] {                                                                 \
+    Coterie_##name##_Args args = {                                      \
+        .struct_size = Coterie_##name##_Args_STRUCT_SIZE, __VA_ARGS__}; \
+    REQUIRE((api)->name(&args) == nullptr);                             \
+    return args;                                                        \
   }()
 
 namespace coterie::test {

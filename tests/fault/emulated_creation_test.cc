@@ -1,6 +1,6 @@
 // One rank's GPU fails it while a clique forms, and the rank stays alive.
-#include <span>
 #include <cstdint>
+#include <span>
 
 #include "clients/common/api.h"
 #include "coterie/coterie.h"

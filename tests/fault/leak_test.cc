@@ -162,9 +162,10 @@ void FailToForm(Rank& rank, const client::Client& /*client*/) {
                [&] { Form(rank, client); });
 }
 
-constexpr std::array kCycles = {
-    SumAndDestroy,   SumOnANewClient, AbortDuringASum, AbortWithRegisteredMemory,
-    SplitAndRegroup, AcquireAndEvict, FailToForm};
+constexpr std::array kCycles = {SumAndDestroy,   SumOnANewClient,
+                                AbortDuringASum, AbortWithRegisteredMemory,
+                                SplitAndRegroup, AcquireAndEvict,
+                                FailToForm};
 
 void RunCycles(Rank& rank, const client::Client& client, size_t count) {
   for (size_t i = 0; i < count; ++i) {
@@ -191,7 +192,8 @@ bool IsChosen(const Target& target) {
 
 size_t CountCycles(const Target& target) {
   if (!target.on_gpu() || IsSet("COTERIE_TEST_EXHAUSTIVE")) return 1000;
-  // GPU cliques form slowly. A few cycles show any leak but a few bytes of heap.
+  // GPU cliques form slowly. A few cycles show any leak but a few bytes of
+  // heap.
   if (target.Name() == "peer_threads_2" && !target.on_real_gpu()) return 1000;
   return 5 * kCycles.size();
 }
