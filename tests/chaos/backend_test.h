@@ -49,6 +49,13 @@ class CrewTest : public BackendTest {
   // With new data each time.
   Order Sum() { return {.action = Order::kSum, .seed = ++num_sums_}; }
 
+  // For tests that kill a process at one checkpoint after another. On a GPU
+  // each new process is slow to start. Odd, to meet both sides of a put.
+  static int CheckpointStride() {
+    const test::Target target = TargetOf(GetParam());
+    return target.on_real_gpu() ? 7 : target.on_gpu() ? 3 : 1;
+  }
+
   // Gives ranks time to reach their deepest wait, and the plugin time to jump
   // to a conclusion. A test stays true however little happens meanwhile.
   static void Linger() {

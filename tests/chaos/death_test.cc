@@ -51,8 +51,7 @@ TEST_P(Death, IsNamedBetweenCalls) {
 }
 
 TEST_P(Death, IsNamedAtEachStageOfCreation) {
-  // Each stage costs a real GPU a new context.
-  const int stride = TargetOf(GetParam()).on_real_gpu() ? 6 : 1;
+  const int stride = CheckpointStride();
   for (const int64_t victim : {0, 1}) {
     const Devices survivors = Without(kAll, {victim});
     for (int checkpoint = kFirstCheckpointAfterGreeting;;

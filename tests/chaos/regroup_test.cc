@@ -35,8 +35,7 @@ TEST_P(Regroup, SurvivorsSumRightlyAfterEachDeath) {
 }
 
 TEST_P(Regroup, SurvivorsAgreeThoughAnotherDiesAtAnyStage) {
-  // Each stage costs a real GPU two new contexts.
-  const int stride = TargetOf(GetParam()).on_real_gpu() ? 9 : 1;
+  const int stride = CheckpointStride();
   // Rank 0 counts the survivors and then leads them. Rank 2 follows.
   for (const int64_t second_victim : {0, 2}) {
     const Devices survivors = Without(kAll, {1, second_victim});
