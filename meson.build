@@ -67,6 +67,21 @@ json = dependency(
   include_type: 'system',
 )
 
+# The generated code, the runtimes and protoc must be of one version.
+protobuf_lite = dependency(
+  'protobuf-lite',
+  version: '>=3.12',
+  fallback: ['protobuf', 'protobuf_lite_dep'],
+  include_type: 'system',
+)
+protobuf = dependency(
+  'protobuf',
+  version: protobuf_lite.version(),
+  fallback: ['protobuf', 'protobuf_dep'],
+  include_type: 'system',
+)
+protoc = find_program('protoc')
+
 # CUDA and NCCL are loaded at run time, so only their headers are needed here.
 nvcc = find_program(
   get_option('nvcc') != '' ? get_option('nvcc') : ['nvcc', '/usr/local/cuda/bin/nvcc'],
@@ -121,6 +136,8 @@ if get_option('tests')
   subdir('tests/conformance')
   subdir('tests/fault')
   subdir('tests/chaos')
+  subdir('tests/programs')
+  subdir('tests/fuzz')
   subdir('tests/structure')
   subdir('tests/cli')
   subdir('tests/bench')

@@ -1,1 +1,3 @@
 c_api = declare_dependency(include_directories: include_directories('.'))
+program_schema = files('coterie/program.proto')
+schema_folder = meson.current_source_dir() / 'coterie'

@@ -82,6 +82,14 @@ absl::StatusOr<absl::Span<const T>> CheckList(const char* field, const T* data,
   return absl::Span<const T>(data, size);
 }
 
+// The same, for a list of at most `limit` entries.
+template <typename T>
+absl::StatusOr<absl::Span<const T>> CheckList(const char* field, const T* data,
+                                              size_t size, size_t limit) {
+  if (size <= limit) return CheckList(field, data, size);
+  return CheckCount(std::string("the number of ") + field, size, limit);
+}
+
 template <typename Handle>
 absl::Status DestroyHandle(Handle* handle) {
   if (handle != nullptr && !handle->origin.IsInherited()) delete handle;

@@ -1,5 +1,7 @@
+#include <memory>
 #include <optional>
 #include <set>
+#include <string>
 
 #include "plugin/adapters.h"
 #include "runtime/clique/argument_checks.h"
@@ -55,9 +57,11 @@ absl::Status Clique_Regroup(Coterie_Clique_Regroup_Args& args) {
 
 absl::Status Clique_GetFlightRecord(Coterie_Clique_GetFlightRecord_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
-  args.blob = new Coterie_Blob{args.clique->clique->FlightRecordJson()};
-  args.json = args.blob->bytes.c_str();
-  args.json_size = args.blob->bytes.size();
+  const auto json =
+      std::make_shared<std::string>(args.clique->clique->FlightRecordJson());
+  args.blob = new Coterie_Blob{json};
+  args.json = json->c_str();
+  args.json_size = json->size();
   return absl::OkStatus();
 }
 

@@ -21,8 +21,8 @@ absl::StatusOr<CliqueRequest> RequestOf(const CliqueEnvironment& environment,
   COTERIE_ASSIGN_OR_RETURN(
       auto groups,
       KeysOf(environment, field + ".groups", given->groups, given->num_groups));
-  return CliqueRequest{std::move(key), std::make_shared<std::vector<CliqueKey>>(
-                                           std::move(groups))};
+  return CliqueRequest{std::move(key),
+                       std::make_shared<Grouping>(std::move(groups))};
 }
 
 }  // namespace

@@ -14,6 +14,8 @@
 #include "coterie/coterie.h"
 #include "runtime/base/posix.h"
 #include "runtime/client/client.h"
+#include "runtime/program/program_builder.h"
+#include "runtime/thunks/executor.h"
 #include "runtime/thunks/kernel_metadata.h"
 #include "runtime/thunks/multimem_registry.h"
 
@@ -40,7 +42,7 @@ struct Coterie_Error {
 };
 
 struct Coterie_Blob {
-  std::string bytes;
+  std::shared_ptr<const void> contents;
   coterie::plugin::Origin origin;
 };
 
@@ -120,6 +122,21 @@ struct Coterie_MultimemRegistry {
 struct Coterie_KernelMetadata {
   std::shared_ptr<coterie::LocalRank> rank;
   coterie::KernelMetadata metadata;
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_ProgramBuilder {
+  coterie::ProgramBuilder builder;
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_Program {
+  std::shared_ptr<const coterie::Program> program;
+  coterie::plugin::Origin origin;
+};
+
+struct Coterie_Executor {
+  std::unique_ptr<coterie::Executor> executor;
   coterie::plugin::Origin origin;
 };
 

@@ -14,8 +14,11 @@ plugin = shared_library(
   'device_communicator.cc',
   'error.cc',
   'event.cc',
+  'executor.cc',
   'kernel_metadata.cc',
   'multimem.cc',
+  'program.cc',
+  'program_builder.cc',
   'stream.cc',
   'symmetric_memory.cc',
   cpp_args: [

@@ -7,6 +7,7 @@ runtime_sources = files(
   'backends/host/doorbell.cc',
   'backends/host/host_backend.cc',
   'backends/host/host_communicator.cc',
+  'backends/host/host_queue.cc',
   'backends/host/host_stream.cc',
   'backends/host/mapping.cc',
   'backends/host/reduce.cc',
@@ -61,9 +62,19 @@ runtime_sources = files(
   'health/inquest.cc',
   'health/rank_state.cc',
   'health/sentinel.cc',
+  'thunks/call_thunk.cc',
+  'thunks/collective_thunk.cc',
+  'thunks/executor.cc',
   'thunks/kernel_metadata.cc',
+  'thunks/link.cc',
+  'thunks/metadata_thunk.cc',
   'thunks/multimem_registry.cc',
+  'thunks/run_health.cc',
+  'thunks/schedule.cc',
 )
+
+subdir('program')
+runtime_sources += program_format_sources
 
 if with_cuda
   runtime_sources += files(
@@ -87,6 +98,7 @@ if with_cuda
     'cuda/gpu_communicator.cc',
     'cuda/gpu_event.cc',
     'cuda/gpu_memory.cc',
+    'cuda/gpu_queue.cc',
     'cuda/gpu_stream.cc',
     'cuda/mapping.cc',
     'cuda/marker.cc',
@@ -95,11 +107,12 @@ if with_cuda
     'cuda/stream_order.cc',
     'cuda/teardown.cc',
     'cuda/virtual_memory.cc',
+    'thunks/nvtx_profile_range.cc',
   )
   subdir('cuda/kernels')
   runtime_sources += embedded_kernels
 else
-  runtime_sources += files('client/no_gpu_catalog.cc')
+  runtime_sources += files('client/no_gpu_catalog.cc', 'thunks/no_profile_range.cc')
 endif
 
 runtime = declare_dependency(
@@ -108,11 +121,12 @@ runtime = declare_dependency(
     runtime_sources,
     # Lets the compiler vectorize loops that choose between float results.
     cpp_args: [runtime_args, '-fno-trapping-math'],
-    dependencies: [abseil, c_api, cuda_headers, highway, json],
+    dependencies: [abseil, c_api, cuda_headers, highway, json, protobuf_lite],
     gnu_symbol_visibility: 'inlineshidden',
     include_directories: source_root,
   ),
   compile_args: runtime_args,
-  dependencies: [abseil, c_api, dl, highway, threads],
+  dependencies: [abseil, c_api, dl, highway, protobuf_lite, threads],
   include_directories: source_root,
+  sources: lite_schema[1],
 )

@@ -60,6 +60,9 @@ typedef struct Coterie_DeviceCommunicator Coterie_DeviceCommunicator;
 typedef struct Coterie_Multimem Coterie_Multimem;
 typedef struct Coterie_MultimemRegistry Coterie_MultimemRegistry;
 typedef struct Coterie_KernelMetadata Coterie_KernelMetadata;
+typedef struct Coterie_ProgramBuilder Coterie_ProgramBuilder;
+typedef struct Coterie_Program Coterie_Program;
+typedef struct Coterie_Executor Coterie_Executor;
 
 /* ---------------------------------- Errors -------------------------------- */
 
@@ -848,8 +851,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_EndGroup_Args, event);
 
 /* ---------------------------- Symmetric memory ---------------------------- */
 
-/* The rest of this file is for frameworks that write their own kernels;
- * docs/kernels.md teaches it. Rules for its collective calls:
+/* The next four sections are for frameworks that write their own kernels;
+ * docs/kernels.md teaches them. Rules for their collective calls:
  *
  * - Every rank makes them in the same order, each on its own thread, and
  * outside groups. They wait for the other ranks on the host, until the
@@ -1200,6 +1203,382 @@ typedef struct Coterie_KernelMetadata_GetParameter_Args {
 } Coterie_KernelMetadata_GetParameter_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_KernelMetadata_GetParameter_Args, view);
 
+/* ---------------------------- Building programs --------------------------- */
+
+/* A program is a sequence of thunks over numbered allocations, the same for all
+ * its devices. docs/programs.md teaches it. program.proto defines the fields
+ * that the calls below fill in, and program_limits.h bounds them. */
+
+typedef int32_t Coterie_ThunkKind;
+enum {
+  COTERIE_THUNK_ALL_REDUCE = 1,
+  COTERIE_THUNK_BROADCAST = 2,
+  COTERIE_THUNK_REDUCE_SCATTER = 3,
+  COTERIE_THUNK_ALL_GATHER = 4,
+  COTERIE_THUNK_ALL_TO_ALL = 5,
+  COTERIE_THUNK_PERMUTE = 6,
+  COTERIE_THUNK_SEND = 7,
+  COTERIE_THUNK_RECV = 8,
+  /* The rest are not collectives. */
+  COTERIE_THUNK_DONE = 64,
+  COTERIE_THUNK_METADATA = 65,
+  COTERIE_THUNK_CALL = 66
+};
+
+typedef int32_t Coterie_GroupMode;
+enum {
+  COTERIE_GROUP_CROSS_REPLICA = 0,
+  COTERIE_GROUP_CROSS_PARTITION = 1,
+  COTERIE_GROUP_CROSS_REPLICA_AND_PARTITION = 2,
+  COTERIE_GROUP_FLATTENED = 3
+};
+
+typedef int32_t Coterie_MemorySpace;
+enum {
+  COTERIE_MEMORY_DEFAULT = 0,
+  /* The whole allocation could be registered as symmetric memory. */
+  COTERIE_MEMORY_COLLECTIVE = 1
+};
+
+typedef int32_t Coterie_ShapeKind;
+enum {
+  COTERIE_SHAPE_DENSE = 0,
+  COTERIE_SHAPE_SPARSE = 1,
+  COTERIE_SHAPE_TUPLE = 2,
+  COTERIE_SHAPE_TOKEN = 3
+};
+
+/* These five structs never grow. */
+typedef struct Coterie_ThunkInfo {
+  int64_t id;             /* Not negative. */
+  const char* annotation; /* Optional. */
+} Coterie_ThunkInfo;
+
+typedef struct Coterie_Slice {
+  uint32_t allocation;
+  Coterie_MemorySpace memory_space;
+  uint64_t offset;
+  uint64_t size;
+} Coterie_Slice;
+
+typedef struct Coterie_Operand {
+  Coterie_Slice source;      /* Not used by a receive. */
+  Coterie_Slice destination; /* Not used by a send. */
+  uint64_t count;            /* The elements of one rank's block. */
+  Coterie_ElementType element_type;
+} Coterie_Operand;
+
+typedef struct Coterie_BufferUse {
+  Coterie_Slice slice;
+  bool is_written;
+} Coterie_BufferUse;
+
+typedef struct Coterie_Shape {
+  const int64_t* dimensions;
+  /* Optional: the dimensions from fastest to slowest. By default row-major. */
+  const int64_t* minor_to_major;
+  size_t num_dimensions;
+  Coterie_ElementType element_type;
+  Coterie_ShapeKind kind;
+} Coterie_Shape;
+
+/* Whether a collective on operands of these shapes can be a thunk. If not,
+ * returns ABORTED, and says what to change. */
+typedef struct Coterie_Collective_CheckImplementable_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ThunkKind kind;
+  Coterie_Reduction reduction; /* If it reduces. */
+  const Coterie_Shape* operands;
+  size_t num_operands;
+  /* The one that an all-gather joins, or a reduce-scatter or all-to-all cuts.
+   */
+  int64_t dimension;
+} Coterie_Collective_CheckImplementable_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Collective_CheckImplementable_Args,
+                           dimension);
+
+/* The caller owns the builder, and uses it from one thread at a time. A call
+ * that it refuses changes nothing. */
+typedef struct Coterie_ProgramBuilder_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  uint32_t num_replicas;   /* Optional: by default 1. */
+  uint32_t num_partitions; /* Optional: by default 1. */
+  /* Optional: the global device id at [replica * num_partitions + partition].
+   * By default that index. */
+  const int64_t* devices;
+  const uint64_t* allocation_sizes;
+  size_t num_allocations;
+  Coterie_ProgramBuilder* builder; /* out */
+} Coterie_ProgramBuilder_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_Create_Args, builder);
+
+typedef struct Coterie_ProgramBuilder_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ProgramBuilder* builder;
+} Coterie_ProgramBuilder_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_Destroy_Args, builder);
+
+/* Adds a division of the devices, for any number of thunks to use. The mode
+ * follows from the channel id and the flag, as in XLA, whose all-gather,
+ * all-reduce and reduce-scatter always have the flag. */
+typedef struct Coterie_ProgramBuilder_AddGroups_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ProgramBuilder* builder;
+  const uint32_t* ids; /* The replica groups, one after another. */
+  const size_t* group_sizes;
+  size_t num_groups;                 /* None means one group of all. */
+  const int64_t* channel_id;         /* Optional. Only its presence matters. */
+  const bool* use_global_device_ids; /* Optional. */
+  uint32_t groups;                   /* out: their number in the program */
+  Coterie_GroupMode mode;            /* out */
+} Coterie_ProgramBuilder_AddGroups_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddGroups_Args, mode);
+
+typedef struct Coterie_ProgramBuilder_AddCollective_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ProgramBuilder* builder;
+  Coterie_ThunkInfo thunk;
+  Coterie_ThunkKind kind;
+  uint32_t groups;
+  const Coterie_Operand* operands;
+  size_t num_operands;
+  Coterie_Reduction reduction;
+  uint32_t root;
+  /* For a permute, a send or a receive: sources[i] sends to targets[i]. */
+  const uint32_t* sources;
+  const uint32_t* targets;
+  size_t num_pairs;
+  bool is_asynchronous; /* Makes it a start, which needs a done. */
+  bool use_symmetric_buffer;
+  bool p2p_memcpy_enabled;
+  uint64_t event; /* out: for the done */
+} Coterie_ProgramBuilder_AddCollective_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddCollective_Args, event);
+
+/* Makes later thunks wait for a start. The host does not wait. */
+typedef struct Coterie_ProgramBuilder_AddDone_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ProgramBuilder* builder;
+  Coterie_ThunkInfo thunk;
+  uint64_t event;
+} Coterie_ProgramBuilder_AddDone_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddDone_Args, event);
+
+/* Fills `result`, of exactly 24 + 8 * parameters * ranks bytes, with kernel
+ * metadata. Its multicast address is that of the whole allocation of the first
+ * parameter in COTERIE_MEMORY_COLLECTIVE, or null. */
+typedef struct Coterie_ProgramBuilder_AddMetadata_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ProgramBuilder* builder;
+  Coterie_ThunkInfo thunk;
+  uint32_t groups; /* COTERIE_GROUP_CROSS_REPLICA_AND_PARTITION. */
+  const Coterie_Slice* parameters;
+  size_t num_parameters;
+  Coterie_Slice result;
+} Coterie_ProgramBuilder_AddMetadata_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddMetadata_Args, result);
+
+/* Runs the executor's callback of this name, on the buffers that it uses. */
+typedef struct Coterie_ProgramBuilder_AddCall_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ProgramBuilder* builder;
+  Coterie_ThunkInfo thunk;
+  const char* name;
+  const Coterie_BufferUse* uses;
+  size_t num_uses;
+} Coterie_ProgramBuilder_AddCall_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddCall_Args, num_uses);
+
+/* Checks the thunks against each other, and gives a program of them, which the
+ * caller owns. The builder can go on. */
+typedef struct Coterie_ProgramBuilder_Build_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_ProgramBuilder* builder;
+  Coterie_Program* program; /* out */
+} Coterie_ProgramBuilder_Build_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_Build_Args, program);
+
+/* -------------------------------- Programs -------------------------------- */
+
+/* Reads and checks what Program_Save wrote. A newer format is refused with
+ * UNIMPLEMENTED, and other bad bytes with INVALID_ARGUMENT. The caller owns the
+ * program, which never changes. */
+typedef struct Coterie_Program_Load_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  const void* data;
+  size_t size;
+  /* Optional: a device assignment to use in place of the saved one. */
+  const int64_t* devices;
+  size_t num_devices;
+  Coterie_Program* program; /* out */
+} Coterie_Program_Load_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Program_Load_Args, program);
+
+/* Its executors keep working. */
+typedef struct Coterie_Program_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Program* program;
+} Coterie_Program_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Program_Destroy_Args, program);
+
+/* Gives a coterie.proto.Program. The caller owns the blob. */
+typedef struct Coterie_Program_Save_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Program* program;
+  Coterie_Blob* blob; /* out */
+  const void* data;   /* out: lives as long as the blob */
+  size_t size;        /* out */
+} Coterie_Program_Save_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Program_Save_Args, size);
+
+/* The outputs live as long as the program. */
+typedef struct Coterie_Program_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Program* program;
+  uint32_t num_replicas;            /* out */
+  uint32_t num_partitions;          /* out */
+  const int64_t* devices;           /* out: the assignment */
+  const uint64_t* allocation_sizes; /* out */
+  size_t num_allocations;           /* out */
+  size_t num_groups;                /* out */
+  size_t num_thunks;                /* out */
+} Coterie_Program_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Program_GetInfo_Args, num_thunks);
+
+/* The outputs live as long as both the program and the blob, which the caller
+ * owns. */
+typedef struct Coterie_Program_GetThunk_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Program* program;
+  size_t index;
+  Coterie_Blob* blob;      /* out */
+  Coterie_ThunkInfo thunk; /* out */
+  Coterie_ThunkKind kind;  /* out */
+  int32_t groups;          /* out: -1 for a done or a call */
+  /* out: for a collective, each operand's source and then its destination. For
+   * metadata, only its result. */
+  const Coterie_BufferUse* uses;
+  size_t num_uses; /* out */
+} Coterie_Program_GetThunk_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Program_GetThunk_Args, num_uses);
+
+/* The outputs live as long as the blob, which the caller owns. */
+typedef struct Coterie_Program_GetDeviceGroups_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Program* program;
+  uint32_t groups;
+  Coterie_GroupMode mode; /* out */
+  Coterie_Blob* blob;     /* out */
+  const int64_t* devices; /* out: the groups one after another, each by rank */
+  const size_t* group_sizes; /* out */
+  size_t num_groups;         /* out */
+  bool is_degenerate;        /* out: whether every group has one device */
+} Coterie_Program_GetDeviceGroups_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Program_GetDeviceGroups_Args, is_degenerate);
+
+/* ---------------------------- Running programs ---------------------------- */
+
+/* What a call thunk gives its callback. Nothing here outlives that call. */
+typedef struct Coterie_Callback_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  void* user_arg;
+  Coterie_ThunkInfo thunk;
+  int64_t device;
+  const Coterie_Buffer* buffers; /* One for each use. */
+  size_t num_buffers;
+  void* cuda_stream; /* The run's. */
+} Coterie_Callback_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Callback_Args, cuda_stream);
+
+/* On a GPU, `call` runs within Executor_Run, with the device current, and puts
+ * its work on the stream. On "host" it does the work, in the stream's order and
+ * on its thread. It returns null, or an error made by Error_Create, which fails
+ * the run. This struct never grows. */
+typedef struct Coterie_Callback {
+  const char* name;
+  Coterie_Error* (*call)(Coterie_Callback_Args* args);
+  void* user_arg;
+} Coterie_Callback;
+
+/* Prepares a program for one of its devices. The caller owns the executor,
+ * which keeps what one run can pass to the next. */
+typedef struct Coterie_Executor_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  Coterie_Program* program;
+  int64_t device;
+  int32_t device_ordinal;
+  /* Optional: the program's devices that this client runs. By default `device`.
+   */
+  const int64_t* local_devices;
+  size_t num_local_devices;
+  const Coterie_Callback* callbacks; /* One for each name in the program. */
+  size_t num_callbacks;
+  /* These two go into the cliques' keys. */
+  int64_t communication_id;
+  /* Optional: that of each device's process, in the order of the assignment. */
+  const uint64_t* incarnations;
+  /* Optional, at most one: where asynchronous collectives run. By default the
+   * executor makes a stream, if the program needs one. */
+  Coterie_Stream* side_stream;
+  void* side_cuda_stream;
+  Coterie_Executor* executor; /* out */
+} Coterie_Executor_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Executor_Create_Args, executor);
+
+/* Work in flight still runs, and graphs stay valid. */
+typedef struct Coterie_Executor_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Executor* executor;
+} Coterie_Executor_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Executor_Destroy_Args, executor);
+
+/* Collective among the program's devices, each on its own thread. Acquires the
+ * cliques, builds multimem, initializes the thunks and executes them. When it
+ * returns, the work is on the stream, which may be capturing a graph, and the
+ * locks are released. An executor takes one call at a time.
+ *
+ * A failure names its thunk, if it has one. Once the cliques are acquired, one
+ * in this call or in a callback poisons them all, and one in work on a stream
+ * poisons that work's clique. The next run gets new cliques.
+ *
+ * Other ranks keep addresses of the buffers behind symmetric memory, metadata
+ * and peer copies. Unless such a buffer is an Allocation, keep it until a run
+ * has been given another, or the executors are destroyed. */
+typedef struct Coterie_Executor_Run_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Executor* executor;
+  int64_t run_id; /* As in Client_AcquireCliques. */
+  /* One for each allocation, aligned to 16 bytes. They do not overlap. */
+  const Coterie_Buffer* buffers;
+  size_t num_buffers;
+  Coterie_Launch launch;
+  /* Optional, for profilers: called on this thread before each thunk is
+   * enqueued, and after the last with the number of thunks. */
+  void (*before_thunk)(size_t index, void* user_arg);
+  void* before_thunk_user_arg;
+} Coterie_Executor_Run_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Executor_Run_Args, before_thunk_user_arg);
+
 /* -------------------------------- The table ------------------------------- */
 
 /* This struct never grows. */
@@ -1279,7 +1658,25 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(KernelMetadata_Destroy)          \
   X(KernelMetadata_GetInfo)          \
   X(KernelMetadata_CopyToDevice)     \
-  X(KernelMetadata_GetParameter)
+  X(KernelMetadata_GetParameter)     \
+  X(Collective_CheckImplementable)   \
+  X(ProgramBuilder_Create)           \
+  X(ProgramBuilder_Destroy)          \
+  X(ProgramBuilder_AddGroups)        \
+  X(ProgramBuilder_AddCollective)    \
+  X(ProgramBuilder_AddDone)          \
+  X(ProgramBuilder_AddMetadata)      \
+  X(ProgramBuilder_AddCall)          \
+  X(ProgramBuilder_Build)            \
+  X(Program_Load)                    \
+  X(Program_Destroy)                 \
+  X(Program_Save)                    \
+  X(Program_GetInfo)                 \
+  X(Program_GetThunk)                \
+  X(Program_GetDeviceGroups)         \
+  X(Executor_Create)                 \
+  X(Executor_Destroy)                \
+  X(Executor_Run)
 
 typedef struct Coterie_Api {
   size_t struct_size;

@@ -3,17 +3,11 @@
 #define COTERIE_CLIENTS_CLI_JSON_FILE_H_
 
 #include <filesystem>
-#include <stdexcept>
 
+#include "clients/cli/input_file.h"
 #include "nlohmann/json.hpp"
 
 namespace coterie::cli {
-
-// The message says what is wrong with the file, as in "it is empty".
-class UnusableFile : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 // Takes bounded time and memory. Throws UnusableFile.
 nlohmann::json ReadJsonFile(const std::filesystem::path& path);

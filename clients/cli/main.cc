@@ -3,6 +3,7 @@
 #include "clients/cli/diagnose.h"
 #include "clients/cli/environment.h"
 #include "clients/cli/info.h"
+#include "clients/cli/program/command.h"
 
 int main(int argc, char** argv) {
   namespace cli = coterie::cli;
@@ -15,5 +16,5 @@ int main(int argc, char** argv) {
                  "libcoterie.so that came\nwith this program, unless "
                  "COTERIE_PLUGIN names another.",
        .subcommands = {cli::InfoCommand(), cli::BenchCommand(argv),
-                       cli::DiagnoseCommand()}});
+                       cli::ProgramCommand(), cli::DiagnoseCommand()}});
 }

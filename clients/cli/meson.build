@@ -15,6 +15,7 @@ cli = declare_dependency(
     'environment.cc',
     'flight_records.cc',
     'info.cc',
+    'input_file.cc',
     'json_file.cc',
     'launcher.cc',
     'pattern.cc',
@@ -29,4 +30,6 @@ cli = declare_dependency(
   dependencies: cli_dependencies,
 )
 
-coterie_command = executable('coterie', 'main.cc', dependencies: cli)
+subdir('program')
+
+coterie_command = executable('coterie', 'main.cc', dependencies: cli_program)

@@ -74,6 +74,9 @@ COTERIE_DEFINE_OWNER(DeviceCommunicator, device_communicator);
 COTERIE_DEFINE_OWNER(Multimem, multimem);
 COTERIE_DEFINE_OWNER(MultimemRegistry, registry);
 COTERIE_DEFINE_OWNER(KernelMetadata, metadata);
+COTERIE_DEFINE_OWNER(ProgramBuilder, builder);
+COTERIE_DEFINE_OWNER(Program, program);
+COTERIE_DEFINE_OWNER(Executor, executor);
 #undef COTERIE_DEFINE_OWNER
 
 using Options = std::vector<std::pair<std::string, std::string>>;

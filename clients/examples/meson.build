@@ -18,6 +18,15 @@ test(
   depends: plugin,
 )
 
+program_example = executable('program', 'program.cc', dependencies: client_common)
+test(
+  'program_example',
+  program_example,
+  suite: ['examples', 'sanitize'],
+  env: {'COTERIE_PLUGIN': plugin.full_path()},
+  depends: plugin,
+)
+
 custom_kernel_fatbin = []
 if with_cuda
   # Turns a client's NAME.cu into the array coterie_NAME_fatbin.

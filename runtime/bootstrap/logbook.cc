@@ -28,7 +28,9 @@ size_t Logbook::SizeFor(size_t num_ranks) {
 }
 
 void Logbook::Record(const Batch& batch) const {
-  FlightEntry entry = {.unix_time_ns = CoarseUnixTimeNs()};
+  FlightEntry entry = {.unix_time_ns = CoarseUnixTimeNs(),
+                       .thunk_id = batch.thunk.id};
+  entry.set_label(batch.thunk.annotation);
   for (const Collective& call : batch.collectives) {
     entry.sequence = Increment(page_->num_collectives);
     entry.signature = call.signature;
@@ -52,6 +54,20 @@ void Logbook::RecordMeeting(absl::string_view function) const {
                        .kind = FlightEntry::Kind::kMeeting};
   entry.set_label(function);
   page_->calls.Append(entry);
+}
+
+// A rank casts its next ballot but one only after it has read everyone's next,
+// and so after they have read this one. Two places suffice.
+uint64_t Logbook::CastBallot(bool yes) const {
+  const uint64_t number = Increment(page_->num_ballots);
+  page_->ballots[number % 2] = number << 1 | (yes ? 1 : 0);
+  return number;
+}
+
+std::optional<bool> Logbook::ballot(uint64_t number) const {
+  const uint64_t cast = page_->ballots[number % 2];
+  if (cast >> 1 != number) return std::nullopt;
+  return (cast & 1) != 0;
 }
 
 bool Logbook::IsAheadOf(const Logbook& other) const {

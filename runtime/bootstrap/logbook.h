@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "absl/strings/string_view.h"
 #include "runtime/core/batch.h"
@@ -25,7 +26,13 @@ class Logbook {
   // A collective call that the ranks make on the host.
   void RecordMeeting(absl::string_view function) const;
 
+  // This rank's part in the next vote of all ranks. Gives the vote's number.
+  uint64_t CastBallot(bool yes) const;
+
   // The rest are thread-safe.
+
+  // Nothing until it has been cast.
+  std::optional<bool> ballot(uint64_t number) const;
 
   // Replays are not recorded, so from now on the counts may be too low.
   void NoteGraph() const { page_->has_graphs = true; }
@@ -44,6 +51,8 @@ class Logbook {
   struct Page {
     std::atomic<uint64_t> num_collectives;
     std::atomic<uint64_t> num_meetings;
+    std::atomic<uint64_t> num_ballots;
+    std::atomic<uint64_t> ballots[2];
     std::atomic<bool> has_graphs;
     std::atomic<bool> is_waiting;
     FlightLog calls;

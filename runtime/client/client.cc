@@ -88,7 +88,7 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   client.environment_ = std::make_shared<CliqueEnvironment>(
       std::move(parsed), std::move(logger), std::move(store), has_private_store,
       std::move(backend), std::make_shared<Monitor>());
-  client.cache_ = std::make_unique<CliqueCache>(client.environment_);
+  client.cache_ = std::make_shared<CliqueCache>(client.environment_);
   return client;
 }
 
@@ -140,6 +140,12 @@ RunRendezvous::Outcome Client::AcquireCliques(Participant& participant) const {
       CheckOrdinal("device_ordinal", participant.device_ordinal));
   COTERIE_RETURN_IF_ERROR(participant.Complete());
   return cache_->Acquire(participant);
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> Client::CreateExecutor(
+    std::shared_ptr<const Program> program, ExecutorPlan plan) const {
+  COTERIE_RETURN_IF_ERROR(CheckOrdinal("device_ordinal", plan.device_ordinal));
+  return Executor::Create(cache_, std::move(program), std::move(plan));
 }
 
 absl::Status Client::UpdateTaskStates(

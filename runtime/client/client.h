@@ -10,6 +10,7 @@
 #include "runtime/clique/clique.h"
 #include "runtime/clique/clique_cache.h"
 #include "runtime/core/options.h"
+#include "runtime/thunks/executor.h"
 
 namespace coterie {
 
@@ -53,6 +54,9 @@ class Client {
   // Collective. Gives the participant's keys their local ranks.
   RunRendezvous::Outcome AcquireCliques(Participant& participant) const;
 
+  absl::StatusOr<std::unique_ptr<Executor>> CreateExecutor(
+      std::shared_ptr<const Program> program, ExecutorPlan plan) const;
+
   absl::Status UpdateTaskStates(const std::vector<TaskState>& tasks) const;
   void Cancel() const;
 
@@ -62,7 +66,7 @@ class Client {
   absl::Status CheckOrdinal(absl::string_view field, int device_ordinal) const;
 
   std::shared_ptr<CliqueEnvironment> environment_;
-  std::unique_ptr<CliqueCache> cache_;
+  std::shared_ptr<CliqueCache> cache_;
 };
 
 }  // namespace coterie

@@ -48,6 +48,15 @@ class BatchBuilder {
   absl::Status Add(const SendCall& call);
   absl::Status Add(const RecvCall& call);
 
+  // Unchecked. Copies run after the batch's collectives and transfers.
+  void AddCopy(const LocalCopy& copy);
+
+  // As in Batch. They stand until set again.
+  void SetOrigin(const ThunkLabel& thunk, const Resources* resources) {
+    batch_.thunk = thunk;
+    batch_.resources = resources;
+  }
+
   Mark mark() const;
   void RollBack(const Mark& mark);
 
@@ -61,7 +70,6 @@ class BatchBuilder {
                              std::byte* recv);
   absl::Status AddTransfer(Buffer buffer, Elements elements, int peer,
                            bool is_send);
-  void AddCopy(const LocalCopy& copy);
   void NoticeWindows();
   absl::Status CheckBlocksDisjoint();
   absl::Status CheckTargets(absl::Span<const int32_t> targets);

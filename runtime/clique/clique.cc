@@ -77,13 +77,10 @@ absl::Status Clique::Connect(CliquePlan plan) {
   id_ = meeting_->name().substr(meeting_->name().rfind('/') + 1);
   COTERIE_ASSIGN_OR_RETURN(health_, Health::Create(*meeting_));
 
-  CliqueSetup setup = {*meeting_,
-                       std::move(plan.device_ordinals),
-                       options,
-                       environment_->logger,
-                       token_,
-                       health_->board(),
-                       std::move(plan.inheritances)};
+  CliqueSetup setup = {*meeting_,    std::move(plan.device_ordinals),
+                       options,      environment_->logger,
+                       token_,       health_->board(),
+                       thunk_names_, std::move(plan.inheritances)};
   COTERIE_ASSIGN_OR_RETURN(auto communicators,
                            environment_->backend->Connect(setup));
   for (size_t i = 0; i < communicators.size(); ++i) {

@@ -86,6 +86,7 @@ class Clique {
   bool has_peer_access() const { return has_peer_access_; }
   const Meeting& meeting() const { return *meeting_; }
   const Health& health() const { return *health_; }
+  ThunkNames& thunk_names() { return *thunk_names_; }
   RunLock& lock() { return lock_; }
   // For the lock's holder: the groups that runs have split it into. Every
   // member has the same, since they all took part.
@@ -140,6 +141,8 @@ class Clique {
   const std::shared_ptr<CancellationToken> token_;
   const CancellationToken::Subscription cancel_with_client_;
   const std::shared_ptr<void> cancel_when_stale_;
+  const std::shared_ptr<ThunkNames> thunk_names_ =
+      std::make_shared<ThunkNames>();
   std::string id_;
   std::unique_ptr<Meeting> meeting_;
   std::unique_ptr<Health> health_;

@@ -50,17 +50,14 @@ struct CliqueCache::Run {
     for (const CliqueRequest& request : participant.requests) {
       std::string& name = keys[request.key];
       if (request.groups == nullptr) continue;
-      Groups sorted = *request.groups;
-      std::ranges::sort(sorted, AcquisitionOrder());
-      std::string given;
-      for (const CliqueKey& group : sorted) given += group.SharedName() + ";";
+      const std::string& given = request.groups->name;
       if (!name.empty() && name != given) {
         return absl::InvalidArgumentError(
             absl::StrCat("requests has the key {", request.key.ToString(),
                          "} with two different lists of groups"));
       }
       name = given;
-      unsplit.try_emplace(given, std::move(sorted));
+      unsplit.try_emplace(given, request.groups.get());
     }
     return absl::OkStatus();
   }
@@ -71,7 +68,7 @@ struct CliqueCache::Run {
   bool waits_for_locks = true;
   // Each key, and the name of its groups.
   std::map<CliqueKey, std::string, AcquisitionOrder> keys;
-  std::map<std::string, Groups> unsplit;
+  std::map<std::string, const Grouping*> unsplit;
 };
 
 CliqueCache::CliqueCache(std::shared_ptr<CliqueEnvironment> environment)
@@ -84,6 +81,15 @@ RunRendezvous::Outcome CliqueCache::Acquire(const Participant& participant) {
   return rendezvous_.Meet(
       participant, *environment_,
       [&](const RunRendezvous::Participants& all) { return AcquireAll(all); });
+}
+
+absl::Status CliqueCache::AwaitLocalDevices(const Participant& participant) {
+  return rendezvous_
+      .Meet(participant, *environment_,
+            [](const RunRendezvous::Participants&) {
+              return std::shared_ptr<LockedCliques>();
+            })
+      .status();
 }
 
 RunRendezvous::Outcome CliqueCache::AcquireAll(
@@ -104,12 +110,14 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
     // Now, and not in each child's turn, which comes at a different point in
     // each process.
     for (auto groups = run.unsplit.begin(); groups != run.unsplit.end();) {
-      if (!CoverExactly(groups->second, key)) {
-        ++groups;
-        continue;
+      const auto& [name, grouping] = *groups;
+      if (!clique->splits().contains(name)) {
+        if (!CoverExactly(grouping->keys, key)) {
+          ++groups;
+          continue;
+        }
+        COTERIE_RETURN_IF_ERROR(SplitInto(*clique, *grouping, run));
       }
-      COTERIE_RETURN_IF_ERROR(
-          SplitIfNew(*clique, groups->first, groups->second, run));
       groups = run.unsplit.erase(groups);
     }
   }
@@ -180,9 +188,9 @@ absl::Status CliqueCache::Lock(Clique& clique, const Run& run) const {
 }
 
 // A child that is evicted later is created afresh, among its own ranks.
-absl::Status CliqueCache::SplitIfNew(Clique& parent, const std::string& name,
-                                     const Groups& groups, const Run& run) {
-  if (parent.splits().contains(name)) return absl::OkStatus();
+absl::Status CliqueCache::SplitInto(Clique& parent, const Grouping& grouping,
+                                    const Run& run) {
+  const Groups& groups = grouping.keys;
   std::vector<std::shared_ptr<Clique>> kept;
   {
     const std::scoped_lock lock(mutex_);
@@ -190,7 +198,7 @@ absl::Status CliqueCache::SplitIfNew(Clique& parent, const std::string& name,
       kept.push_back(FindHealthy(group.ForOwnerOf(run.local_devices)));
   }
   COTERIE_ASSIGN_OR_RETURN(const auto children, Split(parent, groups, kept));
-  parent.splits().insert(name);
+  parent.splits().insert(grouping.name);
   // Declared before the lock, so that they are destroyed outside it.
   std::vector<std::shared_ptr<Clique>> replaced;
   const std::scoped_lock lock(mutex_);

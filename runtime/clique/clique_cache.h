@@ -25,8 +25,14 @@ class CliqueCache {
  public:
   explicit CliqueCache(std::shared_ptr<CliqueEnvironment> environment);
 
+  CliqueEnvironment& environment() const { return *environment_; }
+
   // Collective. coterie.h has the contract. The participant has been checked.
   RunRendezvous::Outcome Acquire(const Participant& participant);
+
+  // After Acquire: waits until the run's other local devices have called it
+  // too.
+  absl::Status AwaitLocalDevices(const Participant& participant);
 
   // Lets go of the poisoned cliques. Their holders keep them.
   void EvictPoisoned();
@@ -39,8 +45,8 @@ class CliqueCache {
   absl::StatusOr<std::shared_ptr<Clique>> FindOrCreate(const CliqueKey& key,
                                                        const Run& run);
   absl::Status Lock(Clique& clique, const Run& run) const;
-  absl::Status SplitIfNew(Clique& parent, const std::string& name,
-                          const std::vector<CliqueKey>& groups, const Run& run);
+  absl::Status SplitInto(Clique& parent, const Grouping& grouping,
+                         const Run& run);
   // Null unless it is cached and healthy. Needs `mutex_`.
   std::shared_ptr<Clique> FindHealthy(const CliqueKey& key) const;
 

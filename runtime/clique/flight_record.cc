@@ -34,6 +34,9 @@ Json Describe(const FlightEntry& entry) {
       {"unix_time_ms", entry.unix_time_ns / 1'000'000},
       {"op", is_meeting ? std::string(entry.label()) : OperationOf(entry)}};
   if (is_meeting) return call;
+  if (entry.thunk_id >= 0)
+    call["thunk"] = {{"id", entry.thunk_id},
+                     {"annotation", std::string(entry.label())}};
   const Signature& signature = entry.signature;
   call["dtype"] = NameOf(signature.type);
   call["count"] = signature.count;

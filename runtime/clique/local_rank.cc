@@ -1,10 +1,12 @@
 #include "runtime/clique/local_rank.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/core/call_errors.h"
 
 namespace coterie {
 
@@ -40,6 +42,52 @@ absl::StatusOr<std::shared_ptr<void>> LocalRank::Occupy(const char* function) {
   COTERIE_RETURN_IF_ERROR(health_.Check());
   logbook_.RecordMeeting(function);
   return occupation;
+}
+
+absl::StatusOr<bool> LocalRank::Vote(const char* function, bool yes) {
+  const BulletinBoard& board = *health_.board();
+  if (std::ssize(board.ranks()) < num_ranks_) {
+    COTERIE_RETURN_IF_ERROR(
+        Meet(function, [&](Meeting& meeting) -> absl::Status {
+          COTERIE_ASSIGN_OR_RETURN(
+              const auto ballots,
+              meeting.AllGather(function, yes ? "yes" : ""));
+          yes = std::ranges::count(ballots, "yes") != 0;
+          return absl::OkStatus();
+        }));
+    return yes;
+  }
+  COTERIE_ASSIGN_OR_RETURN(const auto occupation, Occupy(function));
+  const uint64_t number = logbook_.CastBallot(yes);
+  const Duration timeout = members_.seat().timeout;
+  const Deadline deadline(timeout);
+  for (const Backoff backoff;; backoff.Pause()) {
+    std::vector<int> absent;
+    for (int rank = 0; rank < num_ranks_; ++rank) {
+      const std::optional<bool> ballot = board.logbook(rank).ballot(number);
+      yes = yes || ballot.value_or(false);
+      if (!ballot.has_value()) absent.push_back(rank);
+    }
+    if (absent.empty()) return yes;
+    COTERIE_RETURN_IF_ERROR(health_.Check());
+    if (deadline.HasPassed())
+      return health_.Fail(
+          AbsenceError(rank_, function, timeout, absent, num_ranks_));
+  }
+}
+
+absl::Status LocalRank::SubmitThunk(
+    const ThunkLabel& thunk, const Resources& resources,
+    absl::FunctionRef<absl::Status(BatchBuilder&)> add,
+    const LaunchTarget& target, std::shared_ptr<Event>* event) {
+  return Exclusively([&] {
+    if (!open_groups_.empty())
+      return absl::FailedPreconditionError(
+          "a program cannot be part of a group");
+    builder_.SetOrigin(thunk, &resources);
+    const absl::Cleanup reset = [&] { builder_.SetOrigin({}, nullptr); };
+    return Record([&] { return add(builder_); }, target, event);
+  });
 }
 
 absl::Status LocalRank::BeginGroup() {

@@ -50,6 +50,16 @@ class LocalRank {
     });
   }
 
+  // Launches what `add` adds, as one group. A graph of it keeps `resources`.
+  absl::Status SubmitThunk(const ThunkLabel& thunk, const Resources& resources,
+                           absl::FunctionRef<absl::Status(BatchBuilder&)> add,
+                           const LaunchTarget& target,
+                           std::shared_ptr<Event>* event);
+
+  // Collective, like Meet, but on one machine it does without the store. Gives
+  // whether any rank says `yes`.
+  absl::StatusOr<bool> Vote(const char* function, bool yes);
+
   absl::Status BeginGroup();
   absl::Status EndGroup(bool discard, std::shared_ptr<Event>* event);
 

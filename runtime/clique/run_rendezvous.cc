@@ -34,6 +34,13 @@ absl::Status MissingDevicesError(const Participant& own,
 
 }  // namespace
 
+Grouping::Grouping(std::vector<CliqueKey> unsorted)
+    : keys(std::move(unsorted)) {
+  std::ranges::sort(keys);
+  for (const CliqueKey& key : keys) name += key.SharedName() + ";";
+  name = Digest(name);
+}
+
 absl::Status Participant::Complete() {
   if (!local_devices.contains(device))
     return absl::InvalidArgumentError(
@@ -44,7 +51,8 @@ absl::Status Participant::Complete() {
       return absl::InvalidArgumentError(
           absl::StrCat("requests[", i, "].key lacks the device, ", device));
     if (request.groups != nullptr &&
-        std::ranges::count(*request.groups, request.key.ForOwnerOf({})) != 1)
+        std::ranges::count(request.groups->keys, request.key.ForOwnerOf({})) !=
+            1)
       return absl::InvalidArgumentError(
           absl::StrCat("requests[", i, "].groups must list the key, once"));
     request.key = request.key.ForOwnerOf(local_devices);

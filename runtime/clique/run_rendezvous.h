@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -17,12 +18,20 @@
 
 namespace coterie {
 
+// The keys of all an operation's groups. They have no local ranks.
+struct Grouping {
+  explicit Grouping(std::vector<CliqueKey> unsorted);
+
+  std::vector<CliqueKey> keys;  // Ascending.
+  std::string name;             // The same in every process.
+};
+
 // A clique that a run needs.
 struct CliqueRequest {
   CliqueKey key;  // Its local ranks are the run's local devices.
   // Optional: the keys, this one among them, that the run's devices ask for
-  // together. They have no local ranks.
-  std::shared_ptr<const std::vector<CliqueKey>> groups;
+  // together.
+  std::shared_ptr<const Grouping> groups;
 };
 
 // One local device's part in a run.

@@ -11,6 +11,7 @@
 #include "runtime/base/logger.h"
 #include "runtime/core/allocation.h"
 #include "runtime/core/communicator.h"
+#include "runtime/core/device_queue.h"
 #include "runtime/core/options.h"
 #include "runtime/core/stream.h"
 
@@ -38,6 +39,7 @@ struct CliqueSetup {
   const Logger& logger;
   std::shared_ptr<CancellationToken> token;
   std::shared_ptr<BulletinBoard> board;
+  std::shared_ptr<const ThunkNames> thunk_names;
   // One for each local rank if the clique is split from another, else empty.
   std::vector<Inheritance> inheritances;
   // The backend fills in the rest.
@@ -58,6 +60,9 @@ class Backend {
 
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       int device_ordinal) = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<DeviceQueue>> CreateQueue(
+      int device_ordinal, int num_marks) = 0;
 
   // `size` is not zero.
   virtual absl::StatusOr<std::shared_ptr<const Allocation>> Allocate(

@@ -6,6 +6,7 @@
 
 #include "runtime/core/signature.h"
 #include "runtime/core/symmetric_memory.h"
+#include "runtime/core/thunk_label.h"
 
 namespace coterie {
 
@@ -65,6 +66,10 @@ struct Batch {
   std::vector<BlockPair> blocks;
   std::vector<Transfer> transfers;
   std::vector<LocalCopy> copies;
+
+  ThunkLabel thunk;
+  // Optional, and valid only during the launch: what a graph of it must keep.
+  const Resources* resources = nullptr;
 };
 
 }  // namespace coterie

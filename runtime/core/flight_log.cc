@@ -7,13 +7,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/core/call_errors.h"
+#include "runtime/core/thunk_label.h"
 
 namespace coterie {
 
 std::string FlightEntry::ToString() const {
   if (kind == Kind::kMeeting) return std::string(label());
-  if (kind == Kind::kCollective) return DescribeCollective(sequence, signature);
-  return absl::StrCat(kind == Kind::kSend ? "send " : "receive ", sequence,
+  const std::string thunk =
+      thunk_id >= 0 ? DescribeThunk(thunk_id, label()) + ", " : "";
+  if (kind == Kind::kCollective)
+    return thunk + DescribeCollective(sequence, signature);
+  return absl::StrCat(thunk, kind == Kind::kSend ? "send " : "receive ",
+                      sequence,
                       kind == Kind::kSend ? " to rank " : " from rank ", peer,
                       ", ", coterie::ToString(signature));
 }

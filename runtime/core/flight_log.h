@@ -30,10 +30,11 @@ struct FlightEntry {
   // this peer in this direction.
   uint64_t sequence;
   Signature signature;
+  int64_t thunk_id = -1;
   int32_t peer;
   Kind kind;
   uint16_t label_size;
-  char label_bytes[64];  // For a meeting, the function's name.
+  char label_bytes[56];  // The thunk's annotation, or a meeting's function.
 };
 
 // A rank's latest calls, in memory that other processes may share. Valid when

@@ -9,6 +9,7 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/cuda/gpu_communicator.h"
+#include "runtime/cuda/gpu_queue.h"
 #include "runtime/cuda/gpu_stream.h"
 #include "runtime/cuda/mapping.h"
 #include "runtime/cuda/pinned.h"
@@ -79,6 +80,12 @@ class GpuBackend final : public Backend {
       int device_ordinal) override {
     COTERIE_ASSIGN_OR_RETURN(const Device* device, Device::Get(device_ordinal));
     return GpuStream::Create(*device);
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceQueue>> CreateQueue(
+      int device_ordinal, int num_marks) override {
+    COTERIE_ASSIGN_OR_RETURN(const Device* device, Device::Get(device_ordinal));
+    return cuda::CreateQueue(*device, num_marks);
   }
 
   absl::StatusOr<std::shared_ptr<const Allocation>> Allocate(

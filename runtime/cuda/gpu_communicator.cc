@@ -5,6 +5,7 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
 #include "runtime/cuda/gpu_event.h"
+#include "runtime/cuda/gpu_queue.h"
 #include "runtime/cuda/gpu_stream.h"
 
 namespace coterie::cuda {
@@ -16,13 +17,8 @@ absl::Status GpuCommunicator::CheckSupported(Operation operation) const {
 }
 
 absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
-  const int ordinal = device_.properties().ordinal;
+  COTERIE_RETURN_IF_ERROR(cuda::CheckTarget(device_, target));
   CUstream stream = StreamOf(target);
-  if (target.stream != nullptr &&
-      (stream == nullptr || target.stream->device_ordinal() != ordinal)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "launch.stream is not on this rank's device, GPU ", ordinal));
-  }
   if (stream == CU_STREAM_PER_THREAD && path_->platform_handle() != nullptr) {
     return absl::InvalidArgumentError(
         "launch.cuda_stream is the per-thread default stream, which NCCL would "
@@ -48,10 +44,7 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
 
   std::shared_ptr<GpuEvent> done;
   if (event != nullptr) {
-    if (state.is_capturing()) {
-      return absl::InvalidArgumentError(
-          "event is set, but work that a graph captures has no single end");
-    }
+    if (state.is_capturing()) return EventInCaptureError();
     COTERIE_ASSIGN_OR_RETURN(done, MakeEvent());
     *event = done;
   }
@@ -59,7 +52,7 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
   COTERIE_RETURN_IF_ERROR(order_->Begin(state));
   if (state.is_capturing()) {
     site_.board->logbook(site_.rank).NoteGraph();
-    KeepWindowsForGraph(batch);
+    KeepForGraph(batch);
   }
   on_accepted();
   absl::Status status = Enqueue(batch, state);
@@ -105,20 +98,16 @@ absl::Status GpuCommunicator::Enqueue(const Batch& batch,
   }
   if (!batch.collectives.empty() || !batch.transfers.empty()) {
     COTERIE_RETURN_IF_ERROR(path_->Enqueue(
-        {batch.collectives, batch.blocks, batch.transfers}, stream));
+        {batch.collectives, batch.blocks, batch.transfers, batch.thunk.tag},
+        stream));
   }
-  for (const LocalCopy& copy : batch.copies) {
-    COTERIE_RETURN_IF_ERROR(
-        copy.from == nullptr
-            ? COTERIE_CUDA(cuMemsetD8Async, AddressOf(copy.to), 0, copy.size,
-                           stream)
-            : COTERIE_CUDA(cuMemcpyDtoDAsync, AddressOf(copy.to),
-                           AddressOf(copy.from), copy.size, stream));
-  }
+  for (const LocalCopy& copy : batch.copies)
+    COTERIE_RETURN_IF_ERROR(EnqueueCopy(copy, stream));
   return absl::OkStatus();
 }
 
-void GpuCommunicator::KeepWindowsForGraph(const Batch& batch) {
+void GpuCommunicator::KeepForGraph(const Batch& batch) {
+  if (batch.resources != nullptr) order_->KeepForGraph(*batch.resources);
   // Another library does not say which of its windows a call uses.
   if (const DeviceApi* foreign = path_->device_api())
     order_->KeepForGraph(foreign->LiveWindows());

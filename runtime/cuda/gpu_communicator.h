@@ -87,7 +87,7 @@ class GpuCommunicator final
   int num_ranks() const { return static_cast<int>(site_.gpus->size()); }
   absl::Status Enqueue(const Batch& batch, const StreamState& state);
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
-  void KeepWindowsForGraph(const Batch& batch);
+  void KeepForGraph(const Batch& batch);
   void LookForFailure();
   // Returns whether nothing is left.
   bool SweepRetired();

@@ -21,6 +21,7 @@ struct Work {
   absl::Span<const Collective> collectives;
   absl::Span<const BlockPair> blocks;
   absl::Span<const Transfer> transfers;
+  uint64_t thunk_tag = 0;  // As in ThunkLabel.
 };
 
 // Another library's windows and device communicators, for kernels written
@@ -59,6 +60,7 @@ class Path {
   // Enqueues only the comparison of the ranks' signatures, for a collective
   // that another path carries. A path that cannot compare them does nothing.
   virtual absl::Status EnqueueCheck(const Signature& /*signature*/,
+                                    uint64_t /*thunk_tag*/,
                                     CUstream /*stream*/) {
     return absl::OkStatus();
   }

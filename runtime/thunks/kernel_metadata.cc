@@ -97,22 +97,25 @@ absl::Status KernelMetadata::Add(Meeting& meeting, const MemoryRange& parameter,
   return absl::OkStatus();
 }
 
-size_t KernelMetadata::block_size() const {
-  return kHeaderSize + addresses_.size() * sizeof(void*);
+size_t KernelMetadata::BlockSize(size_t num_parameters, size_t num_ranks) {
+  return kHeaderSize + num_parameters * num_ranks * sizeof(void*);
+}
+
+std::string KernelMetadata::BlockAt(std::byte* address) const {
+  const Coterie_KernelMetadataHeader header = {
+      static_cast<uint64_t>(rank_->rank()),
+      reinterpret_cast<void**>(address + kHeaderSize), multicast_};
+  std::string bytes(reinterpret_cast<const char*>(&header), kHeaderSize);
+  for (void* const& each : addresses_)
+    bytes.append(reinterpret_cast<const char*>(&each), sizeof each);
+  return bytes;
 }
 
 absl::Status KernelMetadata::CopyToDevice(const MemoryRange& block,
                                           const LaunchTarget& target) const {
   COTERIE_RETURN_IF_ERROR(CheckBlock(block));
   COTERIE_RETURN_IF_ERROR(rank_->communicator().CheckTarget(target));
-  const Coterie_KernelMetadataHeader header = {
-      static_cast<uint64_t>(rank_->rank()),
-      reinterpret_cast<void**>(block.data + kHeaderSize), multicast_};
-  std::string bytes(reinterpret_cast<const char*>(&header), kHeaderSize);
-  for (void* const& address : addresses_) {
-    bytes.append(reinterpret_cast<const char*>(&address), sizeof address);
-  }
-  return rank_->communicator().Upload(block.data, bytes, target);
+  return rank_->communicator().Upload(block.data, BlockAt(block.data), target);
 }
 
 absl::StatusOr<MemoryRange> KernelMetadata::ViewOf(const MemoryRange& block,

@@ -27,7 +27,11 @@ class KernelMetadata {
   size_t num_ranks() const { return rank_->num_ranks(); }
   size_t num_parameters() const { return addresses_.size() / num_ranks(); }
   const std::vector<void*>& addresses() const { return addresses_; }
-  size_t block_size() const;
+  static size_t BlockSize(size_t num_parameters, size_t num_ranks);
+  size_t block_size() const { return BlockSize(num_parameters(), num_ranks()); }
+
+  // The block's bytes, for when it lies at `address`.
+  std::string BlockAt(std::byte* address) const;
 
   absl::Status CopyToDevice(const MemoryRange& block,
                             const LaunchTarget& target) const;

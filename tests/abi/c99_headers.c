@@ -2,6 +2,7 @@
  */
 #include "coterie/coterie.h"
 #include "coterie/loader.h"
+#include "coterie/program_limits.h"
 
 bool CanEndGroups(const Coterie_Api* api) {
   return COTERIE_HAS(api, Communicator_EndGroup);

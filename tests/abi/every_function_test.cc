@@ -102,16 +102,19 @@ TEST(EveryFunction, RefusesEveryShorterStruct) {
 // The name of the handle that follows the header, or "" if there is none.
 std::string HandleField(std::string_view function) {
   std::string noun(function.substr(0, function.find('_')));
+  if (noun == "Collective" || function == "Program_Load") return "";
   if (function.ends_with("_Create")) {
-    if (noun == "Error" || noun == "Client" || noun == "MultimemRegistry")
+    if (noun == "Error" || noun == "Client" || noun == "MultimemRegistry" ||
+        noun == "ProgramBuilder")
       return "";
-    const bool is_of_client =
-        noun == "Stream" || noun == "Clique" || noun == "Allocation";
+    const bool is_of_client = noun == "Stream" || noun == "Clique" ||
+                              noun == "Allocation" || noun == "Executor";
     return is_of_client ? "client" : "communicator";
   }
   if (noun == "SymmetricMemory") return "symmetric_memory";
   if (noun == "DeviceCommunicator") return "device_communicator";
   if (noun == "MultimemRegistry") return "registry";
+  if (noun == "ProgramBuilder") return "builder";
   if (noun == "CliqueLock") return "lock";
   if (noun == "KernelMetadata") return "metadata";
   noun[0] = static_cast<char>(std::tolower(noun[0]));

@@ -84,6 +84,24 @@ FROZEN_FUNCTION(KernelMetadata_Destroy, 536, 24);
 FROZEN_FUNCTION(KernelMetadata_GetInfo, 544, 56);
 FROZEN_FUNCTION(KernelMetadata_CopyToDevice, 552, 64);
 FROZEN_FUNCTION(KernelMetadata_GetParameter, 560, 64);
+FROZEN_FUNCTION(Collective_CheckImplementable, 568, 48);
+FROZEN_FUNCTION(ProgramBuilder_Create, 576, 56);
+FROZEN_FUNCTION(ProgramBuilder_Destroy, 584, 24);
+FROZEN_FUNCTION(ProgramBuilder_AddGroups, 592, 72);
+FROZEN_FUNCTION(ProgramBuilder_AddCollective, 600, 112);
+FROZEN_FUNCTION(ProgramBuilder_AddDone, 608, 48);
+FROZEN_FUNCTION(ProgramBuilder_AddMetadata, 616, 88);
+FROZEN_FUNCTION(ProgramBuilder_AddCall, 624, 64);
+FROZEN_FUNCTION(ProgramBuilder_Build, 632, 32);
+FROZEN_FUNCTION(Program_Load, 640, 56);
+FROZEN_FUNCTION(Program_Destroy, 648, 24);
+FROZEN_FUNCTION(Program_Save, 656, 48);
+FROZEN_FUNCTION(Program_GetInfo, 664, 72);
+FROZEN_FUNCTION(Program_GetThunk, 672, 80);
+FROZEN_FUNCTION(Program_GetDeviceGroups, 680, 65);
+FROZEN_FUNCTION(Executor_Create, 688, 120);
+FROZEN_FUNCTION(Executor_Destroy, 696, 24);
+FROZEN_FUNCTION(Executor_Run, 704, 88);
 
 static_assert(offsetof(Coterie_Api, version) == 16);
 static_assert(Coterie_ApiVersion_STRUCT_SIZE == 24);
@@ -93,6 +111,7 @@ static_assert(Coterie_DeviceRequirements_STRUCT_SIZE == 24);
 static_assert(Coterie_Store_STRUCT_SIZE == 48);
 static_assert(Coterie_Store_Get_Args_STRUCT_SIZE == 64);
 static_assert(Coterie_Store_Put_Args_STRUCT_SIZE == 48);
+static_assert(Coterie_Callback_Args_STRUCT_SIZE == 72);
 
 // These are embedded or come in arrays, so they can never grow.
 static_assert(sizeof(Coterie_Extension) == 24);
@@ -104,6 +123,12 @@ static_assert(sizeof(Coterie_ConstBuffer) == 16);
 static_assert(sizeof(Coterie_Launch) == 24);
 static_assert(sizeof(Coterie_KernelArgument) == 24);
 static_assert(sizeof(Coterie_KernelMetadataHeader) == 24);
+static_assert(sizeof(Coterie_ThunkInfo) == 16);
+static_assert(sizeof(Coterie_Slice) == 24);
+static_assert(sizeof(Coterie_Operand) == 64);
+static_assert(sizeof(Coterie_BufferUse) == 32);
+static_assert(sizeof(Coterie_Shape) == 32);
+static_assert(sizeof(Coterie_Callback) == 24);
 
 // Users' kernels have these compiled in.
 #define FROZEN_FIELD(type, field, offset) \

@@ -225,6 +225,67 @@ void VisitCliques(Tour& tour, Coterie_Client* client) {
   VISIT(Clique_Destroy, .clique = clique);
 }
 
+Coterie_Program* VisitProgramBuilders(Tour& tour) {
+  const Coterie_Shape scalar = {.element_type = COTERIE_TYPE_F32};
+  VISIT(Collective_CheckImplementable, .kind = COTERIE_THUNK_ALL_REDUCE,
+        .operands = &scalar, .num_operands = 1);
+  const uint64_t size = 32;
+  Coterie_ProgramBuilder* builder =
+      VISIT(ProgramBuilder_Create, .allocation_sizes = &size,
+            .num_allocations = 1)
+          .builder;
+  const int64_t channel = 1;
+  const bool no = false;
+  RequireEqual(VISIT(ProgramBuilder_AddGroups, .builder = builder,
+                     .channel_id = &channel, .use_global_device_ids = &no)
+                   .mode,
+               COTERIE_GROUP_CROSS_REPLICA_AND_PARTITION);
+  const Coterie_Operand operand = {{.offset = 24, .size = 4},
+                                   {.offset = 28, .size = 4},
+                                   1,
+                                   COTERIE_TYPE_S32};
+  const uint64_t event =
+      VISIT(ProgramBuilder_AddCollective, .builder = builder,
+            .kind = COTERIE_THUNK_ALL_GATHER, .operands = &operand,
+            .num_operands = 1, .is_asynchronous = true)
+          .event;
+  VISIT(ProgramBuilder_AddMetadata, .builder = builder, .result = {.size = 24});
+  VISIT(ProgramBuilder_AddCall, .builder = builder, .name = "idle");
+  VISIT(ProgramBuilder_AddDone, .builder = builder, .event = event);
+  Coterie_Program* program =
+      VISIT(ProgramBuilder_Build, .builder = builder).program;
+  VISIT(ProgramBuilder_Destroy, .builder = builder);
+  return program;
+}
+
+void VisitPrograms(Tour& tour, Coterie_Client* client) {
+  const client::Program built(VisitProgramBuilders(tour));
+  const auto saved = VISIT(Program_Save, .program = built.get());
+  const client::Blob bytes(saved.blob);
+  Coterie_Program* program =
+      VISIT(Program_Load, .data = saved.data, .size = saved.size).program;
+  RequireEqual(VISIT(Program_GetInfo, .program = program).num_thunks, 4U);
+  const client::Blob uses(VISIT(Program_GetThunk, .program = program).blob);
+  const client::Blob groups(
+      VISIT(Program_GetDeviceGroups, .program = program).blob);
+
+  const Coterie_Callback idle = {
+      "idle", [](Coterie_Callback_Args* /*args*/) -> Coterie_Error* {
+        return nullptr;
+      }};
+  Coterie_Executor* executor =
+      VISIT(Executor_Create, .client = client, .program = program,
+            .callbacks = &idle, .num_callbacks = 1)
+          .executor;
+  VISIT(Program_Destroy, .program = program);
+  alignas(16) std::array<int32_t, 8> words = {0, 0, 0, 0, 0, 0, 42};
+  const Coterie_Buffer buffer = {words.data(), sizeof words};
+  VISIT(Executor_Run, .executor = executor, .buffers = &buffer,
+        .num_buffers = 1);
+  RequireEqual(words[7], 42);
+  VISIT(Executor_Destroy, .executor = executor);
+}
+
 void VisitClients(Tour& tour) {
   const Coterie_Option host = {"backend", "host"};
   Coterie_Client* client =
@@ -233,6 +294,7 @@ void VisitClients(Tour& tour) {
   REQUIRE(VISIT(Client_GetCapabilities, .client = client).num_capabilities > 0);
   VisitStreams(tour, client);
   VisitCliques(tour, client);
+  VisitPrograms(tour, client);
   VISIT(Client_UpdateTaskStates, .client = client);
   VISIT(Client_Cancel, .client = client);
   VISIT(Client_Destroy, .client = client);

@@ -13,6 +13,9 @@ comparison = declare_dependency(
 
 executable('host_creation', 'host_creation.cc', dependencies: comparison)
 executable('failure_latency', 'failure_latency.cc', dependencies: comparison)
+foreach name : ['program_loading', 'program_overhead']
+  executable(name, name + '.cc', dependencies: [cli, test_support])
+endforeach
 
 mpi = dependency('mpi', language: 'c', required: false, include_type: 'system')
 if mpi.found()

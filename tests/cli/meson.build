@@ -12,6 +12,8 @@ foreach name, path : {
   'PLUGIN_PATH': plugin.full_path(),
   'CORRUPTING_PLUGIN_PATH': corrupting_plugin.full_path(),
   'REGROUP_EXAMPLE_PATH': regroup_example.full_path(),
+  'PROGRAM_EXAMPLE_PATH': program_example.full_path(),
+  'LAYER_PATH': meson.project_source_root() / 'clients/examples/layer.txtpb',
   'FAKES_PATH': fakes_directory,
   'MPIRUN_PATH': mpirun.found() ? mpirun.full_path() : '',
 }
@@ -28,6 +30,7 @@ test(
     'pattern_test.cc',
     'process.cc',
     'processes_test.cc',
+    'program_test.cc',
     'recorded_job.cc',
     'usage_test.cc',
     'values_test.cc',
@@ -38,6 +41,6 @@ test(
   ),
   protocol: 'gtest',
   suite: 'cli',
-  depends: [coterie_command, plugin, corrupting_plugin, regroup_example, fakes],
+  depends: [coterie_command, plugin, corrupting_plugin, program_example, regroup_example, fakes],
   timeout: 300,
 )

@@ -14,19 +14,20 @@ LAYERS: dict[str, list[str]] = {
     "runtime/cuda": ["runtime/bootstrap"],
     "runtime/health": ["runtime/bootstrap"],
     "runtime/clique": ["runtime/health"],
-    "runtime/thunks": ["runtime/clique"],
+    "runtime/program": ["runtime/core"],
+    "runtime/thunks": ["runtime/clique", "runtime/program"],
     "runtime/backends/host": ["runtime/bootstrap"],
     "runtime/backends/peer": ["runtime/bootstrap", "runtime/cuda"],
     "runtime/backends/nccl": ["runtime/bootstrap", "runtime/cuda"],
     "runtime/backends/router": ["runtime/bootstrap", "runtime/cuda"],
     "runtime/client": [
-        "runtime/clique",
+        "runtime/thunks",
         "runtime/backends/host",
         "runtime/backends/peer",
         "runtime/backends/nccl",
         "runtime/backends/router",
     ],
-    "plugin": ["c_api", "runtime/client", "runtime/thunks"],
+    "plugin": ["c_api", "runtime/client"],
     # These reach the plugin by dlopen alone.
     "clients/common": ["c_api"],
     "clients/cli": ["clients/common"],
@@ -35,10 +36,12 @@ LAYERS: dict[str, list[str]] = {
     "tests/abi": ["tests/support"],
     "tests/conformance": ["tests/support"],
     "tests/fault": ["tests/support"],
+    "tests/fuzz": ["runtime/program"],
+    "tests/programs": ["tests/support"],
 }
 
-# The runtime shares these with users' kernels. It never includes the function table.
-KERNEL_HEADERS = "c_api/coterie/kernel"
+# The runtime shares these with users. It never includes the function table.
+SHARED_HEADERS = ("c_api/coterie/kernel", "c_api/coterie/program_limits.h")
 
 # Tests that look inside may include anything. No layer may include them.
 EXEMPT = ["tests/bench", "tests/cli", "tests/kernel_header", "tests/support/fakes", "tests/unit"]
@@ -79,7 +82,7 @@ def violations_in(root: Path, source: Path) -> Iterator[str]:
     for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
         match = INCLUDE.match(line)
         included = resolve(root, source, match[1]) if match else None
-        if included is None or included.startswith(KERNEL_HEADERS):
+        if included is None or included.startswith(SHARED_HEADERS):
             continue
         if layer_of(included) not in allowed:
             yield f"{name}:{number}: {layer} may not include {included}"

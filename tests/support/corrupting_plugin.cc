@@ -6,6 +6,7 @@
 //   stale          all-reduces after a thread's first do nothing
 //   unimplemented  broadcasts and receives return UNIMPLEMENTED
 //   fail           rank 1's all-reduce returns INTERNAL
+//   misplace       a program runs with its first two buffers swapped
 //   die            rank 1's all-reduce kills its process
 #include <array>
 #include <csignal>
@@ -14,6 +15,7 @@
 #include <cstdlib>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "coterie/coterie.h"
 #include "coterie/loader.h"
@@ -79,6 +81,15 @@ Coterie_Error* AllReduce(Coterie_Communicator_AllReduce_Args* args) {
   return error;
 }
 
+Coterie_Error* RunProgram(Coterie_Executor_Run_Args* args) {
+  std::vector<Coterie_Buffer> buffers(args->buffers,
+                                      args->buffers + args->num_buffers);
+  if (FaultIs("misplace")) std::swap(buffers.at(0), buffers.at(1));
+  Coterie_Executor_Run_Args changed = *args;
+  changed.buffers = buffers.data();
+  return Real().Executor_Run(&changed);
+}
+
 Coterie_Api MakeTable() {
   using Api = Coterie_Api;
   Api api = Real();
@@ -90,6 +101,7 @@ Coterie_Api MakeTable() {
   api.Communicator_Permute = Skippable<&Api::Communicator_Permute>;
   api.Communicator_Send = Skippable<&Api::Communicator_Send>;
   api.Communicator_Recv = Optional<&Api::Communicator_Recv>;
+  api.Executor_Run = RunProgram;
   return api;
 }
 

@@ -17,6 +17,7 @@ test_support = declare_dependency(
     'rank.cc',
     'reference.cc',
     'require.cc',
+    'sketch.cc',
     'symmetric.cc',
     'target.cc',
     'team.cc',

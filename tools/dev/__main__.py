@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+import fuzz
 import lint
 import product
 import soak
@@ -81,6 +82,11 @@ def _make_parser() -> argparse.ArgumentParser:
         help="the GPU backends run on the emulated driver (default: host)",
     )
 
+    search = add_command("fuzz", "run libFuzzer on the loader and the checks of programs")
+    search.add_argument(
+        "--seconds", type=_positive_number, default=600, metavar="N", help="(default: 600)"
+    )
+
     check = add_command("lint", "run clang-format, clang-tidy, ruff and mypy")
     check.add_argument(
         "paths", nargs="*", type=Path, metavar="PATH", help="files or folders (default: all)"
@@ -104,6 +110,8 @@ def _run_command() -> bool:
             return suites.run(settings, args.suites)
         case "soak":
             return soak.run(settings, args.backend, args.rounds, args.seed)
+        case "fuzz":
+            return fuzz.run(settings, args.seconds)
         case "lint":
             return lint.run(settings, args.paths, fix=args.fix)
         case "build":

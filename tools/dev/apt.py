@@ -40,6 +40,8 @@ FOR_BUILD = (
     library("libhwy-dev", "libhwy"),
     library("libcli11-dev", "CLI11"),
     library("nlohmann-json3-dev", "nlohmann_json"),
+    library("libprotobuf-dev", "protobuf-lite"),
+    program("protobuf-compiler", "protoc", has_fallback=True),
 )
 FOR_TESTS = (
     library("libgtest-dev", "gtest"),

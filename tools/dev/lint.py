@@ -26,7 +26,8 @@ def run(settings: Settings, paths: Sequence[Path], *, fix: bool) -> bool:
         verdicts["clang-format"] = attempt([_llvm_tool("clang-format"), *mode, *formatted])
     if python := [file for file in files if file.suffix == ".py"]:
         verdicts |= _check_python(python, fix=fix)
-    if cpp := [file for file in files if file.suffix in _CPP]:
+    # What a wrap adds needs headers that only its download has.
+    if cpp := [f for f in files if f.suffix in _CPP and "subprojects" not in f.parts]:
         verdicts["clang-tidy"] = _clang_tidy(settings, cpp)
 
     if not verdicts:

@@ -20,6 +20,7 @@ PINS = {
     "nvidia-cuda-nvrtc": "13.0.88",
     "nvidia-cuda-runtime": "13.0.96",
     "nvidia-nccl-cu13": "2.28.9",
+    "nvidia-nvtx": "13.0.85",
     "nvidia-nvvm": "13.0.88",
     "ruff": "0.17.8",
 }

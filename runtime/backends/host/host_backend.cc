@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/backends/host/host_communicator.h"
+#include "runtime/backends/host/host_queue.h"
 #include "runtime/backends/host/host_stream.h"
 #include "runtime/backends/host/mapping.h"
 #include "runtime/backends/host/reduce.h"
@@ -47,6 +48,11 @@ class HostBackend final : public Backend {
     return HostStream::Create();
   }
 
+  absl::StatusOr<std::unique_ptr<DeviceQueue>> CreateQueue(
+      int /*device_ordinal*/, int num_marks) override {
+    return host::CreateQueue(num_marks);
+  }
+
   absl::StatusOr<std::shared_ptr<const Allocation>> Allocate(
       int /*device_ordinal*/, size_t size) override {
     return host::Allocate(size);
@@ -69,7 +75,7 @@ class HostBackend final : public Backend {
           Endpoint{Segment(memory, meeting.num_ranks()),
                    rank,
                    {spin_time, setup.options.timeout, setup.token}},
-          setup.options.algorithm));
+          setup.options.algorithm, setup.thunk_names));
     }
     setup.paths.push_back(
         {"host", absl::StrCat("shared memory, ", InstructionSetName()), true});

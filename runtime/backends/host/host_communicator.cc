@@ -4,14 +4,18 @@
 #include <utility>
 
 #include "runtime/backends/host/collectives.h"
+#include "runtime/backends/host/host_queue.h"
 #include "runtime/backends/host/mapping.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::host {
 
-HostCommunicator::HostCommunicator(Endpoint endpoint, Algorithm preferred)
+HostCommunicator::HostCommunicator(
+    Endpoint endpoint, Algorithm preferred,
+    std::shared_ptr<const ThunkNames> thunk_names)
     : endpoint_(std::move(endpoint)),
       preferred_(preferred),
+      thunk_names_(std::move(thunk_names)),
       watch_(std::make_shared<Coterie_KernelStatus>(), endpoint_.rank,
              endpoint_.segment.num_ranks(), endpoint_.patience.timeout,
              endpoint_.patience.token),
@@ -22,15 +26,7 @@ HostCommunicator::HostCommunicator(Endpoint endpoint, Algorithm preferred)
           })) {}
 
 absl::Status HostCommunicator::CheckTarget(const LaunchTarget& target) const {
-  if (target.cuda_stream != nullptr) {
-    return absl::InvalidArgumentError(
-        "launch.cuda_stream is set, but the backend is host");
-  }
-  if (target.stream != nullptr && target.stream->cuda_stream() != nullptr) {
-    return absl::InvalidArgumentError(
-        "launch.stream is a GPU's, but the backend is host");
-  }
-  return absl::OkStatus();
+  return host::CheckTarget(target);
 }
 
 absl::Status HostCommunicator::Launch(const Batch& batch,
@@ -94,7 +90,8 @@ absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
   if (!is_our_turn()) turn_bell_.Await(is_our_turn, {.timeout = kForever});
   absl::Status status = token.status();
   if (status.ok()) status = Execute(batch);
-  if (!status.ok()) status = token.Fail(status);
+  if (!status.ok())
+    status = token.Fail(thunk_names_->Annotate(status, batch.thunk.tag));
   ++num_finished_;
   turn_bell_.Ring();
   return status;
@@ -109,13 +106,7 @@ absl::Status HostCommunicator::Execute(const Batch& batch) {
   if (!batch.transfers.empty()) {
     COTERIE_RETURN_IF_ERROR(transfers_.Run(batch.transfers));
   }
-  for (const LocalCopy& copy : batch.copies) {
-    if (copy.from == nullptr) {
-      std::memset(copy.to, 0, copy.size);
-    } else {
-      std::memcpy(copy.to, copy.from, copy.size);
-    }
-  }
+  for (const LocalCopy& copy : batch.copies) RunCopy(copy);
   return absl::OkStatus();
 }
 

@@ -23,7 +23,8 @@ class HostCommunicator final
       public BatchRunner,
       public std::enable_shared_from_this<HostCommunicator> {
  public:
-  HostCommunicator(Endpoint endpoint, Algorithm preferred);
+  HostCommunicator(Endpoint endpoint, Algorithm preferred,
+                   std::shared_ptr<const ThunkNames> thunk_names);
 
   absl::Status CheckSupported(Operation /*operation*/) const override {
     return absl::OkStatus();
@@ -74,6 +75,7 @@ class HostCommunicator final
 
   const Endpoint endpoint_;
   const Algorithm preferred_;
+  const std::shared_ptr<const ThunkNames> thunk_names_;
   Rounds rounds_{endpoint_};
   Transfers transfers_{endpoint_};
   const KernelWatch watch_;

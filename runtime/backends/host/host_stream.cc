@@ -78,6 +78,20 @@ void HostStream::Enqueue(std::shared_ptr<BatchRunner> runner,
   queue_->has_news.notify_one();
 }
 
+void HostStream::Enqueue(std::function<void()> work) {
+  struct Runner final : BatchRunner {
+    absl::Status Run(const Batch& /*batch*/, uint64_t /*turn*/) override {
+      work();
+      return absl::OkStatus();
+    }
+    std::function<void()> work;
+  };
+  static const Batch& nothing = *new Batch;
+  auto runner = std::make_shared<Runner>();
+  runner->work = std::move(work);
+  Enqueue(std::move(runner), nothing, 0, nullptr);
+}
+
 absl::Status HostStream::Synchronize(Duration timeout) {
   std::unique_lock lock(queue_->mutex);
   const uint64_t goal = queue_->num_finished + queue_->waiting.size();

@@ -2,6 +2,7 @@
 #define COTERIE_RUNTIME_BACKENDS_HOST_HOST_STREAM_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -31,6 +32,8 @@ class HostStream final : public Stream {
   // than ever before. `event` may be null.
   void Enqueue(std::shared_ptr<BatchRunner> runner, const Batch& batch,
                uint64_t turn, std::shared_ptr<SettableEvent> event);
+
+  void Enqueue(std::function<void()> work);
 
   int device_ordinal() const override { return 0; }
   void* cuda_stream() const override { return nullptr; }

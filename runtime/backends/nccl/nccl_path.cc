@@ -41,6 +41,7 @@ NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
       timeout_(setup.options.timeout),
       is_reproducible_(setup.options.reproducible),
       board_(setup.board),
+      thunk_names_(setup.thunk_names),
       token_(setup.token),
       ordered_(std::move(ordered)),
       watchdog_(std::move(word), timeout_),
@@ -193,7 +194,7 @@ uint32_t NcclPath::Remember(const cuda::Work& work) {
   const std::scoped_lock lock(mutex_);
   last_launch_ = last_launch_ % Watchdog::kLastLaunch + 1;
   Launch& launch = launches_[last_launch_ % launches_.size()];
-  launch = {last_launch_};
+  launch = {last_launch_, work.thunk_tag};
   if (!work.collectives.empty()) return last_launch_;
   for (const Transfer& transfer :
        work.transfers.subspan(0, launch.partners.size())) {
@@ -206,11 +207,13 @@ uint32_t NcclPath::Remember(const cuda::Work& work) {
 // health works that out.
 absl::Status NcclPath::Absence(uint32_t number) {
   const std::scoped_lock lock(mutex_);
-  const Launch& launch = launches_[number % launches_.size()];
-  const int num_partners = launch.number == number ? launch.num_partners : 0;
-  return AbsenceError(
-      rank_, "NCCL", timeout_,
-      {launch.partners.begin(), launch.partners.begin() + num_partners});
+  Launch launch = launches_[number % launches_.size()];
+  if (launch.number != number) launch = {};
+  return thunk_names_->Annotate(
+      AbsenceError(rank_, "NCCL", timeout_,
+                   {launch.partners.begin(),
+                    launch.partners.begin() + launch.num_partners}),
+      launch.thunk_tag);
 }
 
 }  // namespace coterie::nccl

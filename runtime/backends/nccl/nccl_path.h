@@ -67,6 +67,7 @@ class NcclPath final : public cuda::Path {
   const bool is_reproducible_;
   const std::shared_ptr<BulletinBoard> board_;
   const Logbook logbook_ = board_->logbook(rank_);
+  const std::shared_ptr<const ThunkNames> thunk_names_;
   const std::shared_ptr<CancellationToken> token_;
 
   const OrderedReduction ordered_;
@@ -82,6 +83,7 @@ class NcclPath final : public cuda::Path {
   // for.
   struct Launch {
     uint32_t number;
+    uint64_t thunk_tag;
     uint8_t num_partners;
     std::array<int, 6> partners;  // The first few, if it is all transfers.
   };

@@ -45,6 +45,7 @@ absl::StatusOr<std::unique_ptr<PeerPath>> PeerPath::Create(
     path->params_.arenas[peer] = (*arenas)[peer]->data();
   }
   path->arenas_ = std::move(arenas);
+  path->thunk_names_ = setup.thunk_names;
   path->token_ = setup.token;
   path->stop_on_cancel_ = setup.token->Subscribe(
       [self = path.get()](const absl::Status&) { self->Stop(); });
@@ -53,17 +54,19 @@ absl::StatusOr<std::unique_ptr<PeerPath>> PeerPath::Create(
 
 absl::Status PeerPath::Enqueue(const cuda::Work& work, CUstream stream) {
   for (const Collective& call : work.collectives) {
-    COTERIE_RETURN_IF_ERROR(Enqueue(call, preferences_.algorithm, stream));
+    COTERIE_RETURN_IF_ERROR(
+        Enqueue(call, preferences_.algorithm, stream, work.thunk_tag));
   }
   return absl::OkStatus();
 }
 
 absl::Status PeerPath::Enqueue(const Collective& call, Algorithm preferred,
-                               CUstream stream) {
+                               CUstream stream, uint64_t thunk_tag) {
   const LaunchPlan plan =
       PlanLaunch(topology_, call, {preferred, preferences_.is_reproducible});
   Params params = params_;
   params.signature = call.signature;
+  params.thunk_tag = thunk_tag;
   params.send = call.send;
   params.recv = call.recv;
   params.size = call.signature.bytes();
@@ -109,9 +112,10 @@ absl::Status PeerPath::Enqueue(const Collective& call, Algorithm preferred,
 
 // Any kernel with nothing to move does just that.
 absl::Status PeerPath::EnqueueCheck(const Signature& signature,
-                                    CUstream stream) {
+                                    uint64_t thunk_tag, CUstream stream) {
   Params params = params_;
   params.signature = signature;
+  params.thunk_tag = thunk_tag;
   return all_gather_packets_.Launch(params, 1, stream);
 }
 
@@ -120,7 +124,10 @@ absl::Status PeerPath::FindFailure() {
   const Failure failure =
       std::atomic_ref(report_->failure).load(std::memory_order_acquire);
   if (failure == Failure::kNone) return absl::OkStatus();
+  return thunk_names_->Annotate(DescribeFailure(failure), report_->thunk_tag);
+}
 
+absl::Status PeerPath::DescribeFailure(Failure failure) const {
   const uint64_t sequence = report_->sequence - num_forgotten_calls_;
   const auto calls =
       absl::MakeConstSpan(report_->signatures, params_.geometry.num_ranks);

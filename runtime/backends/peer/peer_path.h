@@ -35,13 +35,13 @@ class PeerPath final : public cuda::Path {
     return "peer has no kernel for it; use the backend cuda or nccl";
   }
   absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
-  absl::Status EnqueueCheck(const Signature& signature,
+  absl::Status EnqueueCheck(const Signature& signature, uint64_t thunk_tag,
                             CUstream stream) override;
   absl::Status FindFailure() override;
   const char* last_algorithm() const override { return last_algorithm_; }
 
   absl::Status Enqueue(const Collective& call, Algorithm preferred,
-                       CUstream stream);
+                       CUstream stream, uint64_t thunk_tag = 0);
 
   // Makes waiting kernels give up, for good.
   void Stop();
@@ -52,6 +52,8 @@ class PeerPath final : public cuda::Path {
 
  private:
   PeerPath() = default;
+
+  absl::Status DescribeFailure(Failure failure) const;
 
   Topology topology_;
   Preferences preferences_;
@@ -70,6 +72,7 @@ class PeerPath final : public cuda::Path {
   cuda::KernelsByType<Params> all_reduce_two_shot_;
 
   std::atomic<const char*> last_algorithm_ = "";
+  std::shared_ptr<const ThunkNames> thunk_names_;
   std::shared_ptr<CancellationToken> token_;
   CancellationToken::Subscription stop_on_cancel_;
 };

@@ -40,12 +40,16 @@ class RoutedPath final : public Path {
       // collective, ranks that disagree are caught even when they take
       // different routes.
       if (&path != peer_.get()) {
-        COTERIE_RETURN_IF_ERROR(peer_->EnqueueCheck(call.signature, stream));
+        COTERIE_RETURN_IF_ERROR(
+            peer_->EnqueueCheck(call.signature, work.thunk_tag, stream));
       }
-      COTERIE_RETURN_IF_ERROR(Use(path, {{&call, 1}, work.blocks}, stream));
+      COTERIE_RETURN_IF_ERROR(
+          Use(path, {{&call, 1}, work.blocks, {}, work.thunk_tag}, stream));
     }
     if (work.transfers.empty()) return absl::OkStatus();
-    return Use(*nccl_, {.transfers = work.transfers}, stream);
+    return Use(*nccl_,
+               {.transfers = work.transfers, .thunk_tag = work.thunk_tag},
+               stream);
   }
 
   absl::StatusOr<Inheritance> Split(int color, int order) override {

@@ -39,7 +39,8 @@ if with_cuda
     link_with: fake_cuda,
     soversion: '2',
   )
-  fakes = [fake_cuda, fake_nccl]
+  fake_profiler = shared_module('profiler', 'fake_profiler.cc', dependencies: cuda_headers)
+  fakes = [fake_cuda, fake_nccl, fake_profiler]
 
   test(
     'fake_cuda',

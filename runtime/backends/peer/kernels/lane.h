@@ -216,6 +216,7 @@ class Lane {
       return;
     }
     report.absent_ranks = absent_ranks;
+    report.thunk_tag = params_.thunk_tag;
     report.sequence = Gpu::Block() == 0 ? counters_.num_calls : 0;
     COTERIE_NO_UNROLL
     for (int peer = 0; peer < num_ranks(); ++peer) {

@@ -77,6 +77,7 @@ struct Report {
   uint32_t absent_ranks;
   uint64_t
       sequence;  // Of the call, or 0 from a lane that does not count calls.
+  uint64_t thunk_tag;
   Signature signatures[kMaxRanks];  // All for a mismatch, else this rank's.
 };
 
@@ -88,6 +89,7 @@ struct Params {
   int32_t rank;
 
   Signature signature;
+  uint64_t thunk_tag;  // Only for the report.
   const std::byte* send;
   std::byte* recv;
   uint64_t size;   // Of `send`, in bytes.

@@ -1,0 +1,108 @@
+#include "clients/cli/program/program_file.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "clients/cli/input_file.h"
+#include "clients/cli/program/text_scan.h"
+#include "clients/common/program.h"
+#include "coterie/program_limits.h"
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/text_format.h"
+
+namespace coterie::cli {
+namespace {
+
+using google::protobuf::TextFormat;
+
+// A saved program's tags and small numbers are control characters.
+bool IsText(std::string_view bytes) {
+  constexpr size_t kSampleSize = 4096;
+  return HasUtf16Mark(bytes) ||
+         std::ranges::none_of(bytes.substr(0, kSampleSize), [](char letter) {
+           return absl::ascii_iscntrl(letter) && !absl::ascii_isspace(letter);
+         });
+}
+
+class FirstMistake final : public google::protobuf::io::ErrorCollector {
+ public:
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view message) override {
+#else
+  void AddError(int line, int column, const std::string& message) override {
+#endif
+    constexpr size_t kMostShown = 300;
+    if (!text_.empty()) return;
+    text_ = absl::StrCat("line ", line + 1, ", column ", column + 1, ": ",
+                         message.substr(0, kMostShown));
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+// The plugin's message begins with the field at fault, such as "thunks[3]".
+std::string LineOf(const std::string& message,
+                   const TextFormat::ParseInfoTree& places) {
+  const size_t end = message.find_first_of("[ ");
+  const auto* field =
+      proto::Program::descriptor()->FindFieldByName(message.substr(0, end));
+  if (field == nullptr) return "";
+  int index = field->is_repeated() ? 0 : -1;
+  if (message[end] == '[') index = std::stoi(message.substr(end + 1));
+  // A list in brackets has only one place.
+  int line = places.GetLocation(field, index).line;
+  if (line < 0 && index > 0) line = places.GetLocation(field, 0).line;
+  return line >= 0 ? absl::StrCat("line ", line + 1, ": ") : "";
+}
+
+ProgramFile ReadText(std::string text) {
+  ScanText(text);
+  ProgramFile file;
+  FirstMistake mistake;
+  TextFormat::ParseInfoTree places;
+  TextFormat::Parser parser;
+  parser.RecordErrorsTo(&mistake);
+  parser.WriteLocationsTo(&places);
+  if (!parser.ParseFromString(text, &file.message))
+    throw UnusableFile(mistake.text());
+  if (file.message.ByteSizeLong() == 0)
+    throw UnusableFile("it has nothing but comments and spaces");
+  // The first, so that a file without the field keeps its meaning.
+  if (!file.message.has_format_version()) file.message.set_format_version(1);
+  try {
+    file.program = client::LoadProgram(file.message.SerializeAsString());
+  } catch (const client::Error& error) {
+    throw UnusableFile(LineOf(error.what(), places) + error.what());
+  }
+  return file;
+}
+
+ProgramFile ReadSaved(const std::string& bytes) {
+  ProgramFile file = {client::LoadProgram(bytes)};
+  if (!file.message.ParseFromString(bytes)) throw UnusableFile("it is damaged");
+  return file;
+}
+
+}  // namespace
+
+ProgramFile ReadProgramFile(const std::string& path) {
+  client::Api();  // A missing plugin is not the file's fault.
+  try {
+    std::string bytes = ReadInputFile(path, COTERIE_PROGRAM_MAX_BYTES);
+    return IsText(bytes) ? ReadText(DecodeText(std::move(bytes)))
+                         : ReadSaved(bytes);
+  } catch (const std::runtime_error& problem) {
+    throw std::runtime_error(absl::StrCat(path, ": ", problem.what()));
+  }
+}
+
+}  // namespace coterie::cli

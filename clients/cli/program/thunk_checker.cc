@@ -1,0 +1,205 @@
+#include "clients/cli/program/thunk_checker.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "clients/cli/catalog.h"
+#include "clients/cli/pattern.h"
+#include "clients/common/program.h"
+#include "coterie/kernel_abi.h"
+
+namespace coterie::cli {
+namespace {
+
+using proto::Collective;
+
+const ElementType& TypeOf(const proto::Operand& operand) {
+  return *std::ranges::find(kElementTypes,
+                            Coterie_ElementType{operand.element_type()},
+                            &ElementType::id);
+}
+
+Pattern PatternOf(const Collective& collective, const proto::Operand& operand,
+                  int num_ranks) {
+  std::optional<Reduction> reduction;
+  if (collective.operation() == Collective::ALL_REDUCE ||
+      collective.operation() == Collective::REDUCE_SCATTER)
+    reduction = *std::ranges::find(
+        kReductions, Coterie_Reduction{collective.reduction()}, &Reduction::id);
+  return {TypeOf(operand), reduction, num_ranks};
+}
+
+// Where an operand's inputs start in the pattern, so that swapped operands
+// show.
+uint64_t FirstPositionOf(int operand) { return uint64_t{37} * operand; }
+
+bool Overlap(const proto::Slice& a, const proto::Slice& b) {
+  return a.allocation() == b.allocation() &&
+         a.offset() < b.offset() + b.size() &&
+         b.offset() < a.offset() + a.size();
+}
+
+}  // namespace
+
+ThunkChecker::ThunkChecker(const ProgramFile& file, int64_t device_id,
+                           client::Device& device,
+                           std::span<const Coterie_Buffer> buffers)
+    : program_(file.message), device_(device), buffers_(buffers) {
+  for (int groups = 0; groups < program_.groups_size(); ++groups) {
+    for (const std::vector<int64_t>& group :
+         client::DeviceGroupsOf(file.program, groups)) {
+      const auto own = std::ranges::find(group, device_id);
+      if (own != group.end())
+        seats_.push_back({static_cast<int>(own - group.begin()),
+                          static_cast<int>(group.size())});
+    }
+  }
+  AssignPasses();
+}
+
+void ThunkChecker::AssignPasses() {
+  std::vector<size_t> sends;
+  std::vector<size_t> receives;
+  for (const proto::Thunk& thunk : program_.thunks()) {
+    const auto& operands = thunk.collective().operands();
+    if (thunk.collective().operation() == Collective::SEND)
+      sends.push_back(passes_.size());
+    if (thunk.collective().operation() == Collective::RECV)
+      receives.push_back(passes_.size());
+    std::vector<int>& passes = passes_.emplace_back(operands.size());
+    for (int i = 0; i < operands.size(); ++i) {
+      for (int earlier = 0; earlier < i; ++earlier) {
+        if (Overlap(operands[i].source(), operands[earlier].source()))
+          passes[i] = std::max(passes[i], passes[earlier] + 1);
+      }
+      num_passes_ = std::max(num_passes_, passes[i] + 1);
+    }
+  }
+  for (size_t i = 0; i < sends.size(); ++i)
+    passes_[receives[i]] = passes_[sends[i]];
+}
+
+void ThunkChecker::Prepare(int thunk, int pass) const {
+  const Collective& collective = program_.thunks(thunk).collective();
+  for (int i = 0; i < collective.operands_size(); ++i) {
+    if (passes_[thunk][i] != pass) continue;
+    const auto upload = [&](const proto::Slice& slice, const Bytes& bytes) {
+      if (!bytes.empty())
+        device_.Upload(AddressOf(slice), bytes.data(), bytes.size());
+    };
+    Bytes poison = OutputOf(collective, i);
+    for (std::byte& each : poison) each = ~each;
+    // In this order, since the two may be one.
+    upload(collective.operands(i).destination(), poison);
+    upload(collective.operands(i).source(), InputOf(collective, i));
+  }
+}
+
+uint64_t ThunkChecker::CountWrong(int thunk, int pass) const {
+  if (program_.thunks(thunk).has_metadata())
+    return pass == 0 ? CountWrong(program_.thunks(thunk).metadata()) : 0;
+  const Collective& collective = program_.thunks(thunk).collective();
+  uint64_t num_wrong = 0;
+  for (int i = 0; i < collective.operands_size(); ++i) {
+    if (passes_[thunk][i] != pass) continue;
+    const Bytes expected = OutputOf(collective, i);
+    if (expected.empty()) continue;
+    Bytes actual(expected.size());
+    device_.Download(actual.data(),
+                     AddressOf(collective.operands(i).destination()),
+                     actual.size());
+    const size_t size = TypeOf(collective.operands(i)).size;
+    for (size_t at = 0; at < actual.size(); at += size)
+      num_wrong += std::memcmp(&actual[at], &expected[at], size) != 0 ? 1 : 0;
+  }
+  return num_wrong;
+}
+
+ThunkChecker::Bytes ThunkChecker::InputOf(const Collective& collective,
+                                          int operand) const {
+  const proto::Operand& given = collective.operands(operand);
+  if (!given.has_source()) return {};
+  const auto [rank, num_ranks] = seats_[collective.groups()];
+  const bool scatters = collective.operation() == Collective::REDUCE_SCATTER ||
+                        collective.operation() == Collective::ALL_TO_ALL;
+  Bytes input(given.count() * TypeOf(given).size * (scatters ? num_ranks : 1));
+  PatternOf(collective, given, num_ranks)
+      .FillInput(rank, FirstPositionOf(operand), input);
+  return input;
+}
+
+ThunkChecker::Bytes ThunkChecker::OutputOf(const Collective& collective,
+                                           int operand) const {
+  const proto::Operand& given = collective.operands(operand);
+  if (!given.has_destination()) return {};
+  const auto [rank, num_ranks] = seats_[collective.groups()];
+  const Pattern pattern = PatternOf(collective, given, num_ranks);
+  const uint64_t first = FirstPositionOf(operand);
+  const uint64_t own_block = first + rank * given.count();
+  const size_t block = given.count() * TypeOf(given).size;
+  Bytes output(block);
+  switch (collective.operation()) {
+    case Collective::ALL_REDUCE:
+      pattern.FillReduced(first, output);
+      break;
+    case Collective::REDUCE_SCATTER:
+      pattern.FillReduced(own_block, output);
+      break;
+    case Collective::BROADCAST:
+      pattern.FillInput(static_cast<int>(collective.root()), first, output);
+      break;
+    case Collective::ALL_GATHER:
+    case Collective::ALL_TO_ALL:
+      output.resize(block * num_ranks);
+      for (int peer = 0; peer < num_ranks; ++peer) {
+        pattern.FillInput(peer,
+                          collective.operation() == Collective::ALL_GATHER
+                              ? first
+                              : own_block,
+                          std::span(output).subspan(peer * block, block));
+      }
+      break;
+    default:
+      for (int i = 0; i < collective.targets_size(); ++i) {
+        if (std::cmp_equal(collective.targets(i), rank))
+          pattern.FillInput(static_cast<int>(collective.sources(i)), first,
+                            output);
+      }
+  }
+  return output;
+}
+
+// Of the other ranks' addresses, only whether they are null can be known.
+uint64_t ThunkChecker::CountWrong(const proto::Metadata& metadata) const {
+  constexpr size_t kHeaderWords =
+      sizeof(Coterie_KernelMetadataHeader) / sizeof(uintptr_t);
+  const auto [rank, num_ranks] = seats_[metadata.groups()];
+  const auto address = [&](const proto::Slice& slice) {
+    return slice.size() != 0 ? reinterpret_cast<uintptr_t>(AddressOf(slice))
+                             : 0;
+  };
+  std::vector<uintptr_t> words(metadata.result().size() / sizeof(uintptr_t));
+  device_.Download(words.data(), AddressOf(metadata.result()),
+                   metadata.result().size());
+  std::vector<bool> are_right = {
+      std::cmp_equal(words[0], rank),
+      words[1] ==
+          address(metadata.result()) + kHeaderWords * sizeof(uintptr_t)};
+  size_t next = kHeaderWords;
+  for (const proto::Slice& parameter : metadata.parameters()) {
+    for (int peer = 0; peer < num_ranks; ++peer, ++next) {
+      are_right.push_back(peer == rank
+                              ? words[next] == address(parameter)
+                              : (words[next] == 0) == (parameter.size() == 0));
+    }
+  }
+  return std::ranges::count(are_right, false);
+}
+
+std::byte* ThunkChecker::AddressOf(const proto::Slice& slice) const {
+  return static_cast<std::byte*>(buffers_[slice.allocation()].data) +
+         slice.offset();
+}
+
+}  // namespace coterie::cli

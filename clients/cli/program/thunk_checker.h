@@ -1,0 +1,54 @@
+#ifndef COTERIE_CLIENTS_CLI_PROGRAM_THUNK_CHECKER_H_
+#define COTERIE_CLIENTS_CLI_PROGRAM_THUNK_CHECKER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "clients/cli/program/program_file.h"
+#include "clients/common/device.h"
+
+namespace coterie::cli {
+
+// Gives one device's thunks generated inputs, and checks their outputs. Each
+// thunk is checked by itself, so the device must be idle at each call.
+//
+// Operands that read the same bytes cannot all have their own inputs at once,
+// and so take turns, in passes over the program.
+class ThunkChecker {
+ public:
+  ThunkChecker(const ProgramFile& file, int64_t device_id,
+               client::Device& device, std::span<const Coterie_Buffer> buffers);
+
+  // The same on every device.
+  int num_passes() const { return num_passes_; }
+
+  void Prepare(int thunk, int pass) const;
+  uint64_t CountWrong(int thunk, int pass) const;
+
+ private:
+  using Bytes = std::vector<std::byte>;
+
+  struct Seat {
+    int rank;
+    int num_ranks;
+  };
+
+  void AssignPasses();
+  Bytes InputOf(const proto::Collective& collective, int operand) const;
+  Bytes OutputOf(const proto::Collective& collective, int operand) const;
+  uint64_t CountWrong(const proto::Metadata& metadata) const;
+  std::byte* AddressOf(const proto::Slice& slice) const;
+
+  const proto::Program& program_;
+  client::Device& device_;
+  const std::span<const Coterie_Buffer> buffers_;
+  std::vector<Seat> seats_;               // By groups.
+  std::vector<std::vector<int>> passes_;  // By thunk and operand.
+  int num_passes_ = 1;
+};
+
+}  // namespace coterie::cli
+
+#endif  // COTERIE_CLIENTS_CLI_PROGRAM_THUNK_CHECKER_H_

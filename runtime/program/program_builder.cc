@@ -1,0 +1,54 @@
+#include "runtime/program/program_builder.h"
+
+#include <cstddef>
+#include <utility>
+
+#include "coterie/program_limits.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/program/refusal.h"
+#include "runtime/program/thunk_checks.h"
+
+namespace coterie {
+
+absl::StatusOr<ProgramBuilder> ProgramBuilder::Create(proto::Program frame) {
+  ProgramBuilder builder;
+  COTERIE_ASSIGN_OR_RETURN(builder.assignment_, DeviceAssignment::Of(frame));
+  builder.message_ = std::move(frame);
+  builder.message_.set_format_version(COTERIE_PROGRAM_FORMAT_VERSION);
+  return builder;
+}
+
+absl::StatusOr<uint32_t> ProgramBuilder::Add(proto::Groups groups) {
+  if (groups_.size() == COTERIE_PROGRAM_MAX_GROUPS)
+    return Refuse("the program has reached the limit of ", groups_.size(),
+                  " groups");
+  COTERIE_ASSIGN_OR_RETURN(const GroupSummary summary,
+                           CheckGroups(assignment_, groups));
+  groups_.push_back(summary);
+  *message_.add_groups() = std::move(groups);
+  return groups_.size() - 1;
+}
+
+absl::Status ProgramBuilder::Add(proto::Thunk thunk) {
+  const int index = message_.thunks_size();
+  if (index == COTERIE_PROGRAM_MAX_THUNKS)
+    return Refuse("the program has reached the limit of ", index, " thunks");
+  const absl::Status status =
+      CheckThunk({message_.allocation_sizes(), groups_}, thunk);
+  if (!status.ok()) return Annotate(status, DescribeThunkAt(index, thunk));
+  if (thunk.collective().has_event()) ++num_starts_;
+  *message_.add_thunks() = std::move(thunk);
+  return absl::OkStatus();
+}
+
+// Through the loader, so that whatever is built can be loaded again.
+absl::StatusOr<std::shared_ptr<const Program>> ProgramBuilder::Build() const {
+  if (const size_t size = message_.ByteSizeLong();
+      size > COTERIE_PROGRAM_MAX_BYTES)
+    return Refuse("the program has ", size, " bytes, but the limit is ",
+                  COTERIE_PROGRAM_MAX_BYTES);
+  return Program::Load(message_.SerializeAsString());
+}
+
+}  // namespace coterie

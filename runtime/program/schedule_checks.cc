@@ -1,0 +1,129 @@
+#include "runtime/program/schedule_checks.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/base/status_macros.h"
+#include "runtime/program/buffer_uses.h"
+#include "runtime/program/refusal.h"
+#include "runtime/program/thunk_checks.h"
+#include "runtime/program/uses_in_flight.h"
+
+namespace coterie {
+namespace {
+
+using proto::Collective;
+
+std::string Describe(const proto::Program& program, int index) {
+  return DescribeThunkAt(index, program.thunks(index));
+}
+
+UsesInFlight UsesOfStarts(const proto::Program& program, bool written) {
+  std::vector<UsesInFlight::Use> uses;
+  for (int index = 0; index < program.thunks_size(); ++index) {
+    if (!program.thunks(index).collective().has_event()) continue;
+    for (const BufferUse& use : BufferUsesOf(program.thunks(index))) {
+      if (use.is_written == written && !use.is_empty())
+        uses.push_back({use, index});
+    }
+  }
+  return UsesInFlight(std::move(uses));
+}
+
+absl::Status CheckStartsAndDones(const proto::Program& program) {
+  UsesInFlight reads = UsesOfStarts(program, /*written=*/false);
+  UsesInFlight writes = UsesOfStarts(program, /*written=*/true);
+  std::map<uint64_t, int> starts_by_event;
+  for (int index = 0; index < program.thunks_size(); ++index) {
+    const proto::Thunk& thunk = program.thunks(index);
+    for (const BufferUse& use : BufferUsesOf(thunk)) {
+      const UsesInFlight::Use* rival = writes.FindOverlap(use);
+      if (rival == nullptr && use.is_written) rival = reads.FindOverlap(use);
+      if (rival == nullptr) continue;
+      return Refuse(Describe(program, index), ": ", use.FieldName(), " is ",
+                    use.is_written ? "written" : "read", " while ",
+                    Describe(program, rival->thunk), " still ",
+                    rival->use.is_written ? "writes" : "reads", " it as ",
+                    rival->use.FieldName(), "; put the done first");
+    }
+    if (thunk.has_done()) {
+      const auto start = starts_by_event.extract(thunk.done().event());
+      if (start.empty()) {
+        return Refuse(Describe(program, index),
+                      ": a done with no start of event ", thunk.done().event(),
+                      " in flight");
+      }
+      reads.Set(start.mapped(), false);
+      writes.Set(start.mapped(), false);
+    } else if (thunk.collective().has_event()) {
+      const auto [start, is_new] =
+          starts_by_event.emplace(thunk.collective().event(), index);
+      if (!is_new) {
+        return Refuse(Describe(program, index), ": event ", start->first,
+                      " is still in flight, from ",
+                      Describe(program, start->second));
+      }
+      reads.Set(index, true);
+      writes.Set(index, true);
+    }
+  }
+  if (starts_by_event.empty()) return absl::OkStatus();
+  const auto [event, index] = *starts_by_event.begin();
+  return Refuse(Describe(program, index),
+                ": a start that is never finished; add a done of event ",
+                event);
+}
+
+bool IsSendOrRecv(const Collective& collective) {
+  return collective.operation() == Collective::SEND ||
+         collective.operation() == Collective::RECV;
+}
+
+bool AreCounterparts(const Collective& a, const Collective& b) {
+  return IsSendOrRecv(b) && a.operation() != b.operation() &&
+         a.groups() == b.groups() &&
+         std::ranges::equal(a.sources(), b.sources()) &&
+         std::ranges::equal(a.targets(), b.targets()) &&
+         std::equal(a.operands().begin(), a.operands().end(),
+                    b.operands().begin(), b.operands().end(),
+                    [](const proto::Operand& x, const proto::Operand& y) {
+                      return x.element_type() == y.element_type() &&
+                             x.count() == y.count();
+                    });
+}
+
+// A rank may wait in the first of the two, so it would not reach a collective
+// between them, where its peer waits.
+absl::Status CheckSendsMeetReceives(const proto::Program& program) {
+  constexpr int kNone = -1;
+  int open = kNone;
+  for (int index = 0; index < program.thunks_size(); ++index) {
+    if (!program.thunks(index).has_collective()) continue;
+    const Collective& collective = program.thunks(index).collective();
+    if (open == kNone) {
+      if (IsSendOrRecv(collective)) open = index;
+      continue;
+    }
+    if (!AreCounterparts(program.thunks(open).collective(), collective)) break;
+    open = kNone;
+  }
+  if (open == kNone) return absl::OkStatus();
+  const bool sends =
+      program.thunks(open).collective().operation() == Collective::SEND;
+  return Refuse(Describe(program, open), ": the next collective must be its ",
+                sends ? "receive" : "send",
+                ", with the same groups, pairs, types and counts");
+}
+
+}  // namespace
+
+absl::Status CheckSchedule(const proto::Program& program) {
+  COTERIE_RETURN_IF_ERROR(CheckStartsAndDones(program));
+  return CheckSendsMeetReceives(program);
+}
+
+}  // namespace coterie

@@ -1,0 +1,47 @@
+random_sketch = declare_dependency(
+  link_with: static_library(
+    'random_sketch',
+    'interpreter.cc',
+    'random_sketch.cc',
+    dependencies: test_support,
+    override_options: unoptimized,
+  ),
+  dependencies: test_support,
+)
+
+executable(
+  'write_random_programs',
+  'write_random_programs.cc',
+  dependencies: random_sketch,
+  override_options: unoptimized,
+)
+
+programs_test = executable(
+  'programs_test',
+  'failure_test.cc',
+  'format_test.cc',
+  'groups_test.cc',
+  'implementable_test.cc',
+  'run_test.cc',
+  'runner.cc',
+  'validation_test.cc',
+  dependencies: [random_sketch, rank_test_main],
+  override_options: unoptimized,
+)
+
+foreach part, filter : {
+  'format': '-host*:peer*:nccl*:cuda*',
+  'host': 'host*',
+  'gpu': 'peer*:nccl*:cuda*',
+}
+  test(
+    'programs_' + part,
+    programs_test,
+    args: '--gtest_filter=' + filter,
+    protocol: 'gtest',
+    suite: ['programs', 'sanitize'],
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 300,
+  )
+endforeach
