@@ -69,7 +69,8 @@ RANK_TEST(CudaFallsBackToNcclWhenTheTrialTransferStalls,
   REQUIRE(rank.HasOnlyNccl());
   const auto info = client::Clique_GetInfo({.clique = rank.clique()});
   for (const Coterie_Capability& path : std::span(info.paths, info.num_paths)) {
-    if (!path.available) RequireMention(path.detail, "heard nothing");
+    if (!path.available)
+      RequireMention(path.detail, "heard nothing from rank ");
   }
   Check(rank, {.count = 1});
 }

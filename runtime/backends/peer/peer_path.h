@@ -46,6 +46,12 @@ class PeerPath final : public cuda::Path {
   // Makes waiting kernels give up, for good.
   void Stop();
 
+  // In device memory: a mask of the ranks that block 0 has given up waiting
+  // for.
+  const void* absent_ranks() const {
+    return params_.arenas[params_.rank] + offsetof(LaneHeader, absent_ranks);
+  }
+
   // Says that the calls so far were not the user's, so that errors count from
   // here.
   void ForgetCalls(uint64_t num_calls) { num_forgotten_calls_ = num_calls; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <string>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -38,29 +39,45 @@ absl::Status Launch(const ProbedRank& probed, int num_ranks) {
   return absl::OkStatus();
 }
 
+absl::Status Download(const ProbedRank& probed, void* to, const void* from,
+                      size_t size) {
+  const cuda::DeviceScope scope(*probed.device);
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemcpyDtoHAsync, to,
+                                       cuda::AddressOf(from), size,
+                                       probed.stream->get()));
+  return probed.stream->Synchronize(kForever);
+}
+
+// The kernels have been told to stop, and so have noted whom they waited for.
+absl::Status StallError(const std::vector<ProbedRank>& local_ranks,
+                        Duration timeout) {
+  std::string pairs;
+  for (const ProbedRank& probed : local_ranks) {
+    uint32_t absent = 0;
+    COTERIE_RETURN_IF_ERROR(probed.stream->Synchronize(timeout));
+    COTERIE_RETURN_IF_ERROR(
+        Download(probed, &absent, probed.path->absent_ranks(), sizeof absent));
+    if (absent == 0) continue;
+    absl::StrAppend(&pairs, "rank ", probed.rank, " heard nothing from ",
+                    FormatRanks(RanksInMask(absent)), ". ");
+  }
+  return absl::UnavailableError(
+      absl::StrCat(pairs.empty() ? "a kernel did not start. " : pairs,
+                   "If ranks share a GPU, set CUDA_DEVICE_MAX_CONNECTIONS=32 "
+                   "before CUDA starts; if not, "
+                   "traffic between the GPUs is being blocked"));
+}
+
 absl::Status CheckResult(const ProbedRank& probed, int num_ranks,
                          const Deadline& deadline) {
-  absl::Status ended =
-      probed.stream->Synchronize(deadline.RemainingUpTo(kForever));
-  if (ended.ok()) ended = probed.path->FindFailure();
-  if (absl::IsDeadlineExceeded(ended)) {
-    return absl::UnavailableError(
-        absl::StrCat("the kernel of rank ", probed.rank,
-                     " heard nothing from its peers. If ranks share a "
-                     "GPU, set CUDA_DEVICE_MAX_CONNECTIONS=32 before CUDA "
-                     "starts; if not, traffic between "
-                     "the GPUs is being blocked"));
-  }
-  COTERIE_RETURN_IF_ERROR(ended);
-
-  const cuda::DeviceScope scope(*probed.device);
+  COTERIE_RETURN_IF_ERROR(
+      probed.stream->Synchronize(deadline.RemainingUpTo(kForever)));
+  COTERIE_RETURN_IF_ERROR(probed.path->FindFailure());
   std::vector<uint8_t> gathered(std::size(kAlgorithms) * num_ranks *
                                 kProbeBlockSize);
-  COTERIE_RETURN_IF_ERROR(
-      COTERIE_CUDA(cuMemcpyDtoHAsync, gathered.data(),
-                   cuda::AddressOf(probed.memory + kProbeBlockSize),
-                   gathered.size(), probed.stream->get()));
-  COTERIE_RETURN_IF_ERROR(probed.stream->Synchronize(kForever));
+  COTERIE_RETURN_IF_ERROR(Download(probed, gathered.data(),
+                                   probed.memory + kProbeBlockSize,
+                                   gathered.size()));
   for (size_t at = 0; at < gathered.size(); ++at) {
     const int source = static_cast<int>(at / kProbeBlockSize % num_ranks);
     if (gathered[at] == PatternOf(source)) continue;
@@ -94,6 +111,10 @@ absl::Status Probe(Meeting& meeting, const std::vector<ProbedRank>& local_ranks,
   for (const ProbedRank& probed : local_ranks) {
     if (status.ok())
       status = CheckResult(probed, meeting.num_ranks(), deadline);
+  }
+  if (absl::IsDeadlineExceeded(status)) {
+    for (const ProbedRank& probed : local_ranks) probed.path->Stop();
+    status = StallError(local_ranks, timeout);
   }
   COTERIE_RETURN_IF_ERROR(meeting.Agree(kPhase, status));
   std::move(stop).Cancel();
