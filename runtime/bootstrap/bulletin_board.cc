@@ -65,6 +65,16 @@ absl::Status BulletinBoard::failure() const {
       {notice_->ranks_at_fault, notice_->ranks_at_fault + num_ranks});
 }
 
+bool BulletinBoard::AdmitRun(uint64_t number, bool has_failed) {
+  uint64_t runs = notice_->runs;
+  while (runs % 2 == 0) {
+    const uint64_t next = has_failed ? runs + 1 : std::max(runs, 2 * number);
+    if (notice_->runs.compare_exchange_weak(runs, next))
+      return next / 2 >= number;
+  }
+  return runs / 2 >= number;
+}
+
 Logbook BulletinBoard::logbook(int rank) const {
   return {logbooks_ + IndexOf(rank) * logbook_size_, rank};
 }

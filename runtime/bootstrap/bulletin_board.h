@@ -32,6 +32,11 @@ class BulletinBoard {
   // Only if there is one.
   absl::Status failure() const;
 
+  // Whether a member's run of this number, counted from 1, belongs to the
+  // clique. Once it has failed, only those do that some member had begun. All
+  // get the same answer.
+  bool AdmitRun(uint64_t number, bool has_failed);
+
   // The ranks on this machine, ascending. The rest is about these only.
   const std::vector<int>& ranks() const { return ranks_; }
   bool has_other_members() const { return members_.size() > 1; }
@@ -57,6 +62,8 @@ class BulletinBoard {
     uint32_t num_ranks_at_fault;
     int32_t ranks_at_fault[256];
     char message[8192];
+    // Twice the latest run that has begun, plus 1 once no later one can.
+    std::atomic<uint64_t> runs;
   };
   struct alignas(128) LifelineCell {
     Lifeline lifeline;

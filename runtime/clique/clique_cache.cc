@@ -102,10 +102,17 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
     COTERIE_RETURN_IF_ERROR(environment_->task_states.CheckFresh(key));
 
   const auto locked = std::make_shared<LockedCliques>();
+  std::vector<std::shared_ptr<Clique>> counted;
   for (const auto& [key, unused] : run.keys) {
     COTERIE_ASSIGN_OR_RETURN(const std::shared_ptr<Clique> clique,
                              FindOrCreate(key, run));
-    COTERIE_RETURN_IF_ERROR(Lock(*clique, run));
+    counted.push_back(clique);
+    if (absl::Status status = Lock(*clique, run); !status.ok()) {
+      // The caller will try the same run again.
+      if (!run.waits_for_locks && clique->health().Check().ok())
+        UncountRun(counted);
+      return status;
+    }
     locked->Add(clique);
     // Now, and not in each child's turn, which comes at a different point in
     // each process.
@@ -133,14 +140,16 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   std::unique_lock lock(mutex_);
   const auto is_being_created = [&] {
     const auto found = entries_.find(key);
-    return found != entries_.end() && found->second == nullptr;
+    return found != entries_.end() && found->second.clique == nullptr;
   };
   if (is_being_created() && !run.waits_for_locks)
     return absl::UnavailableError(absl::StrCat(
         "another run is creating the clique {", key.ToString(), "}"));
   // That creation has a deadline, and obeys the token.
   created_.wait(lock, [&] { return !is_being_created(); });
-  if (std::shared_ptr<Clique> cached = FindHealthy(key)) {
+  Entry& entry = entries_[key];
+  if (entry.clique != nullptr && entry.ServesNextRun()) {
+    const std::shared_ptr<Clique>& cached = entry.clique;
     for (size_t i = 0; i < key.local_ranks().size(); ++i) {
       const int known =
           (*cached->FindRank(key.local_ranks()[i]))->device_ordinal();
@@ -149,9 +158,10 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
           "device_ordinal is ", plan.device_ordinals[i], " for device ",
           key.devices()[key.local_ranks()[i]], ", but was ", known, " before"));
     }
+    ++entry.num_runs;
     return cached;
   }
-  std::shared_ptr<Clique> poisoned = std::exchange(entries_[key], {});
+  std::shared_ptr<Clique> poisoned = std::exchange(entry, {}).clique;
   lock.unlock();
   poisoned.reset();
 
@@ -159,7 +169,8 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   const absl::Cleanup publish = [&] {
     lock.lock();
     if (created.ok()) {
-      entries_[key] = *created;
+      entries_[key] = {*created, 1};
+      (*created)->health().board()->AdmitRun(1, /*has_failed=*/false);
     } else {
       entries_.erase(key);
     }
@@ -168,6 +179,16 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   created = Clique::Create(environment_, std::move(plan));
   // A copy, as `publish` still needs it.
   return absl::StatusOr(created);
+}
+
+void CliqueCache::UncountRun(
+    const std::vector<std::shared_ptr<Clique>>& cliques) {
+  const std::scoped_lock lock(mutex_);
+  for (const std::shared_ptr<Clique>& clique : cliques) {
+    const auto found = entries_.find(clique->key());
+    if (found != entries_.end() && found->second.clique == clique)
+      --found->second.num_runs;
+  }
 }
 
 absl::Status CliqueCache::Lock(Clique& clique, const Run& run) const {
@@ -203,28 +224,31 @@ absl::Status CliqueCache::SplitInto(Clique& parent, const Grouping& grouping,
   std::vector<std::shared_ptr<Clique>> replaced;
   const std::scoped_lock lock(mutex_);
   for (const std::shared_ptr<Clique>& child : children) {
-    if (child != nullptr)
-      replaced.push_back(std::exchange(entries_[child->key()], child));
+    if (child != nullptr && entries_[child->key()].clique != child)
+      replaced.push_back(std::exchange(entries_[child->key()], {child}).clique);
   }
   return absl::OkStatus();
 }
 
 std::shared_ptr<Clique> CliqueCache::FindHealthy(const CliqueKey& key) const {
   const auto found = entries_.find(key);
-  const bool is_healthy = found != entries_.end() && found->second != nullptr &&
-                          found->second->health().Check().ok();
-  return is_healthy ? found->second : nullptr;
+  if (found == entries_.end()) return nullptr;
+  const std::shared_ptr<Clique>& clique = found->second.clique;
+  return clique != nullptr && clique->health().Check().ok() ? clique : nullptr;
 }
 
 void CliqueCache::EvictPoisoned() {
   // Declared before the lock, so that they are destroyed outside it.
   std::vector<std::shared_ptr<Clique>> evicted;
   const std::scoped_lock lock(mutex_);
-  std::erase_if(entries_, [&](const auto& entry) {
-    const bool is_poisoned =
-        entry.second != nullptr && !entry.second->health().Check().ok();
-    if (is_poisoned) evicted.push_back(entry.second);
-    return is_poisoned;
+  std::erase_if(entries_, [&](const auto& keyed) {
+    const auto& [key, entry] = keyed;
+    if (entry.clique == nullptr || entry.clique->health().Check().ok() ||
+        (entry.ServesNextRun() &&
+         environment_->task_states.CheckFresh(key).ok()))
+      return false;
+    evicted.push_back(entry.clique);
+    return true;
   });
 }
 

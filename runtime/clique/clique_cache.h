@@ -34,16 +34,29 @@ class CliqueCache {
   // too.
   absl::Status AwaitLocalDevices(const Participant& participant);
 
-  // Lets go of the poisoned cliques. Their holders keep them.
+  // Lets go of the poisoned cliques that no run needs. Their holders keep them.
   void EvictPoisoned();
 
  private:
   struct Run;
 
+  struct Entry {
+    // A poisoned clique still serves the runs that other processes began on it,
+    // so that those fail here too and do not pair with the others' later runs.
+    bool ServesNextRun() const {
+      const Health& health = clique->health();
+      return health.board()->AdmitRun(num_runs + 1, !health.Check().ok());
+    }
+
+    std::shared_ptr<Clique> clique;  // Null while a run creates it.
+    uint64_t num_runs = 0;
+  };
+
   RunRendezvous::Outcome AcquireAll(
       const RunRendezvous::Participants& participants);
   absl::StatusOr<std::shared_ptr<Clique>> FindOrCreate(const CliqueKey& key,
                                                        const Run& run);
+  void UncountRun(const std::vector<std::shared_ptr<Clique>>& cliques);
   absl::Status Lock(Clique& clique, const Run& run) const;
   absl::Status SplitInto(Clique& parent, const Grouping& grouping,
                          const Run& run);
@@ -54,8 +67,7 @@ class CliqueCache {
   RunRendezvous rendezvous_;
   std::mutex mutex_;
   std::condition_variable created_;
-  // Null while a run creates it.
-  std::map<CliqueKey, std::shared_ptr<Clique>> entries_;
+  std::map<CliqueKey, Entry> entries_;
   std::shared_ptr<void> evict_in_background_;
 };
 

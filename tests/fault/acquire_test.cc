@@ -125,6 +125,28 @@ RANK_TEST(OverlappingRunsMayAskInOppositeOrders,
   rank.Barrier();
 }
 
+RANK_TEST(ALateProcessFailsInTheSameRunAsTheOthers,
+          HasThreeRanks(target) && target.processes) {
+  rank.Rejoin();
+  const Key key = {AllDevices(rank)};
+  const std::string id = IdOf(Acquire(rank, {{key}}).cliques[0]);
+  rank.Barrier();
+  if (rank.index() == 0) {
+    Acquire(rank, {{key}});
+    client::Clique_Cancel({.clique = Acquire(rank, {{key}}).cliques[0].get()});
+  }
+  rank.Barrier();
+  LetAWaitBegin();  // Time for the cache to drop what it should not.
+  for (int run = 0; run < 2 && rank.index() != 0; ++run) {
+    const Run late = Acquire(rank, {{key}});
+    REQUIRE(IdOf(late.cliques[0]) == id && IsCancelled(late.cliques[0]));
+  }
+  const Run next = Acquire(rank, {{key}});
+  REQUIRE(IdOf(next.cliques[0]) != id);
+  RequireSums(rank, next.cliques[0]);
+  rank.Barrier();
+}
+
 RANK_TEST(APoisonedCliqueIsReplacedAndItsHoldersKeepIt, HasThreeRanks(target)) {
   rank.Rejoin();
   const Key key = {AllDevices(rank)};
@@ -288,7 +310,8 @@ RANK_TEST(ALostTaskPoisonsAndEvictsItsCliques, HasThreeRanks(target)) {
     const client::Client client = rank.MakeClient();
     std::vector<Coterie_TaskState> tasks;
     for (const int64_t& device : devices)
-      tasks.push_back({device, 100 + static_cast<uint64_t>(device), &device, 1, true});
+      tasks.push_back(
+          {device, 100 + static_cast<uint64_t>(device), &device, 1, true});
     Report(client, tasks);
     const Key stale = {devices, 0, {100, 101, 102}};
     const Key own = {{rank.index()}, 0, {100}};

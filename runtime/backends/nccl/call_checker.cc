@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
 }
 
 absl::Status CallChecker::EnqueueCheck(Comm& comm, const Signature& signature,
-                                       CUstream stream) {
+                                       uint64_t thunk_tag, CUstream stream) {
   COTERIE_RETURN_IF_ERROR(
       post_.Launch({{signature}, 1, own(), received()}, 1, stream));
   COTERIE_RETURN_IF_ERROR(comm.Group(
@@ -45,12 +45,13 @@ absl::Status CallChecker::EnqueueCheck(Comm& comm, const Signature& signature,
                                      ncclUint8, handle, stream);
       }));
   return compare_.Launch({own(), received(), static_cast<uint32_t>(num_ranks_),
-                          ++num_collectives_, report_.get()},
+                          ++num_collectives_, report_.get(), thunk_tag},
                          1, stream);
 }
 
 absl::Status CallChecker::EnqueueChecked(Comm& comm,
                                          absl::Span<const Transfer> transfers,
+                                         uint64_t thunk_tag,
                                          CUstream stream) const {
   if (transfers.size() > kMaxTransfers) {
     return absl::ResourceExhaustedError(
@@ -85,19 +86,21 @@ absl::Status CallChecker::EnqueueChecked(Comm& comm,
       }));
   return compare_.Launch(
       {own(), received(), static_cast<uint32_t>(transfers.size()), 0,
-       report_.get()},
+       report_.get(), thunk_tag},
       1, stream);
 }
 
-absl::Status CallChecker::FindMismatch() const {
+absl::Status CallChecker::FindMismatch(const ThunkNames& thunk_names) const {
   // Pairs with the release store in CompareSignatures.
   if (std::atomic_ref(report_->is_posted).load(std::memory_order_acquire) == 0)
     return absl::OkStatus();
   const auto* sides = reinterpret_cast<const Signature*>(report_.get() + 1);
-  if (report_->sequence == 0)
-    return TransferMismatchError(sides[0].root, sides[1], rank_, sides[0]);
-  return MismatchError(report_->sequence,
-                       {sides, static_cast<size_t>(num_ranks_)});
+  return thunk_names.Annotate(
+      report_->sequence == 0
+          ? TransferMismatchError(sides[0].root, sides[1], rank_, sides[0])
+          : MismatchError(report_->sequence,
+                          {sides, static_cast<size_t>(num_ranks_)}),
+      report_->thunk_tag);
 }
 
 }  // namespace coterie::nccl

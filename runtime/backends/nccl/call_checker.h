@@ -9,6 +9,7 @@
 #include "runtime/backends/nccl/comm.h"
 #include "runtime/backends/nccl/kernels/signatures.h"
 #include "runtime/core/batch.h"
+#include "runtime/core/thunk_label.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/pinned.h"
 #include "runtime/cuda/virtual_memory.h"
@@ -26,15 +27,15 @@ class CallChecker {
 
   // Goes before the collective.
   absl::Status EnqueueCheck(Comm& comm, const Signature& signature,
-                            CUstream stream);
+                            uint64_t thunk_tag, CUstream stream);
 
   // Enqueues the transfers too. A signature travels just ahead of its data,
   // since the other side may group its transfers differently.
   absl::Status EnqueueChecked(Comm& comm, absl::Span<const Transfer> transfers,
-                              CUstream stream) const;
+                              uint64_t thunk_tag, CUstream stream) const;
 
   // Thread-safe.
-  absl::Status FindMismatch() const;
+  absl::Status FindMismatch(const ThunkNames& thunk_names) const;
 
  private:
   CallChecker() = default;

@@ -120,15 +120,16 @@ absl::Status NcclPath::EnqueueChecked(const cuda::Work& work, CUstream stream) {
   // One at a time, so that it does not matter how the ranks have grouped them.
   for (const Collective& call : work.collectives) {
     if (checks_collectives_)
-      COTERIE_RETURN_IF_ERROR(
-          checker_->EnqueueCheck(*comm_, call.signature, stream));
+      COTERIE_RETURN_IF_ERROR(checker_->EnqueueCheck(*comm_, call.signature,
+                                                     work.thunk_tag, stream));
     COTERIE_RETURN_IF_ERROR(
         EnqueueUnwatched({{&call, 1}, work.blocks}, stream));
   }
   if (!checks_transfers_ || work.transfers.empty())
     return EnqueueNative({.transfers = work.transfers}, stream);
   last_algorithm_.store("nccl/native", std::memory_order_relaxed);
-  return checker_->EnqueueChecked(*comm_, work.transfers, stream);
+  return checker_->EnqueueChecked(*comm_, work.transfers, work.thunk_tag,
+                                  stream);
 }
 
 bool NcclPath::NeedsOrderedReduction(const Collective& call) const {
@@ -181,7 +182,8 @@ absl::Status NcclPath::EnqueueNative(const cuda::Work& work, CUstream stream) {
 }
 
 absl::Status NcclPath::FindFailure() {
-  if (checker_ != nullptr) COTERIE_RETURN_IF_ERROR(checker_->FindMismatch());
+  if (checker_ != nullptr)
+    COTERIE_RETURN_IF_ERROR(checker_->FindMismatch(*thunk_names_));
   COTERIE_RETURN_IF_ERROR(comm_->FindAsyncError());
   if (const bool is_waiting = watchdog_.is_waiting();
       is_waiting != logbook_.is_waiting())

@@ -22,8 +22,9 @@ struct PostParams {
 // In host memory. Room for a signature of each rank follows it.
 struct alignas(32) MismatchReport {
   uint32_t is_posted;  // Its release store publishes the rest.
-  uint64_t sequence;   // Of a collective. For a transfer it is 0, and two
-                       // follow: this rank's, then the other's.
+  uint64_t thunk_tag;
+  uint64_t sequence;  // Of a collective. For a transfer it is 0, and two
+                      // follow: this rank's, then the other's.
 };
 
 struct CompareParams {
@@ -32,6 +33,7 @@ struct CompareParams {
   uint32_t count;
   uint64_t sequence;
   MismatchReport* report;
+  uint64_t thunk_tag;  // Only for the report.
 };
 
 template <typename Gpu>
@@ -70,6 +72,7 @@ COTERIE_DEVICE void CompareSignatures(const CompareParams& params) {
     }
   }
   params.report->sequence = params.sequence;
+  params.report->thunk_tag = params.thunk_tag;
   // Pairs with the host's acquire load.
   Gpu::StoreRelease(params.report->is_posted, 1U);
 }
