@@ -16,6 +16,7 @@ runtime_sources = files(
   'base/blame.cc',
   'base/cancellation_token.cc',
   'base/exit_gate.cc',
+  'base/exit_hook.cc',
   'base/posix.cc',
   'base/shared_library.cc',
   'bootstrap/bulletin_board.cc',

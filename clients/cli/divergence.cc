@@ -235,6 +235,14 @@ Divergence DescribeDeadlock(const std::vector<Wait>& waits) {
                        " wait for each other: ", absl::StrJoin(clauses, "; "))};
 }
 
+// Ranks that wait for a stopped one inside a call have made as few calls as it
+// has, and only the failure tells them apart.
+Ranks NarrowToBlamed(const CliqueRecord& clique, const Ranks& idle) {
+  Ranks blamed = clique.failure ? clique.failure->ranks_at_fault : Ranks();
+  std::erase_if(blamed, [&](int rank) { return !idle.contains(rank); });
+  return blamed.empty() ? idle : blamed;
+}
+
 Finding FindStall(const CliqueRecord& clique) {
   const std::vector<Wait> waits = FindWaits(clique);
   if (waits.empty()) return std::nullopt;
@@ -245,7 +253,8 @@ Finding FindStall(const CliqueRecord& clique) {
   for (const Wait& wait : waits) {
     Ranks idle = wait.missing;
     std::erase_if(idle, [&](int rank) { return held_up.contains(rank); });
-    if (!idle.empty()) return DescribeStop(clique, wait, idle);
+    if (!idle.empty())
+      return DescribeStop(clique, wait, NarrowToBlamed(clique, idle));
   }
   return DescribeDeadlock(waits);
 }

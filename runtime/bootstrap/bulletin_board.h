@@ -32,7 +32,7 @@ class BulletinBoard {
   // Only if there is one.
   absl::Status failure() const;
 
-  // Whether a member's run of this number, counted from 1, belongs to the
+  // Whether a member's run of this number, which is positive, belongs to the
   // clique. Once it has failed, only those do that some member had begun. All
   // get the same answer.
   bool AdmitRun(uint64_t number, bool has_failed);
@@ -49,8 +49,8 @@ class BulletinBoard {
   // presence `wanted`.
   std::vector<int> Find(Presence wanted) const;
 
-  // An error if a rank has left, and one of this member's has since called on
-  // it.
+  // An error if a rank has left in the middle of a call, or if one of this
+  // member's has since called on it.
   absl::Status CheckForDeserters() const;
 
  private:

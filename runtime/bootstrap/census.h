@@ -33,7 +33,8 @@ struct CensusForm {
 // work is linear in the members. If that one dies, or stays away until the
 // deadline, the next takes over.
 //
-// A member that comes too late gets the result without itself in it.
+// A member that comes too late gets the result without itself in it. One that
+// gets an error other than DataLoss may call again with the same name.
 absl::StatusOr<Survivors> TakeCensus(const Meeting& meeting,
                                      const std::string& name,
                                      const CensusForm& form,

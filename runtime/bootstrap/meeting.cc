@@ -73,8 +73,10 @@ absl::StatusOr<std::vector<Answer>> Greet(const Seat& seat,
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
-    Seat seat, const std::string& name, const std::string& terms) {
+absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(Seat seat,
+                                                       const std::string& name,
+                                                       const std::string& terms,
+                                                       int64_t run_number) {
   // Ranks that are all here need not trouble the framework's store.
   if (std::ssize(seat.local_ranks) == seat.num_ranks)
     seat.store = std::make_shared<MemoryStore>();
@@ -92,6 +94,7 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
                                           .String(ProcessIdSpace())
                                           .Integer(getpid())
                                           .String(terms)
+                                          .Integer(run_number)
                                           .Finish()};
   COTERIE_ASSIGN_OR_RETURN(const auto greetings, Greet(seat, name, greeting));
   std::unique_ptr<Meeting> meeting(new Meeting(std::move(seat)));
@@ -104,6 +107,7 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(
 absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
                             const std::string& own_token) {
   std::vector<std::string> terms;
+  std::vector<std::string> runs;
   bool is_admitted = false;
   const std::string machine = MachineInGreeting(greetings, own_token);
   const std::string process = ProcessName();
@@ -128,6 +132,8 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
       if (is_visible) visible_processes[rank] = id;
     }
     terms.push_back(reader.String());
+    if (const int64_t run_number = reader.Integer(); run_number != 0)
+      runs.push_back(absl::StrCat("run number ", run_number));
     COTERIE_RETURN_IF_ERROR(reader.Finish());
     is_admitted = is_admitted || token == own_token;
     if (prefix_.empty()) prefix_ = "coterie/" + token;
@@ -139,7 +145,10 @@ absl::Status Meeting::Admit(const std::vector<Answer>& greetings,
                  local_ranks());
   }
   WatchProcesses(std::move(visible_processes));
-  return CheckAlike("their options", terms);
+  COTERIE_RETURN_IF_ERROR(CheckAlike("their options", terms));
+  return runs.size() == members_.size()
+             ? CheckAlike("which run needs the clique", runs)
+             : absl::OkStatus();
 }
 
 void Meeting::WatchProcesses(std::map<int, pid_t> by_rank) {

@@ -34,9 +34,11 @@ struct Member {
 class Meeting {
  public:
   // Meets the other members under `name`, which may have been used before. All
-  // must give equal `terms`.
-  static absl::StatusOr<std::unique_ptr<Meeting>> Join(
-      Seat seat, const std::string& name, const std::string& terms);
+  // must give equal `terms`, and an equal `run_number` unless one gives 0.
+  static absl::StatusOr<std::unique_ptr<Meeting>> Join(Seat seat,
+                                                       const std::string& name,
+                                                       const std::string& terms,
+                                                       int64_t run_number = 0);
 
   // Stops asking the seat, and the operating system, who has died. By now the
   // token is told of that.

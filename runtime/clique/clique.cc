@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
+#include "runtime/base/exit_hook.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/clique/flight_record.h"
 #include "runtime/clique/monitor.h"
@@ -64,7 +65,7 @@ absl::Status Clique::Connect(CliquePlan plan) {
       options.machine_name};
   auto meeting = Meeting::Join(
       seat, plan.meeting_name.empty() ? key_.SharedName() : plan.meeting_name,
-      SharedOptionsOf(options));
+      SharedOptionsOf(options), plan.run_number);
   if (environment_->has_private_store &&
       absl::IsDeadlineExceeded(meeting.status())) {
     return Blame(absl::DeadlineExceededError(
@@ -90,6 +91,8 @@ absl::Status Clique::Connect(CliquePlan plan) {
   paths_ = std::move(setup.paths);
   has_peer_access_ = setup.has_peer_access;
   platform_id_ = std::move(setup.platform_id);
+  if (health_->board()->has_other_members())
+    note_desertions_at_exit_ = RunAtExit([this] { NoteDesertions(); });
   // The last to subscribe, so that waits are woken first. No call returns the
   // cause before the files are written, since its process may then end at once.
   if (!options.flight_record_directory.empty()) {
@@ -97,6 +100,14 @@ absl::Status Clique::Connect(CliquePlan plan) {
         [this](const absl::Status& cause) { WriteFlightRecords(cause); });
   }
   return absl::OkStatus();
+}
+
+// To the others, such a rank would look as if it had done its part.
+void Clique::NoteDesertions() const {
+  for (const LocalRank& rank : ranks_) {
+    if (!rank.communicator().HaveLaunchesEnded())
+      health_->board()->logbook(rank.rank()).NoteDesertion();
+  }
 }
 
 void Clique::WriteFlightRecords(const absl::Status& cause) const {
@@ -192,9 +203,13 @@ absl::Status Clique::CheckHealth() {
 }
 
 void Clique::Poison(absl::StatusCode code, absl::string_view action) {
+  Poison(DoneBy(key_, code, action));
+}
+
+void Clique::Poison(const absl::Status& cause) {
   // So that work which has ended well is not taken to have been cancelled.
   for (const LocalRank& rank : ranks_) rank.communicator().Poll();
-  health_->Poison(DoneBy(key_, code, action)).IgnoreError();
+  health_->Poison(cause).IgnoreError();
 }
 
 Clique::Remains Clique::Abort() {

@@ -44,6 +44,8 @@ struct CliqueEnvironment {
 struct CliquePlan {
   CliqueKey key;
   std::vector<int> device_ordinals;  // One for each local rank.
+  // How many of this member's runs have needed the key, or 0 outside runs.
+  int64_t run_number = 0;
 
   // The rest is for a clique that comes from another.
   std::string parent_id;
@@ -115,10 +117,11 @@ class Clique {
                                 const absl::Status& failure) const;
 
   // Looks for failures of asynchronous work and of other processes, and returns
-  // the one that has poisoned the clique. None of these three waits.
+  // the one that has poisoned the clique. None of these four waits.
   absl::Status CheckHealth();
   // `action` completes "rank 1 ", as in "cancelled the clique".
   void Poison(absl::StatusCode code, absl::string_view action);
+  void Poison(const absl::Status& cause);
   // Whether the clique can be destroyed without cutting any work short.
   bool IsIdle();
 
@@ -133,6 +136,7 @@ class Clique {
          const CliquePlan& plan);
 
   absl::Status Connect(CliquePlan plan);
+  void NoteDesertions() const;
   void WriteFlightRecords(const absl::Status& cause) const;
 
   const std::shared_ptr<CliqueEnvironment> environment_;
@@ -157,6 +161,7 @@ class Clique {
   Regrouping regrouping_;
   std::atomic_flag has_logged_failure_;
   CancellationToken::Subscription write_records_on_cancel_;
+  std::shared_ptr<void> note_desertions_at_exit_;
 };
 
 }  // namespace coterie

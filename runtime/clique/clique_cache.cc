@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/clique/monitor.h"
 #include "runtime/clique/split.h"
@@ -28,6 +29,10 @@ struct AcquisitionOrder {
 };
 
 using Groups = std::vector<CliqueKey>;
+
+bool HasOtherMembers(const CliqueKey& key) {
+  return std::ssize(key.local_ranks()) < key.num_ranks();
+}
 
 // Only then are all the parent's ranks sure to come to the split.
 bool CoverExactly(const Groups& groups, const CliqueKey& parent) {
@@ -69,6 +74,10 @@ struct CliqueCache::Run {
   // Each key, and the name of its groups.
   std::map<CliqueKey, std::string, AcquisitionOrder> keys;
   std::map<std::string, const Grouping*> unsplit;
+  // It is in the counts of this many of the first keys.
+  size_t num_keys_counted = 0;
+  // For its arguments or for a lock, so it may be tried again.
+  bool is_refused = false;
 };
 
 CliqueCache::CliqueCache(std::shared_ptr<CliqueEnvironment> environment)
@@ -101,18 +110,21 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
   for (const auto& [key, name] : run.keys)
     COTERIE_RETURN_IF_ERROR(environment_->task_states.CheckFresh(key));
 
+  RunRendezvous::Outcome locked = TakeInOrder(run);
+  if (run.is_refused) {
+    Uncount(run);
+  } else if (!locked.ok()) {
+    Abandon(run, locked.status());
+  }
+  return locked;
+}
+
+RunRendezvous::Outcome CliqueCache::TakeInOrder(Run& run) {
   const auto locked = std::make_shared<LockedCliques>();
-  std::vector<std::shared_ptr<Clique>> counted;
   for (const auto& [key, unused] : run.keys) {
     COTERIE_ASSIGN_OR_RETURN(const std::shared_ptr<Clique> clique,
                              FindOrCreate(key, run));
-    counted.push_back(clique);
-    if (absl::Status status = Lock(*clique, run); !status.ok()) {
-      // The caller will try the same run again.
-      if (!run.waits_for_locks && clique->health().Check().ok())
-        UncountRun(counted);
-      return status;
-    }
+    COTERIE_RETURN_IF_ERROR(Lock(*clique, run));
     locked->Add(clique);
     // Now, and not in each child's turn, which comes at a different point in
     // each process.
@@ -132,7 +144,7 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
 }
 
 absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
-    const CliqueKey& key, const Run& run) {
+    const CliqueKey& key, Run& run) {
   CliquePlan plan = {key};
   for (const int rank : key.local_ranks())
     plan.device_ordinals.push_back(run.ordinals.at(key.devices()[rank]));
@@ -140,11 +152,13 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   std::unique_lock lock(mutex_);
   const auto is_being_created = [&] {
     const auto found = entries_.find(key);
-    return found != entries_.end() && found->second.clique == nullptr;
+    return found != entries_.end() && found->second.is_being_created;
   };
-  if (is_being_created() && !run.waits_for_locks)
+  if (is_being_created() && !run.waits_for_locks) {
+    run.is_refused = true;
     return absl::UnavailableError(absl::StrCat(
         "another run is creating the clique {", key.ToString(), "}"));
+  }
   // That creation has a deadline, and obeys the token.
   created_.wait(lock, [&] { return !is_being_created(); });
   Entry& entry = entries_[key];
@@ -154,25 +168,33 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
       const int known =
           (*cached->FindRank(key.local_ranks()[i]))->device_ordinal();
       if (known == plan.device_ordinals[i]) continue;
+      run.is_refused = true;
       return absl::InvalidArgumentError(absl::StrCat(
           "device_ordinal is ", plan.device_ordinals[i], " for device ",
           key.devices()[key.local_ranks()[i]], ", but was ", known, " before"));
     }
     ++entry.num_runs;
+    ++run.num_keys_counted;
     return cached;
   }
-  std::shared_ptr<Clique> poisoned = std::exchange(entry, {}).clique;
+  plan.run_number = ++entry.num_runs;
+  ++run.num_keys_counted;
+  entry.is_being_created = true;
+  std::shared_ptr<Clique> poisoned = std::exchange(entry.clique, nullptr);
   lock.unlock();
   poisoned.reset();
 
   absl::StatusOr<std::shared_ptr<Clique>> created;
   const absl::Cleanup publish = [&] {
     lock.lock();
+    entry.is_being_created = false;
     if (created.ok()) {
-      entries_[key] = {*created, 1};
-      (*created)->health().board()->AdmitRun(1, /*has_failed=*/false);
-    } else {
-      entries_.erase(key);
+      entry.clique = *created;
+      entry.clique->health().board()->AdmitRun(entry.num_runs,
+                                               /*has_failed=*/false);
+    } else if (absl::IsFailedPrecondition(created.status())) {
+      // All have been told that they disagree, and count afresh from here.
+      entry.num_runs = 0;
     }
     created_.notify_all();
   };
@@ -181,23 +203,50 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   return absl::StatusOr(created);
 }
 
-void CliqueCache::UncountRun(
-    const std::vector<std::shared_ptr<Clique>>& cliques) {
+void CliqueCache::Uncount(const Run& run) {
   const std::scoped_lock lock(mutex_);
-  for (const std::shared_ptr<Clique>& clique : cliques) {
-    const auto found = entries_.find(clique->key());
-    if (found != entries_.end() && found->second.clique == clique)
+  auto key = run.keys.begin();
+  for (size_t i = 0; i < run.num_keys_counted; ++i, ++key) {
+    const auto found = entries_.find(key->first);
+    if (found != entries_.end() && found->second.num_runs > 0)
       --found->second.num_runs;
   }
 }
 
-absl::Status CliqueCache::Lock(Clique& clique, const Run& run) const {
+// Other processes may have begun the run on its other cliques. They must fail
+// in it too, and not meet this process's next run there.
+void CliqueCache::Abandon(const Run& run, const absl::Status& failure) {
+  std::vector<std::shared_ptr<Clique>> shared;
+  {
+    const std::scoped_lock lock(mutex_);
+    size_t position = 0;
+    for (const auto& [key, unused] : run.keys) {
+      const bool is_counted = position++ < run.num_keys_counted;
+      if (!HasOtherMembers(key)) continue;
+      Entry& entry = entries_[key];
+      if (entry.clique != nullptr && (is_counted || entry.ServesNextRun()))
+        shared.push_back(entry.clique);
+      if (!is_counted) ++entry.num_runs;
+    }
+  }
+  const absl::Status news(
+      failure.code(),
+      absl::StrCat("run ", run.id, " did not get its cliques on device ",
+                   *run.local_devices.begin(), ": ", failure.message()));
+  for (const std::shared_ptr<Clique>& clique : shared)
+    clique->health()
+        .Poison(Blame(news, clique->key().local_ranks()))
+        .IgnoreError();
+}
+
+absl::Status CliqueCache::Lock(Clique& clique, Run& run) const {
   const Duration timeout = environment_->options.timeout;
   const Deadline deadline(run.waits_for_locks ? timeout : Duration::zero());
   while (const auto holder = clique.lock().TryAcquire(
              run.id, deadline.RemainingUpTo(kWaitSlice))) {
     COTERIE_RETURN_IF_ERROR(clique.health().Check());
     if (!deadline.HasPassed()) continue;
+    run.is_refused = true;
     const std::string problem =
         absl::StrCat("run ", *holder, " holds the lock of the clique {",
                      clique.key().ToString(), "}");
@@ -224,8 +273,12 @@ absl::Status CliqueCache::SplitInto(Clique& parent, const Grouping& grouping,
   std::vector<std::shared_ptr<Clique>> replaced;
   const std::scoped_lock lock(mutex_);
   for (const std::shared_ptr<Clique>& child : children) {
-    if (child != nullptr && entries_[child->key()].clique != child)
-      replaced.push_back(std::exchange(entries_[child->key()], {child}).clique);
+    if (child == nullptr) continue;
+    Entry& entry = entries_[child->key()];
+    if (entry.clique == child) continue;
+    replaced.push_back(std::exchange(entry.clique, child));
+    // All its members are in this run.
+    entry.num_runs = 0;
   }
   return absl::OkStatus();
 }
@@ -241,15 +294,20 @@ void CliqueCache::EvictPoisoned() {
   // Declared before the lock, so that they are destroyed outside it.
   std::vector<std::shared_ptr<Clique>> evicted;
   const std::scoped_lock lock(mutex_);
-  std::erase_if(entries_, [&](const auto& keyed) {
-    const auto& [key, entry] = keyed;
-    if (entry.clique == nullptr || entry.clique->health().Check().ok() ||
-        (entry.ServesNextRun() &&
-         environment_->task_states.CheckFresh(key).ok()))
-      return false;
-    evicted.push_back(entry.clique);
-    return true;
-  });
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto position = next++;
+    auto& [key, entry] = *position;
+    if (entry.is_being_created ||
+        (entry.clique != nullptr && entry.clique->health().Check().ok()))
+      continue;
+    const bool is_stale = !environment_->task_states.CheckFresh(key).ok();
+    if (entry.clique != nullptr) {
+      if (entry.ServesNextRun() && !is_stale) continue;
+      evicted.push_back(std::exchange(entry.clique, nullptr));
+    }
+    // Otherwise its count is still needed.
+    if (is_stale || !HasOtherMembers(key)) entries_.erase(position);
+  }
 }
 
 }  // namespace coterie

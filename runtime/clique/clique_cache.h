@@ -21,6 +21,10 @@ namespace coterie {
 //
 // A run's last thread takes all its cliques, in one order that every process
 // follows. So runs cannot deadlock, whichever of their devices want which.
+//
+// Each process counts the runs that have needed a key, failed ones included,
+// and a clique forms only among equal counts. Otherwise a run might meet
+// another process's earlier one, and succeed with the wrong data.
 class CliqueCache {
  public:
   explicit CliqueCache(std::shared_ptr<CliqueEnvironment> environment);
@@ -48,16 +52,19 @@ class CliqueCache {
       return health.board()->AdmitRun(num_runs + 1, !health.Check().ok());
     }
 
-    std::shared_ptr<Clique> clique;  // Null while a run creates it.
-    uint64_t num_runs = 0;
+    std::shared_ptr<Clique> clique;  // Or null.
+    bool is_being_created = false;
+    int64_t num_runs = 0;
   };
 
   RunRendezvous::Outcome AcquireAll(
       const RunRendezvous::Participants& participants);
+  RunRendezvous::Outcome TakeInOrder(Run& run);
   absl::StatusOr<std::shared_ptr<Clique>> FindOrCreate(const CliqueKey& key,
-                                                       const Run& run);
-  void UncountRun(const std::vector<std::shared_ptr<Clique>>& cliques);
-  absl::Status Lock(Clique& clique, const Run& run) const;
+                                                       Run& run);
+  absl::Status Lock(Clique& clique, Run& run) const;
+  void Uncount(const Run& run);
+  void Abandon(const Run& run, const absl::Status& failure);
   absl::Status SplitInto(Clique& parent, const Grouping& grouping,
                          const Run& run);
   // Null unless it is cached and healthy. Needs `mutex_`.

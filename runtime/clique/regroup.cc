@@ -14,6 +14,17 @@
 namespace coterie {
 namespace {
 
+// The others may exclude whom it blames, so that must not be the caller.
+absl::Status NewsOfRegrouping(const CliqueKey& key,
+                              const std::set<int>& excluded_ranks) {
+  const std::vector excluded(excluded_ranks.begin(), excluded_ranks.end());
+  return Blame(
+      absl::AbortedError(absl::StrCat(
+          FormatRanks(key.local_ranks()), " began to regroup the clique",
+          excluded.empty() ? "" : " without " + FormatRanks(excluded))),
+      excluded);
+}
+
 absl::Status CheckNotDropped(const CliqueKey& key,
                              const std::set<int>& dropped) {
   if (!std::ranges::includes(dropped, key.local_ranks()))
@@ -64,7 +75,7 @@ absl::StatusOr<std::shared_ptr<Clique>> Regroup(
   if (!lock.owns_lock())
     return absl::FailedPreconditionError(
         "another thread is regrouping this clique");
-  old.Poison(absl::StatusCode::kAborted, "began to regroup the clique");
+  old.Poison(NewsOfRegrouping(old.key(), excluded_ranks));
   state.dropped_ranks.insert(excluded_ranks.begin(), excluded_ranks.end());
   COTERIE_RETURN_IF_ERROR(CheckNotDropped(old.key(), state.dropped_ranks));
 
@@ -77,10 +88,13 @@ absl::StatusOr<std::shared_ptr<Clique>> Regroup(
   absl::Status failure;
   for (size_t num_tried = 0;;) {
     const std::string name =
-        absl::StrCat(old.meeting().name(), "/regroup/", ++state.num_rounds);
-    COTERIE_ASSIGN_OR_RETURN(
-        const Survivors survivors,
-        TakeCensus(old.meeting(), name, form, old.environment()->token));
+        absl::StrCat(old.meeting().name(), "/regroup/", state.num_rounds);
+    const absl::StatusOr<Survivors> census =
+        TakeCensus(old.meeting(), name, form, old.environment()->token);
+    // Any other error is this member's alone: the rest are still in the round.
+    if (census.ok() || absl::IsDataLoss(census.status())) ++state.num_rounds;
+    COTERIE_RETURN_IF_ERROR(census.status());
+    const Survivors& survivors = *census;
     for (int rank = 0; rank < old.key().num_ranks(); ++rank) {
       if (!std::ranges::binary_search(survivors.ranks, rank))
         state.dropped_ranks.insert(rank);

@@ -74,6 +74,8 @@ class Communicator {
   // Whether all work has ended and no graph can start more. Until then the
   // communicator must be kept, and polled.
   virtual bool IsIdle() = 0;
+  // The same, leaving graphs aside.
+  virtual bool HaveLaunchesEnded() = 0;
 
   // Keeps `resource` until the launches so far have ended, and Sweep has run. A
   // graph keeps the windows that it uses by itself.

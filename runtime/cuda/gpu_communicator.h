@@ -74,6 +74,9 @@ class GpuCommunicator final
 
   void Poll() override;
   bool IsIdle() override { return order_->IsIdle(); }
+  bool HaveLaunchesEnded() override {
+    return order_->HaveEnded(order_->num_eager_launches());
+  }
   void Retire(std::shared_ptr<const void> resource) override {
     retired_.Add(std::move(resource), order_->num_eager_launches());
   }

@@ -84,15 +84,19 @@ absl::Status CheckEachIdOnce(const DeviceAssignment& assignment,
 
 }  // namespace
 
+absl::Status CheckDeviceCount(uint64_t count) {
+  if (count != 0 && count <= COTERIE_PROGRAM_MAX_DEVICES)
+    return absl::OkStatus();
+  return Refuse("num_replicas times num_partitions is ", count,
+                " devices, but must be at least 1, and the limit is ",
+                COTERIE_PROGRAM_MAX_DEVICES);
+}
+
 absl::StatusOr<DeviceAssignment> DeviceAssignment::Of(
     const proto::Program& program) {
   const uint64_t count =
       uint64_t{program.num_replicas()} * program.num_partitions();
-  if (count == 0 || count > COTERIE_PROGRAM_MAX_DEVICES) {
-    return Refuse("num_replicas times num_partitions is ", count,
-                  " devices, but must be at least 1, and the limit is ",
-                  COTERIE_PROGRAM_MAX_DEVICES);
-  }
+  COTERIE_RETURN_IF_ERROR(CheckDeviceCount(count));
   DeviceAssignment assignment = {
       program.num_replicas(),
       program.num_partitions(),

@@ -1,6 +1,7 @@
 #include "runtime/program/program_builder.h"
 
 #include <cstddef>
+#include <string>
 #include <utility>
 
 #include "coterie/program_limits.h"
@@ -20,11 +21,15 @@ absl::StatusOr<ProgramBuilder> ProgramBuilder::Create(proto::Program frame) {
 }
 
 absl::StatusOr<uint32_t> ProgramBuilder::Add(proto::Groups groups) {
+  std::string saved = groups.SerializeAsString();
+  if (const auto known = numbers_.find(saved); known != numbers_.end())
+    return known->second;
   if (groups_.size() == COTERIE_PROGRAM_MAX_GROUPS)
     return Refuse("the program has reached the limit of ", groups_.size(),
                   " groups");
   COTERIE_ASSIGN_OR_RETURN(const GroupSummary summary,
                            CheckGroups(assignment_, groups));
+  numbers_.emplace(std::move(saved), groups_.size());
   groups_.push_back(summary);
   *message_.add_groups() = std::move(groups);
   return groups_.size() - 1;

@@ -2,7 +2,9 @@
 #define COTERIE_RUNTIME_PROGRAM_PROGRAM_BUILDER_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -20,7 +22,7 @@ class ProgramBuilder {
   // `frame` has the devices and the allocations.
   static absl::StatusOr<ProgramBuilder> Create(proto::Program frame);
 
-  // Gives their number.
+  // Gives their number, which equal groups share.
   absl::StatusOr<uint32_t> Add(proto::Groups groups);
   absl::Status Add(proto::Thunk thunk);
 
@@ -35,6 +37,7 @@ class ProgramBuilder {
   proto::Program message_;
   DeviceAssignment assignment_;
   std::vector<GroupSummary> groups_;
+  std::map<std::string, uint32_t> numbers_;  // By the groups' saved form.
   uint64_t num_starts_ = 0;
 };
 

@@ -10,6 +10,7 @@
 #include "coterie/program_limits.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/program/device_groups.h"
 #include "runtime/program/program.pb.h"
 #include "runtime/program/refusal.h"
 
@@ -98,6 +99,7 @@ constexpr Rule kRules[] = {
 
 struct Field {
   int number;
+  bool is_integer;
   uint64_t integer;
   std::optional<absl::string_view> bytes;
 };
@@ -110,7 +112,7 @@ absl::Status ForEachField(absl::string_view message, Visit visit) {
   while (input.CurrentPosition() < size) {
     const uint32_t tag = input.ReadTag();
     const uint32_t type = tag & 7;
-    Field field = {static_cast<int>(tag >> 3)};
+    Field field = {static_cast<int>(tag >> 3), type == kVarint};
     bool is_whole = false;
     if (type == kVarint || type == kDelimited) {
       is_whole = input.ReadVarint64(&field.integer);
@@ -133,14 +135,29 @@ absl::Status ForEachField(absl::string_view message, Visit visit) {
   return absl::OkStatus();
 }
 
-absl::Status CheckVersion(absl::string_view program) {
+// The program's single numbers.
+struct Header {
   uint64_t version = 0;
+  uint64_t num_replicas = 1;
+  uint64_t num_partitions = 1;
+};
+
+absl::StatusOr<Header> ReadHeader(absl::string_view program) {
+  Header header;
   COTERIE_RETURN_IF_ERROR(ForEachField(program, [&](const Field& field) {
-    if (field.number == proto::Program::kFormatVersionFieldNumber &&
-        !field.bytes.has_value())
-      version = field.integer;
+    if (!field.is_integer) return absl::OkStatus();
+    if (field.number == proto::Program::kFormatVersionFieldNumber)
+      header.version = field.integer;
+    if (field.number == proto::Program::kNumReplicasFieldNumber)
+      header.num_replicas = static_cast<uint32_t>(field.integer);
+    if (field.number == proto::Program::kNumPartitionsFieldNumber)
+      header.num_partitions = static_cast<uint32_t>(field.integer);
     return absl::OkStatus();
   }));
+  return header;
+}
+
+absl::Status CheckVersion(uint64_t version) {
   if (version == 0)
     return Refuse(
         "format_version is missing: this is truncated, or not a program");
@@ -150,10 +167,34 @@ absl::Status CheckVersion(absl::string_view program) {
       COTERIE_PROGRAM_FORMAT_VERSION, "; it needs a newer Coterie"));
 }
 
+bool IsName(Message parent, int field) {
+  return (parent == Message::kThunk &&
+          field == proto::Thunk::kAnnotationFieldNumber) ||
+         (parent == Message::kCall && field == proto::Call::kNameFieldNumber);
+}
+
+bool IsKindOfThunk(Message parent, int field) {
+  return parent == Message::kThunk &&
+         field >= proto::Thunk::kCollectiveFieldNumber &&
+         field <= proto::Thunk::kCallFieldNumber;
+}
+
 absl::Status Count(Message kind, absl::string_view message,
                    std::array<size_t, kNumTallies>& tallies) {
   const size_t operands_before = tallies[kOperands];
+  const auto refuse_thunk = [&](const auto&... parts) {
+    return Refuse("thunks[", tallies[kThunks] - 1, "] ", parts...);
+  };
+  int num_kinds = 0;
   COTERIE_RETURN_IF_ERROR(ForEachField(message, [&](const Field& field) {
+    // The parser would keep the last, after allocating each.
+    if (IsKindOfThunk(kind, field.number) && ++num_kinds > 1)
+      return refuse_thunk("has more than one kind");
+    if (IsName(kind, field.number) && field.bytes.has_value() &&
+        field.bytes->size() > COTERIE_PROGRAM_MAX_NAME_BYTES)
+      return refuse_thunk("has an annotation or a name of ",
+                          field.bytes->size(), " bytes, but the limit is ",
+                          COTERIE_PROGRAM_MAX_NAME_BYTES);
     const Rule* rule = std::ranges::find_if(kRules, [&](const Rule& each) {
       return each.parent == kind && each.field == field.number;
     });
@@ -176,9 +217,8 @@ absl::Status Count(Message kind, absl::string_view message,
   if (kind != Message::kThunk ||
       num_operands <= COTERIE_PROGRAM_MAX_THUNK_OPERANDS)
     return absl::OkStatus();
-  return Refuse("thunks[", tallies[kThunks] - 1, "] has ", num_operands,
-                " operands, but the limit is ",
-                COTERIE_PROGRAM_MAX_THUNK_OPERANDS);
+  return refuse_thunk("has ", num_operands, " operands, but the limit is ",
+                      COTERIE_PROGRAM_MAX_THUNK_OPERANDS);
 }
 
 }  // namespace
@@ -188,8 +228,11 @@ absl::Status ScanProgram(absl::string_view bytes) {
     return Refuse("the program has ", bytes.size(), " bytes, but the limit is ",
                   COTERIE_PROGRAM_MAX_BYTES);
   }
+  COTERIE_ASSIGN_OR_RETURN(const Header header, ReadHeader(bytes));
   // First, since a newer format may have other limits.
-  COTERIE_RETURN_IF_ERROR(CheckVersion(bytes));
+  COTERIE_RETURN_IF_ERROR(CheckVersion(header.version));
+  COTERIE_RETURN_IF_ERROR(
+      CheckDeviceCount(header.num_replicas * header.num_partitions));
   std::array<size_t, kNumTallies> tallies = {};
   return Count(Message::kProgram, bytes, tallies);
 }

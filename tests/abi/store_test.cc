@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <barrier>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -43,6 +44,38 @@ TEST(CallbackStore, WorksWithEveryKindOfStore) {
       RunJob({}, store.callbacks());
       EXPECT_EQ(MapStore::values_on_loan(), 0);
     }
+  }
+}
+
+TEST(CallbackStore, ARankThatRetriesARegroupingFindsTheOthers) {
+  for (const auto fails : {&MapStore::puts_fail, &MapStore::gets_fail}) {
+    MapStore store({});
+    std::barrier together(2);
+    InParallel(2, [&](int32_t rank) {
+      const client::Client client = HostClient({}, store.callbacks());
+      const Coterie_CliqueKey key = {
+          .struct_size = Coterie_CliqueKey_STRUCT_SIZE, .num_devices = 2};
+      const client::Clique old(client::Clique_Create({.client = client.get(),
+                                                      .key = &key,
+                                                      .local_ranks = &rank,
+                                                      .num_local_ranks = 1})
+                                   .clique);
+      const auto regroup = [&] {
+        return client::Clique(
+            client::Clique_Regroup({.clique = old.get()}).new_clique);
+      };
+      together.arrive_and_wait();
+      if (rank == 1) {
+        store.*fails = true;
+        RequireError(COTERIE_CODE_UNAVAILABLE, {MapStore::kOutage}, regroup);
+        store.*fails = false;
+      }
+      together.arrive_and_wait();
+      const client::Clique fresh = regroup();
+      RequireEqual(
+          client::Clique_GetInfo({.clique = fresh.get()}).key->num_devices, 2U);
+      together.arrive_and_wait();
+    });
   }
 }
 

@@ -32,6 +32,19 @@ TEST_P(Exit, WithLiveHandlesKeepsItsStatusAndIsNoDeath) {
   EXPECT_EQ(crew().AwaitExitStatus(2), 0);
 }
 
+TEST_P(Exit, InTheMiddleOfACallIsNamed) {
+  Form(kAll);
+  Order cut_short = Sum();
+  cut_short.fault = {.kind = Fault::kExit,
+                     .trigger = Fault::kAfterMicroseconds,
+                     .when = 500'000};
+  crew().Send({1}, cut_short);
+  EXPECT_EQ(crew().AwaitExitStatus(1), 0);
+  const Reports reports = crew().Run({0, 2}, {.action = Order::kAwaitPoison});
+  ExpectBlame(reports, COTERIE_CODE_UNAVAILABLE, {1});
+  ExpectMention(reports, "rank 1 has exited in the middle of a call");
+}
+
 TEST_P(Exit, WithALiveGraphKeepsItsStatus) {
   Form(kAll);
   crew().RunWell(kAll, {.action = Order::kCapture});

@@ -87,7 +87,8 @@ std::string Describe(const Order& order) {
   constexpr std::array kActions = {
       "open",    "create", "split",        "regroup without", "sum",   "work",
       "capture", "replay", "check health", "await poison",    "abort", "exit"};
-  constexpr std::array kFaults = {"", "killed", "stopped", "delayed"};
+  constexpr std::array kFaults = {"", "killed", "stopped", "delayed",
+                                  "exiting"};
   std::string text = kActions.at(order.action);
   if (!order.devices.empty() || order.action == Order::kRegroup)
     text += Cat(" ", Describe(order.devices));

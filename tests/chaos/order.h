@@ -16,7 +16,7 @@ using Devices = std::vector<int64_t>;
 // Something that a process does to itself while it carries out an order. If the
 // order is done first, it strikes then, before the report.
 struct Fault {
-  enum Kind : uint8_t { kNone, kKill, kStop, kDelay };
+  enum Kind : uint8_t { kNone, kKill, kStop, kDelay, kExit };
   // Checkpoints are the order's start, which is number 0, each side of a put in
   // the callback store, and the moment before each launch.
   enum Trigger : uint8_t { kAtCheckpoint, kAfterMicroseconds };

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <utility>
 
 namespace coterie::chaos {
@@ -43,6 +44,7 @@ void Saboteur::Strike() {
   const Fault::Kind kind = std::exchange(fault_.kind, Fault::kNone);
   if (kind == Fault::kKill) std::raise(SIGKILL);
   if (kind == Fault::kStop) std::raise(SIGSTOP);
+  if (kind == Fault::kExit) std::exit(0);
   if (kind == Fault::kDelay)
     std::this_thread::sleep_for(microseconds(fault_.delay_us));
   has_struck_.notify_all();

@@ -89,6 +89,18 @@ TEST(Diagnose, NamesTheRankThatStoppedShort) {
                         "it last made collective 1, all_reduce(f32, count 4"));
 }
 
+TEST(Diagnose, NamesOnlyTheBlamedOfThoseThatStoppedShort) {
+  RecordedJob job(3);
+  job.AllReduce({0});
+  job.Cancel();
+  for (int rank = 0; rank < 3; ++rank) {
+    Write(job.FileOf(rank), absl::StrReplaceAll(Read(job.FileOf(rank)),
+                                                {{R"("ranks_at_fault":[0,1,2])",
+                                                  R"("ranks_at_fault":[2])"}}));
+  }
+  EXPECT_THAT(Report(job), HasSubstr(": rank 2 stopped short of collective 1"));
+}
+
 TEST(Diagnose, DoesNotBlameARankThatIsHeldUpInTurn) {
   RecordedJob job(3);
   job.AllReduce({0});

@@ -119,7 +119,12 @@ TEST_F(ProgramCommand, ReportsMistakesByLine) {
   EXPECT_THAT(check("num_replicas: 2", "num_replicas: 0"),
               Exited(1, "line 3: num_replicas"));
   EXPECT_THAT(Run("check", layer_.substr(0, layer_.size() - 2)),
-              Exited(1, "line 45"));
+              Exited(1, "line 32: what opens here is never closed"));
+  EXPECT_THAT(Run("check", "\ndevices: [1,\n2"),
+              Exited(1, "line 2: what opens"));
+  EXPECT_THAT(Run("check", "thunks: [\n{ call { name: 'f' } },\n{}]"),
+              Exited(1, "line 3: thunks[1]"));
+  EXPECT_THAT(check("id: 4", "id: \x01 4"), Exited(1, "line 33"));
 }
 
 TEST_F(ProgramCommand, RefusesANewerFormatByItsVersion) {
@@ -162,6 +167,11 @@ TEST_F(ProgramCommand, NamesTheLimitThatAFileIsPast) {
   EXPECT_THAT(
       Run("check", "thunks { call { uses: [" + Repeat("{},", 4096) + "{}] } }"),
       Exited(1, "more operands"));
+  EXPECT_THAT(Run("check", "num_replicas: 2048\nnum_partitions: 1024"),
+              Exited(1, "line 2: num_replicas times num_partitions is more"));
+  EXPECT_THAT(
+      Run("check", "thunks { annotation: " + Repeat("'ab' ", 2049) + "}"),
+      Exited(1, "has more bytes than the limit, 4096"));
   EXPECT_THAT(Run("run", "num_replicas: 65"), Exited(1, "at most 64"));
   EXPECT_THAT(Run("run --backend host", "allocation_sizes: 1000000000000000"),
               Exited(1, "of memory"));
@@ -177,6 +187,12 @@ TEST_F(ProgramCommand, RunsAndTimesEachThunk) {
   EXPECT_THAT(Column<double>(outcome, "time_us"), Each(testing::Gt(0)));
   EXPECT_THAT(Run("run --backend host -n 1", layer_).out,
               HasSubstr("all_reduce            4 \"sum gradients\""));
+}
+
+TEST_F(ProgramCommand, RunsWithMoreAllocationsThanDescriptors) {
+  EXPECT_THAT(Run("run --backend host -n 1",
+                  layer_ + Repeat("allocation_sizes: 8\n", 10'000)),
+              Succeeded());
 }
 
 TEST_F(ProgramCommand, ChecksEveryOperationAndNoticesWrongResults) {

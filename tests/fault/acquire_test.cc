@@ -147,6 +147,38 @@ RANK_TEST(ALateProcessFailsInTheSameRunAsTheOthers,
   rank.Barrier();
 }
 
+RANK_TEST(ARunNeverMeetsAnEarlierOneOfAnotherProcess,
+          target.Name() == "host_threads_3") {
+  const client::Client client = rank.MakeClient(Impatient(rank.target()));
+  const Key all = {AllDevices(rank)};
+  const Key pair = {{0, 1}};
+  const auto acquire = [&](const std::vector<Request>& requests) {
+    return Acquire(RunOf(rank, client), requests);
+  };
+  if (rank.index() != 2) acquire({{pair}});
+  rank.Barrier();
+  // Rank 0 gives up on a run that rank 1 has begun, on their pair alone.
+  if (rank.index() == 0) {
+    RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {},
+                 [&] { acquire({{all}, {pair}}); });
+  }
+  rank.Barrier();
+  if (rank.index() == 1) {
+    RequireBlame(
+        RequireError(COTERIE_CODE_DEADLINE_EXCEEDED,
+                     {"did not get its cliques"},
+                     [&] { RequireSums(rank, acquire({{pair}}).cliques[0]); }),
+        {0});
+  }
+  rank.Barrier();
+  RequireError(COTERIE_CODE_FAILED_PRECONDITION,
+               {"run number 1", "run number 2"}, [&] { acquire({{all}}); });
+  rank.Barrier();
+  RequireSums(rank, acquire({{all}}).cliques[0]);
+  if (rank.index() != 2) RequireSums(rank, acquire({{pair}}).cliques[0]);
+  rank.Barrier();
+}
+
 RANK_TEST(APoisonedCliqueIsReplacedAndItsHoldersKeepIt, HasThreeRanks(target)) {
   rank.Rejoin();
   const Key key = {AllDevices(rank)};

@@ -179,6 +179,21 @@ RANK_TEST(RegroupingKeepsAllWhoComeUnlessExcluded, HasThreeRanks(target)) {
   rank.Barrier();
 }
 
+RANK_TEST(NewsOfARegroupingBlamesOnlyTheExcluded,
+          target.Name() == "host_threads_3") {
+  const OwnClique own(rank);
+  std::vector<int32_t> excluded = {2};
+  if (rank.index() == 1) {
+    excluded =
+        RequireError(COTERIE_CODE_ABORTED, {"rank 0 began to regroup"}, [&] {
+          AwaitFailure(own.clique.get());
+        }).ranks_at_fault();
+  }
+  if (rank.index() != 2)
+    REQUIRE(DevicesOf(Regroup(own.clique.get(), excluded)) == Devices{0, 1});
+  rank.Barrier();
+}
+
 RANK_TEST(OneHolderRegroupsWithoutOneOfItsThreads,
           HasThreeRanks(target) && !target.processes) {
   rank.Rejoin();

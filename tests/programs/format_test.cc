@@ -128,6 +128,18 @@ TEST(Format, NothingIsHalfUnderstood) {
   }
 }
 
+TEST(Format, AThunkHasOneKind) {
+  ExpectRefused(Versioned(BytesField(6, BytesField(3, "") + BytesField(4, ""))),
+                {"thunks[0] has more than one kind"});
+}
+
+TEST(Format, EqualGroupsAreSavedOnce) {
+  Sketch sketch = {.num_replicas = 2};
+  const std::string once = client::SaveProgram(sketch.Build());
+  sketch.groups.resize(COTERIE_PROGRAM_MAX_GROUPS + 1, sketch.groups[0]);
+  EXPECT_EQ(client::SaveProgram(sketch.Build()), once);
+}
+
 TEST(Format, DeepNestingIsRefused) {
   const std::string opening = Repeat("\x0b", 100'000);
   ExpectRefused(Versioned(opening), {"nested"});
@@ -172,6 +184,10 @@ TEST(Format, EachLimitIsNamed) {
           BytesField(
               2, BytesField(1, std::string(COTERIE_PROGRAM_MAX_IDS + 1, 1))))),
       {"more ids"});
+  ExpectRefused(
+      Versioned(BytesField(
+          6, BytesField(2, one_more("a", COTERIE_PROGRAM_MAX_NAME_BYTES)))),
+      {"thunks[0] has an annotation or a name of 4097 bytes"});
   // Not a byte of it is read.
   RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"the limit is 67108864"}, [] {
     client::Program_Load({.data = "", .size = size_t{8} << 30});

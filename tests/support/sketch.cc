@@ -2,7 +2,7 @@
 
 namespace coterie::test {
 
-client::ProgramBuilder Sketch::Begin() const {
+client::ProgramBuilder Sketch::Begin(std::vector<uint32_t>* numbers) const {
   client::ProgramBuilder builder(
       client::ProgramBuilder_Create(
           {.num_replicas = num_replicas,
@@ -19,7 +19,7 @@ client::ProgramBuilder Sketch::Begin() const {
       group_sizes.push_back(list.size());
     }
     const int64_t channel = 7;
-    client::ProgramBuilder_AddGroups(
+    const auto added = client::ProgramBuilder_AddGroups(
         {.builder = builder.get(),
          .ids = ids.data(),
          .group_sizes = group_sizes.data(),
@@ -28,14 +28,19 @@ client::ProgramBuilder Sketch::Begin() const {
          .use_global_device_ids = each.use_global_device_ids
                                       ? &*each.use_global_device_ids
                                       : nullptr});
+    if (numbers != nullptr) numbers->push_back(added.groups);
   }
   return builder;
 }
 
 client::Program Sketch::Build() const {
-  const client::ProgramBuilder builder = Begin();
-  for (size_t index = 0; index < steps.size(); ++index)
-    AddStep(builder, steps[index], index);
+  std::vector<uint32_t> numbers;
+  const client::ProgramBuilder builder = Begin(&numbers);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    Step step = steps[index];
+    if (step.groups < numbers.size()) step.groups = numbers[step.groups];
+    AddStep(builder, step, index);
+  }
   return client::BuildProgram(builder);
 }
 

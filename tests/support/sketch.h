@@ -40,7 +40,8 @@ struct Step {
 // A program as plain data. Step i gets the id 100 + i and the annotation "step
 // i".
 struct Sketch {
-  client::ProgramBuilder Begin() const;  // With the groups, but no step.
+  // With the groups, but no step. Gives the numbers that they got.
+  client::ProgramBuilder Begin(std::vector<uint32_t>* numbers = nullptr) const;
   client::Program Build() const;
 
   uint32_t num_replicas = 1;

@@ -1,6 +1,7 @@
 #include "clients/cli/program/device_run.h"
 
 #include <chrono>
+#include <cmath>
 #include <exception>
 #include <set>
 #include <string_view>
@@ -11,6 +12,13 @@ namespace coterie::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+// As NCCL's windows need.
+constexpr uint64_t kAlignment = 4096;
+
+uint64_t PaddedSize(uint64_t size) {
+  return (size + kAlignment - 1) / kAlignment * kAlignment;
+}
 
 double MicrosecondsSince(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start)
@@ -34,6 +42,13 @@ std::vector<Coterie_Callback> IdleCallbacksOf(const proto::Program& program) {
 
 }  // namespace
 
+double BytesPerDevice(const proto::Program& program) {
+  double total = 0;
+  for (const uint64_t size : program.allocation_sizes())
+    total += std::ceil(static_cast<double>(size) / kAlignment) * kAlignment;
+  return total;
+}
+
 DeviceRun::DeviceRun(const client::Client& client, const ProgramFile& file,
                      size_t position)
     : file_(file) {
@@ -43,14 +58,7 @@ DeviceRun::DeviceRun(const client::Client& client, const ProgramFile& file,
   device_id_ = program.devices[position];
   device_ = client::MakeDevice(machine.backend, ordinal);
   side_stream_ = client::MakeStream(client, ordinal);
-  for (const uint64_t size : file.message.allocation_sizes()) {
-    Coterie_Buffer& buffer = buffers_.emplace_back(nullptr, size);
-    if (size == 0) continue;
-    const auto made = client::Allocation_Create(
-        {.client = client.get(), .size = size, .device_ordinal = ordinal});
-    allocations_.emplace_back(made.allocation);
-    buffer.data = made.data;
-  }
+  Allocate(client, ordinal);
   const std::vector<Coterie_Callback> callbacks = IdleCallbacksOf(file.message);
   executor_.reset(client::Executor_Create(
                       {.client = client.get(),
@@ -64,6 +72,24 @@ DeviceRun::DeviceRun(const client::Client& client, const ProgramFile& file,
                        .num_callbacks = callbacks.size(),
                        .side_stream = side_stream_.get()})
                       .executor);
+}
+
+// All from one allocation, since each holds a file descriptor.
+void DeviceRun::Allocate(const client::Client& client, int ordinal) {
+  uint64_t total = 0;
+  for (const uint64_t size : file_.message.allocation_sizes())
+    total += PaddedSize(size);
+  std::byte* next = nullptr;
+  if (total != 0) {
+    const auto made = client::Allocation_Create(
+        {.client = client.get(), .size = total, .device_ordinal = ordinal});
+    memory_.reset(made.allocation);
+    next = static_cast<std::byte*>(made.data);
+  }
+  for (const uint64_t size : file_.message.allocation_sizes()) {
+    buffers_.push_back({size != 0 ? next : nullptr, size});
+    next += PaddedSize(size);
+  }
 }
 
 RunResults DeviceRun::CheckAndTime(int num_iterations) {

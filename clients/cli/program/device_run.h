@@ -21,6 +21,9 @@ struct RunResults {
   double total_time = 0;
 };
 
+// What a DeviceRun allocates. It may be more than any integer holds.
+double BytesPerDevice(const proto::Program& program);
+
 // One device's memory, streams and executor. All the program's devices are in
 // this process, and are made before any runs.
 class DeviceRun {
@@ -32,6 +35,7 @@ class DeviceRun {
   RunResults CheckAndTime(int num_iterations);
 
  private:
+  void Allocate(const client::Client& client, int ordinal);
   // Runs the program to its end. A `between_thunks` is given each thunk's
   // index, and then their number, each time with the device idle.
   void Run(const std::function<void(int)>& between_thunks);
@@ -40,7 +44,7 @@ class DeviceRun {
   int64_t device_id_;
   std::unique_ptr<client::Device> device_;
   client::Stream side_stream_;
-  std::vector<client::Allocation> allocations_;
+  client::Allocation memory_;
   std::vector<Coterie_Buffer> buffers_;
   client::Executor executor_;
 };

@@ -156,9 +156,13 @@ void PrintListing(const ProgramFile& file) {
   for (int i = 0; i < program.allocation_sizes_size(); ++i)
     PrintLine(
         absl::StrCat("a", i, ": ", Count(program.allocation_sizes(i), "byte")));
-  std::map<uint32_t, std::string> described;
+  // Resolving groups takes time for each device, so equal ones share a text.
+  std::map<std::string, std::string> described;
+  std::vector<std::string*> texts;
+  for (const proto::Groups& groups : program.groups())
+    texts.push_back(&described[groups.SerializeAsString()]);
   const auto describe_groups = [&](uint32_t number) {
-    std::string& text = described[number];
+    std::string& text = *texts[number];
     return text.empty() ? text = DescribeGroups(file, number) : text;
   };
   for (const proto::Thunk& thunk : program.thunks())

@@ -21,11 +21,23 @@ namespace {
 
 using google::protobuf::TextFormat;
 
-// A saved program's tags and small numbers are control characters.
+// A saved program's tags and small numbers are control characters. A text may
+// have a stray one, but begins with a comment or a field's name.
 bool IsText(std::string_view bytes) {
   constexpr size_t kSampleSize = 4096;
-  return HasUtf16Mark(bytes) ||
-         std::ranges::none_of(bytes.substr(0, kSampleSize), [](char letter) {
+  constexpr size_t kShortestName = 6;
+  if (HasUtf16Mark(bytes) || bytes.starts_with("\xEF\xBB\xBF")) return true;
+  const std::string_view sample = bytes.substr(0, kSampleSize);
+  const std::string_view start = sample.substr(
+      std::min(sample.find_first_not_of(" \t\r\n"), sample.size()),
+      kShortestName);
+  const auto is_in_name = [](char letter) {
+    return absl::ascii_isalpha(letter) || letter == '_';
+  };
+  return start.starts_with('#') ||
+         (start.size() == kShortestName &&
+          std::ranges::all_of(start, is_in_name)) ||
+         std::ranges::none_of(sample, [](char letter) {
            return absl::ascii_iscntrl(letter) && !absl::ascii_isspace(letter);
          });
 }
@@ -50,28 +62,23 @@ class FirstMistake final : public google::protobuf::io::ErrorCollector {
 };
 
 // The plugin's message begins with the field at fault, such as "thunks[3]".
-std::string LineOf(const std::string& message,
-                   const TextFormat::ParseInfoTree& places) {
+std::string LineOf(const std::string& message, const FieldLines& lines) {
   const size_t end = message.find_first_of("[ ");
-  const auto* field =
-      proto::Program::descriptor()->FindFieldByName(message.substr(0, end));
-  if (field == nullptr) return "";
-  int index = field->is_repeated() ? 0 : -1;
-  if (message[end] == '[') index = std::stoi(message.substr(end + 1));
-  // A list in brackets has only one place.
-  int line = places.GetLocation(field, index).line;
-  if (line < 0 && index > 0) line = places.GetLocation(field, 0).line;
-  return line >= 0 ? absl::StrCat("line ", line + 1, ": ") : "";
+  const auto field = lines.find(message.substr(0, end));
+  if (field == lines.end()) return "";
+  const size_t index =
+      message[end] == '[' ? std::stoul(message.substr(end + 1)) : 0;
+  return index < field->second.size()
+             ? absl::StrCat("line ", field->second[index], ": ")
+             : "";
 }
 
 ProgramFile ReadText(std::string text) {
-  ScanText(text);
+  const FieldLines lines = ScanText(text);
   ProgramFile file;
   FirstMistake mistake;
-  TextFormat::ParseInfoTree places;
   TextFormat::Parser parser;
   parser.RecordErrorsTo(&mistake);
-  parser.WriteLocationsTo(&places);
   if (!parser.ParseFromString(text, &file.message))
     throw UnusableFile(mistake.text());
   if (file.message.ByteSizeLong() == 0)
@@ -81,7 +88,7 @@ ProgramFile ReadText(std::string text) {
   try {
     file.program = client::LoadProgram(file.message.SerializeAsString());
   } catch (const client::Error& error) {
-    throw UnusableFile(LineOf(error.what(), places) + error.what());
+    throw UnusableFile(LineOf(error.what(), lines) + error.what());
   }
   return file;
 }

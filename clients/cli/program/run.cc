@@ -28,9 +28,7 @@ constexpr size_t kMostDevices = 64;
 
 // A GPU refuses what it cannot hold, but Linux would kill the process.
 void CheckFits(const proto::Program& program, size_t num_devices) {
-  const auto& sizes = program.allocation_sizes();
-  const double needed =
-      std::accumulate(sizes.begin(), sizes.end(), 0.0) * num_devices;
+  const double needed = BytesPerDevice(program) * num_devices;
   if (needed <= AvailableMemory()) return;
   throw std::runtime_error(absl::StrCat(
       "the program's devices need ", FormatBytes(needed), " of memory, but ",

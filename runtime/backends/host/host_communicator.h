@@ -53,7 +53,8 @@ class HostCommunicator final
     return absl::OkStatus();
   }
   void Poll() override;
-  bool IsIdle() override { return num_finished_ == num_launched_; }
+  bool IsIdle() override { return HaveLaunchesEnded(); }
+  bool HaveLaunchesEnded() override { return num_finished_ == num_launched_; }
   void Retire(std::shared_ptr<const void> resource) override {
     retired_.Add(std::move(resource), num_launched_);
   }

@@ -1,0 +1,38 @@
+#include "runtime/base/exit_hook.h"
+
+#include <cstdlib>
+#include <list>
+#include <mutex>
+#include <utility>
+
+#include "runtime/base/per_process.h"
+
+namespace coterie {
+namespace {
+
+struct Hooks {
+  std::mutex mutex;
+  std::list<std::function<void()>> all;
+};
+
+void RunHooks() {
+  Hooks& hooks = PerProcess<Hooks>();
+  const std::scoped_lock lock(hooks.mutex);
+  for (const std::function<void()>& hook : hooks.all) hook();
+}
+
+}  // namespace
+
+std::shared_ptr<void> RunAtExit(std::function<void()> hook) {
+  [[maybe_unused]] static const int registered = std::atexit(RunHooks);
+  Hooks& hooks = PerProcess<Hooks>();
+  std::unique_lock lock(hooks.mutex);
+  const auto position = hooks.all.insert(hooks.all.end(), std::move(hook));
+  lock.unlock();
+  return {&hooks, [position](Hooks* owner) {
+            const std::scoped_lock erase_lock(owner->mutex);
+            owner->all.erase(position);
+          }};
+}
+
+}  // namespace coterie

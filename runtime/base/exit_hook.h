@@ -1,0 +1,15 @@
+#ifndef COTERIE_RUNTIME_BASE_EXIT_HOOK_H_
+#define COTERIE_RUNTIME_BASE_EXIT_HOOK_H_
+
+#include <functional>
+#include <memory>
+
+namespace coterie {
+
+// Runs `hook` if this process calls exit while the result is alive. Destroying
+// the result waits for a hook that is running.
+[[nodiscard]] std::shared_ptr<void> RunAtExit(std::function<void()> hook);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_BASE_EXIT_HOOK_H_
