@@ -246,9 +246,9 @@ TEST(Diagnose, ExplainsEachUnusableFileAndUsesTheRest) {
       {R"(its "rank")", with(R"("rank":0)", R"("rank":3)")},
       {R"(its "count")", with(R"("count":4)", R"("count":-4)")},
       {R"(its "calls")", with(R"("calls")", R"("cells")")},
-      {"it is larger than 16 MiB", good}};
+      {"it is larger than the limit, 16 MiB", good}};
   for (const auto& [name, bytes] : files) Write(folder / name, bytes);
-  fs::resize_file(folder / "it is larger than 16 MiB", 1 << 30);
+  fs::resize_file(folder / "it is larger than the limit, 16 MiB", 1 << 30);
   ASSERT_EQ(mkfifo((folder / "pipe").c_str(), S_IRWXU), 0);
   fs::create_symlink("nowhere", folder / "link");
 

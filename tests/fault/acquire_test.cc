@@ -130,15 +130,21 @@ RANK_TEST(ALateProcessFailsInTheSameRunAsTheOthers,
   rank.Rejoin();
   const Key key = {AllDevices(rank)};
   const std::string id = IdOf(Acquire(rank, {{key}}).cliques[0]);
+  const auto acquire_alone = [&] {
+    return Acquire({.client = rank.client(),
+                    .device = rank.index(),
+                    .device_ordinal = rank.device_ordinal()},
+                   {{key}});
+  };
   rank.Barrier();
   if (rank.index() == 0) {
-    Acquire(rank, {{key}});
-    client::Clique_Cancel({.clique = Acquire(rank, {{key}}).cliques[0].get()});
+    acquire_alone();
+    client::Clique_Cancel({.clique = acquire_alone().cliques[0].get()});
   }
   rank.Barrier();
   LetAWaitBegin();  // Time for the cache to drop what it should not.
   for (int run = 0; run < 2 && rank.index() != 0; ++run) {
-    const Run late = Acquire(rank, {{key}});
+    const Run late = acquire_alone();
     REQUIRE(IdOf(late.cliques[0]) == id && IsCancelled(late.cliques[0]));
   }
   const Run next = Acquire(rank, {{key}});

@@ -35,6 +35,7 @@ LAYERS: dict[str, list[str]] = {
     "tests/support": ["clients/common"],
     "tests/abi": ["tests/support"],
     "tests/conformance": ["tests/support"],
+    "tests/chaos": ["tests/support"],
     "tests/fault": ["tests/support"],
     "tests/fuzz": ["runtime/program"],
     "tests/programs": ["tests/support"],

@@ -79,8 +79,10 @@ std::optional<std::string> Target::Obstacle() const {
 }
 
 bool Target::on_real_gpu() const {
-  return on_gpu() && Capabilities().at("device.0").detail.find("emulated") ==
-                         std::string::npos;
+  if (!on_gpu()) return false;
+  const auto gpu = Capabilities().find("device.0");
+  return gpu != Capabilities().end() &&
+         gpu->second.detail.find("emulated") == std::string::npos;
 }
 
 std::vector<Target> AllTargets() {
