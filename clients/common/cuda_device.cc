@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <memory>
 
 #include "clients/common/cuda_driver.h"
@@ -21,6 +22,7 @@ class CudaDevice final : public Device {
     COTERIE_CU(cuDevicePrimaryCtxRetain, &context_, device);
     MakeCurrent();
     COTERIE_CU(cuStreamCreate, &stream_, CU_STREAM_NON_BLOCKING);
+    WarmUpStream();
   }
 
   ~CudaDevice() override { COTERIE_CU_FUNCTION(cuStreamDestroy)(stream_); }
@@ -89,6 +91,21 @@ class CudaDevice final : public Device {
   }
 
  private:
+  // Until its first copy, a stream can get stuck behind another's kernel.
+  void WarmUpStream() const {
+    // Never freed, since that would wait for the whole device.
+    static auto* const bytes = [] {
+      void* pinned = nullptr;
+      COTERIE_CU(cuMemHostAlloc, &pinned, kNumWarmUpBytes,
+                 CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+      return static_cast<std::byte*>(pinned);
+    }();
+    static std::atomic<size_t> next = 0;
+    COTERIE_CU(cuMemsetD8Async, Address(bytes + next++ % kNumWarmUpBytes), 0, 1,
+               stream_);
+    COTERIE_CU(cuStreamSynchronize, stream_);
+  }
+
   void MakeCurrent() const { COTERIE_CU(cuCtxSetCurrent, context_); }
 
   std::shared_ptr<CUgraph_st> EndCapture() {
@@ -96,6 +113,8 @@ class CudaDevice final : public Device {
     COTERIE_CU(cuStreamEndCapture, stream_, &graph);
     return {graph, COTERIE_CU_FUNCTION(cuGraphDestroy)};
   }
+
+  static constexpr size_t kNumWarmUpBytes = 4096;
 
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;

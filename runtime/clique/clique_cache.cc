@@ -120,7 +120,7 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
 }
 
 RunRendezvous::Outcome CliqueCache::TakeInOrder(Run& run) {
-  const auto locked = std::make_shared<LockedCliques>();
+  auto locked = std::make_shared<LockedCliques>();
   for (const auto& [key, unused] : run.keys) {
     COTERIE_ASSIGN_OR_RETURN(const std::shared_ptr<Clique> clique,
                              FindOrCreate(key, run));

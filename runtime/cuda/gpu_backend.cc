@@ -79,7 +79,9 @@ class GpuBackend final : public Backend {
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       int device_ordinal) override {
     COTERIE_ASSIGN_OR_RETURN(const Device* device, Device::Get(device_ordinal));
-    return GpuStream::Create(*device);
+    COTERIE_ASSIGN_OR_RETURN(auto stream, GpuStream::Create(*device));
+    COTERIE_RETURN_IF_ERROR(stream->WarmUp());
+    return stream;
   }
 
   absl::StatusOr<std::unique_ptr<DeviceQueue>> CreateQueue(

@@ -1,7 +1,11 @@
 #include "runtime/cuda/gpu_stream.h"
 
+#include <chrono>
+#include <tuple>
+
 #include "runtime/base/status_macros.h"
 #include "runtime/cuda/marker.h"
+#include "runtime/cuda/pinned.h"
 #include "runtime/cuda/stream_order.h"
 
 namespace coterie::cuda {
@@ -18,6 +22,17 @@ absl::StatusOr<std::unique_ptr<GpuStream>> GpuStream::Create(
 GpuStream::~GpuStream() {
   const DeviceScope scope(device_);
   TheDriver().cuStreamDestroy(stream_);
+}
+
+absl::Status GpuStream::WarmUp() const {
+  COTERIE_ASSIGN_OR_RETURN(Pinned<char> target, MakePinned<char>(device_));
+  const DeviceScope scope(device_);
+  COTERIE_RETURN_IF_ERROR(
+      COTERIE_CUDA(cuMemsetD8Async, AddressOf(target.get()), 0, 1, stream_));
+  // If the stream is held up, the cell can never be used again.
+  if (!AwaitStream(device_, stream_, std::chrono::milliseconds(100)).ok())
+    std::ignore = target.release();
+  return absl::OkStatus();
 }
 
 absl::Status AwaitStream(const Device& device, CUstream stream,

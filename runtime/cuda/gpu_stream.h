@@ -27,6 +27,11 @@ class GpuStream final : public Stream {
       const Device& device);
   ~GpuStream() override;
 
+  // For a stream whose first work may be a collective. CUDA finishes setting a
+  // stream up at its first copy, and until then a kernel on it can get stuck
+  // behind another stream's spinning one.
+  absl::Status WarmUp() const;
+
   CUstream get() const { return stream_; }
 
   int device_ordinal() const override { return device_.properties().ordinal; }

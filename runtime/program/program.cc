@@ -16,7 +16,7 @@ namespace coterie {
 absl::StatusOr<std::shared_ptr<const Program>> Program::Load(
     absl::string_view bytes, absl::Span<const int64_t> devices) {
   COTERIE_RETURN_IF_ERROR(ScanProgram(bytes));
-  const std::shared_ptr<Program> program(new Program);
+  std::shared_ptr<Program> program(new Program);
   if (!program->message_->ParseFromArray(bytes.data(),
                                          static_cast<int>(bytes.size())))
     return Refuse("the program is damaged, or nested too deeply");

@@ -4,6 +4,7 @@ namespace coterie {
 
 ProfileRange::ProfileRange(const char* /*name*/) {}
 
-ProfileRange::~ProfileRange() = default;
+// NOLINTNEXTLINE(modernize-use-equals-default): with NVTX it is not trivial.
+ProfileRange::~ProfileRange() {}
 
 }  // namespace coterie

@@ -23,38 +23,39 @@ class NestedCommand : public testing::Test {
     for (std::string& word : words) argv.push_back(word.data());
     const Command show = {
         .name = "show",
-        .flags = {{"FILE", "", "", [&](std::string_view text) { file = text; }},
-                  Switch("--loud", "", is_loud)},
+        .flags = {{"FILE", "", "",
+                   [&](std::string_view text) { file_ = text; }},
+                  Switch("--loud", "", is_loud_)},
         .run = [] { return kStatus; }};
     testing::internal::CaptureStderr();
     const int status = RunCommandLine(
         static_cast<int>(argv.size()), argv.data(),
         {.name = "shop",
          .subcommands = {{.name = "program", .subcommands = {show}}}});
-    err = testing::internal::GetCapturedStderr();
+    err_ = testing::internal::GetCapturedStderr();
     return status;
   }
 
-  std::string file;
-  bool is_loud = false;
-  std::string err;
+  std::string file_;
+  bool is_loud_ = false;
+  std::string err_;
 };
 
 TEST_F(NestedCommand, GetsItsPositionalArgumentAndFlags) {
   EXPECT_EQ(Run({"program", "show", "--loud", "a file"}), kStatus);
-  EXPECT_EQ(file, "a file");
-  EXPECT_TRUE(is_loud);
+  EXPECT_EQ(file_, "a file");
+  EXPECT_TRUE(is_loud_);
 }
 
 TEST_F(NestedCommand, RequiresItsPositionalArgument) {
   EXPECT_EQ(Run({"program", "show"}), kExitUsage);
-  EXPECT_THAT(err, HasSubstr("FILE is required"));
+  EXPECT_THAT(err_, HasSubstr("FILE is required"));
 }
 
 TEST_F(NestedCommand, IsListedByItsParent) {
   EXPECT_EQ(Run({"program"}), kExitUsage);
-  EXPECT_THAT(err, HasSubstr("shop program"));
-  EXPECT_THAT(err, HasSubstr("show"));
+  EXPECT_THAT(err_, HasSubstr("shop program"));
+  EXPECT_THAT(err_, HasSubstr("show"));
 }
 
 }  // namespace
