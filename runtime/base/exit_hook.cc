@@ -23,6 +23,8 @@ void RunHooks() {
 
 }  // namespace
 
+void PutExitHooksFirst() { std::atexit(RunHooks); }
+
 std::shared_ptr<void> RunAtExit(std::function<void()> hook) {
   [[maybe_unused]] static const int registered = std::atexit(RunHooks);
   Hooks& hooks = PerProcess<Hooks>();

@@ -10,6 +10,10 @@ namespace coterie {
 // the result waits for a hook that is running.
 [[nodiscard]] std::shared_ptr<void> RunAtExit(std::function<void()> hook);
 
+// Makes the hooks run before the exit handlers that a library has registered by
+// now. Each may then run twice.
+void PutExitHooksFirst();
+
 }  // namespace coterie
 
 #endif  // COTERIE_RUNTIME_BASE_EXIT_HOOK_H_

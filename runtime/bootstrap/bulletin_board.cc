@@ -94,11 +94,6 @@ std::vector<int> BulletinBoard::Find(Presence wanted) const {
 absl::Status BulletinBoard::CheckForDeserters() const {
   for (const int other : ranks_) {
     if (presence(other) != Presence::kLeft) continue;
-    if (logbook(other).has_deserted()) {
-      return Blame(absl::UnavailableError(absl::StrCat(
-                       "rank ", other, " has exited in the middle of a call")),
-                   {other});
-    }
     for (const int own : own_ranks_) {
       if (!logbook(own).IsAheadOf(logbook(other))) continue;
       return Blame(

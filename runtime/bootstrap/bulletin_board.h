@@ -49,8 +49,8 @@ class BulletinBoard {
   // presence `wanted`.
   std::vector<int> Find(Presence wanted) const;
 
-  // An error if a rank has left in the middle of a call, or if one of this
-  // member's has since called on it.
+  // An error if a rank has left, and one of this member's has since called on
+  // it.
   absl::Status CheckForDeserters() const;
 
  private:

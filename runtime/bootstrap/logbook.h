@@ -36,9 +36,6 @@ class Logbook {
 
   // Replays are not recorded, so from now on the counts may be too low.
   void NoteGraph() const { page_->has_graphs = true; }
-  // The rank's process is exiting with a call under way.
-  void NoteDesertion() const { page_->has_deserted = true; }
-  bool has_deserted() const { return page_->has_deserted; }
   // Whether the rank's stream has been seen waiting inside NCCL.
   void set_is_waiting(bool value) const { page_->is_waiting = value; }
   bool is_waiting() const { return page_->is_waiting; }
@@ -58,7 +55,6 @@ class Logbook {
     std::atomic<uint64_t> ballots[2];
     std::atomic<bool> has_graphs;
     std::atomic<bool> is_waiting;
-    std::atomic<bool> has_deserted;
     FlightLog calls;
   };
   // After the page comes one for each rank.

@@ -91,23 +91,32 @@ absl::Status Clique::Connect(CliquePlan plan) {
   paths_ = std::move(setup.paths);
   has_peer_access_ = setup.has_peer_access;
   platform_id_ = std::move(setup.platform_id);
-  if (health_->board()->has_other_members())
-    note_desertions_at_exit_ = RunAtExit([this] { NoteDesertions(); });
   // The last to subscribe, so that waits are woken first. No call returns the
   // cause before the files are written, since its process may then end at once.
   if (!options.flight_record_directory.empty()) {
     write_records_on_cancel_ = token_->Subscribe(
         [this](const absl::Status& cause) { WriteFlightRecords(cause); });
   }
+  end_work_at_exit_ = RunAtExit([this] { EndWorkForExit(); });
   return absl::OkStatus();
 }
 
-// To the others, such a rank would look as if it had done its part.
-void Clique::NoteDesertions() const {
-  for (const LocalRank& rank : ranks_) {
-    if (!rank.communicator().HaveLaunchesEnded())
-      health_->board()->logbook(rank.rank()).NoteDesertion();
-  }
+// Otherwise the other ranks would take a call as made, and wait for its end.
+// And NCCL's own exit handlers would wait for its kernel.
+void Clique::EndWorkForExit() {
+  const auto await_launches = [&](Duration patience) {
+    const Deadline deadline(patience);
+    for (const Backoff backoff; !deadline.HasPassed(); backoff.Pause()) {
+      if (std::ranges::all_of(ranks_, [](const LocalRank& rank) {
+            return rank.communicator().HaveLaunchesEnded();
+          }))
+        return true;
+    }
+    return false;
+  };
+  if (await_launches(std::chrono::milliseconds(100))) return;
+  Poison(absl::StatusCode::kUnavailable, "exited in the middle of a call");
+  await_launches(std::chrono::seconds(1));
 }
 
 void Clique::WriteFlightRecords(const absl::Status& cause) const {

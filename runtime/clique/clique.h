@@ -136,7 +136,7 @@ class Clique {
          const CliquePlan& plan);
 
   absl::Status Connect(CliquePlan plan);
-  void NoteDesertions() const;
+  void EndWorkForExit();
   void WriteFlightRecords(const absl::Status& cause) const;
 
   const std::shared_ptr<CliqueEnvironment> environment_;
@@ -161,7 +161,7 @@ class Clique {
   Regrouping regrouping_;
   std::atomic_flag has_logged_failure_;
   CancellationToken::Subscription write_records_on_cancel_;
-  std::shared_ptr<void> note_desertions_at_exit_;
+  std::shared_ptr<void> end_work_at_exit_;
 };
 
 }  // namespace coterie

@@ -22,9 +22,28 @@ std::string Describe(const proto::Program& program, int index) {
   return DescribeThunkAt(index, program.thunks(index));
 }
 
-UsesInFlight UsesOfStarts(const proto::Program& program, bool written) {
+// The thunks [begin, end).
+struct Stretch {
+  int begin;
+  int end;
+};
+
+// It ends where there have been as many dones as starts.
+Stretch StretchFrom(const proto::Program& program, int begin) {
+  int end = begin;
+  int num_in_flight = 0;
+  do {
+    const proto::Thunk& thunk = program.thunks(end++);
+    if (thunk.collective().has_event()) ++num_in_flight;
+    if (thunk.has_done()) --num_in_flight;
+  } while (num_in_flight > 0 && end < program.thunks_size());
+  return {begin, end};
+}
+
+UsesInFlight UsesOfStarts(const proto::Program& program, Stretch stretch,
+                          bool written) {
   std::vector<UsesInFlight::Use> uses;
-  for (int index = 0; index < program.thunks_size(); ++index) {
+  for (int index = stretch.begin; index < stretch.end; ++index) {
     if (!program.thunks(index).collective().has_event()) continue;
     for (const BufferUse& use : BufferUsesOf(program.thunks(index))) {
       if (use.is_written == written && !use.is_empty())
@@ -34,11 +53,12 @@ UsesInFlight UsesOfStarts(const proto::Program& program, bool written) {
   return UsesInFlight(std::move(uses));
 }
 
-absl::Status CheckStartsAndDones(const proto::Program& program) {
-  UsesInFlight reads = UsesOfStarts(program, /*written=*/false);
-  UsesInFlight writes = UsesOfStarts(program, /*written=*/true);
+absl::Status CheckStartsAndDones(const proto::Program& program,
+                                 Stretch stretch) {
+  UsesInFlight reads = UsesOfStarts(program, stretch, /*written=*/false);
+  UsesInFlight writes = UsesOfStarts(program, stretch, /*written=*/true);
   std::map<uint64_t, int> starts_by_event;
-  for (int index = 0; index < program.thunks_size(); ++index) {
+  for (int index = stretch.begin; index < stretch.end; ++index) {
     const proto::Thunk& thunk = program.thunks(index);
     for (const BufferUse& use : BufferUsesOf(thunk)) {
       const UsesInFlight::Use* rival = writes.FindOverlap(use);
@@ -122,7 +142,11 @@ absl::Status CheckSendsMeetReceives(const proto::Program& program) {
 }  // namespace
 
 absl::Status CheckSchedule(const proto::Program& program) {
-  COTERIE_RETURN_IF_ERROR(CheckStartsAndDones(program));
+  // A stretch at a time, so that the cost follows what is in flight together.
+  for (Stretch stretch = {}; stretch.end < program.thunks_size();) {
+    stretch = StretchFrom(program, stretch.end);
+    COTERIE_RETURN_IF_ERROR(CheckStartsAndDones(program, stretch));
+  }
   return CheckSendsMeetReceives(program);
 }
 

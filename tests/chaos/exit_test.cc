@@ -42,7 +42,7 @@ TEST_P(Exit, InTheMiddleOfACallIsNamed) {
   EXPECT_EQ(crew().AwaitExitStatus(1), 0);
   const Reports reports = crew().Run({0, 2}, {.action = Order::kAwaitPoison});
   ExpectBlame(reports, COTERIE_CODE_UNAVAILABLE, {1});
-  ExpectMention(reports, "rank 1 has exited in the middle of a call");
+  ExpectMention(reports, "rank 1 exited in the middle of a call");
 }
 
 TEST_P(Exit, WithALiveGraphKeepsItsStatus) {

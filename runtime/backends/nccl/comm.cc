@@ -1,5 +1,6 @@
 #include "runtime/backends/nccl/comm.h"
 
+#include "runtime/base/exit_hook.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/cuda/teardown.h"
 
@@ -39,7 +40,11 @@ absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
       &initialized_, num_ranks, id, rank, &config);
   comm_ = initialized_;
   COTERIE_RETURN_IF_ERROR(library_.ToStatus(result, "ncclCommInitRankConfig"));
-  return AwaitProgress("ncclCommInitRankConfig");
+  COTERIE_RETURN_IF_ERROR(AwaitProgress("ncclCommInitRankConfig"));
+  // NCCL's exit handlers wait for the kernels that the hooks end.
+  static std::once_flag once;
+  std::call_once(once, PutExitHooksFirst);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Inheritance> Comm::Split(int color, int order) {
