@@ -106,6 +106,7 @@ if with_cuda
     'cuda/multicast.cc',
     'cuda/pinned.cc',
     'cuda/stream_order.cc',
+    'cuda/stream_pool.cc',
     'cuda/teardown.cc',
     'cuda/virtual_memory.cc',
     'thunks/nvtx_profile_range.cc',

@@ -8,6 +8,7 @@
 #include "runtime/cuda/gpu_stream.h"
 #include "runtime/cuda/mapping.h"
 #include "runtime/cuda/multicast.h"
+#include "runtime/cuda/stream_pool.h"
 
 namespace coterie::cuda {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 absl::StatusOr<std::shared_ptr<const Allocation>> AllocateZeroed(
     Device& device, size_t size, Duration timeout) {
   COTERIE_ASSIGN_OR_RETURN(auto allocation, Allocate(device, size));
-  COTERIE_ASSIGN_OR_RETURN(const auto stream, GpuStream::Create(device));
+  COTERIE_ASSIGN_OR_RETURN(const auto stream, BorrowStream(device));
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(
       cuMemsetD8Async, AddressOf(allocation->data), 0, size, stream->get()));
   COTERIE_RETURN_IF_ERROR(stream->Synchronize(timeout));

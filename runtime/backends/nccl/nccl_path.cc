@@ -10,6 +10,7 @@
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/core/call_errors.h"
 #include "runtime/cuda/gpu_stream.h"
+#include "runtime/cuda/stream_pool.h"
 
 namespace coterie::nccl {
 
@@ -73,7 +74,7 @@ absl::Status NcclPath::Connect(const ncclUniqueId& id,
 }
 
 absl::Status NcclPath::Prove() {
-  COTERIE_ASSIGN_OR_RETURN(const auto stream, cuda::GpuStream::Create(device_));
+  COTERIE_ASSIGN_OR_RETURN(const auto stream, cuda::BorrowStream(device_));
   std::byte* word = ordered_.scratch();
   constexpr uint8_t kByte = 1;
   constexpr uint32_t kWord = 0x01010101;

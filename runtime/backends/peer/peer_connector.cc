@@ -15,6 +15,7 @@
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/bootstrap/wire.h"
 #include "runtime/cuda/gpu_stream.h"
+#include "runtime/cuda/stream_pool.h"
 
 namespace coterie::peer {
 namespace {
@@ -106,7 +107,7 @@ class Connection {
       COTERIE_ASSIGN_OR_RETURN(arena, cuda::VirtualMemory::Allocate(
                                           device, arena_size_, setup_.devices));
       COTERIE_ASSIGN_OR_RETURN(streams_.emplace_back(),
-                               cuda::GpuStream::Create(device));
+                               cuda::BorrowStream(device));
       const cuda::DeviceScope scope(device);
       COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemsetD8Async,
                                            cuda::AddressOf(arena->data()), 0,
@@ -159,7 +160,7 @@ class Connection {
   std::shared_ptr<Arenas> arenas_ =
       std::make_shared<Arenas>(std::min(meeting_.num_ranks(), kMaxRanks));
   std::vector<UniqueFd> exported_;
-  std::vector<std::unique_ptr<cuda::GpuStream>> streams_;
+  std::vector<cuda::BorrowedStream> streams_;
   cuda::Paths paths_;
   std::vector<ProbedRank> probed_;
 };
