@@ -70,6 +70,9 @@ class Clique {
     std::mutex mutex;
     int num_rounds = 0;
     std::set<int> dropped_ranks;
+    // Of the last creation, if it failed and the members have yet to be told.
+    size_t num_ranks_tried = 0;
+    absl::Status failure;
   };
 
   // Collective. The environment's monitor owns the clique.

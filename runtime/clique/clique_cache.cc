@@ -89,15 +89,23 @@ RunRendezvous::Outcome CliqueCache::Acquire(const Participant& participant) {
   COTERIE_RETURN_IF_ERROR(environment_->token.status());
   return rendezvous_.Meet(
       participant, *environment_,
-      [&](const RunRendezvous::Participants& all) { return AcquireAll(all); });
+      [&](const RunRendezvous::Participants& all) { return AcquireAll(all); },
+      [&](const RunRendezvous::Participants& arrived,
+          const absl::Status& failure) {
+        Run run = {participant.run_id, participant.local_devices};
+        for (const auto& [device, each] : arrived) run.Add(*each).IgnoreError();
+        Abandon(run, failure);
+      });
 }
 
 absl::Status CliqueCache::AwaitLocalDevices(const Participant& participant) {
   return rendezvous_
-      .Meet(participant, *environment_,
-            [](const RunRendezvous::Participants&) {
-              return std::shared_ptr<LockedCliques>();
-            })
+      .Meet(
+          participant, *environment_,
+          [](const RunRendezvous::Participants&) {
+            return std::shared_ptr<LockedCliques>();
+          },
+          [](const RunRendezvous::Participants&, const absl::Status&) {})
       .status();
 }
 
@@ -107,8 +115,6 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
   Run run = {first.run_id, first.local_devices};
   for (const auto& [device, participant] : participants)
     COTERIE_RETURN_IF_ERROR(run.Add(*participant));
-  for (const auto& [key, name] : run.keys)
-    COTERIE_RETURN_IF_ERROR(environment_->task_states.CheckFresh(key));
 
   RunRendezvous::Outcome locked = TakeInOrder(run);
   if (run.is_refused) {
@@ -120,6 +126,8 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
 }
 
 RunRendezvous::Outcome CliqueCache::TakeInOrder(Run& run) {
+  for (const auto& [key, name] : run.keys)
+    COTERIE_RETURN_IF_ERROR(environment_->task_states.CheckFresh(key));
   auto locked = std::make_shared<LockedCliques>();
   for (const auto& [key, unused] : run.keys) {
     COTERIE_ASSIGN_OR_RETURN(const std::shared_ptr<Clique> clique,

@@ -49,7 +49,9 @@ class CliqueCache {
     // so that those fail here too and do not pair with the others' later runs.
     bool ServesNextRun() const {
       const Health& health = clique->health();
-      return health.board()->AdmitRun(num_runs + 1, !health.Check().ok());
+      const bool is_healthy = health.Check().ok();
+      if (!health.board()->has_other_members()) return is_healthy;
+      return health.board()->AdmitRun(num_runs + 1, !is_healthy);
     }
 
     std::shared_ptr<Clique> clique;  // Or null.

@@ -85,8 +85,7 @@ absl::StatusOr<std::shared_ptr<Clique>> Regroup(
                                          state.dropped_ranks.end());
                              return gone;
                            }};
-  absl::Status failure;
-  for (size_t num_tried = 0;;) {
+  while (true) {
     const std::string name =
         absl::StrCat(old.meeting().name(), "/regroup/", state.num_rounds);
     const absl::StatusOr<Survivors> census =
@@ -102,12 +101,12 @@ absl::StatusOr<std::shared_ptr<Clique>> Regroup(
     COTERIE_ASSIGN_OR_RETURN(const CliqueKey key, KeyFor(old.key(), survivors));
     if (key.local_ranks().empty())
       return CheckNotDropped(old.key(), state.dropped_ranks);
-    if (std::exchange(num_tried, survivors.ranks.size()) ==
-        survivors.ranks.size())
-      return failure;
+    if (std::exchange(state.num_ranks_tried, 0) == survivors.ranks.size())
+      return state.failure;
     auto formed = Clique::Create(old.environment(), PlanFor(old, key, name));
     if (formed.ok()) return formed;
-    failure = old.TranslateFailure(key, formed.status());
+    state.num_ranks_tried = survivors.ranks.size();
+    state.failure = old.TranslateFailure(key, formed.status());
   }
 }
 

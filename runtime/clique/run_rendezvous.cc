@@ -62,7 +62,8 @@ absl::Status Participant::Complete() {
 
 RunRendezvous::Outcome RunRendezvous::Meet(
     const Participant& own, const CliqueEnvironment& environment,
-    absl::FunctionRef<Outcome(const Participants&)> decide) {
+    absl::FunctionRef<Outcome(const Participants&)> decide,
+    absl::FunctionRef<void(const Participants&, const absl::Status&)> give_up) {
   if (own.local_devices.size() == 1) return decide({{own.device, &own}});
   const Deadline deadline(environment.options.timeout);
   std::unique_lock lock(mutex_);
@@ -104,6 +105,8 @@ RunRendezvous::Outcome RunRendezvous::Meet(
                              : MissingDevicesError(own, gathering->arrived,
                                                    environment.options.timeout);
     gathering->is_decided.notify_all();
+    // Under the lock, which keeps the participants from returning.
+    give_up(gathering->arrived, gathering->outcome->status());
   }
   if (gathering->outcome->ok()) return **gathering->outcome;
   return Clone(gathering->outcome->status());

@@ -79,9 +79,12 @@ class RunRendezvous {
   using Participants = std::map<int64_t, const Participant*>;
 
   // The last to arrive calls `decide`, which must end by itself, and all get
-  // its outcome. A run's id can then be used again.
+  // its outcome. If they do not all arrive, one calls `give_up` instead. A
+  // run's id can then be used again.
   Outcome Meet(const Participant& own, const CliqueEnvironment& environment,
-               absl::FunctionRef<Outcome(const Participants&)> decide);
+               absl::FunctionRef<Outcome(const Participants&)> decide,
+               absl::FunctionRef<void(const Participants&, const absl::Status&)>
+                   give_up);
 
  private:
   using Name = std::pair<int64_t, std::set<int64_t>>;

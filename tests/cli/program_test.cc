@@ -111,6 +111,8 @@ TEST_F(ProgramCommand, ReportsMistakesByLine) {
   };
   EXPECT_THAT(check("count: 32768", "cuont: 32768"),
               AllOf(Exited(1, "a program: line 16"), Exited(1, "cuont")));
+  EXPECT_THAT(check("\"sum gradients\"", "\"sum gradients"),
+              Exited(1, "line 34: a string lacks its closing quote"));
   EXPECT_THAT(check("id: 4", "id: four"), Exited(1, "line 33"));
   EXPECT_THAT(check("done { event: 0", "done { event: 5"),
               Exited(1, "line 31: thunks[2], thunk 3: a done with no start"));

@@ -211,6 +211,47 @@ RANK_TEST(AFailedTryHoldsNothing, IsLoneHost(target)) {
   REQUIRE(IsLocked(Acquire(attempt, {{first}}).cliques[0]));
 }
 
+RANK_TEST(AFailedTryKeepsNoPoisonedClique, IsLoneHost(target)) {
+  const client::Client client = rank.MakeClient();
+  Run holder = Acquire(RunOf(rank, client), {{{{0}}}});
+  auto attempt = RunOf(rank, client, 1);
+  attempt.try_lock = true;
+  RequireError(COTERIE_CODE_UNAVAILABLE, {},
+               [&] { Acquire(attempt, {{{{0}}}}); });
+  client::Clique_Abort({.clique = holder.cliques[0].get()});
+  holder.lock.reset();
+  RequireSums(rank, Acquire(attempt, {{{{0}}}}).cliques[0]);
+}
+
+RANK_TEST(ARunThatCannotBeginPoisonsTheCliquesThatItShares,
+          target.Name() == "host_threads_2") {
+  for (const bool has_stale_key : {false, true}) {
+    const client::Client client = rank.MakeClient(Impatient(rank.target()));
+    const Key shared = {{0, 1}};
+    rank.Barrier();
+    const client::Clique clique =
+        std::move(Acquire(RunOf(rank, client), {{shared}}).cliques[0]);
+    rank.Barrier();
+    if (rank.index() == 0 && has_stale_key) {
+      const Coterie_TaskState task = {.incarnation = 1, .is_connected = true};
+      client::Client_UpdateTaskStates(
+          {.client = client.get(), .tasks = &task, .num_tasks = 1});
+      RequireError(kStale, {"incarnation 9"}, [&] {
+        Acquire(RunOf(rank, client), {{shared}, {{{0}, 0, {9}}}});
+      });
+    } else if (rank.index() == 0) {
+      const Devices local = {0, 7};
+      auto run = RunOf(rank, client);
+      run.local_devices = local.data();
+      run.num_local_devices = local.size();
+      RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"[7]"},
+                   [&] { Acquire(run, {{shared}}); });
+    }
+    rank.Barrier();
+    REQUIRE(IsCancelled(clique));
+  }
+}
+
 RANK_TEST(ALockWaitEndsAtTheDeadline, IsLoneHost(target)) {
   const client::Client client = rank.MakeClient({{"timeout", "50ms"}});
   const Run holder = Acquire(RunOf(rank, client, 41), {{{{0}}}});

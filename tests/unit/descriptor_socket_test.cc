@@ -126,15 +126,22 @@ TEST_F(Served, DescriptorsThatACallerSendsAreNotKept) {
 }
 
 TEST_F(Served, AServerWithNoRoomForAConnectionHangsUp) {
+  // UBSan needs a descriptor the first time that it checks an object's type.
+  const std::string name = address().name;
+  const UniqueFd rehearsal = Connect();
+  Send(rehearsal, "garbage");
+  ASSERT_FALSE(GetsAReply(rehearsal));
+
   const UniqueFd connection = NewSocket();
   rlimit usual{};
   ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
   const rlim_t lowest_free = NewSocket().get();
   const rlimit full = {lowest_free, usual.rlim_max};
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &full), 0);
-  Attach(connect, connection, address().name);
-  EXPECT_FALSE(GetsAReply(connection));
+  Attach(connect, connection, name);
+  const bool has_reply = GetsAReply(connection);
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  EXPECT_FALSE(has_reply);
 }
 
 TEST_F(Served, AnotherUserGetsNothingEvenWithTheSecret) {

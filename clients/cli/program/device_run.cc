@@ -4,6 +4,7 @@
 #include <cmath>
 #include <exception>
 #include <set>
+#include <stdexcept>
 #include <string_view>
 
 #include "clients/cli/median.h"
@@ -76,6 +77,9 @@ DeviceRun::DeviceRun(const client::Client& client, const ProgramFile& file,
 
 // All from one allocation, since each holds a file descriptor.
 void DeviceRun::Allocate(const client::Client& client, int ordinal) {
+  if (BytesPerDevice(file_.message) >= 0x1p63)
+    throw std::runtime_error(
+        "the allocations need more bytes than can be addressed");
   uint64_t total = 0;
   for (const uint64_t size : file_.message.allocation_sizes())
     total += PaddedSize(size);
