@@ -109,6 +109,8 @@ def _run_meson_tests(
     env = {
         variable: f"{default}:{os.environ.get(variable, '')}"
         for variable, default in (
+            # GCC 12's leak check misreads a loaded library's thread-local storage, and crashes.
+            ("ASAN_OPTIONS", "intercept_tls_get_addr=0"),
             ("UBSAN_OPTIONS", "print_stacktrace=1"),
             ("TSAN_OPTIONS", "halt_on_error=1"),
         )

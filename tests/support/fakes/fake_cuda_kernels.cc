@@ -1,7 +1,9 @@
 // Modules and launches: the product's kernel lists, compiled for the CPU.
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
+#include <tuple>
 
 #include "tests/support/fakes/cpu_grid.h"
 #include "tests/support/fakes/cpu_primitives.h"
@@ -84,6 +86,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned num_blocks,
         static auto& queue = *new std::mutex;
         std::unique_lock lock(queue, std::defer_lock);
         if (has_one_queue) lock.lock();
+        // A kernel's ends are fences: if it has heard from another kernel, what
+        // follows it comes after what preceded that one. ThreadSanitizer
+        // ignores fences, so they are spelled as operations on one word.
+        static std::atomic<uint64_t> num_started = 0;
+        num_started.fetch_add(1, std::memory_order_release);
         grid.Run(num_blocks, num_threads, kernel);
+        std::ignore = num_started.load(std::memory_order_acquire);
       });
 }
