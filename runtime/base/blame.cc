@@ -18,7 +18,8 @@ constexpr absl::string_view kRanksAtFault = "coterie/ranks_at_fault";
 absl::Status Blame(absl::Status status, std::vector<int> ranks) {
   if (ranks.empty()) return status;
   std::ranges::sort(ranks);
-  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  // The fuzzer needs clang, whose version 14 cannot compile ranges::unique.
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
   status.SetPayload(
       kRanksAtFault,
       absl::Cord(absl::string_view(reinterpret_cast<const char*>(ranks.data()),
