@@ -137,9 +137,10 @@ class Scanner {
       const size_t end = std::min(at_ - 1 + kLongestEscape, text_.size());
       for (++at_; at_ < end && absl::ascii_isxdigit(text_[at_]);) ++at_;
     }
-    if (at_ >= text_.size() || text_[at_++] != quote)
+    if (at_ >= text_.size() || text_[at_] != quote)
       throw UnusableFile(
           absl::StrCat("line ", line_, ": a string lacks its closing quote"));
+    ++at_;
     if (name_size_ > COTERIE_PROGRAM_MAX_NAME_BYTES)
       NoteExcess("an annotation or a name has more bytes",
                  COTERIE_PROGRAM_MAX_NAME_BYTES);
