@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cstddef>
@@ -10,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "clients/cli/input_file.h"
@@ -192,6 +194,11 @@ TEST_F(ProgramCommand, RunsAndTimesEachThunk) {
 }
 
 TEST_F(ProgramCommand, RunsWithMoreAllocationsThanDescriptors) {
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit few = {256, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+  const absl::Cleanup restore = [&] { setrlimit(RLIMIT_NOFILE, &usual); };
   EXPECT_THAT(Run("run --backend host -n 1",
                   layer_ + Repeat("allocation_sizes: 8\n", 10'000)),
               Succeeded());

@@ -39,6 +39,16 @@ struct Run {
   client::CliqueLock lock;
 };
 
+// A run of the rank's device alone, on a client of its own.
+inline Coterie_Client_AcquireCliques_Args RunOf(const Rank& rank,
+                                                const client::Client& client,
+                                                int64_t run_id = 0) {
+  return {.client = client.get(),
+          .run_id = run_id,
+          .device = rank.index(),
+          .device_ordinal = rank.device_ordinal()};
+}
+
 Run Acquire(Coterie_Client_AcquireCliques_Args args,
             const std::vector<Request>& requests);
 

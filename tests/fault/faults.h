@@ -19,6 +19,11 @@ inline client::Options Impatient(const Target& target) {
   return {{"timeout", starts_slowly ? "5s" : "2s"}};
 }
 
+// For tests that need no other rank, of what no backend has a part in.
+inline bool IsLoneHost(const Target& target) {
+  return target.Name() == "host_threads_1";
+}
+
 // For tests of waits that something else must end: the deadline never will.
 inline client::Options Patient() { return {{"timeout", "1000m"}}; }
 

@@ -10,6 +10,7 @@ fault_test = executable(
   'registration_test.cc',
   'split_test.cc',
   'symmetric_calls_test.cc',
+  'task_states_test.cc',
   dependencies: [rank_test_main, test_kernels, json],
   override_options: unoptimized,
 )

@@ -45,7 +45,7 @@ absl::Status Download(const ProbedRank& probed, void* to, const void* from,
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemcpyDtoHAsync, to,
                                        cuda::AddressOf(from), size,
                                        probed.stream->get()));
-  return probed.stream->Synchronize(kForever);
+  return probed.stream->Synchronize(kLongestTransfer);
 }
 
 // The kernels have been told to stop, and so have noted whom they waited for.
