@@ -1,5 +1,6 @@
 """Asynchronous calls, transfers, streams and lifetimes in torch.distributed."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -34,6 +35,49 @@ def test_async_calls_return_at_once_and_have_futures(rank, device):
     assert work.get_future().then(again).wait().tolist() == [[5, 5]] * 3
     assert work.wait(timedelta(seconds=60)) and work.is_completed() and work.is_success()
     assert work.result()[0] is tensor
+
+
+@on_ranks(2)
+def test_coalesced_calls_share_one_timeout(rank):
+    join(rank)
+    store = dist.FileStore(str(rank.folder / "signals"))
+    tensors = torch.full((200, 1), rank.index)
+    if rank.index == 0:
+        with dist._coalescing_manager(device=tensors.device, async_ops=True) as coalesced:
+            for tensor in tensors:
+                dist.broadcast(tensor, 1, async_op=True)
+        with pytest.raises(dist.DistBackendError, match=r"within 0\.5 s"):
+            coalesced.works[-1].wait(timedelta(milliseconds=500))
+        store.set("gave up", "")
+        coalesced.wait()
+    else:
+        # Each call alone ends well within the timeout.
+        for tensor in tensors:
+            time.sleep(0 if store.check(["gave up"]) else 0.05)
+            dist.broadcast(tensor, 1)
+    assert tensors.unique().tolist() == [1]
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@on_ranks(2)
+def test_a_barriers_timeout_covers_its_wait_for_the_gpu(rank, device):
+    join(rank, device)
+    dist.all_reduce(torch.ones(1, device=device))
+    dist.barrier()
+    # Rank 0's stream is held by a call that rank 1 makes only when told to.
+    store = dist.FileStore(str(rank.folder / "signals"))
+    if rank.index == 0:
+        dist.all_reduce(torch.ones(1, device=device))
+    work = dist.barrier(async_op=True)
+    if rank.index == 0:
+        work.get_future().wait()
+        with pytest.raises(dist.DistBackendError, match="did not finish"):
+            work.wait(timedelta(milliseconds=20))
+        store.set("gave up", "")
+    else:
+        store.wait(["gave up"])
+        dist.all_reduce(torch.ones(1, device=device))
+    assert work.wait()
 
 
 @on_ranks(2)

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 import coterie
+from coterie.torch._deadline import Deadline
 from coterie.torch._lanes import Lane, Launch
 from coterie.torch._tensors import Operands
-from coterie.torch._work import POLL_SECONDS, Work, too_slow
+from coterie.torch._work import Work
 
 _streams: dict[tuple[int, int], torch.cuda.Stream] = {}
 
@@ -26,14 +27,13 @@ def _is_capturing(stream: torch.cuda.Stream) -> bool:
         return bool(torch.cuda.is_current_stream_capturing())
 
 
-def await_event(event: torch.cuda.Event, seconds: float | None = None) -> None:
+def await_event(event: torch.cuda.Event, deadline: Deadline | None = None) -> None:
     """Unlike `synchronize`, it obeys Ctrl-C."""
+    deadline = deadline or Deadline()
     start = time.monotonic()
     while not event.query():
-        waited = time.monotonic() - start
-        if seconds is not None and waited >= seconds:
-            raise too_slow(seconds)
-        time.sleep(min(waited / 8, POLL_SECONDS))
+        deadline.check()
+        time.sleep(min((time.monotonic() - start) / 8, deadline.next_pause()))
 
 
 class GpuLane(Lane):
@@ -74,8 +74,8 @@ class GpuLane(Lane):
             self._last_end = self.stream.record_event()
             return GpuWork(operands, self, self._last_end)
 
-    def drain(self) -> None:
-        await_event(self._last_stream.record_event())
+    def drain(self, deadline: Deadline | None = None) -> None:
+        await_event(self._last_stream.record_event(), deadline)
 
     def stream_ending_at(self, end: torch.cuda.Event) -> torch.cuda.Stream:
         """One that has the work up to `end`, and none that started later. Needs the lock."""
@@ -116,11 +116,11 @@ class GpuWork(Work):
     def _is_ready(self) -> bool:
         return bool(self._end.query())
 
-    def _wait(self, seconds: float | None) -> None:
+    def _wait(self, deadline: Deadline | None) -> None:
         self._end.wait(current_stream(self._lane.ordinal))
         self._kept = []
-        if seconds is not None:
-            await_event(self._end, seconds)
+        if deadline is not None:
+            await_event(self._end, deadline)
             self._lane.check_health()
 
     def _make_future(self) -> torch.futures.Future[Any]:

@@ -9,6 +9,7 @@ import weakref
 import torch
 
 import coterie
+from coterie.torch._deadline import Deadline
 from coterie.torch._errors import Error, refusal, unsupported
 from coterie.torch._gpu import GpuLane, await_event
 from coterie.torch._lanes import CpuLane, Lane
@@ -69,14 +70,14 @@ class Links:
             self._routes.setdefault(pair, Route(self.roster, pair, self.lane(None).check_health))
         return self._routes[pair]
 
-    def synchronize_gpu(self) -> None:
+    def synchronize_gpu(self, deadline: Deadline | None = None) -> None:
         """Waits for the current stream and the group's GPU collectives, and raises any failure."""
         if (ordinal := self.gpu_ordinal) is not None:
-            await_event(torch.cuda.current_stream(ordinal).record_event())
+            await_event(torch.cuda.current_stream(ordinal).record_event(), deadline)
         for peer, lane in list(self._gpu_lanes.items()):
             # A pair's receive may be for a send that its peer makes after the barrier.
             if peer is None:
-                lane.drain()
+                lane.drain(deadline)
             lane.check_health()
 
     def close(self) -> None:

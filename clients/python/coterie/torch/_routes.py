@@ -16,11 +16,12 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import coterie
+from coterie.torch._deadline import POLL_SECONDS
 from coterie.torch._errors import Error, translate
 from coterie.torch._roster import Roster
 from coterie.torch._tensors import Operands, take_steps
 from coterie.torch._threads import Completer, Worker
-from coterie.torch._work import POLL_SECONDS, CpuWork, Work
+from coterie.torch._work import CpuWork, Work
 
 _T = TypeVar("_T")
 _SENDER, _RECEIVER = 0, 1

@@ -11,15 +11,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-import coterie
+from coterie.torch._deadline import Deadline
 from coterie.torch._errors import Error, refusal
 from coterie.torch._threads import Completer
-
-POLL_SECONDS = 0.05
-
-
-def too_slow(seconds: float) -> Error:
-    return Error(coterie.Code.DEADLINE_EXCEEDED, f"the work did not finish within {seconds} s")
 
 
 class Work(dist.Work):
@@ -34,7 +28,7 @@ class Work(dist.Work):
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """After `timeout`, unless it is zero, this raises and the work goes on."""
-        self._wait(timeout.total_seconds() if timeout else None)
+        self._wait(Deadline(timeout.total_seconds()) if timeout else None)
         return True
 
     def synchronize(self) -> None:
@@ -52,7 +46,7 @@ class Work(dist.Work):
     def exception(self) -> Error | None:
         try:
             if self._is_ready():
-                self._wait(POLL_SECONDS)
+                self._wait(Deadline())
         except Error as error:
             return error
         return None
@@ -75,7 +69,7 @@ class Work(dist.Work):
     def _is_ready(self) -> bool:
         return True
 
-    def _wait(self, seconds: float | None) -> None:
+    def _wait(self, deadline: Deadline | None) -> None:
         pass
 
     def _make_future(self) -> torch.futures.Future[Any]:
@@ -105,17 +99,17 @@ class CpuWork(Work):
             self._watch(0)
         return self._job.done()
 
-    def _wait(self, seconds: float | None) -> None:
+    def _wait(self, deadline: Deadline | None) -> None:
+        deadline = deadline or Deadline()
         start = time.monotonic()
         while True:
             try:
-                return self._job.result(min(seconds or POLL_SECONDS, POLL_SECONDS))
+                return self._job.result(deadline.next_pause())
             except futures.TimeoutError:
                 waited = time.monotonic() - start
             if self._watch is not None:
                 self._watch(waited)
-            if seconds is not None and waited >= seconds:
-                raise too_slow(seconds)
+            deadline.check()
 
     def _make_future(self) -> torch.futures.Future[Any]:
         # Only an exception in a callback gives a future an error that torch's C++ can see.
@@ -143,9 +137,9 @@ class JointWork(Work):
     def _is_ready(self) -> bool:
         return all(part._is_ready() for part in self._parts)
 
-    def _wait(self, seconds: float | None) -> None:
+    def _wait(self, deadline: Deadline | None) -> None:
         for part in self._parts:
-            part._wait(seconds)
+            part._wait(deadline)
 
     def _make_future(self) -> torch.futures.Future[Any]:
         parts = [part.get_future() for part in self._parts]
@@ -163,10 +157,10 @@ class JointWork(Work):
 class BarrierWork(JointWork):
     """A meeting on the CPU, whose `wait` also waits for this rank's GPU."""
 
-    def __init__(self, meeting: Work, synchronize_gpu: Callable[[], None]) -> None:
+    def __init__(self, meeting: Work, synchronize_gpu: Callable[[Deadline | None], None]) -> None:
         super().__init__([], [meeting])
         self._synchronize_gpu = synchronize_gpu
 
-    def _wait(self, seconds: float | None) -> None:
-        super()._wait(seconds)
-        self._synchronize_gpu()
+    def _wait(self, deadline: Deadline | None) -> None:
+        super()._wait(deadline)
+        self._synchronize_gpu(deadline)
