@@ -183,5 +183,6 @@ if get_option('tests')
   subdir('tests/cli')
   subdir('tests/bench')
   subdir('tests/kernel_header')
+  subdir('tests/gpu')
   subdir('tools/dev')
 endif

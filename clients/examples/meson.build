@@ -51,7 +51,8 @@ custom_kernel = executable(
   cpp_args: with_cuda ? '-DCOTERIE_WITH_CUDA' : [],
   dependencies: [cli, cuda_headers],
 )
-foreach launch, flags : {'threads': [], 'processes': ['--processes']}
+custom_kernel_launches = {'threads': [], 'processes': ['--processes']}
+foreach launch, flags : custom_kernel_launches
   test(
     'custom_kernel_example_' + launch,
     custom_kernel,

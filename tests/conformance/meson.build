@@ -38,8 +38,9 @@ foreach part : ['Reference', 'host', 'peer', 'nccl', 'cuda']
   )
 endforeach
 
-# The whole suite again, with each algorithm forced where it exists.
-foreach algorithm, backends : {
+# The whole suite again, with each algorithm forced where it exists. The GPU
+# backend comes last.
+forced_backends = {
   'packets': ['peer'],
   'two_shot_packets': ['peer'],
   'one_shot': ['host', 'peer'],
@@ -48,6 +49,7 @@ foreach algorithm, backends : {
   'multimem': ['peer'],
   'nccl': ['cuda'],
 }
+foreach algorithm, backends : forced_backends
   forced_env = plugin_test_env
   forced_env.set('COTERIE_ALGORITHM', algorithm)
   filters = []

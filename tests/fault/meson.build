@@ -31,15 +31,16 @@ foreach backend : ['host', 'peer', 'nccl', 'cuda']
 endforeach
 
 if not sanitized
+  leak_test = executable(
+    'leak_test',
+    'cliques.cc',
+    'leak_test.cc',
+    dependencies: rank_test_main,
+    override_options: unoptimized,
+  )
   test(
     'fault_leaks',
-    executable(
-      'leak_test',
-      'cliques.cc',
-      'leak_test.cc',
-      dependencies: rank_test_main,
-      override_options: unoptimized,
-    ),
+    leak_test,
     protocol: 'gtest',
     suite: 'fault',
     env: plugin_test_env,

@@ -41,19 +41,12 @@ foreach name, arguments : compilations
   )
 endforeach
 
+# Only the suite `gpu` can run it.
 if with_nccl_device_api
-  test(
-    'nccl_device_api',
-    executable(
-      'nccl_device_api_test',
-      'nccl_device_api_test.cc',
-      embed_kernel.process('exchange.cu', extra_args: nccl_nvcc_args),
-      dependencies: kernel_ranks,
-    ),
-    suite: 'kernel_header',
-    env: {'COTERIE_PLUGIN': plugin.full_path()},
-    depends: plugin,
-    timeout: 120,
-    is_parallel: false,
+  nccl_device_api_test = executable(
+    'nccl_device_api_test',
+    'nccl_device_api_test.cc',
+    embed_kernel.process('exchange.cu', extra_args: nccl_nvcc_args),
+    dependencies: kernel_ranks,
   )
 endif

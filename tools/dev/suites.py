@@ -1,5 +1,6 @@
 """`./dev test`: the optimized build, its installation, the frameworks, the sanitizers, Arm."""
 
+import json
 import os
 import platform
 from collections import Counter
@@ -15,7 +16,7 @@ import packages
 import product
 import results
 from build_tree import BUILD, BuildTree, Settings, file_by_file
-from shell import DevError, attempt, say, succeeds
+from shell import DevError, attempt, output_of, say, succeeds
 
 _SANITIZE = "sanitize"
 _ARM = "arm"
@@ -23,6 +24,8 @@ _FRAMEWORKS = "frameworks"
 _INSTALL = "install"
 # It builds the release twice more, so it runs only when named.
 _PIP = "pip"
+# It needs a real GPU, so it too runs only when named.
+_GPU = "gpu"
 _STAGES = {_SANITIZE, _ARM, _FRAMEWORKS, _INSTALL, _PIP}
 _SANITIZERS = {"asan": "address,undefined", "tsan": "thread"}
 _SANITIZER_FLAGS = "-g1 -fno-omit-frame-pointer -fno-sanitize-recover=all"
@@ -48,6 +51,8 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
     if unknown := suites - known:
         raise DevError(f"no suite {', '.join(sorted(unknown))}; try {', '.join(sorted(known))}")
 
+    if _GPU in suites:
+        _require_gpu(tree)
     if not suites:
         # Programs that no test runs, such as benchmarks, must still compile.
         product.build(tree, everything=True)
@@ -74,6 +79,16 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
         with tally.stage(_ARM):
             arm.check(file_by_file(settings))
             tally.passed += 1
+
+
+def _require_gpu(tree: BuildTree) -> None:
+    """Without one every case would skip, and the suite would seem to pass."""
+    product.build(tree)
+    plugin = {"COTERIE_PLUGIN": str(tree.path / product.PLUGIN)}
+    info = json.loads(output_of([tree.path / product.COMMAND, "info", "--json"], env=plugin))
+    (peer,) = (each for each in info["capabilities"] if each["name"] == "backend.peer")
+    if not peer["available"]:
+        raise DevError(f"the suite {_GPU} needs a GPU: {peer['detail']}")
 
 
 def _run_sanitized(settings: Settings, name: str, plain_plugin: Path, tally: results.Tally) -> None:
@@ -108,8 +123,12 @@ def _run_meson_tests(
     label: str = "",
     launcher: Sequence[str] = (),
 ) -> None:
-    """Builds and runs the tests of `suites`, or every test if there are none."""
-    selected = [t for t in tree.introspect("tests") if not suites or suites & _suites_of(t)]
+    """Builds and runs the tests of `suites`, or if there are none, all that need no GPU."""
+    selected = [
+        test
+        for test in tree.introspect("tests")
+        if (suites & _suites_of(test) if suites else _GPU not in _suites_of(test))
+    ]
     if not selected:
         raise DevError("there is no test to run")
     if shared := [name for name, n in Counter(t["name"] for t in selected).items() if n > 1]:
