@@ -105,7 +105,7 @@ def _make_parser() -> argparse.ArgumentParser:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help="such as unit, frameworks, sanitize or arm (default: all)",
+        help="such as unit, frameworks, sanitize or gpu (default: all but gpu and pip)",
     )
 
     _add_bench_arguments(
