@@ -1,3 +1,4 @@
+import inspect
 import os
 import signal
 import threading
@@ -101,6 +102,52 @@ def test_torchs_timeout_is_the_deadline(rank):
     dist.barrier()
 
 
+NEEDS_LATER_TORCH = pytest.mark.skipif(
+    "timeout" not in inspect.signature(dist.barrier).parameters,
+    reason="this torch keeps a barrier's timeout for Gloo",
+)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["wait", "options"]
+    + [pytest.param(form, marks=NEEDS_LATER_TORCH) for form in ("blocking", "async", "monitored")],
+)
+@on_ranks(3)
+def test_a_barriers_own_timeout_names_the_late_rank(rank, form):
+    join(rank)
+    group, store = dist.new_group([1, 2]), dist.FileStore(str(rank.folder / "signals"))
+    limit = timedelta(milliseconds=500)
+    options = dist.BarrierOptions()
+    options.timeout = limit
+    barrier = {
+        "blocking": lambda: dist.barrier(group, timeout=limit),
+        "async": lambda: dist.barrier(group, async_op=True, timeout=limit).wait(),
+        "wait": lambda: dist.barrier(group, async_op=True).wait(limit),
+        "monitored": lambda: dist.monitored_barrier(group, limit),
+        "options": lambda: group.barrier(options).wait(),
+    }[form]
+    if rank.index == 1:
+        error = failure_of(barrier)
+        assert (error.code, error.ranks_at_fault) == (Code.DEADLINE_EXCEEDED, (2,))
+        assert "within 0.5 s; the global ranks [2] have not come" in str(error)
+        store.set("gave up", "")
+    elif rank.index == 2:
+        store.wait(["gave up"])
+        dist.barrier(group)
+    if rank.index != 0:
+        assert all_reduce("cpu", group=group) == 2
+
+
+@on_ranks(2)
+def test_a_barrier_says_that_it_cannot_outlast_its_group(rank):
+    join(rank)
+    options = dist.BarrierOptions()
+    options.timeout = timedelta(hours=1)
+    with pytest.warns(UserWarning, match="make a new_group"):
+        dist.group.WORLD.barrier(options).wait()
+
+
 @on_ranks(2)
 def test_a_receives_deadline_runs_only_while_it_is_awaited(rank):
     join(rank)
@@ -194,3 +241,20 @@ def test_cpu_ranks_on_several_machines_are_told_to_use_gloo(rank):
 
     error = failure_of(start)
     assert error.code == Code.UNIMPLEMENTED and '"gloo" group' in str(error)
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@on_ranks(2)
+def test_ranks_on_several_machines_meet_on_their_gpus(rank, device):
+    # NCCL lets processes share a GPU if it takes them for machines.
+    os.environ.update(NCCL_HOSTID=str(rank.index), NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    join(rank, device, pg_options={"machine_name": f"machine {rank.index}"})
+    store = dist.FileStore(str(rank.folder / "signals"))
+    assert all_reduce(device) == 2
+    if rank.index == 1:
+        store.wait(["gave up"])
+    work = dist.barrier(async_op=True)
+    if rank.index == 0:
+        assert failure_of(work.wait, timedelta(milliseconds=20)).code == Code.DEADLINE_EXCEEDED
+        store.set("gave up", "")
+    assert work.wait() and work.is_success()

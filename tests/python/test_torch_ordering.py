@@ -71,6 +71,7 @@ def test_a_barriers_timeout_covers_its_wait_for_the_gpu(rank, device):
     work = dist.barrier(async_op=True)
     if rank.index == 0:
         work.get_future().wait()
+        assert work.is_success()
         with pytest.raises(dist.DistBackendError, match="did not finish"):
             work.wait(timedelta(milliseconds=20))
         store.set("gave up", "")

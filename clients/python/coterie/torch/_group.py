@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 import coterie
+from coterie.torch import _barriers as barriers
 from coterie.torch import _operations as operations
 from coterie.torch import _transfers as transfers
 from coterie.torch._errors import Error, refusal, unsupported
@@ -18,7 +19,7 @@ from coterie.torch._links import Links
 from coterie.torch._reductions import reduction_of
 from coterie.torch._roster import Roster
 from coterie.torch._tensors import Operands
-from coterie.torch._work import BarrierWork, JointWork, Work
+from coterie.torch._work import JointWork, Work
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
 _FINISHED = Work([])
@@ -169,28 +170,22 @@ class ProcessGroup(dist.ProcessGroup):
     alltoall_base = all_to_all_single
 
     def barrier(self, opts: Any = None) -> Work:
-        """As with NCCL, the host waits for the GPU's work so far too."""
-        links = self._links
-        if links.cpu is not None:
-            if not getattr(opts, "asyncOp", True):
-                links.synchronize_gpu()
-                return self._launch(opts, Operands(_CPU), coterie.Communicator.barrier)
-            meeting = self._launch(opts, Operands(_CPU), coterie.Communicator.barrier)
-            return BarrierWork(meeting, links.synchronize_gpu)
-        ordinal = links.gpu_ordinal
-        if ordinal is None:
-            ordinal = (getattr(opts, "device_ids", None) or [torch.cuda.current_device()])[0]
-        links.lane(ordinal).run(
-            Operands(torch.device("cuda", ordinal)), coterie.Communicator.barrier
-        )
-        links.synchronize_gpu()
+        links, ordinals = self._links, getattr(opts, "device_ids", None)
+        timeout = barriers.timeout_of(links, opts)
+        if getattr(opts, "asyncOp", True):
+            return self._note(barriers.start(links, ordinals, timeout))
+        if timeout is None:
+            barriers.run(links, ordinals)
+        else:
+            links.synchronize_gpu()
+            barriers.start(links, ordinals, timeout).wait()
         return _FINISHED
 
     def monitored_barrier(
         self, timeout: timedelta | None = None, wait_all_ranks: bool = False
     ) -> None:
-        """Every barrier names the ranks that are missing, at the group's own deadline."""
-        self.barrier().wait(timeout)
+        """Every barrier names all the ranks that are missing."""
+        barriers.start(self._links, None, timeout).wait()
 
     def send(self, tensors: Any, peer: int, tag: int) -> Work:
         return self._note(transfers.start(self._links, _only(tensors), peer, tag, is_send=True))

@@ -152,15 +152,3 @@ class JointWork(Work):
             return self._results
 
         return parts[-1].then(join)
-
-
-class BarrierWork(JointWork):
-    """A meeting on the CPU, whose `wait` also waits for this rank's GPU."""
-
-    def __init__(self, meeting: Work, synchronize_gpu: Callable[[Deadline | None], None]) -> None:
-        super().__init__([], [meeting])
-        self._synchronize_gpu = synchronize_gpu
-
-    def _wait(self, deadline: Deadline | None) -> None:
-        super()._wait(deadline)
-        self._synchronize_gpu(deadline)
