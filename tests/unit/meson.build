@@ -6,9 +6,28 @@ unit_test = executable(
   'host_counters_test.cc',
   'reduce_test.cc',
   'writer_test.cc',
-  with_cuda ? 'peer_test.cc' : [],
+  with_cuda ? 'peer_plan_test.cc' : [],
   cpp_args: '-fno-strict-aliasing',
-  dependencies: [runtime, test_support, gtest, with_cuda ? cpu_grid : []],
+  dependencies: [runtime, test_support, gtest],
   override_options: unoptimized,
 )
 test('unit', unit_test, protocol: 'gtest', suite: ['unit', 'sanitize'], timeout: 300)
+
+if with_cuda
+  counter_wrap_test = executable(
+    'counter_wrap_test',
+    'counter_wrap_test.cc',
+    cpp_args: '-fno-strict-aliasing',
+    dependencies: [runtime, test_support, gtest, cpu_grid],
+    override_options: unoptimized,
+  )
+  test(
+    'counter_wrap',
+    counter_wrap_test,
+    protocol: 'gtest',
+    suite: ['unit', 'sanitize'],
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 300,
+  )
+endif

@@ -1,0 +1,209 @@
+// Runs peer's kernels with counters just below their wrap, which a clique would
+// take days to reach. The arenas are in pinned memory, where a test can set and
+// read them on a real GPU as on the emulated one.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "runtime/backends/peer/kernels/packet.h"
+#include "runtime/backends/peer/launcher.h"
+#include "runtime/cuda/backend/gpu_stream.h"
+#include "runtime/cuda/pinned.h"
+#include "tests/support/fakes/cpu_primitives.h"
+#include "tests/support/require.h"
+
+namespace coterie::peer {
+namespace {
+
+void RequireOk(const absl::Status& status) {
+  if (!status.ok()) test::Fail(status.ToString());
+}
+
+template <typename T>
+T ValueOf(absl::StatusOr<T> result) {
+  RequireOk(result.status());
+  return *std::move(result);
+}
+
+// Two ranks of one lane each.
+class Pair : public testing::Test {
+ protected:
+  static constexpr Plan kPlan = {
+      {.num_ranks = 2, .num_lanes = 1, .num_stripes = 1, .cell_size = 256}, 2};
+  static constexpr std::chrono::nanoseconds kTimeout = std::chrono::seconds(30);
+
+  struct Memory {
+    alignas(256) std::byte arena[128 << 10];
+    alignas(256) std::byte send[4096];
+    alignas(256) std::byte recv[4096];
+    Report report;
+  };
+
+  void SetUp() override {
+    if (const auto driver = cuda::LoadDriver(); !driver.ok())
+      GTEST_SKIP() << driver.status().message();
+    ASSERT_LE(kPlan.geometry.arena_size(), sizeof(Memory::arena));
+    device_ = ValueOf(cuda::Device::Get(0));
+    for (auto& memory : memories_)
+      memory = ValueOf(cuda::MakePinned<Memory>(*device_));
+    for (const int rank : {0, 1}) {
+      const Context context = {
+          .geometry = kPlan.geometry,
+          .rank = rank,
+          .arenas = {memory(0).arena, memory(1).arena},
+          .report = &memory(rank).report,
+          .timeout_ns = static_cast<uint64_t>(kTimeout.count())};
+      launchers_[rank] = ValueOf(Launcher::Load(*device_, kPlan, context));
+      streams_[rank] = ValueOf(cuda::GpuStream::Create(*device_));
+      RequireOk(streams_[rank]->WarmUp());
+    }
+  }
+
+  Memory& memory(int rank) { return *memories_[rank]; }
+
+  template <typename T>
+  T& InArena(int rank, uint32_t offset) {
+    return *reinterpret_cast<T*>(memory(rank).arena + offset);
+  }
+
+  // Calls `launch(rank, launcher, destination)` for both, and waits.
+  template <typename Launch>
+  void Run(const Launch& launch) {
+    const cuda::DeviceScope scope(*device_);
+    for (const int rank : {0, 1})
+      RequireOk(launch(rank, *launchers_[rank], {streams_[rank]->get()}));
+    for (const int rank : {0, 1}) {
+      RequireOk(streams_[rank]->Synchronize(2 * kTimeout));
+      EXPECT_EQ(memory(rank).report.failure, Failure::kNone);
+    }
+  }
+
+ private:
+  cuda::Device* device_ = nullptr;
+  std::array<cuda::Pinned<Memory>, 2> memories_;
+  std::array<std::unique_ptr<Launcher>, 2> launchers_;
+  std::array<std::unique_ptr<cuda::GpuStream>, 2> streams_;
+};
+
+// A sum takes the kernel for small calls, and a maximum the general one.
+class PacketWrap : public Pair, public testing::WithParamInterface<Reduction> {
+ protected:
+  static constexpr size_t kCount = 64;
+
+  void SkipToRound(uint64_t round) {
+    for (const int rank : {0, 1}) {
+      InArena<LaneHeader>(rank, kPlan.geometry.lane_offset(0))
+          .counters.num_packet_rounds = round - 1;
+    }
+  }
+
+  // Rank 0 gives `count` copies of `value`, and rank 1 of twice that.
+  void CheckAllReduce(float value, size_t count) {
+    Run([&](int rank, const Launcher& launcher, Destination to) {
+      std::fill_n(reinterpret_cast<float*>(memory(rank).send), count,
+                  rank == 0 ? value : 2 * value);
+      const Collective call = {
+          {count, Operation::kAllReduce, ElementType::kF32, GetParam()},
+          memory(rank).send,
+          memory(rank).recv};
+      return launcher.Launch(Shape(call, nullptr, rank, 2), Algorithm::kPackets,
+                             /*uses_switch=*/false, to);
+    });
+    const float expected =
+        GetParam() == Reduction::kSum ? 3 * value : 2 * value;
+    for (const int rank : {0, 1}) {
+      const auto* result = reinterpret_cast<float*>(memory(rank).recv);
+      EXPECT_EQ(std::vector(result, result + count),
+                std::vector(count, expected));
+    }
+  }
+
+  // Whether rank 0 would take the last packet of `kCount` floats for `round`'s.
+  bool LooksArrived(uint64_t round) {
+    Mailbox* inbox = &InArena<Mailbox>(
+        0, kPlan.geometry.lane_offset(0) + kPlan.geometry.inbox_offset(round));
+    Vector payload = {};
+    return LoadPacket<fake::CpuPrimitives>(inbox[1],
+                                           kCount * sizeof(float) - kVectorSize)
+        .Open(TagOf(round), payload);
+  }
+};
+
+TEST_P(PacketWrap, ReducesAcrossTheWrapOfTagsAndOfThirtyTwoBits) {
+  for (const uint64_t boundary : {kTagPeriod, 2 * kTagPeriod}) {
+    SkipToRound(boundary - 4);
+    for (int value = 1; value <= 8; ++value)
+      CheckAllReduce(static_cast<float>(value), kCount);
+  }
+}
+
+TEST_P(PacketWrap, APacketFromAPeriodAgoDoesNotLookNew) {
+  for (const uint32_t round : {1U, 2U}) {
+    CheckAllReduce(static_cast<float>(round), kCount);
+    ASSERT_TRUE(LooksArrived(round + kTagPeriod));
+  }
+  // Shorter calls leave those packets alone, until the wipe.
+  SkipToRound(kTagPeriod - 3);
+  for (int i = 0; i < 4; ++i) CheckAllReduce(5, 2);
+  EXPECT_FALSE(LooksArrived(1 + kTagPeriod));
+  EXPECT_FALSE(LooksArrived(2 + kTagPeriod));
+}
+
+INSTANTIATE_TEST_SUITE_P(In, PacketWrap,
+                         testing::Values(Reduction::kSum, Reduction::kMax),
+                         [](const auto& test) { return NameOf(test.param); });
+
+// The ranks send each other parcels of different lengths.
+class TransferWrap : public Pair, public testing::WithParamInterface<uint64_t> {
+ protected:
+  StripeHeader& StripeOf(int rank) {
+    return InArena<StripeHeader>(
+        rank, kPlan.geometry.stripe_offset(rank, 1 - rank, 0));
+  }
+
+  static std::vector<std::byte> ParcelOf(int sender) {
+    std::vector<std::byte> bytes(sender == 0 ? 2000 : 3001);
+    for (size_t i = 0; i < bytes.size(); ++i)
+      bytes[i] = static_cast<std::byte>((i + sender) % 251);
+    return bytes;
+  }
+
+  Transfer TransferOf(int rank, bool is_send) {
+    return {{ParcelOf(is_send ? rank : 1 - rank).size(), Operation::kTransfer,
+             ElementType::kU8},
+            1 - rank,
+            is_send,
+            is_send ? memory(rank).send : memory(rank).recv};
+  }
+};
+
+TEST_P(TransferWrap, UnevenTransfersCrossTheBoundary) {
+  for (const int rank : {0, 1}) {
+    StripeHeader& stripe = StripeOf(rank);
+    stripe.num_sent = stripe.num_received = stripe.num_consumed =
+        GetParam() - 3;
+    std::ranges::copy(ParcelOf(rank), memory(rank).send);
+  }
+  Run([&](int rank, const Launcher& launcher, Destination to) {
+    return launcher.LaunchTransfers(
+        {TransferOf(rank, true), TransferOf(rank, false)}, to);
+  });
+  for (const int rank : {0, 1}) {
+    const std::vector<std::byte> expected = ParcelOf(1 - rank);
+    const std::byte* received = memory(rank).recv;
+    EXPECT_EQ(std::vector(received, received + expected.size()), expected);
+    EXPECT_GT(StripeOf(rank).num_sent, GetParam());
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(At, TransferWrap,
+                         testing::Values(uint64_t{1} << 31, uint64_t{1} << 32));
+
+}  // namespace
+}  // namespace coterie::peer

@@ -1,0 +1,72 @@
+// Plans for GPUs that the conformance suite cannot reach.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "runtime/backends/peer/plan.h"
+
+namespace coterie::peer {
+namespace {
+
+void ExpectSoundDeals(const Plan& plan) {
+  using enum Algorithm;
+  const Geometry& geometry = plan.geometry;
+  for (const uint64_t size :
+       {0UL, 1UL, 4097UL, 1UL << 20, (1UL << 32) + 8, 1UL << 40}) {
+    const auto chunk_of = [&](Algorithm algorithm, bool scatters) {
+      const Deal deal =
+          plan.DealOut(algorithm, size, scatters, geometry.num_lanes);
+      EXPECT_GE(deal.num_lanes, 1U);
+      EXPECT_LE(deal.num_lanes + plan.NumSpareBlocks(deal.num_lanes),
+                plan.max_blocks);
+      EXPECT_LT(uint64_t{deal.chunk} * (deal.num_lanes - 1),
+                std::max(size, 1UL));
+      EXPECT_EQ(deal.chunk % kVectorSize, 0U);
+      return deal.chunk;
+    };
+    EXPECT_LE(chunk_of(kPackets, true), Mailbox::kCapacity);
+    EXPECT_LE(chunk_of(kTwoShotPackets, true), Mailbox::kCapacity / 2);
+    EXPECT_LE(chunk_of(kOneShot, false), geometry.slot_size);
+    EXPECT_LE(chunk_of(kTwoShot, true) * geometry.num_ranks,
+              geometry.slot_size);
+    EXPECT_GT(chunk_of(kDirect, false), 0U);
+
+    const Parcel parcel = plan.PackParcel(size);
+    EXPECT_LE(parcel.cell_size, geometry.cell_size);
+    EXPECT_GE(parcel.num_stripes, 1);
+    EXPECT_LE(parcel.num_stripes,
+              std::min<int>(geometry.num_stripes, plan.max_blocks));
+  }
+}
+
+TEST(PeerPlan, FitsTheGpuTheCapAndTheScratchLimit) {
+  for (const int num_multiprocessors : {8, 24, 132, 192}) {
+    for (int num_ranks = 1; num_ranks <= kMaxRanks; ++num_ranks) {
+      for (const int sharers : {1, num_ranks}) {
+        for (const int cap : {0, 1, 7, 1000}) {
+          const auto plan = MakePlan(
+              std::vector<GpuShare>(num_ranks,
+                                    {num_multiprocessors, 126 << 20, sharers}),
+              cap);
+          ASSERT_TRUE(plan.ok()) << plan.status();
+          EXPECT_LE(plan->max_blocks * sharers,
+                    num_multiprocessors * cuda::kBlocksPerMultiprocessor);
+          EXPECT_LE(plan->max_blocks, cap == 0 ? INT32_MAX : cap);
+          // With room to round up to a whole granule.
+          EXPECT_LE(plan->geometry.arena_size(), 62U << 20);
+          ExpectSoundDeals(*plan);
+        }
+      }
+    }
+  }
+}
+
+TEST(PeerPlan, RefusesMoreRanksThanAGpuCanRun) {
+  EXPECT_TRUE(absl::IsFailedPrecondition(
+      MakePlan(std::vector<GpuShare>(5, {2, 1 << 20, 5}), 0).status()));
+}
+
+}  // namespace
+}  // namespace coterie::peer
