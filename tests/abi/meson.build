@@ -45,18 +45,19 @@ foreach name, program : abi_tests
 endforeach
 
 # The sanitizers cannot follow these forks, filters and hidden mounts.
+process_test = executable(
+  'process_test',
+  'fork_and_exit_test.cc',
+  'host_clique.cc',
+  'load_order_test.cc',
+  'plugin_copy.cc',
+  'sandbox_test.cc',
+  dependencies: rank_test_main,
+  override_options: unoptimized,
+)
 test(
   'abi_process',
-  executable(
-    'process_test',
-    'fork_and_exit_test.cc',
-    'host_clique.cc',
-    'load_order_test.cc',
-    'plugin_copy.cc',
-    'sandbox_test.cc',
-    dependencies: rank_test_main,
-    override_options: unoptimized,
-  ),
+  process_test,
   protocol: 'gtest',
   suite: 'abi',
   env: plugin_test_env,

@@ -28,6 +28,18 @@ class Chaos : public BackendTest {
     return GetParam() == "host" ? 150 : 25;
   }
 
+  // `./dev soak` uses the emulated driver.
+  static std::string CommandFor(uint64_t seed) {
+    if (!TargetOf(GetParam()).on_real_gpu()) {
+      return test::Cat("./dev soak --backend ", GetParam(),
+                       " --rounds 1 --seed ", seed);
+    }
+    return test::Cat("COTERIE_PLUGIN=build/libcoterie.so ",
+                     "COTERIE_CHAOS_ROUNDS=1 COTERIE_CHAOS_SEED=", seed,
+                     " build/tests/chaos/chaos_test --gtest_filter='*Chaos.*/",
+                     GetParam(), "'");
+  }
+
   // Plays rounds until none is left, or one has failed anywhere.
   Tally PlayRounds() {
     Crew crew(GetParam());
@@ -41,9 +53,8 @@ class Chaos : public BackendTest {
       } catch (const std::exception& failure) {
         next_round_ = num_rounds_;
         ADD_FAILURE() << failure.what() << "\n"
-                      << crew.history() << "To repeat the round: ./dev soak"
-                      << " --backend " << GetParam() << " --rounds 1 --seed "
-                      << first_seed_ + round;
+                      << crew.history() << "To repeat the round: "
+                      << CommandFor(first_seed_ + round);
       }
     }
     return tally;

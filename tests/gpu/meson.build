@@ -8,6 +8,8 @@ endif
 # Each is a name, a program, its arguments and its variables.
 gpu_runs = [
   ['abi', abi_tests['abi'], '--gtest_filter=cuda*', {}],
+  ['counter_wrap', counter_wrap_test, [], {}],
+  ['exit', process_test, '--gtest_filter=On/Exit.*-*/host', {}],
   ['programs', programs_test, '--gtest_filter=peer*:nccl*:cuda*', {}],
 ]
 foreach backend : ['peer', 'nccl', 'cuda']

@@ -1,5 +1,6 @@
 #include "tests/support/rank.h"
 
+#include <cstdlib>
 #include <functional>
 #include <span>
 #include <utility>
@@ -16,6 +17,12 @@ int CountDevices(const Target& target) {
   const client::Client probe =
       client::MakeClient({{"backend", target.backend}});
   return client::Client_GetInfo({.client = probe.get()}).num_devices;
+}
+
+// A clique without NCCL would fall back, and so pass untested.
+bool IsNcclForced() {
+  const char* algorithm = std::getenv("COTERIE_ALGORITHM");
+  return algorithm != nullptr && std::string_view(algorithm) == "nccl";
 }
 
 }  // namespace
@@ -97,6 +104,8 @@ uint64_t Rank::NextSeed() { return seed_ = Hash(seed_, 0); }
 void Rank::RunTest(std::string_view name, void (*body)(Rank&)) {
   if (!clique_is_reusable_) Rejoin();
   clique_is_reusable_ = true;
+  if (IsNcclForced() && !HasPath("nccl"))
+    throw Skip("NCCL is forced, and the clique does without it");
   // A test sees the same data whether it runs alone or after others.
   seed_ = Hash(std::hash<std::string_view>()(name), size());
   body(*this);
