@@ -201,6 +201,8 @@ def test_abort_ends_a_wait(rank, device):
 def test_ctrl_c_ends_a_wait_and_tells_the_others(rank):
     join(rank)
     group = dist.new_group()
+    # Where there is a GPU, torch takes a while to look for it in its first barrier.
+    dist.barrier(group)
     if rank.index == 0:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
