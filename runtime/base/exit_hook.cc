@@ -18,7 +18,10 @@ struct Hooks {
 void RunHooks() {
   Hooks& hooks = PerProcess<Hooks>();
   const std::scoped_lock lock(hooks.mutex);
-  for (const std::function<void()>& hook : hooks.all) hook();
+  // What one hook does may give an earlier one more to do.
+  for (int round = 0; round < 2; ++round) {
+    for (const std::function<void()>& hook : hooks.all) hook();
+  }
 }
 
 }  // namespace

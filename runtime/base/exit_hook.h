@@ -6,12 +6,12 @@
 
 namespace coterie {
 
-// Runs `hook` if this process calls exit while the result is alive. Destroying
-// the result waits for a hook that is running.
+// Runs `hook`, several times, if this process calls exit while the result is
+// alive. Destroying the result waits for a hook that is running.
 [[nodiscard]] std::shared_ptr<void> RunAtExit(std::function<void()> hook);
 
 // Makes the hooks run before the exit handlers that a library has registered by
-// now. Each may then run twice.
+// now.
 void PutExitHooksFirst();
 
 }  // namespace coterie

@@ -118,6 +118,10 @@ absl::Status Clique::Connect(CliquePlan plan) {
 // Otherwise the other ranks would take a call as made, and wait for its end.
 // And NCCL's own exit handlers would wait for its kernel.
 void Clique::EndWorkForExit() {
+  // Other ranks of this process may have just failed, and NCCL finishes their
+  // abort only with that of these.
+  if (const BulletinBoard& board = *health_->board(); board.has_failure())
+    token_->Cancel(board.failure()).IgnoreError();
   const auto await_launches = [&](Duration patience) {
     const Deadline deadline(patience);
     for (const Backoff backoff; !deadline.HasPassed(); backoff.Pause()) {

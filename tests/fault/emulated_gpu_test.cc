@@ -218,6 +218,18 @@ TEST(EmulatedGpu, TheProbeSaysWhatToSetWhenRanksCannotRunTogether) {
                [&] { client::MakeClique(client, kNumRanks); });
 }
 
+// A real NCCL's clean-up would stall the next calls of such ranks.
+TEST(EmulatedGpu, RanksThatShareAGpuOutwaitTheEndOfNccl) {
+  const client::Client client = client::MakeClient({{"backend", "nccl"}});
+  constexpr int kMoreThanTheGpus = 3;
+  client::Clique clique = client::MakeClique(client, kMoreThanTheGpus);
+  const ScopedVariable slow("FAKE_NCCL_END_MS", "50");
+  const int before = COTERIE_FAKE(FakeNcclCountEnded)();
+  clique.reset();
+  // A guard and a worker for each.
+  EXPECT_EQ(COTERIE_FAKE(FakeNcclCountEnded)() - before, 2 * kMoreThanTheGpus);
+}
+
 TEST(EmulatedGpu, CreationWithoutMemoryFailsOnEveryRank) {
   const ScopedVariable fail("FAKE_CUDA_FAIL", "cuMemCreate");
   OnEachRank({{"backend", "cuda"}}, [](const client::Client& client, int rank) {

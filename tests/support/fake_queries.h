@@ -38,6 +38,9 @@ void FakeNcclBreakCommunicators();
 // The calls to ncclCommSplit so far, leaving aside those that share resources.
 int FakeNcclCountSplits();
 
+// The communicators that have been destroyed or aborted.
+int FakeNcclCountEnded();
+
 // The maxCTAs that an ncclComm_t was made with, or 0.
 int FakeNcclMaxBlocks(const void* comm);
 

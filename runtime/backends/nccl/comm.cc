@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/base/exit_hook.h"
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/cuda/backend/teardown.h"
@@ -63,7 +62,7 @@ absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
   COTERIE_RETURN_IF_ERROR(AwaitGuard("ncclCommInitRankConfig"));
   // NCCL's exit handlers wait for the kernels that the hooks end.
   static std::once_flag once;
-  std::call_once(once, PutExitHooksFirst);
+  std::call_once(once, cuda::PutTeardownsFirstAtExit);
   return SplitOffWorker(rank);
 }
 
@@ -185,6 +184,8 @@ void Comm::RunReleases() {
 
 absl::Status Comm::CheckWanted() const {
   COTERIE_RETURN_IF_ERROR(token_->status());
+  if (cuda::IsTooLateForNccl())
+    return absl::FailedPreconditionError("the process is exiting");
   return is_ending_.test()
              ? absl::AbortedError("the NCCL communicator was aborted")
              : absl::OkStatus();
@@ -192,7 +193,7 @@ absl::Status Comm::CheckWanted() const {
 
 absl::Status Comm::FindAsyncError() {
   const std::unique_lock lock(worker_mutex_, std::try_to_lock);
-  if (!lock.owns_lock() || worker_ == nullptr || is_ending_.test())
+  if (!lock.owns_lock() || worker_ == nullptr || !CheckWanted().ok())
     return absl::OkStatus();
   RunReleases();
   ncclResult_t state = ncclSuccess;

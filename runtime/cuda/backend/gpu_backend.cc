@@ -137,12 +137,19 @@ class GpuBackend final : public Backend {
     communicators.reserve(paths.size());
     const auto gpus =
         std::make_shared<std::vector<std::string>>(std::move(setup.gpus));
+    // NCCL's clean-up waits for the whole device and holds up launches
+    // meanwhile. Ranks of one context would stall if it met their next calls.
+    std::shared_ptr<void> epilogue;
+    if (std::ranges::any_of(meeting.local_ranks(), [&](int rank) {
+          return SharesContext(meeting, *gpus, rank);
+        }))
+      epilogue = {nullptr, [](void*) { AwaitTeardowns(); }};
     for (size_t i = 0; i < paths.size(); ++i) {
       const int rank = meeting.local_ranks()[i];
       communicators.push_back(std::make_shared<GpuCommunicator>(
           *setup.devices[i],
           Site{rank, clique.options.timeout, clique.board, gpus,
-               SharesContext(meeting, *gpus, rank), ledger},
+               SharesContext(meeting, *gpus, rank), ledger, epilogue},
           clique.token, std::move(paths[i]), std::move(orders[i]),
           std::move(kernel_statuses[i])));
     }

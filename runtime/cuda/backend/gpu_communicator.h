@@ -31,6 +31,8 @@ struct Site {
   // Whether another rank of this process is on the same GPU.
   bool shares_default_stream;
   SharedMapping ledger;  // Null unless transfers are compared there.
+  // Released by the last of the clique's ranks here, after their paths.
+  std::shared_ptr<void> epilogue;
 };
 
 class GpuCommunicator final

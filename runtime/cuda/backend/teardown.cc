@@ -6,35 +6,61 @@
 #include <utility>
 
 #include "runtime/base/deadline.h"
+#include "runtime/base/exit_hook.h"
+#include "runtime/base/per_process.h"
 #include "runtime/base/posix.h"
 
 namespace coterie::cuda {
 namespace {
 
-std::atomic<int> num_running = 0;
+struct Teardowns {
+  void Await(Duration patience) const {
+    const Deadline deadline(patience);
+    for (const Backoff backoff; num_running > 0 && !deadline.HasPassed();)
+      backoff.Pause();
+  }
+
+  std::atomic<int> num_running = 0;
+  std::atomic<bool> is_too_late = false;
+};
+
+std::atomic<bool> is_exit_prepared = false;
+
+// The most patient wait, since a teardown that outlasts it may crash the exit.
+void FinishTeardowns() {
+  auto& teardowns = PerProcess<Teardowns>();
+  if (!teardowns.is_too_late.exchange(true))
+    teardowns.Await(std::chrono::seconds(10));
+}
 
 }  // namespace
 
 void StartTeardown(std::function<void()> teardown) {
-  // Registered after NCCL's and CUDA's handlers, so it runs before them.
-  static const uint32_t generation = ForkGeneration();
-  [[maybe_unused]] static const int registered = std::atexit([] {
-    if (generation == ForkGeneration()) AwaitTeardowns();
-  });
+  // Perhaps no communicator has ever formed.
+  if (!is_exit_prepared) PutTeardownsFirstAtExit();
 
-  ++num_running;
-  const auto run = [teardown = std::move(teardown)] {
+  auto& teardowns = PerProcess<Teardowns>();
+  ++teardowns.num_running;
+  const auto run = [&teardowns, teardown = std::move(teardown)] {
     teardown();
-    --num_running;
+    --teardowns.num_running;
   };
   // With no thread to be had, leaking the communicator beats waiting here.
-  if (!StartThread("coterie-end", run).ok()) --num_running;
+  if (teardowns.is_too_late || !StartThread("coterie-end", run).ok())
+    --teardowns.num_running;
 }
 
 void AwaitTeardowns() {
-  const Deadline deadline(std::chrono::seconds(3));
-  for (const Backoff backoff; num_running > 0 && !deadline.HasPassed();)
-    backoff.Pause();
+  if (!IsTooLateForNccl())
+    PerProcess<Teardowns>().Await(std::chrono::seconds(3));
 }
+
+void PutTeardownsFirstAtExit() {
+  std::atexit(FinishTeardowns);
+  PutExitHooksFirst();
+  is_exit_prepared = true;
+}
+
+bool IsTooLateForNccl() { return PerProcess<Teardowns>().is_too_late; }
 
 }  // namespace coterie::cuda

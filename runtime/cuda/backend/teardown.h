@@ -7,11 +7,18 @@
 
 namespace coterie::cuda {
 
+// Does nothing once IsTooLateForNccl.
 void StartTeardown(std::function<void()> teardown);
 
-// Gives the teardowns under way a few seconds to end. It also runs at exit,
-// where they would otherwise race with NCCL's and CUDA's own clean-up.
+// Gives the teardowns under way a few seconds to end.
 void AwaitTeardowns();
+
+// Makes exit run the exit hooks, and await the teardowns that they start, ahead
+// of the handlers that NCCL and CUDA have registered by now.
+void PutTeardownsFirstAtExit();
+
+// Whether exit is past the hooks, so that NCCL may be destroying its statics.
+bool IsTooLateForNccl();
 
 }  // namespace coterie::cuda
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "clients/common/temporary_directory.h"
@@ -22,6 +23,8 @@ using coterie::fake::Transport;
 
 std::atomic<int> num_breaks = 0;
 std::atomic<int> num_splits = 0;
+std::atomic<int> num_ended = 0;
+std::atomic<bool> has_destroyed_statics = false;
 
 struct Group {
   int depth = 0;
@@ -100,7 +103,11 @@ ncclResult_t Meet(const std::vector<Registration>& registrations,
 void Delete(ncclComm_t comm) {
   if (comm->is_in_use.test_and_set()) std::abort();
   if (comm->background.valid()) comm->background.wait();
+  std::this_thread::sleep_for(std::chrono::milliseconds(
+      coterie::fake::NumberFromEnvironment("FAKE_NCCL_END_MS", 0)));
+  if (has_destroyed_statics) std::abort();
   delete comm;
+  ++num_ended;
 }
 
 void Configure(ncclComm& comm, const ncclConfig_t& config) {
@@ -173,6 +180,8 @@ extern "C" int FakeNcclMaxBlocks(const void* comm) {
 
 extern "C" int FakeNcclCountSplits() { return num_splits; }
 
+extern "C" int FakeNcclCountEnded() { return num_ended; }
+
 ncclResult_t ncclGetVersion(int* version) {
   *version = coterie::fake::NcclVersion();
   return ncclSuccess;
@@ -200,6 +209,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
                                     ncclConfig_t* config) {
   if (config->blocking != 0 || coterie::fake::CurrentContext() == nullptr)
     return ncclInvalidUsage;
+  [[maybe_unused]] static const int registered =
+      std::atexit([] { has_destroyed_statics = true; });
   if (rank == coterie::fake::NumberFromEnvironment("FAKE_NCCL_FAIL_RANK", -1))
     return ncclSystemError;
   ncclComm_t comm = *created = new ncclComm{

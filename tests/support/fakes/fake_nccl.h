@@ -3,15 +3,16 @@
 // reaches the stream, and outputs are written, only once ncclCommGetAsyncError
 // has said so, and until then the communicator takes no call. Like NCCL it has
 // no deadline, and it all-reduces in an order of its own. Beyond 64 ranks it
-// can do little but connect; see fake_nccl_crowd.h.
+// can do little but connect; see fake_nccl_crowd.h. Ending a communicator after
+// the exit handlers that were registered with the first one is fatal.
 //
 // The environment shapes it:
 //   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
 //   FAKE_NCCL_FAIL_RANK=R     it fails on that rank, and the others wait.
 //   FAKE_NCCL_STALL=1         a blocking group with one send or receive waits
-//   on
-//                             the host for an abort, as when NCCL connects to a
-//                             rank that never comes.
+//                             on the host for an abort, as when NCCL connects
+//                             to a rank that never comes.
+//   FAKE_NCCL_END_MS=N        destroying and aborting take that long.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
 //                             refused.
 //   FAKE_NCCL_VERSION=CODE    the version, such as 23007, whose structs it uses
