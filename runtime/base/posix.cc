@@ -21,6 +21,11 @@
 #include "runtime/base/status_macros.h"
 
 namespace coterie {
+namespace {
+
+thread_local bool is_background_thread = false;
+
+}  // namespace
 
 UniqueFd::~UniqueFd() {
   if (is_valid()) close(fd_);
@@ -95,6 +100,8 @@ std::string RandomToken() {
                          device());
 }
 
+bool IsBackgroundThread() { return is_background_thread; }
+
 absl::Status StartThread(const char* name, std::function<void()> body) {
   // A thread inherits its creator's mask, so no signal can slip in first.
   sigset_t blocked;
@@ -110,6 +117,7 @@ absl::Status StartThread(const char* name, std::function<void()> body) {
   try {
     std::thread([name, body = std::move(body)] {
       pthread_setname_np(pthread_self(), name);
+      is_background_thread = true;
       body();
     }).detach();
   } catch (const std::system_error& error) {

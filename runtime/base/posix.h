@@ -61,6 +61,8 @@ inline constexpr size_t kRandomTokenSize = 32;
 // Runs `body`, which must not throw, on a detached thread that leaves signals
 // to the host program. Detached, so that nothing has to wait for it at exit.
 absl::Status StartThread(const char* name, std::function<void()> body);
+// Whether StartThread started the calling one.
+bool IsBackgroundThread();
 
 // Differs between a process and the children that it forks later.
 uint32_t ForkGeneration();

@@ -19,7 +19,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
  public:
   // Once the last copy of the result is gone, the clique is destroyed: at once
   // if it is idle, and otherwise when its work has ended. So letting go of a
-  // clique neither waits nor cuts work short.
+  // clique neither waits for that work nor cuts it short.
   absl::StatusOr<std::shared_ptr<Clique>> Adopt(std::unique_ptr<Clique> clique);
 
   // Runs `chore` after each round of checks, until the result is destroyed,

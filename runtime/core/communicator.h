@@ -72,7 +72,7 @@ class Communicator {
   // Whether all work has ended and no graph can start more. Until then the
   // communicator must be kept, and polled.
   virtual bool IsIdle() = 0;
-  // The same, leaving graphs aside.
+  // The same, leaving graphs aside unless NCCL is running in one.
   virtual bool HaveLaunchesEnded() = 0;
 
   // Keeps `resource` until the launches so far have ended, and Sweep has run. A

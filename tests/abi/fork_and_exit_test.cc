@@ -160,7 +160,7 @@ void ExpectCleanExit(const std::function<std::function<void()>()>& prepare) {
 
 // Rank 0's sum is waiting for rank 1, which never comes.
 struct StuckJob {
-  explicit StuckJob(const std::string& backend)
+  explicit StuckJob(const std::string& backend, bool is_replayed = false)
       : device(client::MakeDevice(backend, 0)),
         value(device->Allocate(sizeof(int32_t))),
         pair([&](int) {
@@ -168,8 +168,14 @@ struct StuckJob {
         }),
         communicator(client::GetCommunicator(pair.shares[0].clique, 0)),
         stream(client::MakeStream(pair.clients[0])) {
-    StartSum(communicator, reinterpret_cast<int32_t*>(value.get()),
-             {.stream = stream.get()});
+    auto* const sum = reinterpret_cast<int32_t*>(value.get());
+    if (is_replayed) {
+      replay = device->Capture(
+          [&] { StartSum(communicator, sum, device->launch()); });
+      replay();
+    } else {
+      StartSum(communicator, sum, {.stream = stream.get()});
+    }
   }
 
   void DestroyHandles() {
@@ -185,6 +191,7 @@ struct StuckJob {
   Pair pair;
   client::Communicator communicator;
   client::Stream stream;
+  client::Device::Graph replay;
 };
 
 class Exit : public testing::TestWithParam<std::string> {
@@ -211,6 +218,22 @@ TEST_P(Exit, KeepsItsStatusWhenHandlesAreDestroyedLate) {
     return [job = std::make_shared<StuckJob>(GetParam())] {
       job->DestroyHandles();
       Linger();
+    };
+  });
+}
+
+// NCCL's kernels have no deadline, and its exit handlers wait for them.
+TEST_P(Exit, EndsAStuckReplayOfNccl) {
+  if (GetParam() != "nccl") GTEST_SKIP() << "it sums without NCCL";
+  ExpectCleanExit([] {
+    const auto job = std::make_shared<StuckJob>("nccl", /*is_replayed=*/true);
+    // Nothing tells when the replay has begun.
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    return [job] {
+      RequireError(COTERIE_CODE_UNAVAILABLE, {"exited in the middle"}, [&] {
+        client::Clique_CheckHealth(
+            {.clique = job->pair.shares[0].clique.get()});
+      });
     };
   });
 }

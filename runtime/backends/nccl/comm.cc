@@ -37,9 +37,15 @@ struct Offspring {
   ncclComm_t comm = nullptr;
 };
 
+absl::Status ExitingError() {
+  return absl::FailedPreconditionError(
+      "NCCL was called too late in a process's exit");
+}
+
 }  // namespace
 
 absl::Status Comm::CheckEnvironment() {
+  if (cuda::IsTooLateForNccl()) return ExitingError();
   for (const char* name :
        {"NCCL_COMM_BLOCKING", "NCCL_COMM_SPLIT_SHARE_RESOURCES"}) {
     const char* value = std::getenv(name);
@@ -55,14 +61,17 @@ absl::Status Comm::CheckEnvironment() {
 absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
   const std::scoped_lock lock(guard_mutex_);
   COTERIE_RETURN_IF_ERROR(CheckWanted());
+  // Once in case this fails, and once after NCCL has registered exit handlers,
+  // which wait for the kernels that the hooks end.
+  static std::once_flag before;
+  static std::once_flag after;
+  std::call_once(before, cuda::PutTeardownsFirstAtExit);
   ncclConfig_t config = ConfigOf(/*is_guard=*/true, max_blocks_);
   COTERIE_RETURN_IF_ERROR(library_.ToStatus(
       library_.ncclCommInitRankConfig(&guard_, num_ranks, id, rank, &config),
       "ncclCommInitRankConfig"));
   COTERIE_RETURN_IF_ERROR(AwaitGuard("ncclCommInitRankConfig"));
-  // NCCL's exit handlers wait for the kernels that the hooks end.
-  static std::once_flag once;
-  std::call_once(once, cuda::PutTeardownsFirstAtExit);
+  std::call_once(after, cuda::PutTeardownsFirstAtExit);
   return SplitOffWorker(rank);
 }
 
@@ -162,7 +171,7 @@ void Comm::WhenFree(Release release) {
   // Others hold the lock only briefly.
   std::unique_lock lock(worker_mutex_, std::defer_lock);
   while (!lock.try_lock()) {
-    if (num_call_edges_ % 2 == 1) return;
+    if (is_in_call()) return;
     std::this_thread::yield();
   }
   RunReleases();
@@ -184,8 +193,7 @@ void Comm::RunReleases() {
 
 absl::Status Comm::CheckWanted() const {
   COTERIE_RETURN_IF_ERROR(token_->status());
-  if (cuda::IsTooLateForNccl())
-    return absl::FailedPreconditionError("the process is exiting");
+  if (cuda::IsTooLateForNccl()) return ExitingError();
   return is_ending_.test()
              ? absl::AbortedError("the NCCL communicator was aborted")
              : absl::OkStatus();
@@ -202,9 +210,9 @@ absl::Status Comm::FindAsyncError() {
                            "the background");
 }
 
-void Comm::End(bool aborts) {
+void Comm::End(bool aborts, bool has_kernel) {
   if (is_ending_.test_and_set()) return;
-  cuda::StartTeardown([self = shared_from_this(), aborts] {
+  auto teardown = [self = shared_from_this(), aborts] {
     const cuda::DeviceScope scope(self->device_);
     const auto end = [&](ncclComm_t comm) {
       const Library& library = self->library_;
@@ -218,7 +226,8 @@ void Comm::End(bool aborts) {
     end(self->TakeWorker());
     end(self->new_worker_);
     self->CatchUp();
-  });
+  };
+  cuda::StartTeardown(std::move(teardown), has_kernel);
 }
 
 ncclComm_t Comm::TakeWorker() {

@@ -39,7 +39,8 @@ class Comm : public std::enable_shared_from_this<Comm> {
         max_blocks_(max_blocks),
         token_(std::move(token)) {}
 
-  // Refuses the variables with which NCCL would override that arrangement.
+  // Refuses the variables with which NCCL would override that arrangement, and
+  // a process that is far into its exit.
   static absl::Status CheckEnvironment();
 
   // These four need the device current. They return the token's cause once it
@@ -75,18 +76,19 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // An error once the clique is poisoned, or the communicator is ending.
   absl::Status CheckWanted() const;
   absl::Status FindAsyncError();
+  bool is_in_call() const { return num_call_edges_ % 2 == 1; }
   // Whether a Group has run for the timeout since this first saw it.
   bool IsCallOverdue();
   ncclComm_t handle() const { return worker_; }
 
   // One of these must be called. Abort also ends the kernels in flight.
-  void Abort() { End(/*aborts=*/true); }
-  void Destroy() { End(/*aborts=*/false); }
+  void Abort(bool has_kernel = false) { End(/*aborts=*/true, has_kernel); }
+  void Destroy() { End(/*aborts=*/false, /*has_kernel=*/false); }
 
  private:
   absl::Status AwaitGuard(const char* action);
   absl::Status SplitOffWorker(int rank);
-  void End(bool aborts);
+  void End(bool aborts, bool has_kernel);
   ncclComm_t TakeWorker();
   void RunReleases();  // With `worker_mutex_` held.
 

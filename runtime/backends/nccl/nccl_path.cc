@@ -54,8 +54,9 @@ NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
       watchdog_(std::move(word), timeout_),
       comm_(std::make_shared<Comm>(library, device, timeout_,
                                    setup.options.max_blocks, token_)),
-      abort_on_cancel_(
-          token_->Subscribe([this](const absl::Status&) { comm_->Abort(); })) {}
+      abort_on_cancel_(token_->Subscribe([this](const absl::Status&) {
+        comm_->Abort(watchdog_.is_running());
+      })) {}
 
 NcclPath::~NcclPath() {
   abort_on_cancel_.reset();
@@ -113,7 +114,7 @@ absl::Status NcclPath::Prove() {
   }
   if (!status.ok()) {
     // The scratch memory must outlive the kernel.
-    comm_->Abort();
+    comm_->Abort(/*has_kernel=*/true);
     stream->Synchronize(timeout_).IgnoreError();
     return status;
   }

@@ -47,6 +47,9 @@ class NcclPath final : public cuda::Path {
   }
   cuda::DeviceApi* device_api() override { return &device_api_; }
   absl::Status FindFailure() override;
+  bool IsInsideLibrary() const override {
+    return watchdog_.is_running() || comm_->is_in_call();
+  }
   void* platform_handle() const override { return comm_->handle(); }
   const char* last_algorithm() const override { return last_algorithm_; }
 

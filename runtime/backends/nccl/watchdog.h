@@ -47,6 +47,10 @@ class Watchdog {
     return std::nullopt;
   }
 
+  bool is_running() const {
+    return std::atomic_ref(*word_).load(std::memory_order_relaxed) != kIdle;
+  }
+
   // Whether a launch is running that FindOverdue has seen before.
   bool is_waiting() const {
     return (std::atomic_ref(*word_).load(std::memory_order_relaxed) & kSeen) !=

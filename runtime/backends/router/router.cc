@@ -64,6 +64,8 @@ class RoutedPath final : public Path {
     return nccl_->FindFailure();
   }
 
+  bool IsInsideLibrary() const override { return nccl_->IsInsideLibrary(); }
+
   void* platform_handle() const override { return nccl_->platform_handle(); }
 
   const char* last_algorithm() const override {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/cuda/backend/gpu_communicator.h"
@@ -137,13 +138,7 @@ class GpuBackend final : public Backend {
     communicators.reserve(paths.size());
     const auto gpus =
         std::make_shared<std::vector<std::string>>(std::move(setup.gpus));
-    // NCCL's clean-up waits for the whole device and holds up launches
-    // meanwhile. Ranks of one context would stall if it met their next calls.
-    std::shared_ptr<void> epilogue;
-    if (std::ranges::any_of(meeting.local_ranks(), [&](int rank) {
-          return SharesContext(meeting, *gpus, rank);
-        }))
-      epilogue = {nullptr, [](void*) { AwaitTeardowns(); }};
+    const std::shared_ptr<void> epilogue = MakeEpilogue(clique, *gpus);
     for (size_t i = 0; i < paths.size(); ++i) {
       const int rank = meeting.local_ranks()[i];
       communicators.push_back(std::make_shared<GpuCommunicator>(
@@ -165,6 +160,22 @@ class GpuBackend final : public Backend {
                return other != rank && gpus[other] == gpus[rank];
              });
     });
+  }
+
+  // NCCL's clean-up waits for the whole device, and holds up launches
+  // meanwhile. Ranks of one context would stall if it met their next calls.
+  static std::shared_ptr<void> MakeEpilogue(
+      const CliqueSetup& clique, const std::vector<std::string>& gpus) {
+    const bool has_nccl = !clique.platform_id.empty();
+    if (!has_nccl ||
+        std::ranges::none_of(clique.meeting.local_ranks(), [&](int rank) {
+          return SharesContext(clique.meeting, gpus, rank);
+        }))
+      return nullptr;
+    return {nullptr, [](void*) {
+              // The monitor makes no calls, and has other cliques to watch.
+              if (!IsBackgroundThread()) AwaitTeardowns();
+            }};
   }
 
   const Connector connect_;

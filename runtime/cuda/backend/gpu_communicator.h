@@ -76,7 +76,8 @@ class GpuCommunicator final
   void Poll() override;
   bool IsIdle() override { return order_->IsIdle(); }
   bool HaveLaunchesEnded() override {
-    return order_->HaveEnded(order_->num_eager_launches());
+    return order_->HaveEnded(order_->num_eager_launches()) &&
+           (token_->IsCancelled() || !path_->IsInsideLibrary());
   }
   void Retire(std::shared_ptr<const void> resource) override {
     retired_.Add(std::move(resource), order_->num_eager_launches());

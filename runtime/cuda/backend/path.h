@@ -76,6 +76,10 @@ class Path {
   virtual absl::Status FindFailure() = 0;
   virtual void* platform_handle() const { return nullptr; }
   virtual const char* last_algorithm() const = 0;
+
+  // Whether another library is at work for this rank, in a call or a kernel,
+  // replays included. Thread-safe.
+  virtual bool IsInsideLibrary() const { return false; }
 };
 
 struct PathSetup {

@@ -24,8 +24,6 @@ struct Teardowns {
   std::atomic<bool> is_too_late = false;
 };
 
-std::atomic<bool> is_exit_prepared = false;
-
 // The most patient wait, since a teardown that outlasts it may crash the exit.
 void FinishTeardowns() {
   auto& teardowns = PerProcess<Teardowns>();
@@ -35,18 +33,16 @@ void FinishTeardowns() {
 
 }  // namespace
 
-void StartTeardown(std::function<void()> teardown) {
-  // Perhaps no communicator has ever formed.
-  if (!is_exit_prepared) PutTeardownsFirstAtExit();
-
+void StartTeardown(std::function<void()> teardown, bool ends_a_kernel) {
   auto& teardowns = PerProcess<Teardowns>();
   ++teardowns.num_running;
   const auto run = [&teardowns, teardown = std::move(teardown)] {
     teardown();
     --teardowns.num_running;
   };
+  const bool is_wanted = ends_a_kernel || !teardowns.is_too_late;
   // With no thread to be had, leaking the communicator beats waiting here.
-  if (teardowns.is_too_late || !StartThread("coterie-end", run).ok())
+  if (!is_wanted || !StartThread("coterie-end", run).ok())
     --teardowns.num_running;
 }
 
@@ -58,7 +54,6 @@ void AwaitTeardowns() {
 void PutTeardownsFirstAtExit() {
   std::atexit(FinishTeardowns);
   PutExitHooksFirst();
-  is_exit_prepared = true;
 }
 
 bool IsTooLateForNccl() { return PerProcess<Teardowns>().is_too_late; }

@@ -7,8 +7,9 @@
 
 namespace coterie::cuda {
 
-// Does nothing once IsTooLateForNccl.
-void StartTeardown(std::function<void()> teardown);
+// Once IsTooLateForNccl this does nothing, unless it `ends_a_kernel`, for which
+// exit would wait for ever.
+void StartTeardown(std::function<void()> teardown, bool ends_a_kernel = false);
 
 // Gives the teardowns under way a few seconds to end.
 void AwaitTeardowns();
