@@ -18,6 +18,7 @@
 #include "coterie/coterie.h"
 #include "tests/abi/host_clique.h"
 #include "tests/support/child_process.h"
+#include "tests/support/fake_control.h"
 #include "tests/support/map_store.h"
 #include "tests/support/require.h"
 #include "tests/support/target.h"
@@ -241,6 +242,38 @@ TEST_P(Exit, EndsAStuckReplayOfNccl) {
 INSTANTIATE_TEST_SUITE_P(On, Exit,
                          testing::Values("host", "peer", "nccl", "cuda"),
                          [](const auto& test) { return test.param; });
+
+// These need the fakes, which count, and whose driver outlives exit's handlers.
+using EmulatedExit = Exit;
+
+// NCCL finishes an abort only with that of the process's last rank.
+TEST_P(EmulatedExit, AbortsAllTheRanksOfTheProcessThatShareAFailure) {
+  ExpectCleanExit([] {
+    return [job = std::make_shared<StuckJob>(GetParam())] {
+      // A guard and a worker for each.
+      RequireEqual(COTERIE_FAKE(FakeNcclCountEnded)(), 2 * kNumRanks);
+    };
+  });
+}
+
+TEST_P(EmulatedExit, RefusesNcclAfterItsExitHandlers) {
+  ExpectCleanExit([] {
+    const auto owner = std::make_shared<client::Client>(
+        client::MakeClient({{"backend", "nccl"}}));
+    const auto clique =
+        std::make_shared<client::Clique>(client::MakeClique(*owner, 1));
+    return [owner, clique] {
+      RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"too late"}, [&] {
+        client::Communicator_Barrier(
+            {.communicator = client::GetCommunicator(*clique, 0).get()});
+      });
+      RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"too late"},
+                   [&] { client::MakeClique(*owner, 1, {}, 1); });
+    };
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(On, EmulatedExit, testing::Values("cuda"));
 
 // By then, what a callback uses may have been destroyed.
 TEST(ExitHandlers, AreNotFollowedByTheLogCallback) {

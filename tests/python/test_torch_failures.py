@@ -201,7 +201,7 @@ def test_abort_ends_a_wait(rank, device):
 def test_ctrl_c_ends_a_wait_and_tells_the_others(rank):
     join(rank)
     group = dist.new_group()
-    # Where there is a GPU, torch takes a while to look for it in its first barrier.
+    # A first barrier may be slow to reach its wait, and the signal must find it there.
     dist.barrier(group)
     if rank.index == 0:
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -136,6 +136,8 @@ bool NcclPath::Offers(Algorithm algorithm, const Collective& call) const {
 }
 
 absl::Status NcclPath::Enqueue(const cuda::Work& work, CUstream stream) {
+  // Before the mark, which would pass for a running kernel.
+  COTERIE_RETURN_IF_ERROR(comm_->CheckWanted());
   const uint32_t launch = Remember(work);
   COTERIE_RETURN_IF_ERROR(watchdog_.MarkStart(launch, stream));
   launch_being_made_.store(launch, std::memory_order_relaxed);
