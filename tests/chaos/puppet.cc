@@ -63,7 +63,13 @@ class Puppet {
         report.at_fault.push_back(devices.at(rank));
       std::ranges::sort(report.at_fault);
     }
-    workload_.Synchronize();
+    try {
+      workload_.Synchronize();
+    } catch (const client::Error&) {
+      // CUDA shuts down during an exit.
+      saboteur_.YieldToExit();
+      throw;
+    }
     saboteur_.Finish();
     report.members = Members();
     if (!memberships_.empty())

@@ -19,6 +19,8 @@ class Saboteur {
   void PassCheckpoint();
   // Strikes now, unless it has.
   void Finish();
+  // Does not return if another thread is making the process exit.
+  void YieldToExit() { const std::scoped_lock lock(mutex_); }
 
  private:
   // Needs the lock.
