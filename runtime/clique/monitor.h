@@ -7,14 +7,19 @@
 #include <memory>
 #include <mutex>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "runtime/clique/clique.h"
 
 namespace coterie {
 
-// Owns a client's cliques, and checks their health on a thread that runs only
-// while there are any. That is how a failure in one process, a kernel or NCCL
-// reaches waits that cannot see it. Thread-safe.
+// Owns a client's cliques, and has two threads while there are any.
+// Thread-safe.
+//
+// One checks their health. That is how a failure in one process, a kernel or
+// NCCL reaches waits that cannot see it. The other frees what is no longer in
+// use. They are apart because freeing can wait for a kernel that only a check
+// would end.
 class Monitor : public std::enable_shared_from_this<Monitor> {
  public:
   // Once the last copy of the result is gone, the clique is destroyed: at once
@@ -22,7 +27,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   // clique neither waits for that work nor cuts it short.
   absl::StatusOr<std::shared_ptr<Clique>> Adopt(std::unique_ptr<Clique> clique);
 
-  // Runs `chore` after each round of checks, until the result is destroyed,
+  // Runs `chore` after each round of freeing, until the result is destroyed,
   // which waits for it. There is room for one.
   [[nodiscard]] std::shared_ptr<void> AfterEachRound(
       std::function<void()> chore);
@@ -31,17 +36,26 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   struct Entry {
     std::unique_ptr<Clique> clique;
     bool is_released = false;
+    int num_visitors = 0;
   };
+  using Entries = std::list<Entry>;
+  using Lock = std::unique_lock<std::mutex>;
 
-  void Release(std::list<Entry>::iterator entry);
-  void Watch();
+  // All but Release are called with the lock, and may let go of it.
+  absl::Status StartRounds(const char* name, bool& is_running,
+                           void (Monitor::*round)(Lock&));
+  void CheckAll(Lock& lock);
+  void FreeUnused(Lock& lock);
+  void Visit(Lock& lock, Entry& entry, absl::FunctionRef<void(Clique&)> job);
+  void AwaitVisitors(Lock& lock, const Entry& entry);
+  void Release(Entries::iterator entry);
 
   std::mutex mutex_;
   std::condition_variable emptied_;
-  std::condition_variable has_moved_on_;
-  std::list<Entry> entries_;
-  const Entry* being_checked_ = nullptr;
-  bool is_watching_ = false;
+  std::condition_variable visit_ended_;
+  Entries entries_;
+  bool is_checking_ = false;
+  bool is_freeing_ = false;
 
   std::mutex chore_mutex_;
   std::function<void()> chore_;

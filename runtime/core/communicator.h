@@ -78,6 +78,7 @@ class Communicator {
   // Keeps `resource` until the launches so far have ended, and Sweep has run. A
   // graph keeps the windows that it uses by itself.
   virtual void Retire(std::shared_ptr<const void> resource) = 0;
+  // Unlike Poll, this may wait for the whole device.
   virtual void Sweep() = 0;
 
   // The ncclComm_t, or null.

@@ -6,7 +6,6 @@
 #include <future>
 #include <latch>
 #include <memory>
-#include <span>
 #include <string>
 #include <thread>
 
@@ -14,81 +13,12 @@
 #include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
 #include "clients/common/device.h"
+#include "tests/fault/emulated_pair.h"
 #include "tests/support/fake_control.h"
 #include "tests/support/require.h"
 
 namespace coterie::test {
 namespace {
-
-constexpr int kNumRanks = 2;
-
-// One for each rank, unlike in the other suites.
-const ScopedVariable kTwoGpus("FAKE_CUDA_DEVICES", "2");
-
-// One rank, with a clique of its own making and a value to reduce.
-struct Member {
-  Member(const client::Client& client, int rank)
-      : clique(client::MakeClique(client, kNumRanks, {rank})),
-        communicator(client::GetCommunicator(clique, rank)),
-        device(client::MakeCudaDevice(
-            client::Communicator_GetInfo({.communicator = communicator.get()})
-                .device_ordinal)),
-        value(device->Allocate(sizeof(int32_t))) {
-    const int32_t one = 1;
-    device->Upload(value.get(), &one, sizeof one);
-  }
-
-  void AllReduce() const {
-    client::Communicator_AllReduce({.communicator = communicator.get(),
-                                    .send = {value.get(), sizeof(int32_t)},
-                                    .recv = {value.get(), sizeof(int32_t)},
-                                    .count = 1,
-                                    .element_type = COTERIE_TYPE_S32,
-                                    .launch = device->launch()});
-  }
-
-  void ReceiveFrom(int peer) const {
-    client::Communicator_Recv({.communicator = communicator.get(),
-                               .recv = {value.get(), 1},
-                               .count = 1,
-                               .element_type = COTERIE_TYPE_U8,
-                               .peer = peer,
-                               .launch = device->launch()});
-  }
-
-  int32_t Value() const {
-    int32_t result = 0;
-    device->Download(&result, value.get(), sizeof result);
-    return result;
-  }
-
-  std::string Algorithm() const {
-    return client::Communicator_GetInfo({.communicator = communicator.get()})
-        .last_algorithm;
-  }
-
-  std::string WhyMissing(const std::string& path) const {
-    const auto info = client::Clique_GetInfo({.clique = clique.get()});
-    for (const Coterie_Capability& found :
-         std::span(info.paths, info.num_paths)) {
-      if (found.name == path && !found.is_available) return found.detail;
-    }
-    return "";
-  }
-
-  client::Clique clique;
-  client::Communicator communicator;
-  std::unique_ptr<client::Device> device;
-  client::Device::Memory value;
-};
-
-template <typename Body>
-void OnEachRank(const client::Options& options, const Body& body) {
-  const client::Client client = client::MakeClient(options);
-  auto other = std::async(std::launch::async, [&] { body(client, 1); });
-  body(client, 0);
-  other.get();
-}
 
 void ExpectFallback(const char* missing, const char* reason,
                     const char* algorithm) {
@@ -216,18 +146,6 @@ TEST(EmulatedGpu, TheProbeSaysWhatToSetWhenRanksCannotRunTogether) {
       client::MakeClient({{"backend", "peer"}, {"timeout", "1s"}});
   RequireError(COTERIE_CODE_UNAVAILABLE, {"CUDA_DEVICE_MAX_CONNECTIONS"},
                [&] { client::MakeClique(client, kNumRanks); });
-}
-
-// A real NCCL's clean-up would stall the next calls of such ranks.
-TEST(EmulatedGpu, RanksThatShareAGpuOutwaitTheEndOfNccl) {
-  const client::Client client = client::MakeClient({{"backend", "nccl"}});
-  constexpr int kMoreThanTheGpus = 3;
-  client::Clique clique = client::MakeClique(client, kMoreThanTheGpus);
-  const ScopedVariable slow("FAKE_NCCL_END_MS", "50");
-  const int before = COTERIE_FAKE(FakeNcclCountEnded)();
-  clique.reset();
-  // A guard and a worker for each.
-  EXPECT_EQ(COTERIE_FAKE(FakeNcclCountEnded)() - before, 2 * kMoreThanTheGpus);
 }
 
 TEST(EmulatedGpu, CreationWithoutMemoryFailsOnEveryRank) {

@@ -54,6 +54,7 @@ if with_cuda
     'fault_emulated_gpu',
     executable(
       'emulated_gpu_test',
+      'emulated_cleanup_test.cc',
       'emulated_gpu_test.cc',
       dependencies: [test_support, abseil, cuda_headers, gtest],
       override_options: unoptimized,

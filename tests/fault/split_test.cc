@@ -76,6 +76,11 @@ RANK_TEST(ChildrenLiveAndFailApartFromTheirParent, HasThreeRanks(target)) {
   RequireSums(rank, parent.clique);
   rank.Barrier();
   if (rank.index() == 0) client::Clique_Abort({.clique = doomed[0].get()});
+  // Threads that share a GPU must all know of it before they go on.
+  if (rank.index() == 1) {
+    RequireError(COTERIE_CODE_ABORTED, {},
+                 [&] { AwaitFailure(doomed[0].get()); });
+  }
   rank.Barrier();
   RequireSums(rank, parent.clique);
   rank.Barrier();

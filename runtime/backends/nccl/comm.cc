@@ -182,6 +182,11 @@ void Comm::CatchUp() {
   RunReleases();
 }
 
+void Comm::TryToCatchUp() {
+  const std::unique_lock lock(worker_mutex_, std::try_to_lock);
+  if (lock.owns_lock() && CheckWanted().ok()) RunReleases();
+}
+
 void Comm::RunReleases() {
   std::unique_lock lock(releases_mutex_);
   const std::vector<Release> due = std::exchange(releases_, {});
@@ -203,7 +208,6 @@ absl::Status Comm::FindAsyncError() {
   const std::unique_lock lock(worker_mutex_, std::try_to_lock);
   if (!lock.owns_lock() || worker_ == nullptr || !CheckWanted().ok())
     return absl::OkStatus();
-  RunReleases();
   ncclResult_t state = ncclSuccess;
   const ncclResult_t result = library_.ncclCommGetAsyncError(worker_, &state);
   return library_.ToStatus(result == ncclSuccess ? state : result,

@@ -67,6 +67,8 @@ class Comm : public std::enable_shared_from_this<Comm> {
   void WhenFree(Release release);
   // Makes those now.
   void CatchUp();
+  // The same, unless a call is under way.
+  void TryToCatchUp();
 
   // Poisons the clique.
   absl::Status Fail(const absl::Status& cause) { return token_->Fail(cause); }

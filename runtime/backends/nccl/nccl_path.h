@@ -46,6 +46,7 @@ class NcclPath final : public cuda::Path {
     return comm_->Split(color, order);
   }
   cuda::DeviceApi* device_api() override { return &device_api_; }
+  void Sweep() override { comm_->TryToCatchUp(); }
   absl::Status FindFailure() override;
   bool IsInsideLibrary() const override {
     return watchdog_.is_running() || comm_->is_in_call();

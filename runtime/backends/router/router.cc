@@ -59,6 +59,8 @@ class RoutedPath final : public Path {
     return nccl_->Split(color, order);
   }
 
+  void Sweep() override { nccl_->Sweep(); }
+
   absl::Status FindFailure() override {
     COTERIE_RETURN_IF_ERROR(peer_->FindFailure());
     return nccl_->FindFailure();

@@ -173,7 +173,7 @@ class GpuBackend final : public Backend {
         }))
       return nullptr;
     return {nullptr, [](void*) {
-              // The monitor makes no calls, and has other cliques to watch.
+              // Those make no calls, and have other work to do.
               if (!IsBackgroundThread()) AwaitTeardowns();
             }};
   }

@@ -6,6 +6,7 @@
 #include "runtime/cuda/backend/gpu_event.h"
 #include "runtime/cuda/backend/gpu_queue.h"
 #include "runtime/cuda/backend/gpu_stream.h"
+#include "runtime/cuda/backend/teardown.h"
 
 namespace coterie::cuda {
 namespace {
@@ -38,12 +39,11 @@ absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
         "launch.cuda_stream is the per-thread default stream, which NCCL would "
         "take for that of a thread of its own; use a stream that you created");
   }
-  if (site_.shares_default_stream &&
+  if (site_.shares_context &&
       (stream == nullptr || stream == CU_STREAM_LEGACY)) {
     return absl::InvalidArgumentError(
         "launch names the default stream, where the ranks that share this GPU "
-        "would "
-        "wait for each other; give each its own launch.cuda_stream");
+        "would wait for each other; give each its own launch.cuda_stream");
   }
   return absl::OkStatus();
 }
@@ -66,6 +66,7 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
     *event = done;
   }
 
+  if (site_.shares_context && !state.is_capturing()) OutwaitTeardowns();
   COTERIE_RETURN_IF_ERROR(order_->Begin(state));
   if (state.is_capturing()) {
     site_.board->logbook(site_.rank).NoteGraph();
@@ -87,6 +88,15 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
   return token_->Fail(std::ssize(site_.board->ranks()) == num_ranks()
                           ? Blame(status, {site_.rank})
                           : status);
+}
+
+// Otherwise that of an aborted clique could come between two ranks' launches,
+// wait for the first one's kernel, and hold up the second.
+void GpuCommunicator::OutwaitTeardowns() const {
+  if (!IsTeardownExpectedToEnd()) return;
+  for (const Backoff backoff;
+       IsTeardownExpectedToEnd() && !token_->IsCancelled();)
+    backoff.Pause();
 }
 
 absl::StatusOr<Inheritance> GpuCommunicator::Split(int color, int order) {

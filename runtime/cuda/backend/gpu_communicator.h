@@ -29,7 +29,7 @@ struct Site {
   std::shared_ptr<const std::vector<std::string>>
       gpus;  // The UUID of every rank's.
   // Whether another rank of this process is on the same GPU.
-  bool shares_default_stream;
+  bool shares_context;
   SharedMapping ledger;  // Null unless transfers are compared there.
   // Released by the last of the clique's ranks here, after their paths.
   std::shared_ptr<void> epilogue;
@@ -82,7 +82,10 @@ class GpuCommunicator final
   void Retire(std::shared_ptr<const void> resource) override {
     retired_.Add(std::move(resource), order_->num_eager_launches());
   }
-  void Sweep() override { SweepRetired(); }
+  void Sweep() override {
+    SweepRetired();
+    path_->Sweep();
+  }
   void* platform_handle() const override { return path_->platform_handle(); }
   const char* last_algorithm() const override {
     return path_->last_algorithm();
@@ -92,6 +95,7 @@ class GpuCommunicator final
   int num_ranks() const { return static_cast<int>(site_.gpus->size()); }
   absl::Status Enqueue(const Batch& batch, const StreamState& state);
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
+  void OutwaitTeardowns() const;
   void KeepForGraph(const Batch& batch);
   void LookForFailure();
   // Returns whether nothing is left.

@@ -72,6 +72,9 @@ class Path {
   // Null if users' kernels get Coterie's own arguments.
   virtual DeviceApi* device_api() { return nullptr; }
 
+  // Frees what it had to put off freeing. Thread-safe.
+  virtual void Sweep() {}
+
   // As in Communicator: thread-safe, and none waits.
   virtual absl::Status FindFailure() = 0;
   virtual void* platform_handle() const { return nullptr; }

@@ -13,6 +13,8 @@
 namespace coterie::cuda {
 namespace {
 
+constexpr Duration kPatience = std::chrono::seconds(3);
+
 struct Teardowns {
   void Await(Duration patience) const {
     const Deadline deadline(patience);
@@ -21,6 +23,7 @@ struct Teardowns {
   }
 
   std::atomic<int> num_running = 0;
+  std::atomic<Clock::time_point> latest_start;
   std::atomic<bool> is_too_late = false;
 };
 
@@ -35,6 +38,7 @@ void FinishTeardowns() {
 
 void StartTeardown(std::function<void()> teardown, bool ends_a_kernel) {
   auto& teardowns = PerProcess<Teardowns>();
+  teardowns.latest_start = Clock::now();
   ++teardowns.num_running;
   const auto run = [&teardowns, teardown = std::move(teardown)] {
     teardown();
@@ -47,8 +51,13 @@ void StartTeardown(std::function<void()> teardown, bool ends_a_kernel) {
 }
 
 void AwaitTeardowns() {
-  if (!IsTooLateForNccl())
-    PerProcess<Teardowns>().Await(std::chrono::seconds(3));
+  if (!IsTooLateForNccl()) PerProcess<Teardowns>().Await(kPatience);
+}
+
+bool IsTeardownExpectedToEnd() {
+  const auto& teardowns = PerProcess<Teardowns>();
+  return teardowns.num_running > 0 &&
+         Clock::now() < teardowns.latest_start.load() + kPatience;
 }
 
 void PutTeardownsFirstAtExit() {

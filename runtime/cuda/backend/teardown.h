@@ -14,6 +14,10 @@ void StartTeardown(std::function<void()> teardown, bool ends_a_kernel = false);
 // Gives the teardowns under way a few seconds to end.
 void AwaitTeardowns();
 
+// Whether one is under way, and the latest began within those few seconds. A
+// graph can hold one up for ever.
+bool IsTeardownExpectedToEnd();
+
 // Makes exit run the exit hooks, and await the teardowns that they start, ahead
 // of the handlers that NCCL and CUDA have registered by now.
 void PutTeardownsFirstAtExit();

@@ -13,6 +13,8 @@
 //   FAKE_CUDA_STRICT_EXIT=1    the exiting thread aborts if it still uses the
 //                              driver after the driver's own exit handler.
 //   FAKE_CUDA_ONE_QUEUE=1      kernels of different streams never overlap.
+//   FAKE_CUDA_SYNCHRONOUS_UNMAP=1
+//                              cuMemUnmap waits for the work of every stream.
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_H_
 
@@ -32,6 +34,9 @@ inline constexpr int kMaxDevices = 16;
 using Task = std::function<void(CpuGrid& grid)>;
 
 CUresult Enqueue(CUstream stream, Task task);
+
+// Waits until no stream has work.
+void AwaitAllStreams();
 
 // Null if the thread has none.
 CUcontext CurrentContext();

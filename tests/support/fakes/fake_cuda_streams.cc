@@ -24,6 +24,7 @@ namespace {
 
 std::atomic<uint64_t> next_id = 1;
 std::atomic<int> num_global_captures = 0;
+std::atomic<int> num_unfinished_tasks = 0;
 thread_local int num_own_captures = 0;
 thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
@@ -46,6 +47,7 @@ struct Queue {
       tasks.pop_front();
       lock.unlock();
       std::exchange(task, nullptr)(grid);
+      --num_unfinished_tasks;
       lock.lock();
     }
   }
@@ -136,10 +138,16 @@ CUresult coterie::fake::Enqueue(CUstream stream, Task task) {
     graph->tasks.push_back(std::move(task));
     return CUDA_SUCCESS;
   }
+  ++num_unfinished_tasks;
   const std::scoped_lock lock(resolved.queue->mutex);
   resolved.queue->tasks.push_back(std::move(task));
   resolved.queue->has_news.notify_one();
   return CUDA_SUCCESS;
+}
+
+void coterie::fake::AwaitAllStreams() {
+  while (num_unfinished_tasks > 0)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
