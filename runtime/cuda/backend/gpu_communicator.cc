@@ -144,6 +144,15 @@ void GpuCommunicator::KeepForGraph(const Batch& batch) {
   }
 }
 
+void GpuCommunicator::Sweep() {
+  SweepRetired();
+  path_->Sweep();
+  // Declared before the lock, so that they are destroyed outside it.
+  std::vector<std::shared_ptr<GpuEvent>> polled;
+  const std::scoped_lock lock(events_mutex_);
+  polled.swap(polled_events_);
+}
+
 bool GpuCommunicator::SweepRetired() {
   order_->SweepGraphs();
   return retired_.Sweep(
@@ -157,9 +166,11 @@ void GpuCommunicator::Poll() {
   LookForFailure();
   const std::unique_lock lock(events_mutex_, std::try_to_lock);
   while (lock.owns_lock() && !unsettled_events_.empty()) {
-    const auto oldest = unsettled_events_.front().lock();
-    if (oldest != nullptr && !oldest->Await(Duration::zero()).has_value())
-      return;
+    if (const auto oldest = unsettled_events_.front().lock()) {
+      if (polled_events_.empty() || polled_events_.back() != oldest)
+        polled_events_.push_back(oldest);
+      if (!oldest->Await(Duration::zero()).has_value()) return;
+    }
     unsettled_events_.pop_front();
   }
 }

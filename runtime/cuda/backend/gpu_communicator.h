@@ -82,10 +82,7 @@ class GpuCommunicator final
   void Retire(std::shared_ptr<const void> resource) override {
     retired_.Add(std::move(resource), order_->num_eager_launches());
   }
-  void Sweep() override {
-    SweepRetired();
-    path_->Sweep();
-  }
+  void Sweep() override;
   void* platform_handle() const override { return path_->platform_handle(); }
   const char* last_algorithm() const override {
     return path_->last_algorithm();
@@ -114,6 +111,8 @@ class GpuCommunicator final
 
   std::mutex events_mutex_;
   std::deque<std::weak_ptr<GpuEvent>> unsettled_events_;
+  // Kept until the next Sweep, so that Poll is never the one to destroy them.
+  std::vector<std::shared_ptr<GpuEvent>> polled_events_;
 };
 
 }  // namespace coterie::cuda
