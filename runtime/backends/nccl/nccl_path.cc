@@ -75,6 +75,7 @@ absl::Status NcclPath::Connect(const ncclUniqueId& id,
                             ? comm_->Adopt(inheritance, rank_)
                             : comm_->Initialize(id, rank_, num_ranks_);
   if (status.ok()) status = Prove();
+  trial_deadline_ = Clock::time_point::max();
   if (status.ok()) device_api_.QuerySupport();
   return absl::IsDeadlineExceeded(status) ? SlowConnectionError(timeout_)
                                           : status;
@@ -106,6 +107,7 @@ absl::Status NcclPath::Prove() {
   if (status.ok()) status = EnqueueNative({{&sum, 1}}, stream->get());
 
   const Deadline deadline(timeout_);
+  trial_deadline_ = deadline.time();
   while (status.ok()) {
     status = stream->Synchronize(std::chrono::milliseconds(10));
     if (status.ok() || deadline.HasPassed()) break;

@@ -35,7 +35,9 @@ class NcclPath final : public cuda::Path {
   absl::Status Connect(const ncclUniqueId& id, const Inheritance& inheritance);
   // Ends a Connect that can no longer succeed, from another thread.
   void GiveUp() { comm_->Abort(); }
-  bool IsStuck() { return comm_->IsCallOverdue(); }
+  bool IsStuck() {
+    return comm_->IsCallOverdue() || Clock::now() >= trial_deadline_.load();
+  }
   // Says that every rank has connected, so that the communicator may end in
   // peace.
   void MarkConnected() { is_connected_ = true; }
@@ -89,6 +91,9 @@ class NcclPath final : public cuda::Path {
   const std::shared_ptr<Comm> comm_;
   NcclDeviceApi device_api_{comm_, device_, rank_};
   bool is_connected_ = false;
+  // For another thread to watch, since the driver can hold up the one that
+  // runs the trial until its kernel has ended.
+  std::atomic<Clock::time_point> trial_deadline_ = Clock::time_point::max();
 
   // The latest launches, to say at the deadline whom one of them is waiting
   // for.
