@@ -79,8 +79,14 @@ bool StreamOrder::HaveEnded(uint64_t num_launches) {
 }
 
 void StreamOrder::SweepGraphs() {
+  const std::scoped_lock sweep_lock(sweep_mutex_);
+  // Declared before the next lock, so that they are freed outside it.
+  std::list<Graph> gone;
   const std::scoped_lock lock(graphs_mutex_);
-  graphs_.remove_if([](const Graph& graph) { return graph.is_gone->load(); });
+  for (auto next = graphs_.begin(); next != graphs_.end();) {
+    const auto graph = next++;
+    if (*graph->is_gone) gone.splice(gone.end(), graphs_, graph);
+  }
 }
 
 bool StreamOrder::IsIdle() const {

@@ -50,12 +50,15 @@ class StreamOrder {
   // During a captured launch: keeps `resources` for as long as its graph lives.
   void KeepForGraph(const Resources& resources);
 
+  // Frees what graphs that are gone have kept. Once it returns, what another
+  // thread was freeing is gone too. Thread-safe.
+  void SweepGraphs();
+
   // The rest are thread-safe, and never wait.
 
   uint64_t num_eager_launches() const { return num_eager_launches_; }
   // Whether the first `num_launches` eager launches are known to have ended.
   bool HaveEnded(uint64_t num_launches);
-  void SweepGraphs();
   bool IsIdle() const;
 
  private:
@@ -85,6 +88,7 @@ class StreamOrder {
   std::atomic<uint64_t> num_launches_at_checkpoint_ = 0;
   std::atomic<bool> wants_checkpoint_ = false;
 
+  std::mutex sweep_mutex_;
   mutable std::mutex graphs_mutex_;
   std::list<Graph> graphs_;  // The latest capture's is last.
 };
