@@ -30,8 +30,8 @@ class Communicator {
 
   // Puts `batch` on the target, behind this communicator's earlier launches,
   // and sets `*event` if that is not null. One thread at a time. It calls
-  // `on_accepted` before it can wait. An error before that is a refusal, and
-  // has changed nothing.
+  // `on_accepted` before it can wait for another rank. An error before that is
+  // a refusal, and has changed nothing.
   virtual absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                               std::shared_ptr<Event>* event,
                               absl::FunctionRef<void()> on_accepted) = 0;

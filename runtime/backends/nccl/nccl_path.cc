@@ -62,6 +62,7 @@ NcclPath::~NcclPath() {
   abort_on_cancel_.reset();
   // Aborting could drop data that NCCL's proxy has yet to send.
   if (is_connected_) {
+    comm_->TryToCatchUp();
     comm_->Destroy();
   } else {
     comm_->Abort();

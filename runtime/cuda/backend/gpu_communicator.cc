@@ -1,5 +1,7 @@
 #include "runtime/cuda/backend/gpu_communicator.h"
 
+#include <algorithm>
+
 #include "runtime/base/blame.h"
 #include "runtime/base/refuse.h"
 #include "runtime/base/status_macros.h"
@@ -91,12 +93,19 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
 }
 
 // Otherwise that of an aborted clique could come between two ranks' launches,
-// wait for the first one's kernel, and hold up the second.
+// wait for the first one's kernel, and hold up the second. Once a rank has
+// launched, the only hope is to follow it quickly.
 void GpuCommunicator::OutwaitTeardowns() const {
-  if (!IsTeardownExpectedToEnd()) return;
-  for (const Backoff backoff;
-       IsTeardownExpectedToEnd() && !token_->IsCancelled();)
-    backoff.Pause();
+  AwaitRecentTeardowns([this] {
+    const BulletinBoard& board = *site_.board;
+    const std::vector<std::string>& gpus = *site_.gpus;
+    const uint64_t own = board.logbook(site_.rank).num_collectives();
+    return token_->IsCancelled() ||
+           std::ranges::any_of(board.ranks(), [&](int rank) {
+             return gpus[rank] == gpus[site_.rank] &&
+                    board.logbook(rank).num_collectives() > own;
+           });
+  });
 }
 
 absl::StatusOr<Inheritance> GpuCommunicator::Split(int color, int order) {

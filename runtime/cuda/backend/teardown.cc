@@ -54,10 +54,13 @@ void AwaitTeardowns() {
   if (!IsTooLateForNccl()) PerProcess<Teardowns>().Await(kPatience);
 }
 
-bool IsTeardownExpectedToEnd() {
+void AwaitRecentTeardowns(absl::FunctionRef<bool()> gives_up) {
   const auto& teardowns = PerProcess<Teardowns>();
-  return teardowns.num_running > 0 &&
-         Clock::now() < teardowns.latest_start.load() + kPatience;
+  if (teardowns.num_running == 0) return;
+  const Clock::time_point end = teardowns.latest_start.load() + kPatience;
+  for (const Backoff backoff;
+       teardowns.num_running > 0 && Clock::now() < end && !gives_up();)
+    backoff.Pause();
 }
 
 void PutTeardownsFirstAtExit() {

@@ -5,6 +5,8 @@
 
 #include <functional>
 
+#include "absl/functional/function_ref.h"
+
 namespace coterie::cuda {
 
 // Once IsTooLateForNccl this does nothing, unless it `ends_a_kernel`, for which
@@ -14,9 +16,9 @@ void StartTeardown(std::function<void()> teardown, bool ends_a_kernel = false);
 // Gives the teardowns under way a few seconds to end.
 void AwaitTeardowns();
 
-// Whether one is under way, and the latest began within those few seconds. A
-// graph can hold one up for ever.
-bool IsTeardownExpectedToEnd();
+// The same, unless `gives_up`. The seconds count from the start of the latest,
+// so one that a graph holds up does not delay every call.
+void AwaitRecentTeardowns(absl::FunctionRef<bool()> gives_up);
 
 // Makes exit run the exit hooks, and await the teardowns that they start, ahead
 // of the handlers that NCCL and CUDA have registered by now.

@@ -13,8 +13,8 @@
 //   FAKE_CUDA_STRICT_EXIT=1    the exiting thread aborts if it still uses the
 //                              driver after the driver's own exit handler.
 //   FAKE_CUDA_ONE_QUEUE=1      kernels of different streams never overlap.
-//   FAKE_CUDA_SYNCHRONOUS_UNMAP=1
-//                              cuMemUnmap waits for the work of every stream.
+//   FAKE_CUDA_BLOCKING_FREE=1  cuMemUnmap, cuEventDestroy and NCCL's release of
+//                              a window wait for the work of every stream.
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_H_
 
@@ -35,8 +35,8 @@ using Task = std::function<void(CpuGrid& grid)>;
 
 CUresult Enqueue(CUstream stream, Task task);
 
-// Waits until no stream has work.
-void AwaitAllStreams();
+// Obeys FAKE_CUDA_BLOCKING_FREE.
+void AwaitTurnToFree();
 
 // Null if the thread has none.
 CUcontext CurrentContext();

@@ -145,7 +145,8 @@ CUresult coterie::fake::Enqueue(CUstream stream, Task task) {
   return CUDA_SUCCESS;
 }
 
-void coterie::fake::AwaitAllStreams() {
+void coterie::fake::AwaitTurnToFree() {
+  if (std::getenv("FAKE_CUDA_BLOCKING_FREE") == nullptr) return;
   while (num_unfinished_tasks > 0)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
@@ -202,6 +203,7 @@ CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
 }
 
 CUresult cuEventDestroy(CUevent event) {
+  coterie::fake::AwaitTurnToFree();
   delete event;
   return CUDA_SUCCESS;
 }

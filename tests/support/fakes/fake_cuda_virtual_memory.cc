@@ -199,8 +199,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
 }
 
 CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
-  if (std::getenv("FAKE_CUDA_SYNCHRONOUS_UNMAP") != nullptr)
-    coterie::fake::AwaitAllStreams();
+  coterie::fake::AwaitTurnToFree();
   const LockedMemory memory;
   const std::vector<CUdeviceptr> bases = MappingsOf(memory, address, size);
   if (bases.empty()) return Violation(__func__, kPartialRange);

@@ -331,11 +331,14 @@ ncclResult_t ncclGroupEnd() {
                    std::cref(*ended.comm->transport));
   }
   if (!ended.collectives.empty() || !ended.transfers.empty()) {
-    ended.comm->pending_launch = [ended, transport = ended.comm->transport] {
-      coterie::fake::Enqueue(ended.stream,
-                             [ended, transport](coterie::fake::CpuGrid&) {
-                               Run(ended, *transport);
-                             });
+    const bool is_stuck =
+        ended.comm->rank ==
+        coterie::fake::NumberFromEnvironment("FAKE_NCCL_STUCK_RANK", -1);
+    ended.comm->pending_launch = [=, transport = ended.comm->transport] {
+      coterie::fake::Enqueue(ended.stream, [=](coterie::fake::CpuGrid&) {
+        if (is_stuck) return transport->is_aborted.wait(false);
+        Run(ended, *transport);
+      });
     };
   }
   if (!ended.comm->is_blocking) return ncclInProgress;
@@ -344,6 +347,8 @@ ncclResult_t ncclGroupEnd() {
     ended.comm->transport->is_aborted.wait(false);
     return ncclInternalError;
   }
+  std::this_thread::sleep_for(std::chrono::milliseconds(
+      coterie::fake::NumberFromEnvironment("FAKE_NCCL_LAUNCH_MS", 0)));
   Complete(*ended.comm);
   return ended.comm->error;
 }

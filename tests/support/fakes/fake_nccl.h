@@ -12,6 +12,8 @@
 //   FAKE_NCCL_STALL=1         a blocking group with one send or receive waits
 //                             on the host for an abort, as when NCCL connects
 //                             to a rank that never comes.
+//   FAKE_NCCL_LAUNCH_MS=N     a blocking group takes that long on the host.
+//   FAKE_NCCL_STUCK_RANK=R    the kernels of that rank wait for an abort.
 //   FAKE_NCCL_END_MS=N        destroying and aborting take that long.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
 //                             refused.

@@ -168,6 +168,7 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* data, size_t size,
 
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
   if (window == nullptr) return ncclSuccess;
+  coterie::fake::AwaitTurnToFree();
   return Destroy(__func__, comm, comm->windows,
                  [&](const auto& made) { return made.get() == window; });
 }
