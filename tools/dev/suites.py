@@ -144,10 +144,10 @@ def _run_meson_tests(
     env = {
         variable: f"{default}:{os.environ.get(variable, '')}"
         for variable, default in (
-            # GCC 12's leak check misreads a loaded library's thread-local storage, and crashes.
+            # GCC 12's sanitizers misread a loaded library's thread-local storage, and crash.
             ("ASAN_OPTIONS", "intercept_tls_get_addr=0"),
             ("UBSAN_OPTIONS", "print_stacktrace=1"),
-            ("TSAN_OPTIONS", "halt_on_error=1"),
+            ("TSAN_OPTIONS", "halt_on_error=1:intercept_tls_get_addr=0"),
         )
     }
     succeeded = attempt(command, env)
