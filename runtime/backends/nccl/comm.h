@@ -67,7 +67,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   void WhenFree(Release release);
   // Makes those now.
   void CatchUp();
-  // The same, unless a call is under way.
+  // The same, unless a call is under way or the clique is poisoned.
   void TryToCatchUp();
 
   // Poisons the clique.

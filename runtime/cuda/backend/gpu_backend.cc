@@ -173,7 +173,7 @@ class GpuBackend final : public Backend {
         }))
       return nullptr;
     return {nullptr, [](void*) {
-              // Those make no calls, and have other work to do.
+              // Our own threads launch nothing, and have other work to do.
               if (!IsBackgroundThread()) AwaitTeardowns();
             }};
   }

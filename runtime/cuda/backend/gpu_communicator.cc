@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/blame.h"
+#include "runtime/base/posix.h"
 #include "runtime/base/refuse.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/cuda/backend/gpu_event.h"
@@ -153,12 +154,20 @@ void GpuCommunicator::KeepForGraph(const Batch& batch) {
   }
 }
 
+void GpuCommunicator::KeepUntilSweep(std::shared_ptr<GpuEvent> event) {
+  const std::scoped_lock lock(polled_mutex_);
+  // Under the lock, so that the copy in the list outlives this one.
+  if (!polled_events_.empty() && polled_events_.back() == event)
+    return event.reset();
+  polled_events_.push_back(std::move(event));
+}
+
 void GpuCommunicator::Sweep() {
   SweepRetired();
   path_->Sweep();
   // Declared before the lock, so that they are destroyed outside it.
   std::vector<std::shared_ptr<GpuEvent>> polled;
-  const std::scoped_lock lock(events_mutex_);
+  const std::scoped_lock lock(polled_mutex_);
   polled.swap(polled_events_);
 }
 
@@ -175,10 +184,11 @@ void GpuCommunicator::Poll() {
   LookForFailure();
   const std::unique_lock lock(events_mutex_, std::try_to_lock);
   while (lock.owns_lock() && !unsettled_events_.empty()) {
-    if (const auto oldest = unsettled_events_.front().lock()) {
-      if (polled_events_.empty() || polled_events_.back() != oldest)
-        polled_events_.push_back(oldest);
-      if (!oldest->Await(Duration::zero()).has_value()) return;
+    if (auto oldest = unsettled_events_.front().lock()) {
+      const bool is_ready = oldest->Await(Duration::zero()).has_value();
+      // Launches poll too, and must not allocate.
+      if (IsBackgroundThread()) KeepUntilSweep(std::move(oldest));
+      if (!is_ready) return;
     }
     unsettled_events_.pop_front();
   }

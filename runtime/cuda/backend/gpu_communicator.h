@@ -94,6 +94,7 @@ class GpuCommunicator final
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
   void OutwaitTeardowns() const;
   void KeepForGraph(const Batch& batch);
+  void KeepUntilSweep(std::shared_ptr<GpuEvent> event);
   void LookForFailure();
   // Returns whether nothing is left.
   bool SweepRetired();
@@ -111,7 +112,9 @@ class GpuCommunicator final
 
   std::mutex events_mutex_;
   std::deque<std::weak_ptr<GpuEvent>> unsettled_events_;
-  // Kept until the next Sweep, so that Poll is never the one to destroy them.
+  // Kept until the next Sweep, so that the monitor's check is never the one to
+  // destroy them. Their own lock keeps Sweep out of the way of launches.
+  std::mutex polled_mutex_;
   std::vector<std::shared_ptr<GpuEvent>> polled_events_;
 };
 

@@ -16,9 +16,11 @@ namespace {
 constexpr Duration kPatience = std::chrono::seconds(3);
 
 struct Teardowns {
-  void Await(Duration patience) const {
-    const Deadline deadline(patience);
-    for (const Backoff backoff; num_running > 0 && !deadline.HasPassed();)
+  void Await(
+      Clock::time_point end,
+      absl::FunctionRef<bool()> gives_up = [] { return false; }) const {
+    for (const Backoff backoff;
+         num_running > 0 && Clock::now() < end && !gives_up();)
       backoff.Pause();
   }
 
@@ -31,7 +33,7 @@ struct Teardowns {
 void FinishTeardowns() {
   auto& teardowns = PerProcess<Teardowns>();
   if (!teardowns.is_too_late.exchange(true))
-    teardowns.Await(std::chrono::seconds(10));
+    teardowns.Await(Clock::now() + std::chrono::seconds(10));
 }
 
 }  // namespace
@@ -51,16 +53,15 @@ void StartTeardown(std::function<void()> teardown, bool ends_a_kernel) {
 }
 
 void AwaitTeardowns() {
-  if (!IsTooLateForNccl()) PerProcess<Teardowns>().Await(kPatience);
+  if (!IsTooLateForNccl())
+    PerProcess<Teardowns>().Await(Clock::now() + kPatience);
 }
 
 void AwaitRecentTeardowns(absl::FunctionRef<bool()> gives_up) {
   const auto& teardowns = PerProcess<Teardowns>();
+  // Launches come here, and need not read the clock.
   if (teardowns.num_running == 0) return;
-  const Clock::time_point end = teardowns.latest_start.load() + kPatience;
-  for (const Backoff backoff;
-       teardowns.num_running > 0 && Clock::now() < end && !gives_up();)
-    backoff.Pause();
+  teardowns.Await(teardowns.latest_start.load() + kPatience, gives_up);
 }
 
 void PutTeardownsFirstAtExit() {
