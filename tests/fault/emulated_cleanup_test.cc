@@ -29,18 +29,6 @@ void LaunchBarrier(const client::Clique& clique, const client::Device& device,
        .launch = device.launch()});
 }
 
-// Collective. The window keeps its memory.
-client::SymmetricMemory MakeWindow(const client::Client& client,
-                                   const Member& member, int ordinal) {
-  const auto made = client::Allocation_Create(
-      {.client = client.get(), .size = 4096, .device_ordinal = ordinal});
-  const client::Allocation allocation(made.allocation);
-  return client::SymmetricMemory(
-      client::SymmetricMemory_Create({.communicator = member.communicator.get(),
-                                      .range = {made.data, 4096}})
-          .symmetric_memory);
-}
-
 // NCCL takes one call at a time, so what `release` lets go is freed later.
 void DuringALaunch(const std::function<void()>& launch,
                    const std::function<void()>& release) {
@@ -133,9 +121,9 @@ TEST_F(BlockingFree, OfAnotherCliqueLeavesTheDeadlineInForce) {
 }
 
 TEST_F(BlockingFree, OfAWindowLeavesTheDeadlineInForce) {
-  auto absent_window = std::async(
-      std::launch::async, [&] { return MakeWindow(client_, absent_, 1); });
-  client::SymmetricMemory window = MakeWindow(client_, member_, 0);
+  auto absent_window = std::async(std::launch::async,
+                                  [&] { return absent_.MakeWindow(client_); });
+  client::SymmetricMemory window = member_.MakeWindow(client_);
   absent_window.wait();
   const ScopedVariable blocking("FAKE_CUDA_BLOCKING_FREE", "1");
   DuringALaunch([&] { member_.AllReduce(); }, [&] { window.reset(); });

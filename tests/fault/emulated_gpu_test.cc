@@ -84,31 +84,24 @@ TEST(EmulatedGpu, ACallThatNcclHoldsOnTheHostEndsAtTheDeadline) {
 TEST(EmulatedGpu, DestroyingAWindowDoesNotWaitForACallThatNcclHolds) {
   const ScopedVariable stall("FAKE_NCCL_STALL", "1");
   std::latch has_ended(1);
-  OnEachRank(
-      {{"backend", "nccl"}, {"timeout", "20s"}},
-      [&](const client::Client& client, int rank) {
-        const absl::Cleanup end = [&] {
-          if (rank == 0) has_ended.count_down();
-        };
-        const Member member(client, rank);
-        const auto made = client::Allocation_Create(
-            {.client = client.get(), .size = 4096, .device_ordinal = rank});
-        const client::Allocation allocation(made.allocation);
-        client::SymmetricMemory window(
-            client::SymmetricMemory_Create(
-                {.communicator = member.communicator.get(),
-                 .range = {made.data, 4096}})
-                .symmetric_memory);
-        if (rank != 0) return has_ended.wait();
-        // If it waited, the call would reach its deadline before the cancel.
-        const std::jthread collector([&] {
-          std::this_thread::sleep_for(std::chrono::milliseconds(200));
-          window.reset();
-          client::Clique_Cancel({.clique = member.clique.get()});
-        });
-        RequireError(COTERIE_CODE_CANCELLED, {"cancel"},
-                     [&] { member.ReceiveFrom(1); });
-      });
+  OnEachRank({{"backend", "nccl"}, {"timeout", "20s"}},
+             [&](const client::Client& client, int rank) {
+               const absl::Cleanup end = [&] {
+                 if (rank == 0) has_ended.count_down();
+               };
+               const Member member(client, rank);
+               client::SymmetricMemory window = member.MakeWindow(client);
+               if (rank != 0) return has_ended.wait();
+               // If it waited, the call would reach its deadline before the
+               // cancel.
+               const std::jthread collector([&] {
+                 std::this_thread::sleep_for(std::chrono::milliseconds(200));
+                 window.reset();
+                 client::Clique_Cancel({.clique = member.clique.get()});
+               });
+               RequireError(COTERIE_CODE_CANCELLED, {"cancel"},
+                            [&] { member.ReceiveFrom(1); });
+             });
 }
 
 TEST(EmulatedGpu, VariablesThatWouldTakeAwayNcclsDeadlineAreRefused) {

@@ -24,9 +24,7 @@ struct Member {
   Member(const client::Client& client, int rank)
       : clique(client::MakeClique(client, kNumRanks, {rank})),
         communicator(client::GetCommunicator(clique, rank)),
-        device(client::MakeCudaDevice(
-            client::Communicator_GetInfo({.communicator = communicator.get()})
-                .device_ordinal)),
+        device(client::MakeCudaDevice(Info().device_ordinal)),
         value(device->Allocate(sizeof(int32_t))) {
     const int32_t one = 1;
     device->Upload(value.get(), &one, sizeof one);
@@ -50,16 +48,30 @@ struct Member {
                                .launch = device->launch()});
   }
 
+  // Collective. The window keeps its memory.
+  client::SymmetricMemory MakeWindow(const client::Client& client) const {
+    const auto made =
+        client::Allocation_Create({.client = client.get(),
+                                   .size = 4096,
+                                   .device_ordinal = Info().device_ordinal});
+    const client::Allocation allocation(made.allocation);
+    return client::SymmetricMemory(
+        client::SymmetricMemory_Create(
+            {.communicator = communicator.get(), .range = {made.data, 4096}})
+            .symmetric_memory);
+  }
+
+  Coterie_Communicator_GetInfo_Args Info() const {
+    return client::Communicator_GetInfo({.communicator = communicator.get()});
+  }
+
   int32_t Value() const {
     int32_t result = 0;
     device->Download(&result, value.get(), sizeof result);
     return result;
   }
 
-  std::string Algorithm() const {
-    return client::Communicator_GetInfo({.communicator = communicator.get()})
-        .last_algorithm;
-  }
+  std::string Algorithm() const { return Info().last_algorithm; }
 
   std::string WhyMissing(const std::string& path) const {
     const auto info = client::Clique_GetInfo({.clique = clique.get()});
