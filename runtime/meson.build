@@ -106,6 +106,7 @@ if with_cuda
     'cuda/backend/gpu_memory.cc',
     'cuda/backend/gpu_queue.cc',
     'cuda/backend/gpu_stream.cc',
+    'cuda/backend/graph_shortcuts.cc',
     'cuda/backend/stream_order.cc',
     'cuda/backend/teardown.cc',
     'cuda/device.cc',

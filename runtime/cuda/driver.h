@@ -33,6 +33,8 @@
   X(cuEventRecord)                          \
   X(cuFuncGetAttribute)                     \
   X(cuGetErrorName)                         \
+  X(cuGraphNodeGetDependencies)             \
+  X(cuGraphRemoveDependencies)              \
   X(cuGraphRetainUserObject)                \
   X(cuInit)                                 \
   X(cuIpcCloseMemHandle)                    \

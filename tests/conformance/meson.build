@@ -20,7 +20,7 @@ conformance_test = executable(
   'symmetric_collectives_test.cc',
   'symmetric_memory_test.cc',
   'uneven_test.cc',
-  with_cuda ? 'virtual_memory_test.cc' : [],
+  with_cuda ? ['graph_shape_test.cc', 'virtual_memory_test.cc'] : [],
   dependencies: [rank_test_main, test_kernels, cuda_headers],
   override_options: unoptimized,
 )

@@ -9,6 +9,7 @@
 #include "runtime/cuda/backend/gpu_event.h"
 #include "runtime/cuda/backend/gpu_queue.h"
 #include "runtime/cuda/backend/gpu_stream.h"
+#include "runtime/cuda/backend/graph_shortcuts.h"
 #include "runtime/cuda/backend/teardown.h"
 
 namespace coterie::cuda {
@@ -76,7 +77,10 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
     KeepForGraph(batch);
   }
   on_accepted();
-  absl::Status status = Enqueue(batch, state);
+  const auto enqueue = [&] { return Enqueue(batch, state); };
+  absl::Status status = site_.shares_context && state.is_capturing()
+                            ? CaptureWithoutShortcuts(state, enqueue)
+                            : enqueue();
   // Even after a failure, since part of the work may be on the stream.
   status.Update(order_->End(state));
   if (done != nullptr) {

@@ -1,5 +1,5 @@
-// Streams, events and graphs. A stream is a thread with a queue, and a graph is
-// a list of tasks, which is one valid order of a real graph's nodes.
+// Streams, events and their capture. A stream is a thread with a queue.
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -14,6 +14,7 @@
 
 #include "tests/support/fakes/cpu_grid.h"
 #include "tests/support/fakes/fake_cuda.h"
+#include "tests/support/fakes/fake_cuda_graphs.h"
 
 using coterie::fake::CpuGrid;
 using coterie::fake::CurrentContext;
@@ -58,23 +59,6 @@ struct Queue {
   bool is_closed = false;
 };
 
-}  // namespace
-
-struct CUuserObject_st {
-  std::shared_ptr<void> object;
-};
-
-struct CUgraph_st {
-  std::vector<Task> tasks;
-  std::vector<std::shared_ptr<void>> user_objects;
-};
-
-struct CUgraphExec_st {
-  std::shared_ptr<const CUgraph_st> graph;
-};
-
-namespace {
-
 // Streams join a capture by waiting for one of its events.
 struct Capture {
   uint64_t id = next_id++;
@@ -102,6 +86,7 @@ struct CUstream_st {
   CUcontext context = CurrentContext();
   std::shared_ptr<Queue> queue = std::make_shared<Queue>();
   std::shared_ptr<Capture> capture;
+  std::vector<CUgraphNode> last_nodes;  // Of the capture.
 };
 
 struct CUevent_st {
@@ -109,6 +94,7 @@ struct CUevent_st {
   std::mutex mutex;
   std::shared_future<void> passed;
   std::shared_ptr<Capture> capture;
+  std::vector<CUgraphNode> last_nodes;
 };
 
 namespace {
@@ -132,10 +118,11 @@ std::shared_future<void> Mark(CUstream stream) {
 
 CUresult coterie::fake::Enqueue(CUstream stream, Task task) {
   if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  const CUstream_st& resolved = Resolve(stream);
+  CUstream_st& resolved = Resolve(stream);
   if (resolved.context != CurrentContext()) return CUDA_ERROR_INVALID_HANDLE;
   if (CUgraph graph = resolved.graph()) {
-    graph->tasks.push_back(std::move(task));
+    resolved.last_nodes = {
+        &graph->nodes.emplace_back(std::move(task), resolved.last_nodes)};
     return CUDA_SUCCESS;
   }
   ++num_unfinished_tasks;
@@ -187,7 +174,13 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   const std::scoped_lock lock(event->mutex);
   if (event->capture != nullptr) {
     if (event->capture->graph == nullptr) return CUDA_ERROR_CAPTURED_EVENT;
-    Resolve(stream).capture = event->capture;
+    CUstream_st& joiner = Resolve(stream);
+    if (std::exchange(joiner.capture, event->capture) != event->capture)
+      joiner.last_nodes.clear();
+    for (CUgraphNode node : event->last_nodes) {
+      if (std::ranges::count(joiner.last_nodes, node) == 0)
+        joiner.last_nodes.push_back(node);
+    }
     return CUDA_SUCCESS;
   }
   if (!event->passed.valid()) return CUDA_SUCCESS;
@@ -213,6 +206,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   if (resolved.context != event->context) return CUDA_ERROR_INVALID_HANDLE;
   const std::scoped_lock lock(event->mutex);
   event->capture = resolved.graph() != nullptr ? resolved.capture : nullptr;
+  event->last_nodes = resolved.last_nodes;
   if (event->capture == nullptr) event->passed = Mark(stream);
   return CUDA_SUCCESS;
 }
@@ -236,6 +230,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   if (stream == nullptr || stream->graph() != nullptr)
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   stream->capture = std::make_shared<Capture>(Capture{.mode = mode});
+  stream->last_nodes.clear();
   num_own_captures += mode != CU_STREAM_CAPTURE_MODE_RELAXED;
   num_global_captures += mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
   return CUDA_SUCCESS;
@@ -251,60 +246,17 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status,
                                 cuuint64_t* id, CUgraph* graph,
-                                const CUgraphNode** /*dependencies*/,
+                                const CUgraphNode** dependencies,
                                 const CUgraphEdgeData** /*edges*/,
-                                size_t* /*num_dependencies*/) {
+                                size_t* num_dependencies) {
   const CUstream_st& resolved = Resolve(stream);
-  *graph = resolved.graph();
-  *status = *graph != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE
-                              : CU_STREAM_CAPTURE_STATUS_NONE;
-  if (*graph != nullptr) *id = resolved.capture->id;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  delete graph;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
-                                     unsigned long long /*flags*/) {
-  *executable = new CUgraphExec_st{std::make_shared<CUgraph_st>(*graph)};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  delete executable;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphUpload(CUgraphExec /*executable*/, CUstream /*stream*/) {
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  return Enqueue(stream, [graph = executable->graph](CpuGrid& grid) {
-    for (const Task& task : graph->tasks) task(grid);
-  });
-}
-
-CUresult cuUserObjectCreate(CUuserObject* object, void* pointer,
-                            CUhostFn destroy, unsigned num_references,
-                            unsigned flags) {
-  if (num_references != 1 || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  *object = new CUuserObject_st{{pointer, destroy}};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuUserObjectRelease(CUuserObject object, unsigned /*count*/) {
-  delete object;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object,
-                                 unsigned /*count*/, unsigned /*flags*/) {
-  graph->user_objects.push_back(object->object);
+  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (resolved.graph() == nullptr) return CUDA_SUCCESS;
+  *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  if (id != nullptr) *id = resolved.capture->id;
+  if (graph != nullptr) *graph = resolved.graph();
+  if (dependencies != nullptr) *dependencies = resolved.last_nodes.data();
+  if (num_dependencies != nullptr)
+    *num_dependencies = resolved.last_nodes.size();
   return CUDA_SUCCESS;
 }

@@ -10,6 +10,7 @@
 
 #include "clients/common/temporary_directory.h"
 #include "tests/support/fake_queries.h"
+#include "tests/support/fakes/fake_cuda_graphs.h"
 
 namespace {
 
@@ -125,6 +126,24 @@ void Complete(ncclComm& comm) {
     }
   }
   if (comm.pending_launch) std::exchange(comm.pending_launch, nullptr)();
+}
+
+// In a graph, NCCL ties each kernel to its last one, whatever lies between.
+void Launch(ncclComm& comm, CUstream stream, coterie::fake::Task kernel) {
+  coterie::fake::Enqueue(stream, std::move(kernel));
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  const CUgraphNode* node = nullptr;
+  cuStreamGetCaptureInfo(stream, &capture, &id, nullptr, &node, nullptr,
+                         nullptr);
+  if (capture != CU_STREAM_CAPTURE_STATUS_ACTIVE) return;
+  std::vector<CUgraphNode>& parents = (*node)->parents;
+  CUgraphNode last = std::exchange(comm.last_captured, *node);
+  if (std::exchange(comm.capture_id, id) == id &&
+      std::ranges::count(parents, last) == 0) {
+    // CUDA promises no order, so the tests get both.
+    parents.insert(comm.rank % 2 == 0 ? parents.end() : parents.begin(), last);
+  }
 }
 
 void Run(const Group& ended, const Transport& transport) {
@@ -335,7 +354,7 @@ ncclResult_t ncclGroupEnd() {
         ended.comm->rank ==
         coterie::fake::NumberFromEnvironment("FAKE_NCCL_STUCK_RANK", -1);
     ended.comm->pending_launch = [=, transport = ended.comm->transport] {
-      coterie::fake::Enqueue(ended.stream, [=](coterie::fake::CpuGrid&) {
+      Launch(*ended.comm, ended.stream, [=](coterie::fake::CpuGrid&) {
         if (is_stuck) return transport->is_aborted.wait(false);
         Run(ended, *transport);
       });

@@ -100,6 +100,8 @@ struct ncclComm {
   std::vector<std::shared_ptr<ncclWindow_vidmem>> windows;
   std::vector<std::vector<uint32_t>> device_communicators;
   std::atomic_flag is_in_use;
+  CUgraphNode last_captured = nullptr;  // Of the capture with this id.
+  cuuint64_t capture_id = 0;
 };
 
 namespace coterie::fake {
