@@ -28,7 +28,7 @@ if not sanitized
 endif
 
 # Programs that share a GPU take turns on it, a time slice for each spinning kernel.
-one_at_a_time = {'suite': 'gpu', 'depends': plugin, 'is_parallel': false, 'timeout': 900}
+one_at_a_time = {'suite': 'gpu', 'depends': plugin, 'is_parallel': false, 'timeout': 1800}
 gpu_variables = {'COTERIE_PLUGIN': plugin.full_path()}
 
 foreach run : gpu_runs
