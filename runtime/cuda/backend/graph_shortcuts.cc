@@ -11,7 +11,10 @@
 namespace coterie::cuda {
 namespace {
 
-// The first three edges into a node, which tell a line, a pair and more apart.
+// Bounds the search at a true join, whose lines may go back through the graph.
+constexpr int kMostNodesSkipped = 1024;
+
+// Three are enough to tell one, two and more apart. None if CUDA will not say.
 struct Parents {
   explicit Parents(CUgraphNode node) {
     if (TheDriver().cuGraphNodeGetDependencies(node, nodes.data(), edges.data(),
@@ -44,7 +47,7 @@ CUgraphNode PreviousInLine(CUgraphNode node) {
 // in step, since the earlier parent's goes back through the whole graph.
 std::optional<size_t> FindShortcut(const Parents& pair) {
   std::array walks = {pair.Awaited(0), pair.Awaited(1)};
-  while (walks[0] != nullptr || walks[1] != nullptr) {
+  for (int step = 0; step < kMostNodesSkipped; ++step) {
     for (const size_t side : {0, 1}) {
       walks[side] = PreviousInLine(walks[side]);
       if (walks[side] == pair.nodes[1 - side]) return 1 - side;

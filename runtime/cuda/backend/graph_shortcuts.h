@@ -1,7 +1,8 @@
 // Keeps a captured graph a straight line. NCCL ties each of its kernels to its
-// last one, past the nodes between them. Such an edge orders nothing new, but
-// CUDA then replays the graph as branches. Where ranks share a context, one
-// rank's branch can be stuck behind another's, which waits for it.
+// previous one, past the nodes between them. Such an edge orders nothing new,
+// but CUDA then replays the graph as branches, which can stall ranks that share
+// a context. The branches that NCCL adds unless NCCL_GRAPH_MIXING_SUPPORT=0 are
+// true ones, and stay.
 #ifndef COTERIE_RUNTIME_CUDA_BACKEND_GRAPH_SHORTCUTS_H_
 #define COTERIE_RUNTIME_CUDA_BACKEND_GRAPH_SHORTCUTS_H_
 
@@ -11,9 +12,10 @@
 
 namespace coterie::cuda {
 
-// Calls `enqueue`, which adds nodes to the stream's capture, and removes each
-// edge into them that only skips along a line of nodes. It leaves off at a true
-// branch, and where CUDA refuses, as it does for a graph that allocates memory.
+// Calls `enqueue`, which adds nodes to the stream's capture. Then, from the
+// last of them backwards, removes edges that only skip along a line of nodes.
+// It stops at the first join that it cannot undo, which is no error. CUDA
+// removes no edge from a graph that allocates memory.
 absl::Status CaptureWithoutShortcuts(const StreamState& state,
                                      absl::FunctionRef<absl::Status()> enqueue);
 
