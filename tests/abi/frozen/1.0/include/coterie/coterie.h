@@ -423,7 +423,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Create_Args, clique);
 
 /* Communicators of the clique keep working, and work in flight still runs.
  * Never waits for another rank. Once all that is gone too, this call's ranks
- * have left, and a call that needs them fails with UNAVAILABLE. */
+ * have left, and a call that needs them fails with UNAVAILABLE. Where ranks of
+ * this process share a GPU, destroying an idle clique's last handle gives NCCL
+ * up to 3 s to clean up. */
 typedef struct Coterie_Clique_Destroy_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
