@@ -55,6 +55,7 @@ Line LineUpTo(CUgraphNode last) {
   return line;
 }
 
+// Elsewhere the plugin leaves NCCL's edges as they are.
 void SkipUnlessTheGpuIsShared() {
   int num_devices = 0;
   COTERIE_CU(cuDeviceGetCount, &num_devices);
@@ -91,6 +92,7 @@ void Follow(const client::Device& waiter, const client::Device& leader,
 // The graph is not replayed, since it has branches.
 RANK_TEST(ACallAfterAJoinWaitsForBothBranches,
           IsChosen(target) && target.num_ranks == 2) {
+  SkipUnlessTheGpuIsShared();
   const Trial trial(rank, {.count = 3});
   const client::Device::Memory bytes = rank.Allocate(2);
   client::Device& origin = rank.device();

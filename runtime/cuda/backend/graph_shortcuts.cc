@@ -4,12 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <optional>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::cuda {
 namespace {
+
+using Nodes = absl::InlinedVector<CUgraphNode, 4>;
 
 // Bounds the search at a true join, whose lines may go back through the graph.
 constexpr int kMostNodesSkipped = 1024;
@@ -69,7 +71,7 @@ CUgraphNode RemoveShortcutInto(CUgraphNode node, CUgraph graph) {
 }
 
 // The nodes that the stream's next one will wait for.
-absl::StatusOr<std::vector<CUgraphNode>> LastNodes(CUstream stream) {
+absl::StatusOr<Nodes> LastNodes(CUstream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUgraphNode* nodes = nullptr;
   const CUgraphEdgeData* edges = nullptr;  // Without it the query can fail.
@@ -78,7 +80,7 @@ absl::StatusOr<std::vector<CUgraphNode>> LastNodes(CUstream stream) {
                                        nullptr, nullptr, &nodes, &edges,
                                        &count));
   if (capture != CU_STREAM_CAPTURE_STATUS_ACTIVE) count = 0;
-  return std::vector(nodes, nodes + count);
+  return Nodes(nodes, nodes + count);
 }
 
 }  // namespace

@@ -15,10 +15,6 @@ struct CUgraphExec_st {
 
 CUresult cuGraphNodeGetDependencies(CUgraphNode node, CUgraphNode* parents,
                                     CUgraphEdgeData* edges, size_t* count) {
-  if (parents == nullptr) {
-    *count = node->parents.size();
-    return edges == nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-  }
   std::fill_n(parents, *count, nullptr);
   *count = std::min(*count, node->parents.size());
   std::copy_n(node->parents.begin(), *count, parents);
