@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -19,6 +20,11 @@ namespace coterie::plugin {
   absl::Status name(Coterie_##name##_Args& args);
 COTERIE_FOR_EACH_FUNCTION(COTERIE_DECLARE_ADAPTER)
 #undef COTERIE_DECLARE_ADAPTER
+
+// Whether the caller's struct is recent enough to have `field`.
+#define COTERIE_HAS_FIELD(args, field) \
+  ((args).struct_size >=               \
+   COTERIE_SIZE_THROUGH(std::remove_cvref_t<decltype(args)>, field))
 
 // Null for OK. Never throws.
 Coterie_Error* ToError(const absl::Status& status);

@@ -8,9 +8,23 @@
 namespace coterie::plugin {
 namespace {
 
+// The size that a struct had when it was first released, or 0 if it has not
+// grown. The adapter of one that has grown asks COTERIE_HAS_FIELD before it
+// touches a newer field.
+template <typename Args>
+constexpr size_t kSizeBeforeGrowth = 0;
+template <>
+constexpr size_t kSizeBeforeGrowth<Coterie_Error_GetInfo_Args> =
+    COTERIE_SIZE_THROUGH(Coterie_Error_GetInfo_Args, num_ranks_at_fault);
+template <>
+constexpr size_t kSizeBeforeGrowth<Coterie_Client_Create_Args> =
+    COTERIE_SIZE_THROUGH(Coterie_Client_Create_Args, client);
+
 template <typename Args>
 Coterie_Error* Enter(absl::Status (&adapter)(Args&), const char* type,
-                     Args* args, size_t first_released_size) {
+                     Args* args, size_t present_size) {
+  const size_t first_released_size =
+      kSizeBeforeGrowth<Args> != 0 ? kSizeBeforeGrowth<Args> : present_size;
   try {
     absl::Status status = CheckStruct("args", type, args, first_released_size);
     if (status.ok()) status = adapter(*args);
@@ -22,9 +36,6 @@ Coterie_Error* Enter(absl::Status (&adapter)(Args&), const char* type,
   }
 }
 
-// Every struct still has the size that it was first released with. When one
-// grows, its entry must keep asking for the old size, and its adapter must look
-// at `struct_size` before it touches the new field.
 constexpr Coterie_Api kApi = {
     .struct_size = sizeof(Coterie_Api),
     .version = {.struct_size = Coterie_ApiVersion_STRUCT_SIZE,

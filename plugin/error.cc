@@ -21,7 +21,7 @@ Coterie_Error* ToError(const absl::Status& status) {
   try {
     return new Coterie_Error{static_cast<Coterie_Code>(status.code()),
                              std::string(status.message()),
-                             RanksAtFault(status)};
+                             RanksAtFault(status), DevicesAtFault(status)};
   } catch (const std::bad_alloc&) {
     return OutOfMemoryError();
   }
@@ -58,6 +58,10 @@ absl::Status Error_GetInfo(Coterie_Error_GetInfo_Args& args) {
   args.message = args.error->message.c_str();
   args.ranks_at_fault = args.error->ranks_at_fault.data();
   args.num_ranks_at_fault = args.error->ranks_at_fault.size();
+  if (COTERIE_HAS_FIELD(args, num_devices_at_fault)) {
+    args.devices_at_fault = args.error->devices_at_fault.data();
+    args.num_devices_at_fault = args.error->devices_at_fault.size();
+  }
   return absl::OkStatus();
 }
 

@@ -39,6 +39,7 @@ struct Coterie_Error {
   Coterie_Code code;
   std::string message;
   std::vector<int32_t> ranks_at_fault;
+  std::vector<int64_t> devices_at_fault;
 };
 
 struct Coterie_Blob {

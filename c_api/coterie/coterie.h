@@ -34,7 +34,7 @@ extern "C" {
 #endif
 
 #define COTERIE_API_MAJOR 1
-#define COTERIE_API_MINOR 0
+#define COTERIE_API_MINOR 1
 
 /* A struct's size runs to the end of its last field, so that a field added
  * later may take what is now tail padding. */
@@ -117,8 +117,12 @@ typedef struct Coterie_Error_GetInfo_Args {
   const char* message;           /* out */
   const int32_t* ranks_at_fault; /* out: ascending */
   size_t num_ranks_at_fault;     /* out: 0 if no rank is to blame */
+  /* out, since 1.1: the global device ids of the ranks at fault, ascending. A
+   * program's errors have them, since its caller never sees its cliques. */
+  const int64_t* devices_at_fault;
+  size_t num_devices_at_fault; /* out */
 } Coterie_Error_GetInfo_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Error_GetInfo_Args, num_ranks_at_fault);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Error_GetInfo_Args, num_devices_at_fault);
 
 /* ---------------------------------- Blobs --------------------------------- */
 
@@ -246,6 +250,34 @@ enum {
 typedef void (*Coterie_LogCallback)(Coterie_LogLevel level, const char* message,
                                     void* user_arg);
 
+/* What a failure callback is told. Nothing here outlives that call. */
+typedef struct Coterie_Failure_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  void* user_arg;
+  /* What poisoned the clique, with its devices at fault. The plugin owns it. */
+  const Coterie_Error* error;
+  const char* clique_id; /* As Clique_GetInfo gives it. */
+  int32_t rank;          /* The local rank whose work has failed. */
+  int64_t device;        /* That rank's global device id. */
+  /* Whether the work was launched after the client had heard of the failure. */
+  bool is_repeat;
+} Coterie_Failure_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Failure_Args, is_repeat);
+
+/* Tells a client that a call on a GPU has failed, before anything can read its
+ * output: the call's stream is held until the callback returns, or for a minute
+ * at most. It runs on a thread of the plugin's. It must not wait for the GPU or
+ * for another rank, and may call no function here but Error_GetInfo.
+ *
+ * It runs once for each local rank whose work fails, and stands for all the
+ * work that the rank has launched. A clique that is poisoned while it is idle
+ * does not cause it. Later calls are refused, but a graph can still be
+ * replayed. Such a replay runs the callback again, with `is_repeat`, if
+ * Clique_CheckHealth has returned the failure since the last time, and the
+ * rank's earlier work has ended. NCCL has no counterpart. */
+typedef void (*Coterie_FailureCallback)(Coterie_Failure_Args* args);
+
 /* A client holds a backend, options and a store. One serves a whole process.
  * The caller owns it. Its callbacks must stay usable until it and everything
  * made from it are destroyed and their work has finished. */
@@ -261,9 +293,11 @@ typedef struct Coterie_Client_Create_Args {
   const Coterie_Store* store;
   Coterie_LogCallback log; /* Optional: by default logs go to standard error. */
   void* log_user_arg;
-  Coterie_Client* client; /* out */
+  Coterie_Client* client;             /* out */
+  Coterie_FailureCallback on_failure; /* Optional, since 1.1. */
+  void* on_failure_user_arg;
 } Coterie_Client_Create_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Create_Args, client);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Create_Args, on_failure_user_arg);
 
 /* Cliques and streams made from the client keep working. */
 typedef struct Coterie_Client_Destroy_Args {

@@ -12,28 +12,61 @@ namespace coterie {
 namespace {
 
 constexpr absl::string_view kRanksAtFault = "coterie/ranks_at_fault";
+constexpr absl::string_view kDevicesAtFault = "coterie/devices_at_fault";
+
+template <typename T>
+absl::Status WithIds(absl::Status status, absl::string_view payload_name,
+                     std::vector<T> ids) {
+  if (ids.empty()) return status;
+  std::ranges::sort(ids);
+  // The fuzzer needs clang, whose version 14 cannot compile ranges::unique.
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  status.SetPayload(
+      payload_name,
+      absl::Cord(absl::string_view(reinterpret_cast<const char*>(ids.data()),
+                                   ids.size() * sizeof(T))));
+  return status;
+}
+
+template <typename T>
+std::vector<T> IdsOf(const absl::Status& status,
+                     absl::string_view payload_name) {
+  const auto payload = status.GetPayload(payload_name);
+  if (!payload.has_value()) return {};
+  const std::string bytes(*payload);
+  std::vector<T> ids(bytes.size() / sizeof(T));
+  std::memcpy(ids.data(), bytes.data(), bytes.size());
+  return ids;
+}
+
+// `status` with another message. The two share no memory.
+absl::Status Reword(const absl::Status& status, absl::string_view message) {
+  return WithIds(Blame({status.code(), message}, RanksAtFault(status)),
+                 kDevicesAtFault, DevicesAtFault(status));
+}
 
 }  // namespace
 
 absl::Status Blame(absl::Status status, std::vector<int> ranks) {
-  if (ranks.empty()) return status;
-  std::ranges::sort(ranks);
-  // The fuzzer needs clang, whose version 14 cannot compile ranges::unique.
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
-  status.SetPayload(
-      kRanksAtFault,
-      absl::Cord(absl::string_view(reinterpret_cast<const char*>(ranks.data()),
-                                   ranks.size() * sizeof(int))));
-  return status;
+  return WithIds(std::move(status), kRanksAtFault, std::move(ranks));
 }
 
 std::vector<int> RanksAtFault(const absl::Status& status) {
-  const auto payload = status.GetPayload(kRanksAtFault);
-  if (!payload.has_value()) return {};
-  const std::string bytes(*payload);
-  std::vector<int> ranks(bytes.size() / sizeof(int));
-  std::memcpy(ranks.data(), bytes.data(), bytes.size());
-  return ranks;
+  return IdsOf<int>(status, kRanksAtFault);
+}
+
+absl::Status BlameDevices(absl::Status status,
+                          absl::Span<const int64_t> devices) {
+  std::vector<int64_t> at_fault;
+  for (const int rank : RanksAtFault(status)) {
+    if (rank >= 0 && rank < std::ssize(devices))
+      at_fault.push_back(devices[rank]);
+  }
+  return WithIds(std::move(status), kDevicesAtFault, std::move(at_fault));
+}
+
+std::vector<int64_t> DevicesAtFault(const absl::Status& status) {
+  return IdsOf<int64_t>(status, kDevicesAtFault);
 }
 
 absl::Status RebuildError(int64_t code, absl::string_view message,
@@ -48,12 +81,11 @@ absl::Status RebuildError(int64_t code, absl::string_view message,
 
 absl::Status Annotate(const absl::Status& status, absl::string_view context) {
   if (status.ok()) return status;
-  return Blame({status.code(), absl::StrCat(context, ": ", status.message())},
-               RanksAtFault(status));
+  return Reword(status, absl::StrCat(context, ": ", status.message()));
 }
 
 absl::Status Clone(const absl::Status& status) {
-  return Blame({status.code(), status.message()}, RanksAtFault(status));
+  return Reword(status, status.message());
 }
 
 std::string FormatRanks(absl::Span<const int> ascending_ranks) {

@@ -18,6 +18,14 @@ absl::Status Blame(absl::Status status, std::vector<int> ranks);
 // Ascending.
 std::vector<int> RanksAtFault(const absl::Status& status);
 
+// `status`, with the global device ids of its ranks at fault. `devices` gives
+// the id of each rank of the clique that has failed.
+absl::Status BlameDevices(absl::Status status,
+                          absl::Span<const int64_t> devices);
+
+// Ascending. Empty unless BlameDevices has added them.
+std::vector<int64_t> DevicesAtFault(const absl::Status& status);
+
 // An error from another process, whose code may be anything.
 absl::Status RebuildError(int64_t code, absl::string_view message,
                           std::vector<int> ranks_at_fault);

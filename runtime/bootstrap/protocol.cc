@@ -2,6 +2,6 @@
 
 namespace coterie {
 
-int64_t ProtocolVersion() { return 1; }
+int64_t ProtocolVersion() { return 2; }
 
 }  // namespace coterie
