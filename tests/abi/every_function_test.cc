@@ -7,12 +7,14 @@
 #include <cctype>
 #include <cstddef>
 #include <cstring>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "clients/common/api.h"
 #include "coterie/coterie.h"
+#include "tests/abi/first_sizes.h"
 #include "tests/abi/tour.h"
 #include "tests/support/require.h"
 
@@ -66,6 +68,30 @@ TEST(EveryFunction, StaysWithinStructSize) {
   });
 }
 
+// The least `struct_size` that the function must accept.
+size_t FirstSize(const TourStop& stop) {
+  return SizeInFirstRelease(stop.name).value_or(stop.args.size());
+}
+
+// A read past the size meets the fence, and a write meets it or a canary. The
+// sizes between the two releases' end in or between the newer fields.
+TEST(EveryFunction, StaysWithinAnOlderCallersStruct) {
+  for (const size_t extra : {0, 1, 8, 9}) {
+    std::set<std::string_view> grown;
+    TourTheTable([&](const TourStop& stop) {
+      const size_t size = std::min(FirstSize(stop) + extra, stop.args.size());
+      if (size < stop.args.size()) grown.insert(stop.name);
+      const FencedArgs args(stop, size);
+      stop.call(args.data());
+      EXPECT_TRUE(args.IsUntouchedFrom(size))
+          << stop.name << " with " << size << " bytes";
+      std::memcpy(stop.args.data(), args.data(), size);
+    });
+    EXPECT_TRUE(grown.contains("Client_Create"));
+    EXPECT_TRUE(grown.contains("Error_GetInfo"));
+  }
+}
+
 TEST(EveryFunction, AcceptsALargerStructAndUnknownExtensions) {
   TourTheTable([](const TourStop& stop) {
     Coterie_Extension last = {sizeof(Coterie_Extension), 0x7fff0002};
@@ -85,9 +111,9 @@ TEST(EveryFunction, RefusesNullArgs) {
   });
 }
 
-TEST(EveryFunction, RefusesEveryShorterStruct) {
+TEST(EveryFunction, RefusesEveryStructShorterThanItsFirst) {
   TourTheTable([](const TourStop& stop) {
-    for (size_t size = 0; size < stop.args.size(); ++size) {
+    for (size_t size = 0; size < FirstSize(stop); ++size) {
       const FencedArgs args(stop, size);
       RequireError(COTERIE_CODE_INVALID_ARGUMENT,
                    {std::string(stop.name), "struct_size"},
@@ -136,6 +162,24 @@ TEST(EveryFunction, RefusesANullHandleUnlessItDestroys) {
     }
     stop.call(stop.args.data());
   });
+}
+
+TEST(Errors, GiveTheirDevicesOnlyToCallersThatHaveRoom) {
+  Coterie_Error* error =
+      client::Error_Create({.code = COTERIE_CODE_ABORTED}).error;
+  constexpr size_t kUnwritten = 99;
+  const auto count_devices = [&](size_t struct_size) {
+    Coterie_Error_GetInfo_Args args = {.struct_size = struct_size,
+                                       .error = error,
+                                       .num_devices_at_fault = kUnwritten};
+    client::ThrowIfError(client::Api().Error_GetInfo(&args));
+    EXPECT_EQ(args.code, COTERIE_CODE_ABORTED);
+    return args.num_devices_at_fault;
+  };
+  EXPECT_EQ(count_devices(SizeInFirstRelease("Error_GetInfo").value_or(0)),
+            kUnwritten);
+  EXPECT_EQ(count_devices(Coterie_Error_GetInfo_Args_STRUCT_SIZE), 0U);
+  client::Error_Destroy({.error = error});
 }
 
 TEST(Errors, NeedACodeButNoMessage) {

@@ -18,6 +18,7 @@ abi_tests = {
     'tour.cc',
     c_args: strict_c99,
     dependencies: rank_test_main,
+    link_with: static_library('first_sizes', 'first_sizes.cc', include_directories: source_root),
     override_options: unoptimized,
   ),
 }

@@ -5,7 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from abi import freeze, headers, python_names, rules
+from abi import callers, freeze, headers, python_names, rules
 from abi.release import Release, releases
 from shell import ROOT, DevError
 
@@ -75,6 +75,14 @@ class HeadersTest(EditTest):
             with self.subTest(addition[1]):
                 self.assertIn("COTERIE_API_MINOR must rise", self.verdict(addition))
                 self.assertEqual(self.verdict(addition, NEXT_MINOR), "")
+
+    def test_todays_additions_pass_only_with_their_minor_version(self):
+        today = headers.describe(callers.TODAY)
+        self.assertEqual(rules.breaches(self.frozen, today), [])
+        (verdict,) = rules.breaches(self.frozen, today | {rules.MINOR: self.frozen[rules.MINOR]})
+        self.assertIn("COTERIE_API_MINOR must rise", verdict)
+        self.assertIn("field Coterie_Client_Create_Args.on_failure", verdict)
+        self.assertIn("field Coterie_Error_GetInfo_Args.devices_at_fault", verdict)
 
     def test_a_new_field_must_count_in_the_size(self):
         verdict = self.verdict((LAST_FIELD, NEW_FIELD.replace("added)", "blob)")), NEXT_MINOR)
