@@ -6,32 +6,10 @@
 #include <iterator>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "tests/support/plugin_call.h"
 #include "tests/support/require.h"
 
-#define COTERIE_CALL(api, name, ...)                                    \
-  [&] {                                                                 \
-    Coterie_##name##_Args args = {                                      \
-        .struct_size = Coterie_##name##_Args_STRUCT_SIZE, __VA_ARGS__}; \
-    ThrowIfFailed(api, (api)->name(&args));                             \
-    return args;                                                        \
-  }()
-
 namespace coterie::test {
-namespace {
-
-// An error is for the plugin that made it to read.
-void ThrowIfFailed(const Coterie_Api* api, Coterie_Error* error) {
-  if (error == nullptr) return;
-  const auto info = COTERIE_CALL(api, Error_GetInfo, .error = error);
-  const std::string message = info.message;
-  const std::vector ranks(info.ranks_at_fault,
-                          info.ranks_at_fault + info.num_ranks_at_fault);
-  COTERIE_CALL(api, Error_Destroy, .error = error);
-  throw client::Error(info.code, message, ranks);
-}
-
-}  // namespace
 
 const Coterie_Api* ApiOf(void* library) {
   if (library == nullptr) Fail(dlerror());

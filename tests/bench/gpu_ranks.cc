@@ -1,53 +1,12 @@
 #include "tests/bench/gpu_ranks.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-#include <atomic>
-#include <mutex>
 #include <string_view>
-#include <thread>
-#include <utility>
 
 #include "clients/cli/support/values.h"
+#include "tests/bench/max_over_threads.h"
 #include "tests/bench/rank_runner.h"
 
 namespace coterie::bench {
-namespace {
-
-constexpr unsigned kLongestStepSeconds = 60;
-
-// It spins, since waking a thread takes as long as many small collectives.
-class MaxOverThreads {
- public:
-  explicit MaxOverThreads(int threads) : threads_(threads) {}
-
-  double operator()(double value) {
-    std::unique_lock lock(mutex_);
-    const int round = round_;
-    running_max_ = std::max(running_max_, value);
-    if (++arrived_ == threads_) {
-      alarm(kLongestStepSeconds);
-      arrived_ = 0;
-      result_ = std::exchange(running_max_, 0);
-      ++round_;
-    }
-    lock.unlock();
-    while (round_ == round) std::this_thread::yield();
-    // It cannot change before this thread has arrived again.
-    return result_;
-  }
-
- private:
-  int threads_;
-  std::mutex mutex_;
-  int arrived_ = 0;
-  double running_max_ = 0;
-  double result_ = 0;
-  std::atomic<int> round_ = 0;
-};
-
-}  // namespace
 
 std::vector<cli::Flag> GpuFlags(GpuSettings& settings) {
   return {{"--nccl", "PATH", "The library to load [libnccl.so.2]",

@@ -46,6 +46,28 @@ if with_cuda
     )
   endforeach
 
+  side_by_side = executable(
+    'side_by_side',
+    'plugin_rank.cc',
+    'side_by_side.cc',
+    dependencies: [comparison, cuda_headers],
+  )
+  # It checks each side's sums, so it also serves as a test of itself.
+  foreach name, flags : {'peer': ['--symmetric'], 'machines': ['--backend=nccl', '--machines']}
+    test(
+      'side_by_side_' + name,
+      side_by_side,
+      args: [
+        ['--side=check_calls=false', '--side=check_calls=true'],
+        ['--sizes=1K', '--batches=1', '--calls=2', flags],
+      ],
+      suite: 'unit',
+      env: plugin_test_env,
+      depends: plugin_test_depends,
+      timeout: 120,
+    )
+  endforeach
+
   store_traffic = declare_dependency(
     link_with: static_library('store_traffic', 'store_traffic.cc', dependencies: comparison),
     dependencies: comparison,
