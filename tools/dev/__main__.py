@@ -17,6 +17,7 @@ import suites
 from abi import check as abi_check
 from abi import freeze
 from build_tree import BuildTree, Settings
+from gpu_quick import commands as gpu_quick
 from shell import IN_CI, DevError, say
 
 
@@ -24,6 +25,51 @@ def _positive_number(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
     return int(text)
+
+
+def _path(text: str) -> Path:
+    """The shell leaves the ~ of --from=~/file alone."""
+    try:
+        return Path(text).expanduser()
+    except RuntimeError as error:
+        raise argparse.ArgumentTypeError(f"'{text}' names no user's home") from error
+
+
+def _suite_name(text: str) -> str:
+    name = text.strip().lower()
+    return gpu_quick.NAME if name.replace("_", "-") == gpu_quick.NAME else name
+
+
+def _add_test_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "suites",
+        nargs="*",
+        type=_suite_name,
+        metavar="SUITE",
+        help="such as unit, frameworks, sanitize, gpu or gpu-quick "
+        "(default: all but gpu, gpu-quick and pip)",
+    )
+    quick = parser.add_argument_group("options of gpu-quick")
+    quick.add_argument(
+        "--from",
+        dest="archive",
+        type=_path,
+        metavar="FILE",
+        help="build nothing, and use what ./dev pack wrote",
+    )
+    quick.add_argument("--only", metavar="LIST", help="names of runs, such as 'exit,faults_*'")
+    quick.add_argument("--logs", type=_path, metavar="FOLDER", help="(default: build/gpu-quick)")
+
+
+def _test(settings: Settings, args: argparse.Namespace) -> bool:
+    request = gpu_quick.Request(args.archive, args.only, args.logs)
+    if set(args.suites) == {gpu_quick.NAME}:
+        return gpu_quick.test(settings, request)
+    if gpu_quick.NAME in args.suites:
+        raise DevError(f"{gpu_quick.NAME} runs alone; name no other suite")
+    if request != gpu_quick.Request():
+        raise DevError(f"--from, --only and --logs are options of the suite {gpu_quick.NAME}")
+    return suites.run(settings, args.suites)
 
 
 def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:
@@ -100,13 +146,11 @@ def _make_parser() -> argparse.ArgumentParser:
         "arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT", help="passed to the example"
     )
 
-    test = add_command("test", "build and run the tests")
-    test.add_argument(
-        "suites",
-        nargs="*",
-        metavar="SUITE",
-        help="such as unit, frameworks, sanitize or gpu (default: all but gpu and pip)",
-    )
+    _add_test_arguments(add_command("test", "build and run the tests"))
+
+    pack = add_command("pack", "build a suite's binaries for a machine that cannot build them")
+    pack.add_argument("suite", type=_suite_name, choices=[gpu_quick.NAME])
+    pack.add_argument("archive", type=_path, metavar="FILE", help="for ./dev test SUITE --from")
 
     _add_bench_arguments(
         add_command("bench", "compare with MPI, NCCL or Gloo, installing them first")
@@ -157,7 +201,9 @@ def _run_command() -> bool:
         case "example":
             product.run_example(settings, args.name, args.arguments)
         case "test":
-            return suites.run(settings, args.suites)
+            return _test(settings, args)
+        case "pack":
+            gpu_quick.pack(settings, args.archive)
         case "bench":
             given = {field.name: getattr(args, field.name) for field in fields(bench.Request)}
             bench.run_benchmarks(settings, bench.Request(**given))

@@ -55,12 +55,19 @@ def _install() -> None:
         run([*pip, f"torch=={_TORCH}", "jax", *_WHEELS])
 
 
+def named_python() -> Path | None:
+    """What COTERIE_TEST_PYTHON names, if it is set."""
+    if not (named := os.environ.get("COTERIE_TEST_PYTHON", "").strip()):
+        return None
+    if found := shutil.which(named):
+        return Path(found).absolute()
+    raise DevError(f"COTERIE_TEST_PYTHON is {named}, which is no program")
+
+
 def python() -> Path:
     """What COTERIE_TEST_PYTHON names, or else an interpreter that is installed for the purpose."""
-    if named := os.environ.get("COTERIE_TEST_PYTHON", "").strip():
-        if found := shutil.which(named):
-            return Path(found).absolute()
-        raise DevError(f"COTERIE_TEST_PYTHON is {named}, which is no program")
+    if named := named_python():
+        return named
     stamp = _ENVIRONMENT / "-".join(("installed", _TORCH, _JAX, *_WHEELS))
     if not stamp.exists():
         _install()

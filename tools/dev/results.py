@@ -34,13 +34,15 @@ class Tally:
         except DevError as error:
             self.fail(name, str(error))
 
-    def report(self) -> str:
-        """Skip reasons, then failures, then the closing line."""
+    def counts(self) -> str:
+        skipped = self.skip_reasons.total()
+        return f"{self.passed} passed, {len(self.failures)} failed, {skipped} skipped"
+
+    def report(self, summary: Sequence[str] = ()) -> str:
+        """Skip reasons, then failures, then the lines of `summary`, then the closing line."""
         lines = [f"SKIPPED {count}: {reason}" for reason, count in self.skip_reasons.most_common()]
         lines += [f"FAILED {name}\n{output}\n" for name, output in self.failures]
-        skipped = self.skip_reasons.total()
-        lines.append(f"{self.passed} passed, {len(self.failures)} failed, {skipped} skipped")
-        return "\n".join(lines)
+        return "\n".join([*lines, *summary, self.counts()])
 
 
 @dataclass(frozen=True)
@@ -75,18 +77,22 @@ def count(build: Path, tests: Sequence[MesonTest], tally: Tally, label: str = ""
 
 
 def count_pytest(xml: Path, tally: Tally, *, succeeded: bool) -> None:
-    cases = _read_cases(xml)
+    cases = read_cases(xml)
     failures_before = len(tally.failures)
     for case in cases:
-        problems = case.findall("failure") + case.findall("error")
-        if problems:
-            tally.fail(f"{case.get('classname')}.{case.get('name')}", problems[0].text or "")
-        elif (skipped := case.find("skipped")) is not None:
-            tally.skip_reasons[skipped.get("message", "")] += 1
-        else:
-            tally.passed += 1
+        count_pytest_case(case, tally)
     if not cases or (not succeeded and len(tally.failures) == failures_before):
         tally.fail("pytest", "It failed outside the tests, or ran none.")
+
+
+def count_pytest_case(case: ElementTree.Element, tally: Tally) -> None:
+    problems = case.findall("failure") + case.findall("error")
+    if problems:
+        tally.fail(f"{case.get('classname')}.{case.get('name')}", problems[0].text or "")
+    elif (skipped := case.find("skipped")) is not None:
+        tally.skip_reasons[skipped.get("message", "")] += 1
+    else:
+        tally.passed += 1
 
 
 def _read_log(build: Path, tests: Sequence[MesonTest]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -108,10 +114,10 @@ def _count_executable(name: str, xml: Path | None, record: dict[str, Any], tally
         tally.skip_reasons[output[-1] if output else f"{name} gave no reason"] += 1
         return
 
-    cases = _read_cases(xml) if xml else []
+    cases = read_cases(xml) if xml else []
     failures_before = len(tally.failures)
     for case in cases:
-        _count_case(name, case, tally)
+        count_gtest_case(name, case, tally)
     # googletest exits with 1 for a failed case. Anything else, like a leak or a
     # race reported at exit, is a failure that the cases do not show.
     if len(tally.failures) > failures_before and (verdict, status) == ("FAIL", 1):
@@ -124,7 +130,7 @@ def _count_executable(name: str, xml: Path | None, record: dict[str, Any], tally
         tally.fail(f"{name} (reported no test case)", tail)
 
 
-def _read_cases(xml: Path) -> list[ElementTree.Element]:
+def read_cases(xml: Path) -> list[ElementTree.Element]:
     try:
         # A failure's message may quote bytes that are not UTF-8.
         text = xml.read_text(encoding="utf-8", errors="replace")
@@ -133,7 +139,7 @@ def _read_cases(xml: Path) -> list[ElementTree.Element]:
         return []
 
 
-def _count_case(executable: str, case: ElementTree.Element, tally: Tally) -> None:
+def count_gtest_case(executable: str, case: ElementTree.Element, tally: Tally) -> None:
     failures = case.findall("failure")
     skipped = case.find("skipped")
     if failures:

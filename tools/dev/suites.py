@@ -16,6 +16,7 @@ import packages
 import product
 import results
 from build_tree import BUILD, BuildTree, Settings, file_by_file
+from gpu_quick import commands as gpu_quick
 from shell import DevError, attempt, output_of, say, succeeds
 
 _SANITIZE = "sanitize"
@@ -49,7 +50,8 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
     tree = BuildTree(settings, tests=True)
     known = _STAGES.union(*map(_suites_of, tree.introspect("tests")))
     if unknown := suites - known:
-        raise DevError(f"no suite {', '.join(sorted(unknown))}; try {', '.join(sorted(known))}")
+        names = sorted({*known, gpu_quick.NAME})
+        raise DevError(f"no suite {', '.join(sorted(unknown))}; try {', '.join(names)}")
 
     if _GPU in suites:
         _require_gpu(tree)

@@ -1,0 +1,189 @@
+"""The runs of `gpu-quick`, in their order.
+
+Ranks are mostly threads, since processes take turns on a shared GPU. A case that waits
+for a deadline costs 2 seconds, or 5 where NCCL takes part, so there are few of those.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    GTEST = auto()
+    PYTEST = auto()
+    # Its exit status is its only result.
+    PROGRAM = auto()
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    limit_seconds: float
+    kind: Kind
+    # The name of a Meson executable. Empty for pytest.
+    program: str = ""
+    arguments: Sequence[str] = ()
+    # Patterns of case names. Each must match a case that passes.
+    required: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+def cases(name: str, limit: float, program: str, *patterns: str, **variables: str) -> Run:
+    """A run of the googletest cases that match `patterns`."""
+    arguments = [f"--gtest_filter={':'.join(patterns)}"]
+    return Run(name, limit, Kind.GTEST, program, arguments, patterns, variables)
+
+
+def _on(targets: str, names: str) -> list[str]:
+    return [f"{target}.{name}" for target in targets.split() for name in names.split()]
+
+
+def _chaos(backends: str, names: str) -> list[str]:
+    return [f"Each/{name}/{backend}" for backend in backends.split() for name in names.split()]
+
+
+_WRONG_RESULT_TARGETS = "peer_threads_3 nccl_threads_3 cuda_threads_3 nccl_processes_3"
+
+
+def _against_wrong_results(prefix: str, limit: float) -> Run:
+    """The fault cases whose names begin with `prefix`. Not every target has some."""
+    wanted = ":".join(_on(_WRONG_RESULT_TARGETS, f"{prefix}*"))
+    # That case is about locks, and must not stand in for the others.
+    arguments = [f"--gtest_filter={wanted}-*.OverlappingRunsMayAskInOppositeOrders"]
+    return Run(prefix.lower(), limit, Kind.GTEST, "fault_test", arguments, [f"*.{prefix}*"])
+
+
+_EVERY_OPERATION = """
+    WorksInPlaceAndMisaligned SkewedRanksGetFreshData AGroupExchangesWithEveryRankAndItself
+"""
+_REPLAY = "GraphsReplayBetweenEagerCalls"
+_ON_NCCL = f"""
+    {_EVERY_OPERATION} {_REPLAY} SpansSeveralChunks UnevenBlocksMayLieAnywhere
+    CallsKeepTheirOrderAcrossStreams NoRankPassesABarrierEarly EveryOperationTakesSymmetricBuffers
+"""
+_ALGORITHMS_OF_PEER = """
+    ForcedPackets ForcedTwoShotPackets ForcedOneShot ForcedTwoShot ForcedDirect ForcedMultimem
+"""
+_FAULTS = """
+    ACallNamesAbsentRanks CancellingTheCliqueEndsAWait AbortEndsAReplayAndLaterOnesFailSafely
+    SurvivorsRegroupWithoutARankThatLeft
+"""
+_FAULTS_OF_PEER = """
+    EveryRankLearnsOfADisagreement ARecvRefusesASendOfAnotherSize ARecvNamesItsAbsentSender
+    RanksMustGroupAlike RanksMustUseOneOffset QueuedCallsFailWithTheOneAhead
+    AbortEndsAWaitAndCanBeRepeated AbortingEndsABarrier ABadBarrierIndexPoisonsTheClique
+    TheDeadlineNamesARankThatDidNotReplay AFailureWritesTheFlightRecords
+    ChildrenLiveAndFailApartFromTheirParent APoisonedCliqueIsReplacedAndItsHoldersKeepIt
+    CreationRefusesRanksWhoseOptionsDiffer RangesOfUnequalSizesAreRefused
+    RegistrationNamesAbsentRanks CancellingAClientEndsItsCreationsForGood
+    ALostTaskPoisonsAndEvictsItsCliques
+"""
+_CONFORMANCE = "conformance_test"
+
+RUNS = [
+    cases(
+        "conformance_peer",
+        60,
+        _CONFORMANCE,
+        *_on("peer_threads_3", f"* {_ALGORITHMS_OF_PEER}"),
+        *_on("peer_threads_1 peer_threads_2 peer_threads_8", f"AcceptsCountZero {_REPLAY}"),
+    ),
+    cases(
+        "conformance_nccl",
+        45,
+        _CONFORMANCE,
+        *_on("nccl_threads_3", f"{_ON_NCCL} ReducesEveryTypeInEveryWay"),
+        *_on("nccl_reproducible_threads_3", f"SkewedRanksGetFreshData {_REPLAY}"),
+    ),
+    cases("conformance_cuda", 40, _CONFORMANCE, *_on("cuda_threads_3", f"{_ON_NCCL} ForcedNccl")),
+    cases(
+        "conformance_processes",
+        45,
+        _CONFORMANCE,
+        *_on(
+            "peer_processes_2 nccl_processes_2 cuda_processes_2",
+            f"{_REPLAY} AGroupExchangesWithEveryRankAndItself SymmetricMemoryDescribesItself",
+        ),
+    ),
+    cases(
+        "conformance_host",
+        20,
+        _CONFORMANCE,
+        *_on("host_processes_3", f"{_EVERY_OPERATION} ForcedOneShot ForcedTwoShot ForcedDirect"),
+    ),
+    # `conformance_peer` replays the algorithms that need symmetric memory.
+    *(
+        cases(f"replay_{name}", 15, _CONFORMANCE, *_on(target, _REPLAY), COTERIE_ALGORITHM=name)
+        for name, target in (
+            ("packets", "peer_threads_3"),
+            ("two_shot_packets", "peer_threads_3"),
+            ("one_shot", "peer_threads_3"),
+            ("two_shot", "peer_threads_3"),
+            ("nccl", "cuda_threads_3"),
+        )
+    ),
+    _against_wrong_results("Poison", 70),
+    _against_wrong_results("Overlap", 50),
+    _against_wrong_results("Check", 50),
+    Run(
+        "frameworks",
+        150,
+        Kind.PYTEST,
+        arguments=["-m", "gpu_quick", "tests/python"],
+        required=["*torch*", "*jax*"],
+        variables={"COTERIE_TEST_GPU": "1"},
+    ),
+    cases("faults_peer", 40, "fault_test", *_on("peer_threads_3", _FAULTS + _FAULTS_OF_PEER)),
+    cases("faults_nccl", 45, "fault_test", *_on("nccl_threads_3", _FAULTS)),
+    cases(
+        "faults_cuda",
+        40,
+        "fault_test",
+        *_on(
+            "cuda_threads_3",
+            """AReplayedTransferMayMeetEagerOnes AbortEndsAWaitAndCanBeRepeated
+            CancellationCrossesMachines TheDeadlineNamesARankOnAnotherMachine""",
+        ),
+    ),
+    cases(
+        "programs",
+        30,
+        "programs_test",
+        *_on(
+            "peer_threads_3 cuda_threads_3",
+            """RandomProgramsRunInAGraphThatOutlivesThem AnAsynchronousGatherOverlapsTheMainStream
+            ADisagreementNamesItsThunk""",
+        ),
+    ),
+    Run("custom_kernel", 15, Kind.PROGRAM, "custom_kernel", ["--backend=peer", "--ranks=3"]),
+    Run("nccl_device_api", 20, Kind.PROGRAM, "nccl_device_api_test"),
+    cases("bad_arguments", 20, "abi_test", "cuda_threads_3.*"),
+    cases("counter_wrap", 15, "counter_wrap_test", "*"),
+    cases("leaks", 25, "leak_test", "peer_threads_2.*"),
+    cases(
+        "exit",
+        40,
+        "process_test",
+        "On/Exit.KeepsItsStatusWithLiveHandlesAndStuckWork/cuda",
+        "On/Exit.KeepsItsStatusWhenHandlesAreDestroyedLate/peer",
+        "On/Exit.EndsAStuckReplayOfNccl/nccl",
+    ),
+    cases(
+        "chaos_directed",
+        60,
+        "chaos_test",
+        *_chaos("peer", "Stop.IsNamedAtTheDeadline Regroup.SurvivorsSumRightlyAfterEachDeath"),
+        *_chaos("nccl", "Death.IsNamedByRanksThatWaitInAGraph"),
+        *_chaos("cuda", "Death.IsNamedByRanksThatWaitInACall"),
+    ),
+    # This seed's round kills two ranks and regroups.
+    cases(
+        "chaos_seeded",
+        40,
+        "chaos_test",
+        *_chaos("peer", "Chaos.*"),
+        COTERIE_CHAOS_SEED="3",
+        COTERIE_CHAOS_ROUNDS="1",
+    ),
+]
