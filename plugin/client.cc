@@ -40,6 +40,27 @@ Logger::Sink SinkOf(const Coterie_Client_Create_Args& args) {
   };
 }
 
+FailureCallback FailureCallbackOf(const Coterie_Client_Create_Args& args) {
+  if (!COTERIE_HAS_FIELD(args, on_failure_user_arg) ||
+      args.on_failure == nullptr) {
+    return nullptr;
+  }
+  return [on_failure = args.on_failure,
+          user_arg = args.on_failure_user_arg](const FailedWork& work) {
+    Coterie_Error* error = ToError(work.cause);
+    Coterie_Failure_Args failure = {
+        .struct_size = Coterie_Failure_Args_STRUCT_SIZE,
+        .user_arg = user_arg,
+        .error = error,
+        .clique_id = work.clique_id.c_str(),
+        .rank = work.rank,
+        .device = work.device,
+        .is_repeat = work.is_repeat};
+    on_failure(&failure);
+    TakeError(error).IgnoreError();
+  };
+}
+
 }  // namespace
 
 absl::Status Client_Create(Coterie_Client_Create_Args& args) {
@@ -49,7 +70,8 @@ absl::Status Client_Create(Coterie_Client_Create_Args& args) {
     COTERIE_ASSIGN_OR_RETURN(store, WrapStore(args.store));
   }
   COTERIE_ASSIGN_OR_RETURN(
-      Client client, Client::Create(options, std::move(store), SinkOf(args)));
+      Client client, Client::Create(options, std::move(store), SinkOf(args),
+                                    FailureCallbackOf(args)));
   args.client = new Coterie_Client{std::move(client)};
   return absl::OkStatus();
 }

@@ -11,7 +11,7 @@ namespace coterie::plugin {
 
 absl::Status Clique_CheckHealth(Coterie_Clique_CheckHealth_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
-  return args.clique->clique->CheckHealth();
+  return args.clique->clique->ReportHealth();
 }
 
 absl::Status Clique_Cancel(Coterie_Clique_Cancel_Args& args) {

@@ -31,7 +31,8 @@ Error TakeError(Coterie_Error* error) {
   return taken;
 }
 
-Client MakeClient(const Options& options, const Coterie_Store* store) {
+Client MakeClient(const Options& options, const Coterie_Store* store,
+                  Coterie_FailureCallback on_failure) {
   std::vector<Coterie_Option> named;
   named.reserve(options.size());
   for (const auto& [name, value] : options) {
@@ -39,7 +40,8 @@ Client MakeClient(const Options& options, const Coterie_Store* store) {
   }
   return Client(Client_Create({.options = named.data(),
                                .num_options = named.size(),
-                               .store = store})
+                               .store = store,
+                               .on_failure = on_failure})
                     .client);
 }
 

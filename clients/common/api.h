@@ -81,7 +81,8 @@ COTERIE_DEFINE_OWNER(Executor, executor);
 
 using Options = std::vector<std::pair<std::string, std::string>>;
 
-Client MakeClient(const Options& options, const Coterie_Store* store = nullptr);
+Client MakeClient(const Options& options, const Coterie_Store* store = nullptr,
+                  Coterie_FailureCallback on_failure = nullptr);
 
 // A clique of the devices 0 to `num_ranks` - 1. No local ranks means all.
 Clique MakeClique(const Client& client, int num_ranks,

@@ -22,12 +22,14 @@ void LogToStandardError(LogLevel /*level*/, const std::string& message) {
   std::fprintf(stderr, "coterie: %s\n", message.c_str());
 }
 
-// The monitor logs from its own thread, which goes on while the process exits.
-Logger::Sink UntilExit(Logger::Sink sink) {
+// The monitor calls the client from its own thread, which goes on while the
+// process exits.
+template <typename... Args>
+std::function<void(Args...)> UntilExit(std::function<void(Args...)> callback) {
   // A gate that is first used during the exit would never close.
   const ExitGate first_use;
-  return [sink = std::move(sink)](LogLevel level, const std::string& message) {
-    if (const ExitGate gate; ExitGate::is_open()) sink(level, message);
+  return [callback = std::move(callback)](Args... args) {
+    if (const ExitGate gate; ExitGate::is_open()) callback(args...);
   };
 }
 
@@ -65,7 +67,8 @@ absl::StatusOr<CliqueKey> MakeKey(const CliqueEnvironment& environment,
 
 absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
                                       std::unique_ptr<Store> store,
-                                      Logger::Sink log) {
+                                      Logger::Sink log,
+                                      FailureCallback on_failure) {
   COTERIE_ASSIGN_OR_RETURN(Options parsed, ParseOptions(options));
   Logger logger(parsed.log_level,
                 log ? UntilExit(std::move(log)) : LogToStandardError);
@@ -88,6 +91,8 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   client.environment_ = std::make_shared<CliqueEnvironment>(
       std::move(parsed), std::move(logger), std::move(store), has_private_store,
       std::move(backend), std::make_shared<Monitor>());
+  if (on_failure)
+    client.environment_->on_failure = UntilExit(std::move(on_failure));
   client.cache_ = std::make_shared<CliqueCache>(client.environment_);
   return client;
 }

@@ -33,7 +33,8 @@ class Client {
   // A null `store` means a built-in one, and a null `log` standard error.
   static absl::StatusOr<Client> Create(absl::Span<const NamedValue> options,
                                        std::unique_ptr<Store> store,
-                                       Logger::Sink log);
+                                       Logger::Sink log,
+                                       FailureCallback on_failure);
 
   const CliqueEnvironment& environment() const { return *environment_; }
   // Its backend is never kAuto.

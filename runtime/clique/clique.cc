@@ -229,6 +229,26 @@ absl::Status Clique::CheckHealth() {
   return health;
 }
 
+void Clique::ReleaseFailedWork() {
+  for (const LocalRank& rank : ranks_) {
+    rank.communicator().ReleaseFailedWork([&](bool is_repeat) {
+      // Cancelling again waits until the failure is published and recorded.
+      const absl::Status cause = token_->Cancel(absl::OkStatus());
+      if (!environment_->on_failure) return;
+      environment_->on_failure({BlameDevices(cause, key_.devices()), id_,
+                                rank.rank(), key_.devices()[rank.rank()],
+                                is_repeat});
+    });
+  }
+}
+
+absl::Status Clique::ReportHealth() {
+  absl::Status health = CheckHealth();
+  if (health.ok()) return health;
+  for (const LocalRank& rank : ranks_) rank.communicator().HoldLaterFailures();
+  return health;
+}
+
 void Clique::Poison(absl::StatusCode code, absl::string_view action) {
   Poison(DoneBy(key_, code, action));
 }

@@ -112,6 +112,13 @@ class Clique {
   // Whether the clique can be destroyed without cutting any work short.
   bool IsIdle();
 
+  // For the monitor, once the clique is poisoned: tells the client of work on a
+  // GPU that has failed, and then lets that work's stream go on.
+  void ReleaseFailedWork();
+  // CheckHealth on the client's behalf. Once the client has been given the
+  // failure, it is told again of any graph that it still replays.
+  absl::Status ReportHealth();
+
   // Poisons the clique, and gives this member's work a moment to end.
   Remains Abort();
 

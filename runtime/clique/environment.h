@@ -5,6 +5,7 @@
 
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/logger.h"
+#include "runtime/clique/failure_callback.h"
 #include "runtime/clique/task_states.h"
 #include "runtime/core/backend.h"
 #include "runtime/core/options.h"
@@ -24,6 +25,7 @@ struct CliqueEnvironment {
   std::shared_ptr<Monitor> monitor;
   CancellationToken token;  // Cancels every clique.
   TaskStates task_states;
+  FailureCallback on_failure;  // May be empty.
 };
 
 }  // namespace coterie

@@ -51,8 +51,9 @@ absl::Status Monitor::StartRounds(const char* name, bool& is_running,
 
 void Monitor::CheckAll(Lock& lock) {
   for (Entry& entry : entries_) {
-    Visit(lock, entry,
-          [](Clique& clique) { clique.CheckHealth().IgnoreError(); });
+    Visit(lock, entry, [](Clique& clique) {
+      if (!clique.CheckHealth().ok()) clique.ReleaseFailedWork();
+    });
   }
 }
 

@@ -76,8 +76,9 @@ struct LocalCopy {
 // collectives run first, then its transfers together, then its copies.
 // Batches are reused, so that launching allocates nothing.
 struct Batch {
+  static constexpr size_t kUsualSize = 8;
+
   Batch() {
-    constexpr size_t kUsualSize = 8;
     collectives.reserve(kUsualSize);
     lists.blocks.reserve(kUsualSize);
     lists.transfers.reserve(2 * kUsualSize);
@@ -89,6 +90,9 @@ struct Batch {
   Lists lists;
   std::vector<Transfer> transfers;
   std::vector<LocalCopy> copies;
+  // Memory that copies have filled from other ranks, here or in an earlier
+  // batch. It is right only if this batch succeeds, and else must be poisoned.
+  std::vector<Block> dependent_outputs;
 
   ThunkLabel thunk;
   // Optional, and valid only during the launch: what a graph of it must keep.

@@ -69,10 +69,19 @@ class Communicator {
   // Cancels the token if asynchronous work has failed.
   virtual void Poll() = 0;
 
+  // On a GPU, failed work holds up its stream. This calls `tell_client` and
+  // then lets the stream go on, once for all the work that has been launched.
+  // Only one thread calls it, and only after the token is cancelled.
+  virtual void ReleaseFailedWork(
+      absl::FunctionRef<void(bool is_repeat)> /*tell_client*/) {}
+  // Says that the client knows of the failure. Work that it launches from now
+  // on, by replaying a graph, will hold up its stream again.
+  virtual void HoldLaterFailures() {}
+
   // Whether all work has ended and no graph can start more. Until then the
   // communicator must be kept, and polled.
   virtual bool IsIdle() = 0;
-  // The same, leaving graphs aside unless NCCL is running in one.
+  // Whether the launches and replays so far have ended.
   virtual bool HaveLaunchesEnded() = 0;
 
   // Keeps `resource` until the launches so far have ended, and Sweep has run. A

@@ -24,7 +24,7 @@ struct Options {
   BackendKind backend = BackendKind::kAuto;
   Duration timeout = std::chrono::minutes(10);
   bool reproducible = false;
-  bool check_calls = false;
+  bool check_calls = true;
   Algorithm algorithm = Algorithm::kAuto;
   int max_blocks = 0;  // Of one launch. Zero means no cap.
   std::string tuning_file;

@@ -81,6 +81,15 @@ class Shape {
     }
   }
 
+  // The same, but empty for a reduction's result unless `peer` is this rank,
+  // and for a block that stays in place. A failed call must poison all of
+  // these.
+  Block Overwritten(int peer) const {
+    if (Reduces(operation())) return peer == rank_ ? From(peer) : Block{};
+    return peer == rank_ && From(peer).data == To(peer).data ? Block{}
+                                                             : From(peer);
+  }
+
   // Unless the operation Scatters: the one block that others may take.
   Block Offer() const {
     if (operation() != Operation::kReduce) return To(rank_);

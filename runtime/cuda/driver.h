@@ -33,6 +33,8 @@
   X(cuEventRecord)                          \
   X(cuFuncGetAttribute)                     \
   X(cuGetErrorName)                         \
+  X(cuGraphAddDependencies)                 \
+  X(cuGraphAddEventRecordNode)              \
   X(cuGraphNodeGetDependencies)             \
   X(cuGraphRemoveDependencies)              \
   X(cuGraphRetainUserObject)                \
@@ -43,12 +45,17 @@
   X(cuLaunchKernel)                         \
   X(cuMemAddressFree)                       \
   X(cuMemAddressReserve)                    \
+  X(cuMemAlloc)                             \
   X(cuMemCreate)                            \
   X(cuMemExportToShareableHandle)           \
+  X(cuMemFree)                              \
   X(cuMemGetAddressRange)                   \
   X(cuMemGetAllocationGranularity)          \
   X(cuMemGetAllocationPropertiesFromHandle) \
   X(cuMemHostAlloc)                         \
+  X(cuMemHostGetDevicePointer)              \
+  X(cuMemHostRegister)                      \
+  X(cuMemHostUnregister)                    \
   X(cuMemImportFromShareableHandle)         \
   X(cuMemMap)                               \
   X(cuMemRelease)                           \
@@ -72,6 +79,7 @@
   X(cuStreamGetCaptureInfo)                 \
   X(cuStreamGetDevice)                      \
   X(cuStreamGetId)                          \
+  X(cuStreamUpdateCaptureDependencies)      \
   X(cuStreamWaitEvent)                      \
   X(cuStreamWriteValue32)                   \
   X(cuThreadExchangeStreamCaptureMode)      \

@@ -20,6 +20,20 @@ absl::Status Marker::MakeStreamWait(CUstream stream) const {
   return COTERIE_CUDA(cuStreamWaitEvent, stream, event_.get(), 0);
 }
 
+absl::Status Marker::MakeReplaysWait(CUstream capturing) const {
+  return COTERIE_CUDA(cuStreamWaitEvent, capturing, event_.get(),
+                      CU_EVENT_WAIT_EXTERNAL);
+}
+
+absl::StatusOr<CUgraphNode> Marker::AddRecordNode(
+    CUgraph graph, absl::Span<const CUgraphNode> parents) const {
+  CUgraphNode node = nullptr;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuGraphAddEventRecordNode, &node, graph,
+                                       parents.data(), parents.size(),
+                                       event_.get()));
+  return node;
+}
+
 std::optional<absl::Status> Marker::Await(Duration timeout) const {
   const DeviceScope scope(*event_.get_deleter().device);
   const Deadline deadline(timeout);

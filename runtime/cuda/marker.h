@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "runtime/base/deadline.h"
 #include "runtime/cuda/device.h"
 
@@ -18,6 +19,13 @@ class Marker {
   // Both need the device to be current.
   absl::Status Record(CUstream stream) const;
   absl::Status MakeStreamWait(CUstream stream) const;
+
+  // These two put the event itself into a graph that is being captured. A
+  // replay then waits for it, or records it, as if by a call at the graph's
+  // launch.
+  absl::Status MakeReplaysWait(CUstream capturing) const;
+  absl::StatusOr<CUgraphNode> AddRecordNode(
+      CUgraph graph, absl::Span<const CUgraphNode> parents) const;
 
   // Polls until the stream has passed the point, or the device has failed.
   // Gives nothing if `timeout` comes first.

@@ -128,17 +128,6 @@ std::vector<Disagreement> Disagreements() {
   };
 }
 
-// `cuda` on one machine compares calls unasked, as `host` and `peer` do.
-client::Options Checking(const Target& target) {
-  if (target.backend != "nccl") return {};
-  return {{"check_calls", "true"}};
-}
-
-client::Options CheckingAcrossMachines(const Rank& rank) {
-  if (!rank.HasPath("nccl")) throw Skip("only NCCL crosses machines");
-  return {{"check_calls", "true"}, {"machine_name", Cat(rank.index())}};
-}
-
 // A rank that only sends may learn at its next call.
 void RequireAllLearn(Rank& rank, const client::Options& options,
                      const Disagreement& calls) {
@@ -174,8 +163,8 @@ void RequireRecvRefusesAnotherSize(Rank& rank, const client::Options& options) {
 
 RANK_TEST(EveryRankLearnsOfADisagreement, HasThreeRanks(target)) {
   for (const Disagreement& calls : Disagreements())
-    RequireAllLearn(rank, Checking(rank.target()), calls);
-  rank.Rejoin(Checking(rank.target()));
+    RequireAllLearn(rank, {}, calls);
+  rank.Rejoin();
   for (const Operation operation : kAllOperations)
     Check(rank, {.operation = operation, .count = 10});
 }
@@ -196,11 +185,11 @@ RANK_TEST(ADisagreementShowsTheSequenceNumberAndWholeCalls,
 }
 
 RANK_TEST(ARecvRefusesASendOfAnotherSize, HasThreeRanks(target)) {
-  RequireRecvRefusesAnotherSize(rank, Checking(rank.target()));
+  RequireRecvRefusesAnotherSize(rank, {});
 }
 
 RANK_TEST(APairOfAnUnevenAllToAllMustAgree, HasThreeRanks(target)) {
-  rank.Rejoin(Checking(rank.target()));
+  rank.Rejoin();
   const Trial trial(rank, {.operation = Operation::kAllToAllV,
                            .count = rank.index() == 2 ? 33U : 30U});
   const Trial next(rank, {.count = 1});
@@ -231,7 +220,7 @@ RANK_TEST(RanksMustGroupAlike,
 
 RANK_TEST(DisagreementsAreFoundAcrossMachines,
           target.Name() == "nccl_processes_3") {
-  const client::Options options = CheckingAcrossMachines(rank);
+  const client::Options options = AcrossMachines(rank);
   RequireAllLearn(rank, options, Disagreements().front());
   RequireRecvRefusesAnotherSize(rank, options);
   rank.Rejoin(options);

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "clients/common/api.h"
+#include "tests/support/rank.h"
+#include "tests/support/require.h"
 #include "tests/support/target.h"
 
 namespace coterie::test {
@@ -26,6 +28,15 @@ inline bool IsLoneHost(const Target& target) {
 
 // For tests of waits that something else must end: the deadline never will.
 inline client::Options Patient() { return {{"timeout", "1000m"}}; }
+
+// Puts each rank on a machine of its own, as far as the plugin can tell. The
+// ranks must be processes.
+inline client::Options AcrossMachines(const Rank& rank,
+                                      client::Options options = {}) {
+  if (!rank.HasPath("nccl")) throw Skip("only NCCL crosses machines");
+  options.emplace_back("machine_name", Cat(rank.index()));
+  return options;
+}
 
 // Makes it likely that another thread is asleep in its wait by now. A test must
 // pass either way.

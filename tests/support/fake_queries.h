@@ -38,6 +38,9 @@ void FakeNcclBreakCommunicators();
 // The calls to ncclCommSplit so far, leaving aside those that share resources.
 int FakeNcclCountSplits();
 
+// The kernels that NCCL has launched or captured: one for each group.
+int FakeNcclCountKernels();
+
 // The communicators that have been destroyed or aborted.
 int FakeNcclCountEnded();
 

@@ -65,7 +65,8 @@ void Rank::Barrier() const {
   if (channel_.Receive().kind != Message::kBarrier) Fail("another rank failed");
 }
 
-void Rank::Rejoin(const client::Options& options) {
+void Rank::Rejoin(const client::Options& options,
+                  Coterie_FailureCallback on_failure) {
   clique_is_reusable_ = false;
   device_->Synchronize();
   Barrier();
@@ -75,21 +76,24 @@ void Rank::Rejoin(const client::Options& options) {
   const int64_t id = ++cliques_joined_;
   if (target().processes) {
     process_.clique.reset();
-    process_.client = MakeClient(options);
+    process_.client = MakeClient(options, on_failure);
     Barrier();  // A short timeout must not be spent on a slow process.
     process_.clique = client::MakeClique(process_.client, size(), {index_}, id);
   } else if (index_ == 0) {
     process_.clique.reset();
-    process_.client = client::MakeClient(WithTargetOptions(options));
+    process_.client =
+        client::MakeClient(WithTargetOptions(options), nullptr, on_failure);
     process_.clique = client::MakeClique(process_.client, size(), {}, id);
   }
   Barrier();
   communicator_ = client::GetCommunicator(process_.clique, index_);
 }
 
-client::Client Rank::MakeClient(client::Options options) const {
+client::Client Rank::MakeClient(client::Options options,
+                                Coterie_FailureCallback on_failure) const {
   options.emplace_back("store_directory", process_.store_directory);
-  return client::MakeClient(WithTargetOptions(std::move(options)));
+  return client::MakeClient(WithTargetOptions(std::move(options)), nullptr,
+                            on_failure);
 }
 
 client::Stream Rank::MakeStream() const {

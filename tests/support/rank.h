@@ -57,10 +57,12 @@ class Rank {
 
   // Collective. Replaces the client and the clique, for the rest of this test,
   // by ones with further options. A test that poisons its clique starts here.
-  void Rejoin(const client::Options& options = {});
+  void Rejoin(const client::Options& options = {},
+              Coterie_FailureCallback on_failure = nullptr);
 
   // A client of this rank's own, which can meet the other ranks' such clients.
-  client::Client MakeClient(client::Options options = {}) const;
+  client::Client MakeClient(client::Options options = {},
+                            Coterie_FailureCallback on_failure = nullptr) const;
 
   // One of two streams of the plugin's. CUDA deals out its hardware queues in
   // turn, so these are made along with the devices' streams: a later one might

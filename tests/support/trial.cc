@@ -135,10 +135,27 @@ client::Event Trial::LaunchWithEvent(Coterie_Launch launch) const {
 }
 
 void Trial::Verify() const {
+  VerifyAround([&] {
+    client::Clique_CheckHealth({.clique = rank_->clique()});
+    VerifyOutput(/*allows_poison=*/false);
+  });
+}
+
+void Trial::VerifyRightOrPoisoned() const {
+  VerifyAround([&] { VerifyOutput(/*allows_poison=*/true); });
+}
+
+void Trial::VerifyPoisoned() const {
+  VerifyAround([&] {
+    buffers_.back().RequireHolds(Overlay(
+        initial_contents_.back(), Bytes(output_size_, 0xff), recv_offset_));
+  });
+}
+
+void Trial::VerifyAround(const std::function<void()>& verify_output) const {
   try {
     rank_->device().Synchronize();
-    client::Clique_CheckHealth({.clique = rank_->clique()});
-    VerifyOutput();
+    verify_output();
     if (!call_.in_place) buffers_.front().RequireHolds(initial_contents_[0]);
   } catch (const std::exception& failure) {
     throw std::runtime_error(Cat(call_.Describe(), " (last algorithm ",
@@ -153,7 +170,7 @@ void Trial::VerifyUntouched() const {
   }
 }
 
-void Trial::VerifyOutput() const {
+void Trial::VerifyOutput(bool allows_poison) const {
   const Bytes actual = buffers_.back().Read();
   const ElementType& type = TypeOf(call_.type);
   const size_t num_scalars = actual.size() / type.scalar_size;
@@ -172,7 +189,10 @@ void Trial::VerifyOutput() const {
     const uint64_t got = type.Load(actual, i);
     const uint64_t wanted = type.Load(expected_, i);
     const bool is_output = i * type.scalar_size - recv_offset_ < output_size_;
-    if (is_output && Matches(got, wanted)) continue;
+    const bool is_poison =
+        std::popcount(got) == static_cast<int>(8 * type.scalar_size);
+    if (is_output && (Matches(got, wanted) || (allows_poison && is_poison)))
+      continue;
     Fail(Cat("element ", i / type.scalars(), " has 0x", std::hex, got,
              ", expected 0x", wanted, "; before the call it had 0x",
              type.Load(initial_contents_.back(), i)));

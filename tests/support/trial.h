@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "clients/common/api.h"
@@ -31,13 +32,19 @@ class Trial {
   void Launch(Coterie_Launch launch) const;
   client::Event LaunchWithEvent(Coterie_Launch launch) const;
 
-  // Both wait for the rank's own stream, and for no other.
+  // These wait for the rank's own stream, and for no other.
   void Verify() const;
   void VerifyUntouched() const;
+  // After a failure, each scalar of the output must be right or have all its
+  // bits set, and nothing else may have changed.
+  void VerifyRightOrPoisoned() const;
+  // The same for a call that has no right result.
+  void VerifyPoisoned() const;
 
  private:
   void MakeData();
-  void VerifyOutput() const;
+  void VerifyAround(const std::function<void()>& verify_output) const;
+  void VerifyOutput(bool allows_poison) const;
   bool Matches(uint64_t actual, uint64_t expected) const;
 
   Rank* rank_;

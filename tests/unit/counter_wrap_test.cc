@@ -43,6 +43,7 @@ class Pair : public testing::Test {
     alignas(256) std::byte send[4096];
     alignas(256) std::byte recv[4096];
     Report report;
+    cuda::HoldState hold = {.is_released = 1};
   };
 
   void SetUp() override {
@@ -58,6 +59,7 @@ class Pair : public testing::Test {
           .rank = rank,
           .arenas = {memory(0).arena, memory(1).arena},
           .report = &memory(rank).report,
+          .hold = &memory(rank).hold,
           .timeout_ns = static_cast<uint64_t>(kTimeout.count())};
       launchers_[rank] = ValueOf(Launcher::Load(*device_, kPlan, context));
       streams_[rank] = ValueOf(cuda::GpuStream::Create(*device_));

@@ -1,105 +1,232 @@
 #include "runtime/backends/nccl/call_checker.h"
 
 #include <algorithm>
-#include <atomic>
+#include <bit>
+#include <cstring>
+#include <string>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/backends/nccl/native_calls.h"
+#include "runtime/base/digest.h"
 #include "runtime/core/call_errors.h"
-
-namespace coterie::nccl {
+#include "runtime/core/shape.h"
 
 // The build makes this from kernels/kernels.cu.
 extern "C" const unsigned char coterie_nccl_fatbin[];
 
+namespace coterie::nccl {
+namespace {
+
+constexpr size_t kUsualNumTransfers = 64;
+
+// A large clique shows fewer calls of a group, since all ranks gather them.
+RecordTable TableOf(std::byte* data, int num_ranks, uint16_t num_rows) {
+  return {data, num_ranks, num_rows,
+          static_cast<uint16_t>(
+              std::clamp<int>(512 / num_ranks, 1, CallRecord::kMostShown))};
+}
+
+size_t SizeOfTable(const RecordTable& table) {
+  return table.record_size() * table.num_ranks * table.num_rows;
+}
+
+// Copies memory that NCCL or a kernel may be writing with plain stores. Stamps
+// and complements tell whether the copy is whole.
+template <typename T>
+[[gnu::no_sanitize_thread]] T Snapshot(const T& changing) {
+  uint64_t words[sizeof(T) / sizeof(uint64_t)];
+  const auto* from = reinterpret_cast<const volatile uint64_t*>(&changing);
+  for (uint64_t& word : words) word = *from++;
+  return std::bit_cast<T>(words);
+}
+
+// Never zero, as no type is. No buffer holds 2^56 elements.
+uint64_t HeaderOf(const Transfer& transfer, bool is_in_collective) {
+  return transfer.signature.count << 8 |
+         static_cast<uint64_t>(transfer.signature.type) << 1 |
+         (is_in_collective ? 1 : 0);
+}
+
+// It names the collective only where that is what the two sides differ in.
+Signature SignatureOfHeader(uint64_t header, uint64_t other) {
+  return {
+      header >> 8,
+      (header & ~other & 1) != 0 ? Operation::kAllToAllV : Operation::kTransfer,
+      static_cast<ElementType>(header >> 1 & 0x7f)};
+}
+
+// `records` is by rank, and not all of them agree.
+absl::Status DescribeDisagreement(const RecordTable& table,
+                                  absl::Span<const CallRecord> records) {
+  const CallRecord& first = records[0];
+  const uint64_t num_common = std::min<uint64_t>(
+      table.num_shown,
+      std::ranges::min(records, {}, &CallRecord::num_calls).num_calls);
+  std::vector<Signature> calls(records.size());
+  for (uint64_t index = 0; index < num_common; ++index) {
+    for (int rank = 0; rank < table.num_ranks; ++rank) {
+      const CallRecord& record = table.At(first.number, rank);
+      calls[rank] =
+          Snapshot(reinterpret_cast<const Signature*>(&record + 1)[index]);
+    }
+    if (std::ranges::count(calls, calls[0]) != std::ssize(calls))
+      return MismatchError(first.sequence + index, calls);
+  }
+  std::vector<std::string> sides;
+  for (const CallRecord& record : records) {
+    sides.push_back(absl::StrCat(record.num_calls, " of them, with the digest ",
+                                 absl::Hex(record.digest)));
+  }
+  return DisagreementError(
+      absl::StrCat("which calls are in the group of collective ",
+                   first.sequence),
+      sides);
+}
+
+}  // namespace
+
+size_t CallChecker::SharedTableSize(int num_ranks) {
+  return SizeOfTable(TableOf(nullptr, num_ranks, 2));
+}
+
 absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
-    cuda::Device& device, int rank, int num_ranks) {
-  std::unique_ptr<CallChecker> checker(new CallChecker);
-  checker->rank_ = rank;
-  checker->num_ranks_ = num_ranks;
+    cuda::Device& device, int rank, int num_ranks, const MachineState* machine,
+    const LaunchCounters* counters) {
+  std::unique_ptr<CallChecker> checker(new CallChecker(device, rank));
+  checker->counters_ = counters;
   COTERIE_RETURN_IF_ERROR(
-      checker->post_.Load(device, coterie_nccl_fatbin, "post_signatures"));
-  COTERIE_RETURN_IF_ERROR(checker->compare_.Load(device, coterie_nccl_fatbin,
-                                                 "compare_signatures"));
-  COTERIE_ASSIGN_OR_RETURN(
-      checker->report_,
-      cuda::MakePinned<MismatchReport>(device, num_ranks * sizeof(Signature)));
-  const size_t num_signatures =
-      kMaxTransfers + std::max<size_t>(kMaxTransfers, num_ranks);
-  COTERIE_ASSIGN_OR_RETURN(const size_t size,
-                           cuda::VirtualMemory::RoundUpSize(
-                               device, num_signatures * sizeof(Signature)));
-  COTERIE_ASSIGN_OR_RETURN(checker->scratch_, cuda::VirtualMemory::Allocate(
-                                                  device, size, {&device}));
+      checker->post_calls_.Load(device, coterie_nccl_fatbin, "post_calls"));
+  COTERIE_RETURN_IF_ERROR(checker->post_transfers_.Load(
+      device, coterie_nccl_fatbin, "post_transfers"));
+  COTERIE_RETURN_IF_ERROR(checker->ReserveRecords(kUsualNumTransfers));
+  if (machine != nullptr) {
+    COTERIE_ASSIGN_OR_RETURN(const auto view, machine->On(device));
+    checker->host_table_ = TableOf(machine->OnHost().table, num_ranks, 2);
+    checker->device_table_ = TableOf(view.table, num_ranks, 2);
+    return checker;
+  }
+  RecordTable table = TableOf(nullptr, num_ranks, 1);
+  COTERIE_ASSIGN_OR_RETURN(checker->private_table_,
+                           cuda::TakePinnedCell(device, SizeOfTable(table)));
+  table.data = static_cast<std::byte*>(checker->private_table_.get());
+  std::memset(table.data, 0, SizeOfTable(table));
+  checker->host_table_ = checker->device_table_ = table;
   return checker;
 }
 
-absl::Status CallChecker::EnqueueCheck(Comm& comm, const Signature& signature,
-                                       uint64_t thunk_tag, CUstream stream) {
-  COTERIE_RETURN_IF_ERROR(
-      post_.Launch({{signature}, 1, own(), received()}, 1, stream));
-  COTERIE_RETURN_IF_ERROR(comm.Group(
+absl::Status CallChecker::PostCollectives(Comm& comm,
+                                          absl::Span<const Signature> calls,
+                                          uint64_t thunk_tag, StartMark start,
+                                          CUstream stream,
+                                          Checks& checks) const {
+  Digest digest;
+  for (const Signature& call : calls) {
+    for (const uint64_t word : std::bit_cast<SignatureWords>(call).at)
+      digest.Add(word);
+  }
+  checks.table = device_table_;
+  checks.digest = digest.value();
+  PostCallsParams params = {start,         counters_,    device_table_, rank_,
+                            checks.digest, calls.size(), thunk_tag};
+  std::ranges::copy(calls.subspan(0, CallRecord::kMostShown), params.shown);
+  COTERIE_RETURN_IF_ERROR(post_calls_.Launch(params, 1, stream));
+  if (private_table_ == nullptr) return absl::OkStatus();
+  return comm.Group(
       "comparing calls", [&](const Library& library, ncclComm_t handle) {
-        return library.ncclAllGather(own(), received(), sizeof signature,
-                                     ncclUint8, handle, stream);
-      }));
-  return compare_.Launch({own(), received(), static_cast<uint32_t>(num_ranks_),
-                          ++num_collectives_, report_.get(), thunk_tag},
-                         1, stream);
+        return library.ncclAllGather(
+            &device_table_.At(0, rank_), device_table_.data,
+            device_table_.record_size(), ncclUint8, handle, stream);
+      });
 }
 
-absl::Status CallChecker::EnqueueChecked(Comm& comm,
-                                         absl::Span<const Transfer> transfers,
-                                         uint64_t thunk_tag,
-                                         CUstream stream) const {
-  if (transfers.size() > kMaxTransfers) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("with check_calls, a group takes at most ", kMaxTransfers,
-                     " transfers"));
-  }
-  for (size_t first = 0; first < transfers.size();
-       first += PostParams::kCapacity) {
-    PostParams params = {.own = own() + first, .received = received() + first};
-    for (const Transfer& transfer :
-         transfers.subspan(first, PostParams::kCapacity)) {
-      Signature& signature = params.values[params.count++] = transfer.signature;
-      // A transfer has no root, which leaves room to say who sends.
-      signature.root = transfer.is_send ? rank_ : transfer.peer;
+absl::Status CallChecker::PostTransfers(const cuda::Work& work, StartMark start,
+                                        CUstream stream, Checks& checks) {
+  const auto transfers_of = [&](const Collective& call) {
+    return Shape(call, work.lists, rank_, host_table_.num_ranks).transfers();
+  };
+  size_t num_left = work.transfers.size();
+  for (const Collective& call : work.collectives)
+    num_left += transfers_of(call).size();
+  if (num_left == 0) return absl::OkStatus();
+  COTERIE_RETURN_IF_ERROR(ReserveRecords(num_left));
+  checks.transfers = records_.back().data.get();
+  checks.num_transfers = static_cast<uint32_t>(num_left);
+
+  PostTransfersParams params = {start, checks.transfers, work.thunk_tag};
+  const auto post = [&](absl::Span<const Transfer> transfers,
+                        bool is_in_collective) {
+    for (const Transfer& transfer : transfers) {
+      params.transfers[params.count++] = {
+          HeaderOf(transfer, is_in_collective),
+          static_cast<uint64_t>(transfer.is_send ? 0 : transfer.peer + 1)};
+      if (--num_left != 0 && params.count < PostTransfersParams::kCapacity)
+        continue;
+      COTERIE_RETURN_IF_ERROR(post_transfers_.Launch(params, 1, stream));
+      params.records += std::exchange(params.count, 0);
     }
-    COTERIE_RETURN_IF_ERROR(post_.Launch(params, 1, stream));
-  }
-  COTERIE_RETURN_IF_ERROR(
-      comm.Group("a launch", [&](const Library& library, ncclComm_t handle) {
-        NativeCalls calls(library, handle, stream);
-        for (size_t i = 0; i < transfers.size(); ++i) {
-          const Transfer& transfer = transfers[i];
-          calls.Add(Transfer{
-              {sizeof(Signature), Operation::kTransfer, ElementType::kU8},
-              transfer.peer,
-              transfer.is_send,
-              reinterpret_cast<std::byte*>(
-                  (transfer.is_send ? own() : received()) + i)});
-          calls.Add(transfer);
-        }
-        return calls.result();
-      }));
-  return compare_.Launch(
-      {own(), received(), static_cast<uint32_t>(transfers.size()), 0,
-       report_.get(), thunk_tag},
-      1, stream);
+    return absl::OkStatus();
+  };
+  for (const Collective& call : work.collectives)
+    COTERIE_RETURN_IF_ERROR(post(transfers_of(call), true));
+  return post(work.transfers, false);
+}
+
+absl::Status CallChecker::ReserveRecords(size_t count) {
+  if (!records_.empty() && records_.back().count >= count)
+    return absl::OkStatus();
+  count = std::bit_ceil(count);
+  COTERIE_ASSIGN_OR_RETURN(auto data,
+                           cuda::MakePinned<TransferRecord>(
+                               device_, (count - 1) * sizeof(TransferRecord)));
+  std::fill_n(data.get(), count, TransferRecord{});
+  const std::scoped_lock lock(records_mutex_);
+  records_.push_back({std::move(data), count});
+  return absl::OkStatus();
 }
 
 absl::Status CallChecker::FindMismatch(const ThunkNames& thunk_names) const {
-  // Pairs with the release store in CompareSignatures.
-  if (std::atomic_ref(report_->is_posted).load(std::memory_order_acquire) == 0)
-    return absl::OkStatus();
-  const auto* sides = reinterpret_cast<const Signature*>(report_.get() + 1);
-  return thunk_names.Annotate(
-      report_->sequence == 0
-          ? TransferMismatchError(sides[0].root, sides[1], rank_, sides[0])
-          : MismatchError(report_->sequence,
-                          {sides, static_cast<size_t>(num_ranks_)}),
-      report_->thunk_tag);
+  COTERIE_RETURN_IF_ERROR(FindMismatchedCollective(thunk_names));
+  const std::scoped_lock lock(records_mutex_);
+  for (const auto& [data, count] : records_) {
+    for (const TransferRecord& changing : absl::MakeSpan(data.get(), count)) {
+      const auto [own, received, sender, thunk_tag] = Snapshot(changing);
+      if (received.value != ~received.complement || received.value == own.value)
+        continue;
+      return thunk_names.Annotate(
+          TransferMismatchError(static_cast<int>(sender - 1),
+                                SignatureOfHeader(received.value, own.value),
+                                rank_,
+                                SignatureOfHeader(own.value, received.value)),
+          thunk_tag);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// It waits for all ranks to post, so that the minority takes the blame.
+absl::Status CallChecker::FindMismatchedCollective(
+    const ThunkNames& thunk_names) const {
+  const CallRecord own = std::ranges::max(Snapshot(host_table_.At(0, rank_)),
+                                          Snapshot(host_table_.At(1, rank_)),
+                                          {}, &CallRecord::number);
+  const auto record_of = [&](int rank) {
+    return Snapshot(host_table_.At(own.number, rank));
+  };
+  bool all_agree = true;
+  for (int rank = 0; rank < host_table_.num_ranks; ++rank) {
+    const CallRecord record = record_of(rank);
+    if (record.number != own.number ||
+        record.stamp != record.number + record.digest) {
+      return absl::OkStatus();
+    }
+    all_agree = all_agree && record.digest == own.digest;
+  }
+  if (all_agree) return absl::OkStatus();
+  std::vector<CallRecord> records;
+  records.reserve(host_table_.num_ranks);
+  for (int rank = 0; rank < host_table_.num_ranks; ++rank)
+    records.push_back(record_of(rank));
+  return thunk_names.Annotate(DescribeDisagreement(host_table_, records),
+                              own.thunk_tag);
 }
 
 }  // namespace coterie::nccl

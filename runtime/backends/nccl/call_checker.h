@@ -1,57 +1,76 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_NCCL_CALL_CHECKER_H_
 #define COTERIE_RUNTIME_BACKENDS_NCCL_CALL_CHECKER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "runtime/backends/nccl/comm.h"
-#include "runtime/backends/nccl/kernels/signatures.h"
-#include "runtime/core/batch.h"
+#include "runtime/backends/nccl/kernels/checks.h"
+#include "runtime/backends/nccl/machine_state.h"
 #include "runtime/core/thunk_label.h"
+#include "runtime/cuda/backend/work.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/pinned.h"
-#include "runtime/cuda/virtual_memory.h"
 
 namespace coterie::nccl {
 
-// Compares the ranks' calls, which NCCL does not. NCCL carries their signatures
-// and a kernel compares them, so graph replays are checked too.
+// Compares the ranks' calls, which NCCL does not. Kernels post them, so graph
+// replays are checked too. On one machine the ranks post their collectives in
+// shared memory, and nobody waits for that before NCCL runs. Across machines
+// NCCL gathers them first. One thread at a time, with the device current.
 class CallChecker {
  public:
-  static constexpr size_t kMaxTransfers = 16384;  // In one group.
+  // The room that the ranks of one machine need for a table that they share.
+  static size_t SharedTableSize(int num_ranks);
 
+  // `machine` is null unless all ranks share it.
   static absl::StatusOr<std::unique_ptr<CallChecker>> Create(
-      cuda::Device& device, int rank, int num_ranks);
+      cuda::Device& device, int rank, int num_ranks,
+      const MachineState* machine, const LaunchCounters* counters);
 
-  // Goes before the collective.
-  absl::Status EnqueueCheck(Comm& comm, const Signature& signature,
-                            uint64_t thunk_tag, CUstream stream);
+  // These two go before NCCL's work, mark its start, and fill in their part of
+  // the epilogue's `checks`.
+  absl::Status PostCollectives(Comm& comm, absl::Span<const Signature> calls,
+                               uint64_t thunk_tag, StartMark start,
+                               CUstream stream, Checks& checks) const;
+  // The records are in the order of the work's transfers, those of collectives
+  // first. NCCL must carry each header just ahead of its data, since the other
+  // side may group its transfers differently.
+  absl::Status PostTransfers(const cuda::Work& work, StartMark start,
+                             CUstream stream, Checks& checks);
 
-  // Enqueues the transfers too. A signature travels just ahead of its data,
-  // since the other side may group its transfers differently.
-  absl::Status EnqueueChecked(Comm& comm, absl::Span<const Transfer> transfers,
-                              uint64_t thunk_tag, CUstream stream) const;
-
-  // Thread-safe.
+  // Thread-safe. The answer holds only if the stream has stood still meanwhile.
   absl::Status FindMismatch(const ThunkNames& thunk_names) const;
 
  private:
-  CallChecker() = default;
+  struct TransferRecords {
+    cuda::Pinned<TransferRecord> data;
+    size_t count;
+  };
 
-  Signature* own() const {
-    return reinterpret_cast<Signature*>(scratch_->data());
-  }
-  Signature* received() const { return own() + kMaxTransfers; }
+  CallChecker(cuda::Device& device, int rank) : device_(device), rank_(rank) {}
 
-  int rank_ = 0;
-  int num_ranks_ = 0;
-  uint64_t num_collectives_ = 0;
-  std::unique_ptr<cuda::VirtualMemory> scratch_;
-  cuda::Pinned<MismatchReport> report_;
-  cuda::Kernel<PostParams> post_;
-  cuda::Kernel<CompareParams> compare_;
+  absl::Status ReserveRecords(size_t count);
+  absl::Status FindMismatchedCollective(const ThunkNames& thunk_names) const;
+
+  cuda::Device& device_;
+  const int rank_;
+  const LaunchCounters* counters_ = nullptr;
+  cuda::Kernel<PostCallsParams> post_calls_;
+  cuda::Kernel<PostTransfersParams> post_transfers_;
+
+  cuda::Pinned<void> private_table_;  // Null if the table is shared.
+  RecordTable host_table_ = {};
+  RecordTable device_table_ = {};
+
+  // The last is the largest. Graphs and launches may still use the others.
+  mutable std::mutex records_mutex_;
+  std::vector<TransferRecords> records_;
 };
 
 }  // namespace coterie::nccl

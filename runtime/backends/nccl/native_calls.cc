@@ -114,11 +114,17 @@ void NativeCalls::AddBarrier(std::byte* scratch) {
 }
 
 void NativeCalls::Add(const Transfer& transfer) {
-  if (transfer.is_send) {
-    Send(transfer.data, transfer.signature.bytes(), transfer.peer);
-  } else {
-    Recv(transfer.data, transfer.signature.bytes(), transfer.peer);
+  const auto move = [&](void* data, size_t size) {
+    auto* bytes = static_cast<std::byte*>(data);
+    return transfer.is_send ? Send(bytes, size, transfer.peer)
+                            : Recv(bytes, size, transfer.peer);
+  };
+  if (records_ != nullptr) {
+    TransferRecord& record = *records_++;
+    move(transfer.is_send ? &record.own : &record.received,
+         sizeof(TransferHeader));
   }
+  move(transfer.data, transfer.signature.bytes());
 }
 
 void NativeCalls::Send(const std::byte* data, size_t size, int peer) {

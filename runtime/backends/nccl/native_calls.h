@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "runtime/backends/nccl/kernels/checks.h"
 #include "runtime/backends/nccl/library.h"
 #include "runtime/core/shape.h"
 #include "runtime/cuda/backend/path.h"
@@ -17,8 +18,11 @@ bool CanReduce(const Signature& signature);
 // Makes calls until one fails, and remembers that one.
 class NativeCalls {
  public:
-  NativeCalls(const Library& library, ncclComm_t comm, CUstream stream)
-      : library_(library), comm_(comm), stream_(stream) {}
+  // With `records`, each Transfer takes the next one, whose header goes ahead
+  // of its data.
+  NativeCalls(const Library& library, ncclComm_t comm, CUstream stream,
+              TransferRecord* records = nullptr)
+      : library_(library), comm_(comm), stream_(stream), records_(records) {}
 
   // A reduction must be one that CanReduce.
   void Add(const Shape& shape);
@@ -29,6 +33,7 @@ class NativeCalls {
   void Recv(std::byte* data, size_t size, int peer);
 
   ncclResult_t result() const { return result_; }
+  TransferRecord* next_record() const { return records_; }
 
  private:
   void AddReduction(const Shape& shape);
@@ -43,6 +48,7 @@ class NativeCalls {
   const Library& library_;
   ncclComm_t comm_;
   CUstream stream_;
+  TransferRecord* records_;
   ncclResult_t result_ = ncclSuccess;
 };
 

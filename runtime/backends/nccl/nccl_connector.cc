@@ -24,18 +24,29 @@ Inheritance InheritanceOf(const CliqueSetup& setup, size_t local_index) {
   return setup.inheritances.empty() ? nullptr : setup.inheritances[local_index];
 }
 
+size_t MachineStateSize(const Meeting& meeting) {
+  return MachineState::SizeFor(
+      meeting.IsOnOneMachine()
+          ? CallChecker::SharedTableSize(meeting.num_ranks())
+          : 0);
+}
+
 // Does all that can fail on one member alone, before any rank waits inside
 // NCCL. Gives the leader's unique id, and nothing on the other members.
 absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
                                     const cuda::PathSetup& setup,
+                                    SharedMapping shared_memory,
                                     NcclPaths& paths) {
   COTERIE_RETURN_IF_ERROR(library.status());
   COTERIE_RETURN_IF_ERROR(Comm::CheckEnvironment());
   const Meeting& meeting = setup.clique.meeting;
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto machine,
+      MachineState::Register(*setup.devices[0], std::move(shared_memory),
+                             MachineStateSize(meeting)));
   for (size_t i = 0; i < setup.devices.size(); ++i) {
     COTERIE_ASSIGN_OR_RETURN(auto path,
-                             NcclPath::Create(*library, *setup.devices[i],
-                                              meeting.local_ranks()[i], setup));
+                             NcclPath::Create(*library, setup, i, machine));
     paths.push_back(std::move(path));
   }
   if (!meeting.leads() || InheritanceOf(setup.clique, 0) != nullptr) return "";
@@ -92,10 +103,16 @@ absl::StatusOr<cuda::Paths> Connect(cuda::PathSetup& setup) {
   Meeting& meeting = setup.clique.meeting;
   const absl::StatusOr<Library> library =
       LoadLibrary(setup.clique.options.nccl_library);
+  COTERIE_ASSIGN_OR_RETURN(
+      SharedMapping shared_memory,
+      meeting.ShareNewMemory("sharing memory for NCCL's checks",
+                             MachineStateSize(meeting)));
   NcclPaths paths;
   COTERIE_ASSIGN_OR_RETURN(
       const auto ids,
-      meeting.AllGather("preparing NCCL", Prepare(library, setup, paths)));
+      meeting.AllGather(
+          "preparing NCCL",
+          Prepare(library, setup, std::move(shared_memory), paths)));
   absl::Status agreed =
       meeting.Agree("connecting NCCL", ConnectAll(setup.clique, paths, ids[0]));
   if (!agreed.ok()) {

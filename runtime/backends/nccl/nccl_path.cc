@@ -20,27 +20,38 @@ absl::Status SlowConnectionError(Duration timeout) {
 }
 
 absl::StatusOr<std::unique_ptr<NcclPath>> NcclPath::Create(
-    const Library& library, cuda::Device& device, int rank,
-    const cuda::PathSetup& setup) {
-  const int num_ranks = setup.clique.meeting.num_ranks();
+    const Library& library, const cuda::PathSetup& setup, size_t local_index,
+    std::shared_ptr<MachineState> machine) {
+  const Meeting& meeting = setup.clique.meeting;
+  cuda::Device& device = *setup.devices[local_index];
+  const int rank = meeting.local_ranks()[local_index];
+  const int num_ranks = meeting.num_ranks();
   COTERIE_ASSIGN_OR_RETURN(auto ordered,
                            OrderedReduction::Create(device, rank, num_ranks));
   COTERIE_ASSIGN_OR_RETURN(auto word, cuda::MakePinned<uint32_t>(device));
-  std::unique_ptr<NcclPath> path(new NcclPath(library, device, rank,
-                                              setup.clique, std::move(ordered),
-                                              std::move(word)));
-  path->checks_collectives_ = setup.must_check_collectives;
-  path->checks_transfers_ = setup.must_check_transfers;
-  if (path->checks_collectives_ || path->checks_transfers_) {
-    COTERIE_ASSIGN_OR_RETURN(path->checker_,
-                             CallChecker::Create(device, rank, num_ranks));
-  }
+  std::unique_ptr<NcclPath> path(
+      new NcclPath(library, device, rank, setup.clique, std::move(ordered),
+                   std::move(word), std::move(machine)));
+  COTERIE_ASSIGN_OR_RETURN(
+      path->epilogue_,
+      LaunchEpilogue::Create(setup, local_index, *path->machine_,
+                             path->watchdog_.word()));
+  if (!setup.clique.options.check_calls || num_ranks == 1) return path;
+  path->checks_collectives_ = setup.peer_failure_flags.empty();
+  path->signatures_.reserve(Batch::kUsualSize);
+  COTERIE_ASSIGN_OR_RETURN(
+      path->checker_,
+      CallChecker::Create(
+          device, rank, num_ranks,
+          meeting.IsOnOneMachine() ? path->machine_.get() : nullptr,
+          path->epilogue_->counters()));
   return path;
 }
 
 NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
                    const CliqueSetup& setup, OrderedReduction ordered,
-                   cuda::Pinned<uint32_t> word)
+                   cuda::Pinned<uint32_t> word,
+                   std::shared_ptr<MachineState> machine)
     : device_(device),
       rank_(rank),
       num_ranks_(setup.meeting.num_ranks()),
@@ -51,10 +62,13 @@ NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
       thunk_names_(setup.thunk_names),
       token_(setup.token),
       ordered_(std::move(ordered)),
+      machine_(std::move(machine)),
       watchdog_(std::move(word), timeout_),
       comm_(std::make_shared<Comm>(library, device, timeout_,
                                    setup.options.max_blocks, token_)),
       abort_on_cancel_(token_->Subscribe([this](const absl::Status&) {
+        // First, so that no epilogue here takes what follows for data.
+        machine_->SetAbortFlag();
         comm_->Abort(watchdog_.is_running());
       })) {}
 
@@ -102,10 +116,11 @@ absl::Status NcclPath::Prove() {
   constexpr uint32_t kWord = 0x01010101;
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemsetD8Async, cuda::AddressOf(word),
                                        kByte, sizeof kWord, stream->get()));
+  COTERIE_RETURN_IF_ERROR(epilogue_->ClearCounters(stream->get()));
   const Collective sum = {
       {1, Operation::kAllReduce, ElementType::kU32}, word, word};
   absl::Status status = ReserveStack(word + sizeof kWord, stream->get());
-  if (status.ok()) status = EnqueueNative({{&sum, 1}}, stream->get());
+  if (status.ok()) status = EnqueueGroups({{&sum, 1}}, nullptr, stream->get());
 
   const Deadline deadline(timeout_);
   trial_deadline_ = deadline.time();
@@ -142,36 +157,70 @@ absl::Status NcclPath::Enqueue(const cuda::Work& work, CUstream stream) {
   // Before the mark, which would pass for a running kernel.
   COTERIE_RETURN_IF_ERROR(comm_->CheckWanted());
   const uint32_t launch = Remember(work);
-  COTERIE_RETURN_IF_ERROR(watchdog_.MarkStart(launch, stream));
   launch_being_made_.store(launch, std::memory_order_relaxed);
-  const absl::Status status = checker_ != nullptr
-                                  ? EnqueueChecked(work, stream)
-                                  : EnqueueUnwatched(work, stream);
+  absl::Status status = EnqueueWatched(work, launch, stream);
   launch_being_made_.store(0, std::memory_order_relaxed);
-  return status.ok() ? watchdog_.MarkEnd(stream) : status;
+  return status;
 }
 
-absl::Status NcclPath::EnqueueChecked(const cuda::Work& work, CUstream stream) {
-  // One at a time, so that it does not matter how the ranks have grouped them.
-  for (const Collective& call : work.collectives) {
-    if (checks_collectives_)
-      COTERIE_RETURN_IF_ERROR(checker_->EnqueueCheck(*comm_, call.signature,
-                                                     work.thunk_tag, stream));
-    const Shape shape(call, work.lists, rank_, num_ranks_);
-    COTERIE_RETURN_IF_ERROR(
-        shape.transfers().empty()
-            ? EnqueueUnwatched({{&call, 1}, work.lists}, stream)
-            : EnqueueTransfers(shape.transfers(), work.thunk_tag, stream));
+absl::Status NcclPath::EnqueueWatched(const cuda::Work& work, uint32_t launch,
+                                      CUstream stream) {
+  Checks checks = {};
+  COTERIE_RETURN_IF_ERROR(PostChecks(work, launch, stream, checks));
+  if (work.is_captured || device_api_.may_have_windows()) {
+    COTERIE_ASSIGN_OR_RETURN(const cuda::Work staged,
+                             staging_.Begin(work, stream));
+    COTERIE_RETURN_IF_ERROR(EnqueueGroups(staged, checks.transfers, stream));
+    COTERIE_RETURN_IF_ERROR(staging_.End(stream));
+  } else {
+    COTERIE_RETURN_IF_ERROR(EnqueueGroups(work, checks.transfers, stream));
   }
-  return EnqueueTransfers(work.transfers, work.thunk_tag, stream);
+  return epilogue_->Enqueue(*comm_, work, checks, stream);
 }
 
-absl::Status NcclPath::EnqueueTransfers(absl::Span<const Transfer> transfers,
-                                        uint64_t thunk_tag, CUstream stream) {
-  if (!checks_transfers_ || transfers.empty())
-    return EnqueueNative({.transfers = transfers}, stream);
-  last_algorithm_.store("nccl/native", std::memory_order_relaxed);
-  return checker_->EnqueueChecked(*comm_, transfers, thunk_tag, stream);
+// It marks the launch's start too, in a kernel if there is one.
+absl::Status NcclPath::PostChecks(const cuda::Work& work, uint32_t launch,
+                                  CUstream stream, Checks& checks) {
+  const StartMark start = {watchdog_.word(), launch};
+  if (checks_collectives_ && !work.collectives.empty()) {
+    signatures_.clear();
+    for (const Collective& call : work.collectives)
+      signatures_.push_back(SignatureToCompare(call, work));
+    COTERIE_RETURN_IF_ERROR(checker_->PostCollectives(
+        *comm_, signatures_, work.thunk_tag, start, stream, checks));
+  }
+  if (checker_ != nullptr)
+    COTERIE_RETURN_IF_ERROR(
+        checker_->PostTransfers(work, start, stream, checks));
+  const bool is_marked =
+      checks.table.data != nullptr || checks.transfers != nullptr;
+  return is_marked ? absl::OkStatus() : watchdog_.MarkStart(launch, stream);
+}
+
+// In a graph, NCCL lets other ranks write straight into an output in virtual
+// memory, and loses data unless it does so on every rank. Staging would slow
+// the usual case, in which the ranks are alike. So they must agree on it.
+Signature NcclPath::SignatureToCompare(const Collective& call,
+                                       const cuda::Work& work) const {
+  Signature signature = call.signature;
+  if (!work.is_captured || signature.count == 0) return signature;
+  // The scratch memory of an ordered reduction is virtual.
+  if (NeedsOrderedReduction(call) && signature.send.bits == 0)
+    signature.send = Placement::VirtualInGraph();
+  const Operation operation = signature.operation;
+  const bool is_written_by_others = operation == Operation::kAllReduce ||
+                                    operation == Operation::kAllGather ||
+                                    operation == Operation::kAllGatherV ||
+                                    operation == Operation::kBroadcast;
+  if (!is_written_by_others || signature.recv.bits != 0) return signature;
+  const Shape shape(call, work.lists, rank_, num_ranks_);
+  const int num_buffers = operation == Operation::kAllGatherV ? num_ranks_ : 1;
+  for (int peer = 0; peer < num_buffers; ++peer) {
+    const Block output = shape.From(peer);
+    if (output.data != nullptr && IsVirtualMemory(output.data))
+      signature.recv = Placement::VirtualInGraph();
+  }
+  return signature;
 }
 
 bool NcclPath::NeedsOrderedReduction(const Collective& call) const {
@@ -188,8 +237,8 @@ bool NcclPath::NeedsOrderedReduction(const Collective& call) const {
 // Keeps the collectives in order. Ordered reductions and all-to-alls are made
 // of NCCL's sends, which NCCL runs after the collectives of their group, and
 // pairs with receives in order. So each of them ends a group.
-absl::Status NcclPath::EnqueueUnwatched(const cuda::Work& work,
-                                        CUstream stream) {
+absl::Status NcclPath::EnqueueGroups(const cuda::Work& work,
+                                     TransferRecord* records, CUstream stream) {
   absl::Span<const Collective> rest = work.collectives;
   for (size_t size = 0; size < rest.size();) {
     const Collective& call = rest[size];
@@ -200,8 +249,9 @@ absl::Status NcclPath::EnqueueUnwatched(const cuda::Work& work,
       ++size;
       continue;
     }
-    COTERIE_RETURN_IF_ERROR(EnqueueNative(
-        {rest.first(is_ordered ? size : size + 1), work.lists}, stream));
+    COTERIE_RETURN_IF_ERROR(
+        EnqueueNative({rest.first(is_ordered ? size : size + 1), work.lists},
+                      records, stream));
     if (is_ordered) {
       last_algorithm_.store("nccl/ordered", std::memory_order_relaxed);
       COTERIE_RETURN_IF_ERROR(ordered_.Enqueue(
@@ -209,16 +259,18 @@ absl::Status NcclPath::EnqueueUnwatched(const cuda::Work& work,
     }
     rest.remove_prefix(std::exchange(size, 0) + 1);
   }
-  return EnqueueNative({rest, work.lists, work.transfers}, stream);
+  return EnqueueNative({rest, work.lists, work.transfers}, records, stream);
 }
 
-absl::Status NcclPath::EnqueueNative(const cuda::Work& work, CUstream stream) {
+absl::Status NcclPath::EnqueueNative(const cuda::Work& work,
+                                     TransferRecord*& records,
+                                     CUstream stream) {
   if (work.collectives.empty() && work.transfers.empty())
     return absl::OkStatus();
   if (is_connected_)
     last_algorithm_.store("nccl/native", std::memory_order_relaxed);
   return comm_->Group("a launch", [&](const Library& library, ncclComm_t comm) {
-    NativeCalls calls(library, comm, stream);
+    NativeCalls calls(library, comm, stream, records);
     for (const Collective& call : work.collectives) {
       if (call.signature.operation == Operation::kBarrier) {
         calls.AddBarrier(ordered_.scratch());
@@ -227,14 +279,21 @@ absl::Status NcclPath::EnqueueNative(const cuda::Work& work, CUstream stream) {
       }
     }
     for (const Transfer& transfer : work.transfers) calls.Add(transfer);
+    records = calls.next_record();
     return calls.result();
   });
 }
 
 absl::Status NcclPath::FindFailure() {
-  if (checker_ != nullptr)
-    COTERIE_RETURN_IF_ERROR(checker_->FindMismatch(*thunk_names_));
-  COTERIE_RETURN_IF_ERROR(comm_->FindAsyncError());
+  const absl::Status async_error = comm_->FindAsyncError();
+  if (checker_ != nullptr) {
+    const auto find = [this] { return checker_->FindMismatch(*thunk_names_); };
+    // NCCL's own error may be a symptom, as when a message is too long.
+    COTERIE_RETURN_IF_ERROR(async_error.ok() ? watchdog_.InspectStall(find)
+                                             : find());
+  }
+  COTERIE_RETURN_IF_ERROR(async_error);
+  COTERIE_RETURN_IF_ERROR(epilogue_->FindFailure());
   if (comm_->IsCallOverdue()) return Absence(launch_being_made_);
   if (const bool is_waiting = watchdog_.is_waiting();
       is_waiting != logbook_.is_waiting())

@@ -6,12 +6,16 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "runtime/backends/nccl/call_checker.h"
 #include "runtime/backends/nccl/comm.h"
 #include "runtime/backends/nccl/device_api.h"
+#include "runtime/backends/nccl/epilogue.h"
+#include "runtime/backends/nccl/machine_state.h"
 #include "runtime/backends/nccl/ordered_reduction.h"
+#include "runtime/backends/nccl/transfer_staging.h"
 #include "runtime/backends/nccl/watchdog.h"
 #include "runtime/board/bulletin_board.h"
 #include "runtime/cuda/backend/path.h"
@@ -25,8 +29,8 @@ class NcclPath final : public cuda::Path {
  public:
   // Takes what it needs on the device, and involves no other rank.
   static absl::StatusOr<std::unique_ptr<NcclPath>> Create(
-      const Library& library, cuda::Device& device, int rank,
-      const cuda::PathSetup& setup);
+      const Library& library, const cuda::PathSetup& setup, size_t local_index,
+      std::shared_ptr<MachineState> machine);
   ~NcclPath() override;
 
   // Collective, on a thread for each rank: makes the communicator, and proves
@@ -44,6 +48,8 @@ class NcclPath final : public cuda::Path {
 
   bool Offers(Algorithm algorithm, const Collective& call) const override;
   absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
+  Signature SignatureToCompare(const Collective& call,
+                               const cuda::Work& work) const override;
   absl::StatusOr<Inheritance> Split(int color, int order) override {
     return comm_->Split(color, order);
   }
@@ -59,14 +65,18 @@ class NcclPath final : public cuda::Path {
  private:
   NcclPath(const Library& library, const cuda::Device& device, int rank,
            const CliqueSetup& setup, OrderedReduction ordered,
-           cuda::Pinned<uint32_t> word);
+           cuda::Pinned<uint32_t> word, std::shared_ptr<MachineState> machine);
 
   bool NeedsOrderedReduction(const Collective& call) const;
-  absl::Status EnqueueChecked(const cuda::Work& work, CUstream stream);
-  absl::Status EnqueueUnwatched(const cuda::Work& work, CUstream stream);
-  absl::Status EnqueueNative(const cuda::Work& work, CUstream stream);
-  absl::Status EnqueueTransfers(absl::Span<const Transfer> transfers,
-                                uint64_t thunk_tag, CUstream stream);
+  absl::Status EnqueueWatched(const cuda::Work& work, uint32_t launch,
+                              CUstream stream);
+  absl::Status PostChecks(const cuda::Work& work, uint32_t launch,
+                          CUstream stream, Checks& checks);
+  // `records` is as in NativeCalls.
+  absl::Status EnqueueGroups(const cuda::Work& work, TransferRecord* records,
+                             CUstream stream);
+  absl::Status EnqueueNative(const cuda::Work& work, TransferRecord*& records,
+                             CUstream stream);
   absl::Status Prove();
   absl::Status ReserveStack(std::byte* scratch, CUstream stream);
   uint32_t Remember(const cuda::Work& work);
@@ -84,9 +94,12 @@ class NcclPath final : public cuda::Path {
   const std::shared_ptr<CancellationToken> token_;
 
   const OrderedReduction ordered_;
+  const std::shared_ptr<MachineState> machine_;
+  std::unique_ptr<LaunchEpilogue> epilogue_;
   std::unique_ptr<CallChecker> checker_;  // Null if it has nothing to check.
   bool checks_collectives_ = false;
-  bool checks_transfers_ = false;
+  std::vector<Signature> signatures_;  // Reused, so as not to allocate.
+  TransferStaging staging_{device_, num_ranks_};
   Watchdog watchdog_;
   const std::shared_ptr<Comm> comm_;
   NcclDeviceApi device_api_{comm_, device_, rank_};

@@ -2,11 +2,13 @@
 #define COTERIE_RUNTIME_BACKENDS_NCCL_WATCHDOG_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "runtime/base/deadline.h"
 #include "runtime/cuda/driver.h"
@@ -26,11 +28,14 @@ class Watchdog {
   Watchdog(cuda::Pinned<uint32_t> word, Duration timeout)
       : word_(std::move(word)), timeout_(timeout) {}
 
-  // `launch` is from 1 to kLastLaunch.
+  // `launch` is from 1 to kLastLaunch. A kernel may write it instead. The
+  // launch's epilogue writes zero.
   absl::Status MarkStart(uint32_t launch, CUstream stream) const {
-    return Write(launch, stream);
+    return COTERIE_CUDA(cuStreamWriteValue32, stream,
+                        cuda::AddressOf(word_.get()), launch,
+                        CU_STREAM_WRITE_VALUE_DEFAULT);
   }
-  absl::Status MarkEnd(CUstream stream) const { return Write(kIdle, stream); }
+  uint32_t* word() const { return word_.get(); }
 
   // The launch that has run past the deadline, whose clock started at the first
   // call that saw it running. Thread-safe.
@@ -43,8 +48,21 @@ class Watchdog {
     if (value != kIdle && (value & kSeen) == 0 &&
         word.compare_exchange_strong(value, value | kSeen)) {
       deadline_ = Deadline(timeout_);
+      stall_ = Deadline(kShortestStall);
     }
     return std::nullopt;
+  }
+
+  // Gives what `inspect` finds in memory that the stream writes, provided that
+  // the stream has stood still in one launch, for a while before and
+  // throughout. Thread-safe.
+  absl::Status InspectStall(absl::FunctionRef<absl::Status()> inspect) {
+    if (!is_waiting()) return absl::OkStatus();
+    const std::scoped_lock lock(mutex_);
+    if (!stall_.HasPassed()) return absl::OkStatus();
+    stall_ = Deadline(kShortestStall);
+    const absl::Status found = inspect();
+    return is_waiting() ? found : absl::OkStatus();
   }
 
   bool is_running() const {
@@ -62,17 +80,14 @@ class Watchdog {
  private:
   static constexpr uint32_t kIdle = 0;
   static constexpr uint32_t kSeen = kLastLaunch + 1;
-
-  absl::Status Write(uint32_t state, CUstream stream) const {
-    return COTERIE_CUDA(cuStreamWriteValue32, stream,
-                        cuda::AddressOf(word_.get()), state,
-                        CU_STREAM_WRITE_VALUE_DEFAULT);
-  }
+  // Launches poll too, and this keeps inspections off their path.
+  static constexpr Duration kShortestStall = std::chrono::milliseconds(5);
 
   const cuda::Pinned<uint32_t> word_;
   const Duration timeout_;
   std::mutex mutex_;
   Deadline deadline_{kForever};
+  Deadline stall_{kForever};
 };
 
 }  // namespace coterie::nccl

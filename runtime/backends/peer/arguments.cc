@@ -20,6 +20,8 @@ void ListDirectRanges(const Shape& shape, DirectParams& params) {
   const Operation operation = shape.operation();
   const int rank = shape.rank();
   const int num_ranks = shape.num_ranks();
+  for (int peer = 0; peer < num_ranks; ++peer)
+    params.results[peer] = RangeOf(shape.Overwritten(peer));
   if (operation == Operation::kAllReduce) {
     const uint64_t slice = SliceSize(shape.longest(), num_ranks);
     const uint64_t start = std::min(rank * slice, shape.longest());
@@ -28,6 +30,8 @@ void ListDirectRanges(const Shape& shape, DirectParams& params) {
     for (int peer = 0; peer < num_ranks; ++peer) {
       params.inputs[peer] = shape.call().SendOn(peer) + start;
       params.outputs[peer] = shape.call().RecvOn(peer) + start;
+      params.results[peer] =
+          RangeOf(shape.From(peer).Part(peer * slice, slice));
     }
   } else if (Reduces(operation) || Scatters(operation)) {
     params.size = shape.To(rank).size;

@@ -44,6 +44,7 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Load(
     if (status.ok())
       status = kernels.Load(device, coterie_peer_fatbin, name, filter...);
   };
+  load(self->check_calls_, "check_calls");
   load(self->packets_move_, "packets_move");
   load(self->packets_reduce_, "packets_reduce");
   load(self->packets_fused_, "packets_fused");
@@ -79,7 +80,7 @@ absl::Status Launcher::Launch(const Shape& shape, Algorithm algorithm,
                               bool uses_switch, Destination to) const {
   if (algorithm == Algorithm::kChannel && shape.num_ranks() > 1)
     return LaunchTransfers(shape.transfers(), to, shape.signature());
-  if (shape.longest() == 0) return LaunchCheck(shape.signature(), to);
+  if (shape.longest() == 0) return LaunchCheck({shape.signature()}, to);
   if (algorithm == Algorithm::kDirect || algorithm == Algorithm::kMultimem)
     return LaunchDirect(shape, algorithm, uses_switch, to);
   ExchangeParams params = {};
@@ -120,11 +121,19 @@ absl::Status Launcher::LaunchDirect(const Shape& shape, Algorithm algorithm,
                params, DigestOf(signature), params.deal.num_lanes, to);
 }
 
-// Any kernel with only its referee does just that.
-absl::Status Launcher::LaunchCheck(const Signature& signature,
+absl::Status Launcher::LaunchCheck(absl::Span<const Signature> calls,
                                    Destination to) const {
-  DirectParams params = {.signature = signature};
-  return Start(direct_spread_, params, DigestOf(signature), 0, to);
+  for (; !calls.empty();
+       calls = calls.subspan(std::min<size_t>(calls.size(), kMaxFusedCalls))) {
+    CheckParams params = {.context = context_};
+    Digest digest;
+    for (const Signature& call : calls.subspan(0, kMaxFusedCalls))
+      digest = Extend(digest, params.calls[params.num_calls++] = call);
+    params.context.digest = digest.value();
+    params.context.thunk_tag = to.thunk_tag;
+    COTERIE_RETURN_IF_ERROR(check_calls_.Launch(params, 1, to.stream));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Launcher::LaunchTransfers(absl::Span<const Transfer> transfers,
@@ -178,7 +187,7 @@ absl::Status Launcher::Flush(Destination to) {
   absl::Status status;
   // A lone call must run as it would outside a group, since it has that digest.
   if (held_back_.num_calls == 1 && held_back_.calls[0].deal.longest == 0) {
-    status = LaunchCheck(held_back_.calls[0].signature, to);
+    status = LaunchCheck({held_back_.calls[0].signature}, to);
   } else if (held_back_.num_calls == 1) {
     ExchangeParams params = {.call = held_back_.calls[0]};
     status = LaunchExchange(params, /*has_packets=*/true, to);

@@ -32,7 +32,8 @@ class Launcher {
                       Destination to) const;
 
   // Only compares the ranks' signatures.
-  absl::Status LaunchCheck(const Signature& signature, Destination to) const;
+  absl::Status LaunchCheck(absl::Span<const Signature> calls,
+                           Destination to) const;
 
   // `signature` is that of the collective that they make up, if there is one.
   absl::Status LaunchTransfers(absl::Span<const Transfer> transfers,
@@ -64,6 +65,7 @@ class Launcher {
   FusedParams held_back_ = {};
   uint32_t num_lanes_held_back_ = 0;
 
+  cuda::Kernel<CheckParams> check_calls_;
   cuda::Kernel<ExchangeParams> packets_move_;
   cuda::KernelsByType<ExchangeParams> packets_reduce_;
   cuda::Kernel<SmallCallParams> small_move_;

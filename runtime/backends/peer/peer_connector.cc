@@ -53,6 +53,11 @@ class Connection {
                       arena_size_ >> 20, " MiB of scratch for each rank"),
          true});
     setup_.clique.has_peer_access = true;
+    for (const int rank : ranks_) {
+      setup_.peer_failure_flags.push_back(
+          &reinterpret_cast<ArenaHeader*>((*arenas_)[rank]->data())
+               ->has_failed);
+    }
     return std::move(paths_);
   }
 
@@ -138,9 +143,10 @@ class Connection {
 
   absl::Status CreatePaths() {
     for (size_t i = 0; i < ranks_.size(); ++i) {
-      COTERIE_ASSIGN_OR_RETURN(std::unique_ptr<PeerPath> path,
-                               PeerPath::Create(*setup_.devices[i], ranks_[i],
-                                                plan_, arenas_, setup_.clique));
+      COTERIE_ASSIGN_OR_RETURN(
+          std::unique_ptr<PeerPath> path,
+          PeerPath::Create(*setup_.devices[i], ranks_[i], plan_, arenas_,
+                           setup_.holds[i]->state(), setup_.clique));
       probed_.push_back(
           {ranks_[i], setup_.devices[i], path.get(), streams_[i].get(),
            (*arenas_)[ranks_[i]]->data() + plan_.geometry.arena_size()});

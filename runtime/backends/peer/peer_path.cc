@@ -32,7 +32,8 @@ Signature InElements(Signature signature) {
 
 absl::StatusOr<std::unique_ptr<PeerPath>> PeerPath::Create(
     cuda::Device& device, int rank, const Plan& plan,
-    std::shared_ptr<const Arenas> arenas, const CliqueSetup& setup) {
+    std::shared_ptr<const Arenas> arenas, cuda::HoldState* hold,
+    const CliqueSetup& setup) {
   std::unique_ptr<PeerPath> path(
       new PeerPath(rank, plan.geometry.num_ranks, setup));
   COTERIE_ASSIGN_OR_RETURN(path->report_, cuda::MakePinned<Report>(device));
@@ -40,6 +41,7 @@ absl::StatusOr<std::unique_ptr<PeerPath>> PeerPath::Create(
       .geometry = plan.geometry,
       .rank = rank,
       .report = path->report_.get(),
+      .hold = hold,
       .timeout_ns = static_cast<uint64_t>(path->timeout_.count())};
   for (size_t peer = 0; peer < arenas->size(); ++peer)
     context.arenas[peer] = (*arenas)[peer]->data();

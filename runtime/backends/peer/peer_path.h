@@ -25,13 +25,14 @@ class PeerPath final : public cuda::Path {
   // Loads the kernels. The arenas must be zeroed before the first launch.
   static absl::StatusOr<std::unique_ptr<PeerPath>> Create(
       cuda::Device& device, int rank, const Plan& plan,
-      std::shared_ptr<const Arenas> arenas, const CliqueSetup& setup);
+      std::shared_ptr<const Arenas> arenas, cuda::HoldState* hold,
+      const CliqueSetup& setup);
 
   bool Offers(Algorithm algorithm, const Collective& call) const override;
   absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
-  absl::Status EnqueueCheck(const Signature& signature, uint64_t thunk_tag,
-                            CUstream stream) override {
-    return launcher_->LaunchCheck(signature, {stream, thunk_tag});
+  absl::Status EnqueueCheck(absl::Span<const Signature> calls,
+                            uint64_t thunk_tag, CUstream stream) override {
+    return launcher_->LaunchCheck(calls, {stream, thunk_tag});
   }
   absl::Status FindFailure() override;
   const char* last_algorithm() const override { return last_algorithm_; }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
@@ -23,7 +24,10 @@ class RoutedPath final : public Path {
         nccl_(std::move(nccl)),
         table_(setup.topology, setup.meeting.num_ranks(),
                setup.options.algorithm, setup.options.tuning),
-        last_used_(peer_.get()) {}
+        checks_calls_(setup.options.check_calls),
+        last_used_(peer_.get()) {
+    signatures_.reserve(Batch::kUsualSize);
+  }
 
   bool Offers(Algorithm algorithm, const Collective& call) const override {
     return peer_->Offers(algorithm, call) || nccl_->Offers(algorithm, call);
@@ -34,24 +38,22 @@ class RoutedPath final : public Path {
                          absl::Span<const Transfer> transfers = {}) {
       if (collectives.empty() && transfers.empty()) return absl::OkStatus();
       last_used_.store(&path, std::memory_order_relaxed);
-      return path.Enqueue({collectives, work.lists, transfers, work.thunk_tag},
+      return path.Enqueue({collectives, work.lists, transfers, work.thunk_tag,
+                           work.is_captured},
                           stream);
     };
-    // Neighbours on peer go together, so that it can fuse them.
-    absl::Span<const Collective> rest = work.collectives;
-    for (const Collective& call : work.collectives) {
-      if (!GoesToNccl(call)) continue;
-      const size_t num_before = &call - rest.data();
-      COTERIE_RETURN_IF_ERROR(use(*peer_, rest.first(num_before)));
-      rest.remove_prefix(num_before + 1);
-      // NCCL does not compare the ranks' calls. Since peer sees every
-      // collective, ranks that disagree are caught even when they take
-      // different routes.
-      COTERIE_RETURN_IF_ERROR(
-          peer_->EnqueueCheck(call.signature, work.thunk_tag, stream));
-      COTERIE_RETURN_IF_ERROR(use(*nccl_, {&call, 1}));
+    // Neighbours that take one route go together, so that they stay a group.
+    for (auto rest = work.collectives; !rest.empty();) {
+      const bool goes_to_nccl = GoesToNccl(rest[0]);
+      size_t count = 1;
+      while (count < rest.size() && GoesToNccl(rest[count]) == goes_to_nccl)
+        ++count;
+      const auto calls = rest.first(count);
+      rest.remove_prefix(count);
+      if (goes_to_nccl && checks_calls_)
+        COTERIE_RETURN_IF_ERROR(CheckOnPeer(calls, work, stream));
+      COTERIE_RETURN_IF_ERROR(use(goes_to_nccl ? *nccl_ : *peer_, calls));
     }
-    COTERIE_RETURN_IF_ERROR(use(*peer_, rest));
     return use(nccl_has_transfers_ ? *nccl_ : *peer_, {}, work.transfers);
   }
 
@@ -75,6 +77,16 @@ class RoutedPath final : public Path {
   }
 
  private:
+  // Since peer sees every collective, ranks that disagree are caught even when
+  // they take different routes.
+  absl::Status CheckOnPeer(absl::Span<const Collective> calls,
+                           const cuda::Work& work, CUstream stream) {
+    signatures_.clear();
+    for (const Collective& call : calls)
+      signatures_.push_back(nccl_->SignatureToCompare(call, work));
+    return peer_->EnqueueCheck(signatures_, work.thunk_tag, stream);
+  }
+
   bool GoesToNccl(const Collective& call) const {
     return table_.Choose(call.signature, [&](Algorithm algorithm) {
       return Offers(algorithm, call);
@@ -87,6 +99,8 @@ class RoutedPath final : public Path {
   // All take one route, since those of a group must run together.
   const bool nccl_has_transfers_ =
       GoesToNccl({{0, Operation::kTransfer, ElementType::kU8}});
+  const bool checks_calls_;
+  std::vector<Signature> signatures_;  // Reused, so as not to allocate.
   std::atomic<const Path*> last_used_;
 };
 
@@ -103,7 +117,6 @@ cuda::Connector Between(cuda::Connector peer, cuda::Connector nccl) {
   return [connect_peer = std::move(peer), connect_nccl = std::move(nccl)](
              cuda::PathSetup& setup) -> absl::StatusOr<Paths> {
     absl::StatusOr<Paths> by_peer = Try("peer", connect_peer, setup);
-    if (by_peer.ok()) setup.must_check_collectives = false;
     absl::StatusOr<Paths> by_nccl = Try("nccl", connect_nccl, setup);
     // A rank that went missing meanwhile is no reason to fall back, but an
     // error.

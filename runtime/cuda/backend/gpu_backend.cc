@@ -19,23 +19,6 @@
 namespace coterie::cuda {
 namespace {
 
-// Decides who compares the ranks' calls. Gives the ledger's memory, or null.
-absl::StatusOr<SharedMapping> PlanChecks(PathSetup& setup) {
-  Meeting& meeting = setup.clique.meeting;
-  const Options& options = setup.clique.options;
-  const bool is_one_machine = meeting.IsOnOneMachine();
-  if (options.backend == BackendKind::kPeer || meeting.num_ranks() == 1 ||
-      !(options.check_calls ||
-        (options.backend == BackendKind::kCuda && is_one_machine))) {
-    return nullptr;
-  }
-  setup.must_check_collectives = true;
-  if (is_one_machine && meeting.num_ranks() <= TransferLedger::kMaxRanks)
-    return TransferLedger::ShareMemory(meeting);
-  setup.must_check_transfers = true;
-  return nullptr;
-}
-
 // Whether CUDA says that every rank's GPU can reach every other's.
 absl::StatusOr<bool> AskAboutPeerAccess(const PathSetup& setup) {
   Meeting& meeting = setup.clique.meeting;
@@ -110,9 +93,12 @@ class GpuBackend final : public Backend {
       std::vector<std::string> gpus;
       for (const int ordinal : clique.device_ordinals) {
         COTERIE_ASSIGN_OR_RETURN(Device * device, Device::Get(ordinal));
-        COTERIE_ASSIGN_OR_RETURN(auto order, StreamOrder::Create(*device));
+        COTERIE_ASSIGN_OR_RETURN(
+            auto order, StreamOrder::Create(*device, /*orders_replays=*/true));
         COTERIE_ASSIGN_OR_RETURN(kernel_statuses.emplace_back(),
                                  MakePinned<Coterie_KernelStatus>(*device));
+        COTERIE_ASSIGN_OR_RETURN(setup.holds.emplace_back(),
+                                 StreamHold::Create(*device));
         setup.devices.push_back(device);
         orders.push_back(std::move(order));
         gpus.push_back(device->properties().uuid);
@@ -127,7 +113,6 @@ class GpuBackend final : public Backend {
         std::ranges::count(setup.gpus, setup.gpus[0]) == meeting.num_ranks()
             ? Topology::kOneGpu
             : Topology::kSeparateGpus;
-    COTERIE_ASSIGN_OR_RETURN(const SharedMapping ledger, PlanChecks(setup));
     if (clique.options.backend == BackendKind::kNccl) {
       COTERIE_ASSIGN_OR_RETURN(clique.has_peer_access,
                                AskAboutPeerAccess(setup));
@@ -144,9 +129,9 @@ class GpuBackend final : public Backend {
       communicators.push_back(std::make_shared<GpuCommunicator>(
           *setup.devices[i],
           Site{rank, clique.options.timeout, clique.board, gpus,
-               SharesContext(meeting, *gpus, rank), ledger, epilogue},
-          clique.token, std::move(paths[i]), std::move(orders[i]),
-          std::move(kernel_statuses[i])));
+               SharesContext(meeting, *gpus, rank), epilogue},
+          clique.token, setup.holds[i], std::move(paths[i]),
+          std::move(orders[i]), std::move(kernel_statuses[i])));
     }
     return communicators;
   }

@@ -15,14 +15,9 @@
 namespace coterie::cuda {
 namespace {
 
-// In the order in which they run.
-absl::Status EnterInLedger(TransferLedger& ledger, const Batch& batch,
-                           bool is_captured) {
-  for (const auto* transfers : {&batch.lists.transfers, &batch.transfers}) {
-    for (const Transfer& transfer : *transfers)
-      COTERIE_RETURN_IF_ERROR(ledger.Enter(transfer, is_captured));
-  }
-  return absl::OkStatus();
+Work WorkOf(const Batch& batch, bool is_captured) {
+  return {batch.collectives, &batch.lists, batch.transfers, batch.thunk.tag,
+          is_captured};
 }
 
 absl::Status CheckIsOn(const Device& device, CUstream stream) {
@@ -81,6 +76,7 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
   absl::Status status = site_.shares_context && state.is_capturing()
                             ? CaptureWithoutShortcuts(state, enqueue)
                             : enqueue();
+  if (!status.ok()) PoisonOutputs(batch, state.stream);
   // Even after a failure, since part of the work may be on the stream.
   status.Update(order_->End(state));
   if (done != nullptr) {
@@ -133,17 +129,37 @@ absl::StatusOr<std::shared_ptr<GpuEvent>> GpuCommunicator::MakeEvent() {
 absl::Status GpuCommunicator::Enqueue(const Batch& batch,
                                       const StreamState& state) {
   CUstream stream = state.stream;
-  if (ledger_.has_value())
-    COTERIE_RETURN_IF_ERROR(
-        EnterInLedger(*ledger_, batch, state.is_capturing()));
   if (!batch.collectives.empty() || !batch.transfers.empty()) {
-    COTERIE_RETURN_IF_ERROR(path_->Enqueue(
-        {batch.collectives, &batch.lists, batch.transfers, batch.thunk.tag},
-        stream));
+    COTERIE_RETURN_IF_ERROR(
+        path_->Enqueue(WorkOf(batch, state.is_capturing()), stream));
   }
   for (const LocalCopy& copy : batch.copies)
     COTERIE_RETURN_IF_ERROR(EnqueueCopy(copy, stream));
-  return absl::OkStatus();
+  return hold_->EnqueuePoisonIfFailed(batch.dependent_outputs, stream);
+}
+
+// For a launch that has broken off on the host, and so may have no kernel to do
+// this. If the device itself has failed, nothing can read the outputs either.
+void GpuCommunicator::PoisonOutputs(const Batch& batch, CUstream stream) const {
+  std::vector<Block> outputs;
+  WorkOf(batch, false).ListOutputs(site_.rank, num_ranks(), outputs);
+  for (const LocalCopy& copy : batch.copies)
+    outputs.push_back({copy.to, copy.size});
+  outputs.insert(outputs.end(), batch.dependent_outputs.begin(),
+                 batch.dependent_outputs.end());
+  for (const Block& output : outputs) {
+    TheDriver().cuMemsetD8Async(AddressOf(output.data), kPoisonByte,
+                                output.size, stream);
+  }
+}
+
+void GpuCommunicator::HoldLaterFailures() {
+  hold_->AskForRenewal();
+  RenewHoldIfAsked();
+}
+
+void GpuCommunicator::RenewHoldIfAsked() {
+  hold_->RenewIfAsked([this] { return order_->HaveAllEnded(); });
 }
 
 void GpuCommunicator::KeepForGraph(const Batch& batch) {
@@ -186,6 +202,7 @@ bool GpuCommunicator::SweepRetired() {
 // for their own.
 void GpuCommunicator::Poll() {
   LookForFailure();
+  RenewHoldIfAsked();
   const std::unique_lock lock(events_mutex_, std::try_to_lock);
   while (lock.owns_lock() && !unsettled_events_.empty()) {
     if (auto oldest = unsettled_events_.front().lock()) {
@@ -199,8 +216,7 @@ void GpuCommunicator::Poll() {
 }
 
 void GpuCommunicator::LookForFailure() {
-  // An aborted NCCL rank lets its peers' kernels end, with garbage. It posts
-  // first.
+  // What a path would report may be only a symptom of another rank's failure.
   if (site_.board->has_failure()) {
     token_->Cancel(site_.board->failure()).IgnoreError();
   }

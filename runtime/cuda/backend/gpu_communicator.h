@@ -4,19 +4,18 @@
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "runtime/base/cancellation_token.h"
 #include "runtime/board/bulletin_board.h"
-#include "runtime/board/transfer_ledger.h"
 #include "runtime/core/communicator.h"
 #include "runtime/core/kernel_watch.h"
 #include "runtime/core/retired.h"
 #include "runtime/cuda/backend/gpu_event.h"
 #include "runtime/cuda/backend/path.h"
+#include "runtime/cuda/backend/stream_hold.h"
 #include "runtime/cuda/backend/stream_order.h"
 
 namespace coterie::cuda {
@@ -30,7 +29,6 @@ struct Site {
       gpus;  // The UUID of every rank's.
   // Whether another rank of this process is on the same GPU.
   bool shares_context;
-  SharedMapping ledger;  // Null unless transfers are compared there.
   // Released by the last of the clique's ranks here, after their paths.
   std::shared_ptr<void> epilogue;
 };
@@ -41,18 +39,18 @@ class GpuCommunicator final
  public:
   GpuCommunicator(Device& device, Site site,
                   std::shared_ptr<CancellationToken> token,
-                  std::unique_ptr<Path> path,
+                  std::shared_ptr<StreamHold> hold, std::unique_ptr<Path> path,
                   std::unique_ptr<StreamOrder> order,
                   std::shared_ptr<Coterie_KernelStatus> kernel_status)
       : device_(device),
         site_(std::move(site)),
         token_(std::move(token)),
+        hold_(std::move(hold)),
         path_(std::move(path)),
         order_(std::move(order)),
         watch_(std::move(kernel_status), site_.rank, num_ranks(), site_.timeout,
                token_) {
-    if (site_.ledger != nullptr)
-      ledger_.emplace(site_.ledger, site_.rank, num_ranks());
+    hold_->Start();
   }
 
   absl::Status CheckTarget(const LaunchTarget& target) const override;
@@ -74,6 +72,11 @@ class GpuCommunicator final
   absl::Status CheckDeviceCommunicatorSupport() const override;
 
   void Poll() override;
+  void ReleaseFailedWork(
+      absl::FunctionRef<void(bool is_repeat)> tell_client) override {
+    hold_->Release(tell_client);
+  }
+  void HoldLaterFailures() override;
   bool IsIdle() override { return order_->IsIdle(); }
   bool HaveLaunchesEnded() override {
     return order_->HaveEnded(order_->num_eager_launches()) &&
@@ -91,6 +94,8 @@ class GpuCommunicator final
  private:
   int num_ranks() const { return static_cast<int>(site_.gpus->size()); }
   absl::Status Enqueue(const Batch& batch, const StreamState& state);
+  void PoisonOutputs(const Batch& batch, CUstream stream) const;
+  void RenewHoldIfAsked();
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
   void OutwaitTeardowns() const;
   void KeepForGraph(const Batch& batch);
@@ -104,11 +109,11 @@ class GpuCommunicator final
   Device& device_;
   const Site site_;
   const std::shared_ptr<CancellationToken> token_;
+  const std::shared_ptr<StreamHold> hold_;
   const std::unique_ptr<Path> path_;
   const std::unique_ptr<StreamOrder> order_;
   Retired retired_;
   const KernelWatch watch_;
-  std::optional<TransferLedger> ledger_;
 
   std::mutex events_mutex_;
   std::deque<std::weak_ptr<GpuEvent>> unsettled_events_;

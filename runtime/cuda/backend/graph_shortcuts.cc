@@ -5,13 +5,11 @@
 #include <cstddef>
 #include <optional>
 
-#include "absl/container/inlined_vector.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/cuda/graph_nodes.h"
 
 namespace coterie::cuda {
 namespace {
-
-using Nodes = absl::InlinedVector<CUgraphNode, 4>;
 
 // Bounds the search at a true join, whose lines may go back through the graph.
 constexpr int kMostNodesSkipped = 1024;
@@ -68,19 +66,6 @@ CUgraphNode RemoveShortcutInto(CUgraphNode node, CUgraph graph) {
   const CUresult removed = TheDriver().cuGraphRemoveDependencies(
       graph, &parents.nodes[*shortcut], &node, &parents.edges[*shortcut], 1);
   return removed == CUDA_SUCCESS ? parents.nodes[1 - *shortcut] : nullptr;
-}
-
-// The nodes that the stream's next one will wait for.
-absl::StatusOr<Nodes> LastNodes(CUstream stream) {
-  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  const CUgraphNode* nodes = nullptr;
-  const CUgraphEdgeData* edges = nullptr;  // Without it the query can fail.
-  size_t count = 0;
-  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuStreamGetCaptureInfo, stream, &capture,
-                                       nullptr, nullptr, &nodes, &edges,
-                                       &count));
-  if (capture != CU_STREAM_CAPTURE_STATUS_ACTIVE) count = 0;
-  return Nodes(nodes, nodes + count);
 }
 
 }  // namespace

@@ -12,17 +12,11 @@
 #include "absl/types/span.h"
 #include "runtime/core/backend.h"
 #include "runtime/core/batch.h"
+#include "runtime/cuda/backend/stream_hold.h"
+#include "runtime/cuda/backend/work.h"
 #include "runtime/cuda/device.h"
 
 namespace coterie::cuda {
-
-// The part of a Batch that involves other ranks, or a part of that.
-struct Work {
-  absl::Span<const Collective> collectives;
-  const Lists* lists;  // May be null if no collective has any.
-  absl::Span<const Transfer> transfers;
-  uint64_t thunk_tag = 0;  // As in ThunkLabel.
-};
 
 // Another library's windows and device communicators, for kernels written
 // against its device API. One thread at a time, with the device current.
@@ -44,7 +38,9 @@ class DeviceApi {
 };
 
 // One rank's way of moving data between GPUs. Once the clique's token is
-// cancelled, its work on the device must end by itself.
+// cancelled, its work on the device must end by itself. Work that fails must
+// poison its outputs and hold its stream, as in kernels/failure.h, and
+// FindFailure must then give the cause, unless another rank does.
 class Path {
  public:
   virtual ~Path() = default;
@@ -56,9 +52,15 @@ class Path {
   // One thread at a time, with the device current. An error poisons the clique.
   virtual absl::Status Enqueue(const Work& work, CUstream stream) = 0;
 
-  // Enqueues only the comparison of the ranks' signatures, for a collective
-  // that another path carries. A path that cannot compare them does nothing.
-  virtual absl::Status EnqueueCheck(const Signature& /*signature*/,
+  // What the ranks must agree on for this path to carry `call` rightly.
+  virtual Signature SignatureToCompare(const Collective& call,
+                                       const Work& /*work*/) const {
+    return call.signature;
+  }
+
+  // Enqueues only the comparison of the ranks' signatures, for collectives that
+  // another path carries. A path that cannot compare them does nothing.
+  virtual absl::Status EnqueueCheck(absl::Span<const Signature> /*calls*/,
                                     uint64_t /*thunk_tag*/,
                                     CUstream /*stream*/) {
     return absl::OkStatus();
@@ -87,11 +89,12 @@ class Path {
 
 struct PathSetup {
   CliqueSetup& clique;
-  std::vector<Device*> devices;   // Of the local ranks.
-  std::vector<std::string> gpus;  // The UUID of every rank's.
-  // What a path must compare, if it does not always, since nothing else will.
-  bool must_check_collectives = false;
-  bool must_check_transfers = false;
+  std::vector<Device*> devices;                    // Of the local ranks.
+  std::vector<std::string> gpus;                   // The UUID of every rank's.
+  std::vector<std::shared_ptr<StreamHold>> holds;  // Of the local ranks.
+  // Empty unless `peer` has connected, and so compares all collectives. Then
+  // each local rank has a word on its device that stops peer's later kernels.
+  std::vector<uint32_t*> peer_failure_flags;
 };
 
 // One for each local rank.

@@ -26,36 +26,57 @@ absl::StatusOr<StreamState> QueryStream(CUstream stream) {
 }
 
 absl::StatusOr<std::unique_ptr<StreamOrder>> StreamOrder::Create(
-    const Device& device) {
-  COTERIE_ASSIGN_OR_RETURN(Marker eager_end, Marker::Create(device));
-  COTERIE_ASSIGN_OR_RETURN(Marker captured_end, Marker::Create(device));
+    const Device& device, bool orders_replays) {
+  COTERIE_ASSIGN_OR_RETURN(Marker end, Marker::Create(device));
   COTERIE_ASSIGN_OR_RETURN(Marker checkpoint, Marker::Create(device));
-  return std::unique_ptr<StreamOrder>(new StreamOrder(
-      std::move(eager_end), std::move(captured_end), std::move(checkpoint)));
+  return std::unique_ptr<StreamOrder>(
+      new StreamOrder(std::move(end), std::move(checkpoint), orders_replays));
 }
 
 absl::Status StreamOrder::Begin(const StreamState& state) {
-  if (!state.is_capturing()) {
-    const bool is_ordered =
-        !last_eager_.has_value() || last_eager_->id == state.id;
-    return is_ordered ? absl::OkStatus()
-                      : eager_end_.MakeStreamWait(state.stream);
+  if (state.is_capturing()) return BeginCaptured(state);
+  const bool is_ordered = !may_be_replayed_ && (!last_eager_.has_value() ||
+                                                last_eager_->id == state.id);
+  return is_ordered ? absl::OkStatus() : end_.MakeStreamWait(state.stream);
+}
+
+absl::Status StreamOrder::BeginCaptured(const StreamState& state) {
+  {
+    // Several captures may be under way. The latest is the most likely.
+    const std::scoped_lock lock(graphs_mutex_);
+    const auto found = std::find_if(
+        graphs_.rbegin(), graphs_.rend(),
+        [&](const Graph& graph) { return graph.capture_id == state.id; });
+    capture_ = found != graphs_.rend() ? &*found : nullptr;
   }
-  if (!last_captured_.has_value() || last_captured_->id != state.id) {
-    return TrackGraph(state.graph);
-  }
-  return last_captured_->stream == state.stream
-             ? absl::OkStatus()
-             : captured_end_.MakeStreamWait(state.stream);
+  if (capture_ == nullptr) COTERIE_RETURN_IF_ERROR(TrackGraph(state));
+  if (capture_->last_stream == state.stream) return absl::OkStatus();
+  if (capture_->last_stream != nullptr)
+    return MakeCaptureFollow(state.stream, capture_->last_launch);
+  if (!orders_replays_) return absl::OkStatus();
+  may_be_replayed_ = true;
+  return end_.MakeReplaysWait(state.stream);
+}
+
+// A record after every call would slow a graph of small calls by half. So the
+// graph has one, which nothing waits for, and each call moves it behind itself.
+absl::Status StreamOrder::EndCaptured(const StreamState& state) {
+  Graph& graph = *capture_;
+  graph.last_stream = state.stream;
+  COTERIE_ASSIGN_OR_RETURN(GraphNodes last, LastNodes(state.stream));
+  const GraphNodes before = std::exchange(graph.last_launch, std::move(last));
+  if (!orders_replays_) return absl::OkStatus();
+  if (graph.record != nullptr)
+    return MoveBehind(state.graph, graph.record, before, graph.last_launch);
+  COTERIE_ASSIGN_OR_RETURN(graph.record,
+                           end_.AddRecordNode(state.graph, graph.last_launch));
+  return absl::OkStatus();
 }
 
 absl::Status StreamOrder::End(const StreamState& state) {
-  if (state.is_capturing()) {
-    last_captured_ = state;
-    return captured_end_.Record(state.stream);
-  }
+  if (state.is_capturing()) return EndCaptured(state);
   last_eager_ = state;
-  absl::Status status = eager_end_.Record(state.stream);
+  absl::Status status = end_.Record(state.stream);
   ++num_eager_launches_;
   if (wants_checkpoint_.load(std::memory_order_relaxed)) [[unlikely]] {
     status.Update(checkpoint_.Record(state.stream));
@@ -67,11 +88,11 @@ absl::Status StreamOrder::End(const StreamState& state) {
 
 void StreamOrder::KeepForGraph(const Resources& resources) {
   const std::scoped_lock lock(graphs_mutex_);
-  graphs_.back().resources.insert(resources.begin(), resources.end());
+  capture_->resources.insert(resources.begin(), resources.end());
 }
 
 bool StreamOrder::HaveEnded(uint64_t num_launches) {
-  if (eager_end_.Await(Duration::zero()).has_value()) return true;
+  if (HaveAllEnded()) return true;
   if (num_launches_at_checkpoint_ >= num_launches)
     return checkpoint_.Await(Duration::zero()).has_value();
   wants_checkpoint_ = true;
@@ -94,12 +115,12 @@ bool StreamOrder::IsIdle() const {
   return std::ranges::all_of(
              graphs_,
              [](const Graph& graph) { return graph.is_gone->load(); }) &&
-         eager_end_.Await(Duration::zero()).has_value();
+         HaveAllEnded();
 }
 
 // CUDA destroys a user object once the graph, its copies and their replays are
 // gone.
-absl::Status StreamOrder::TrackGraph(CUgraph graph) {
+absl::Status StreamOrder::TrackGraph(const StreamState& state) {
   using Flag = std::shared_ptr<std::atomic<bool>>;
   auto is_gone = std::make_unique<Flag>(std::make_shared<std::atomic<bool>>());
   const auto forget = [](void* released) {
@@ -112,10 +133,11 @@ absl::Status StreamOrder::TrackGraph(CUgraph graph) {
                                        CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
   {
     const std::scoped_lock lock(graphs_mutex_);
-    graphs_.push_back({*is_gone.release()});
+    capture_ = &graphs_.emplace_back(
+        Graph{.is_gone = *is_gone.release(), .capture_id = state.id});
   }
   absl::Status status =
-      COTERIE_CUDA(cuGraphRetainUserObject, graph, object, 1, 0);
+      COTERIE_CUDA(cuGraphRetainUserObject, state.graph, object, 1, 0);
   TheDriver().cuUserObjectRelease(object, 1);
   return status;
 }

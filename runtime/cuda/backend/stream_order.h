@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/core/symmetric_memory.h"
+#include "runtime/cuda/graph_nodes.h"
 #include "runtime/cuda/marker.h"
 
 namespace coterie::cuda {
@@ -29,14 +30,20 @@ struct StreamState {
 // Needs the stream's device to be current.
 absl::StatusOr<StreamState> QueryStream(CUstream stream);
 
-// Keeps one communicator's launches in order when they name different streams,
-// and knows when nothing can run them any more. Eager launches are ordered
-// among themselves, and so are those of one capture. A graph's replay is its
-// owner's to order. For one thread at a time, with the device current.
+// Runs one communicator's work in the order in which the host has launched it,
+// on whatever streams, and knows when nothing can run it any more. A graph's
+// replay takes its place in that order when the graph is launched, as in NCCL.
+//
+// One event does this. Each eager launch waits for it and then records it. A
+// graph waits for it before its first call, and records it after its last. CUDA
+// resolves both of those when the graph is launched.
+//
+// For one thread at a time, with the device current.
 class StreamOrder {
  public:
+  // Without `orders_replays`, graphs leave the event alone.
   static absl::StatusOr<std::unique_ptr<StreamOrder>> Create(
-      const Device& device);
+      const Device& device, bool orders_replays);
 
   // Whether an eager launch names another stream than the one before.
   bool IsNew(const StreamState& state) const {
@@ -59,6 +66,8 @@ class StreamOrder {
   uint64_t num_eager_launches() const { return num_eager_launches_; }
   // Whether the first `num_launches` eager launches are known to have ended.
   bool HaveEnded(uint64_t num_launches);
+  // Whether the launches and replays so far have.
+  bool HaveAllEnded() const { return end_.Await(Duration::zero()).has_value(); }
   bool IsIdle() const;
 
  private:
@@ -66,23 +75,32 @@ class StreamOrder {
     // Apart, since CUDA sets it on a thread that may not free the resources.
     std::shared_ptr<std::atomic<bool>> is_gone;
     std::set<std::shared_ptr<const void>> resources;
+
+    // The rest is of use only during the capture.
+    unsigned long long capture_id;
+    CUstream last_stream = nullptr;
+    GraphNodes last_launch;        // The nodes that end it.
+    CUgraphNode record = nullptr;  // It records the event, after those nodes.
   };
 
-  StreamOrder(Marker eager_end, Marker captured_end, Marker checkpoint)
-      : eager_end_(std::move(eager_end)),
-        captured_end_(std::move(captured_end)),
+  StreamOrder(Marker end, Marker checkpoint, bool orders_replays)
+      : end_(std::move(end)),
+        orders_replays_(orders_replays),
         checkpoint_(std::move(checkpoint)) {}
 
-  absl::Status TrackGraph(CUgraph graph);
+  absl::Status BeginCaptured(const StreamState& state);
+  absl::Status EndCaptured(const StreamState& state);
+  absl::Status TrackGraph(const StreamState& state);
 
   // Recorded after every launch, since by the next one its stream may be gone.
-  const Marker eager_end_;
-  const Marker captured_end_;
+  const Marker end_;
+  const bool orders_replays_;
   std::optional<StreamState> last_eager_;
-  std::optional<StreamState> last_captured_;
+  bool may_be_replayed_ = false;
+  Graph* capture_ = nullptr;  // From the Begin to the End of a captured launch.
   std::atomic<uint64_t> num_eager_launches_ = 0;
 
-  // A busy stream is never past `eager_end_`. So on request, the next launch
+  // A busy stream is never past `end_`. So on request, the next launch
   // also records this marker, which then stays where it is.
   const Marker checkpoint_;
   std::atomic<uint64_t> num_launches_at_checkpoint_ = 0;
@@ -90,7 +108,7 @@ class StreamOrder {
 
   std::mutex sweep_mutex_;
   mutable std::mutex graphs_mutex_;
-  std::list<Graph> graphs_;  // The latest capture's is last.
+  std::list<Graph> graphs_;
 };
 
 }  // namespace coterie::cuda

@@ -47,15 +47,21 @@ struct CudaPrimitives {
   COTERIE_DEVICE static void StoreRelease(T& word, T value) {
     Atomic<T>(word).store(value, ::cuda::memory_order_release);
   }
-  // StoreRelease without its costly fence, for a block that has no write of
-  // its own to publish. It follows the stream's earlier kernels, which have
-  // ended, and those loads whose values the block used before a Sync.
-  COTERIE_DEVICE static void Signal(uint64_t& word, uint64_t value) {
-    Atomic<uint64_t>(word).store(value, ::cuda::memory_order_relaxed);
+  template <typename T>
+  COTERIE_DEVICE static void StoreRelaxed(T& word, T value) {
+    Atomic<T>(word).store(value, ::cuda::memory_order_relaxed);
   }
-  // Only on the device's own memory.
+  // Tells a LoadAcquire that the stream's earlier work has ended. The start of
+  // the kernel is the fence, so this orders none of the kernel's own accesses.
+  COTERIE_DEVICE static void Signal(uint64_t& word, uint64_t value) {
+    StoreRelaxed(word, value);
+  }
+  // These two are relaxed, and only for the device's own memory.
   COTERIE_DEVICE static uint32_t FetchOr(uint32_t& word, uint32_t bits) {
     return Atomic<uint32_t>(word).fetch_or(bits, ::cuda::memory_order_relaxed);
+  }
+  COTERIE_DEVICE static void Add(uint32_t& word, uint32_t amount) {
+    atomicAdd(&word, amount);
   }
   COTERIE_DEVICE static void Fence() { __threadfence_system(); }
 
@@ -91,6 +97,12 @@ struct CudaPrimitives {
   }
   // Called in each turn of a spin. The scheduler needs no hint.
   COTERIE_DEVICE static void Relax() {}
+  // Pauses this thread for at least that long.
+  COTERIE_DEVICE static void Sleep(uint64_t nanoseconds) {
+    const uint64_t start = Nanoseconds();
+    // The difference is unsigned, so a clock that is set back ends the pause.
+    while (Nanoseconds() - start < nanoseconds) __nanosleep(1000);
+  }
 
  private:
   template <typename T>

@@ -32,9 +32,13 @@ endif
 kernels_folder = meson.current_build_dir()
 embed = find_program('embed.sh')
 embedded_kernels = []
-foreach backend : ['peer', 'nccl']
+foreach backend, folder : {
+  'common': '.',
+  'peer': '../../backends/peer/kernels',
+  'nccl': '../../backends/nccl/kernels',
+}
   fatbin = custom_target(
-    input: '../../backends' / backend / 'kernels/kernels.cu',
+    input: folder / 'kernels.cu',
     output: backend + '.fatbin',
     depfile: backend + '.fatbin.d',
     command: [nvcc, nvcc_args, '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],

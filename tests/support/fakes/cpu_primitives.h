@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdint>
 #include <thread>
+#include <tuple>
 
 #include "runtime/cuda/kernels/kernel.h"
 
@@ -37,6 +38,19 @@ class BlockBarrier {
   bool result_ = false;
 };
 
+// The start of a kernel is a release fence, and its end an acquire fence. So
+// whoever hears from a kernel, even by a relaxed store, comes after the work
+// that preceded that kernel, but not after the kernel's own accesses.
+// ThreadSanitizer ignores fences, so these are operations on one word.
+class KernelFence {
+ public:
+  static void Release() { word_.fetch_add(1, std::memory_order_release); }
+  static void Acquire() { std::ignore = word_.load(std::memory_order_acquire); }
+
+ private:
+  static inline std::atomic<uint64_t> word_ = 0;
+};
+
 struct ThreadPlace {
   uint32_t block;
   uint32_t thread;
@@ -64,17 +78,26 @@ struct CpuPrimitives {
   }
   template <typename T>
   static T LoadAcquire(T& word) {
-    return std::atomic_ref(word).load(std::memory_order_acquire);
+    const T value = std::atomic_ref(word).load(std::memory_order_acquire);
+    KernelFence::Acquire();
+    return value;
   }
   template <typename T>
   static void StoreRelease(T& word, T value) {
     std::atomic_ref(word).store(value, std::memory_order_release);
   }
+  template <typename T>
+  static void StoreRelaxed(T& word, T value) {
+    std::atomic_ref(word).store(value, std::memory_order_relaxed);
+  }
   static void Signal(uint64_t& word, uint64_t value) {
-    StoreRelease(word, value);
+    StoreRelaxed(word, value);
   }
   static uint32_t FetchOr(uint32_t& word, uint32_t bits) {
     return std::atomic_ref(word).fetch_or(bits, std::memory_order_relaxed);
+  }
+  static void Add(uint32_t& word, uint32_t amount) {
+    std::atomic_ref(word).fetch_add(amount, std::memory_order_relaxed);
   }
   static void Fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
@@ -94,6 +117,9 @@ struct CpuPrimitives {
            std::chrono::nanoseconds(1);
   }
   static void Relax() { std::this_thread::yield(); }
+  static void Sleep(uint64_t nanoseconds) {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
+  }
 };
 
 }  // namespace coterie::fake

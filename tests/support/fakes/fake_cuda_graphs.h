@@ -1,5 +1,5 @@
-// A graph of the fake driver. It runs its nodes in the order of their capture,
-// which is one that its edges allow.
+// A graph of the fake driver. It runs its nodes one by one, each as soon as its
+// parents have run, and otherwise in the order of their capture.
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_GRAPHS_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_GRAPHS_H_
 
@@ -14,11 +14,23 @@
 struct CUgraphNode_st {
   coterie::fake::Task task;
   std::vector<CUgraphNode> parents;
+  // In place of a task. CUDA resolves both when the graph is launched.
+  CUevent awaited_event = nullptr;
+  CUevent recorded_event = nullptr;
 };
 
 struct CUgraph_st {
   std::deque<CUgraphNode_st> nodes;
   std::vector<std::shared_ptr<void>> user_objects;
 };
+
+namespace coterie::fake {
+
+// The task that waits for the event's latest record, as of now.
+Task AwaitTask(CUevent event);
+// Records the event anew, and gives the task that completes it.
+Task RecordTask(CUevent event);
+
+}  // namespace coterie::fake
 
 #endif  // COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_GRAPHS_H_

@@ -3,7 +3,6 @@
 #include <map>
 #include <mutex>
 #include <string>
-#include <tuple>
 #include <type_traits>
 
 #include "runtime/backends/peer/kernels/params.h"
@@ -54,6 +53,7 @@ std::function<void()> Bind(void (*body)(const Params&), const void* argument) {
 #define COTERIE_NARROW_KERNEL COTERIE_KERNEL
 #include "runtime/backends/nccl/kernels/kernel_list.inc"
 #include "runtime/backends/peer/kernels/kernel_list.inc"
+#include "runtime/cuda/kernels/kernel_list.inc"
 
 extern "C" int FakeCudaCountSwitchReads() {
   return coterie::fake::num_switch_reads;
@@ -104,12 +104,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned num_blocks,
         static auto& queue = *new std::mutex;
         std::unique_lock lock(queue, std::defer_lock);
         if (has_one_queue) lock.lock();
-        // A kernel's ends are fences: if it has heard from another kernel, what
-        // follows it comes after what preceded that one. ThreadSanitizer
-        // ignores fences, so they are spelled as operations on one word.
-        static std::atomic<uint64_t> num_started = 0;
-        num_started.fetch_add(1, std::memory_order_release);
+        coterie::fake::KernelFence::Release();
         grid.Run(num_blocks, num_threads, kernel);
-        std::ignore = num_started.load(std::memory_order_acquire);
+        coterie::fake::KernelFence::Acquire();
       });
 }

@@ -170,7 +170,27 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+Task coterie::fake::AwaitTask(CUevent event) {
+  const std::scoped_lock lock(event->mutex);
+  return [passed = event->passed](CpuGrid&) {
+    if (passed.valid()) passed.wait();
+  };
+}
+
+Task coterie::fake::RecordTask(CUevent event) {
+  const auto passed = std::make_shared<std::promise<void>>();
+  const std::scoped_lock lock(event->mutex);
+  event->passed = passed->get_future();
+  return [passed](CpuGrid&) { passed->set_value(); };
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  if (flags == CU_EVENT_WAIT_EXTERNAL) {
+    if (Resolve(stream).graph() == nullptr) return CUDA_ERROR_ILLEGAL_STATE;
+    const CUresult result = Enqueue(stream, nullptr);
+    Resolve(stream).last_nodes[0]->awaited_event = event;
+    return result;
+  }
   const std::scoped_lock lock(event->mutex);
   if (event->capture != nullptr) {
     if (event->capture->graph == nullptr) return CUDA_ERROR_CAPTURED_EVENT;
@@ -241,6 +261,16 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   num_own_captures -= stream->capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED;
   num_global_captures -= stream->capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
   *graph = std::exchange(stream->capture->graph, nullptr);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* nodes,
+                                           const CUgraphEdgeData* /*edges*/,
+                                           size_t count, unsigned flags) {
+  CUstream_st& resolved = Resolve(stream);
+  if (resolved.graph() == nullptr) return CUDA_ERROR_ILLEGAL_STATE;
+  if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES) resolved.last_nodes.clear();
+  resolved.last_nodes.insert(resolved.last_nodes.end(), nodes, nodes + count);
   return CUDA_SUCCESS;
 }
 

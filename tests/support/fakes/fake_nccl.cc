@@ -24,6 +24,7 @@ using coterie::fake::Transport;
 
 std::atomic<int> num_breaks = 0;
 std::atomic<int> num_splits = 0;
+std::atomic<int> num_kernels = 0;
 std::atomic<int> num_ended = 0;
 std::atomic<bool> has_destroyed_statics = false;
 
@@ -130,6 +131,7 @@ void Complete(ncclComm& comm) {
 
 // In a graph, NCCL ties each kernel to its last one, whatever lies between.
 void Launch(ncclComm& comm, CUstream stream, coterie::fake::Task kernel) {
+  ++num_kernels;
   coterie::fake::Enqueue(stream, std::move(kernel));
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
@@ -154,6 +156,9 @@ void Run(const Group& ended, const Transport& transport) {
     for (const Step& step : ended.transfers) step(transport);
     client::Communicator_EndGroup({.communicator = transport.forward.get()});
   } catch (const client::Error& error) {
+    if (error.code() == COTERIE_CODE_CANCELLED &&
+        std::getenv("FAKE_NCCL_ABORT_SPREADS") != nullptr)
+      return;
     // A kernel whose peer has died, aborted or is stuck in a bad transfer spins
     // until it is aborted itself. Anything else would be undefined in NCCL.
     if (error.code() == COTERIE_CODE_UNAVAILABLE ||
@@ -198,6 +203,8 @@ extern "C" int FakeNcclMaxBlocks(const void* comm) {
 }
 
 extern "C" int FakeNcclCountSplits() { return num_splits; }
+
+extern "C" int FakeNcclCountKernels() { return num_kernels; }
 
 extern "C" int FakeNcclCountEnded() { return num_ended; }
 

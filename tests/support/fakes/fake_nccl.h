@@ -14,6 +14,8 @@
 //                             to a rank that never comes.
 //   FAKE_NCCL_LAUNCH_MS=N     a blocking group takes that long on the host.
 //   FAKE_NCCL_STUCK_RANK=R    the kernels of that rank wait for an abort.
+//   FAKE_NCCL_ABORT_SPREADS=1 a rank's abort lets the other ranks' kernels end,
+//                             with garbage, as NCCL's may.
 //   FAKE_NCCL_END_MS=N        destroying and aborting take that long.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
 //                             refused.

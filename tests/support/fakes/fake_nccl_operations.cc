@@ -47,6 +47,26 @@ ncclResult_t Add(StepKind kind, Args (*call)(Args), Args args,
   });
 }
 
+// NCCL registers each end of a large transfer by itself: in a graph, if it lies
+// in virtual memory. If only one end is registered, the data is lost. Here such
+// an end takes another type, so that the two do not match.
+ncclDataType_t TypeOnWire(const void* data, size_t count, ncclDataType_t type,
+                          int peer, ncclComm_t comm, cudaStream_t stream) {
+  constexpr size_t kLargestUnregistered = 16 << 10;
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuStreamGetCaptureInfo(stream, &capture, nullptr, nullptr, nullptr, nullptr,
+                         nullptr);
+  CUmemGenericAllocationHandle handle = 0;
+  if (type != ncclUint8 || count <= kLargestUnregistered ||
+      peer == comm->rank || capture != CU_STREAM_CAPTURE_STATUS_ACTIVE ||
+      cuMemRetainAllocationHandle(&handle, const_cast<void*>(data)) !=
+          CUDA_SUCCESS) {
+    return type;
+  }
+  cuMemRelease(handle);
+  return ncclInt8;
+}
+
 }  // namespace
 
 ncclResult_t ncclAllReduce(const void* send, void* recv, size_t count,
@@ -129,13 +149,13 @@ ncclResult_t ncclAlltoAll(const void* send, void* recv, size_t count,
 ncclResult_t ncclSend(const void* send, size_t count, ncclDataType_t type,
                       int peer, ncclComm_t comm, cudaStream_t stream) {
   return Add(StepKind::kTransfer, client::Communicator_Send,
-             {.send = {send, kAnySize}, .count = count, .peer = peer}, type,
-             comm, stream);
+             {.send = {send, kAnySize}, .count = count, .peer = peer},
+             TypeOnWire(send, count, type, peer, comm, stream), comm, stream);
 }
 
 ncclResult_t ncclRecv(void* recv, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
   return Add(StepKind::kTransfer, client::Communicator_Recv,
-             {.recv = {recv, kAnySize}, .count = count, .peer = peer}, type,
-             comm, stream);
+             {.recv = {recv, kAnySize}, .count = count, .peer = peer},
+             TypeOnWire(recv, count, type, peer, comm, stream), comm, stream);
 }

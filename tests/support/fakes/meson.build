@@ -20,6 +20,7 @@ if with_cuda
     'fake_cuda_copies.cc',
     'fake_cuda_devices.cc',
     'fake_cuda_graphs.cc',
+    'fake_cuda_host_memory.cc',
     'fake_cuda_kernels.cc',
     'fake_cuda_memory.cc',
     'fake_cuda_multicast.cc',

@@ -1,11 +1,14 @@
 // The nccl backend's kernels. See runtime/cuda/kernels/kernel.h.
+#include "runtime/backends/nccl/kernels/checks.h"
+#include "runtime/backends/nccl/kernels/epilogue.h"
 #include "runtime/backends/nccl/kernels/pieces.h"
-#include "runtime/backends/nccl/kernels/signatures.h"
 
 namespace coterie::nccl {
 
-COTERIE_KERNEL(post_signatures, PostParams, PostSignatures<Gpu>)
-COTERIE_KERNEL(compare_signatures, CompareParams, CompareSignatures<Gpu>)
+COTERIE_NARROW_KERNEL(post_calls, PostCallsParams, PostCalls<Gpu>)
+COTERIE_NARROW_KERNEL(post_transfers, PostTransfersParams, PostTransfers<Gpu>)
+COTERIE_NARROW_KERNEL(vote_to_commit, VoteParams, VoteToCommit<Gpu>)
+COTERIE_NARROW_KERNEL(epilogue, EpilogueParams, Epilogue<Gpu>)
 COTERIE_KERNEL(stage_pieces, PieceParams, StagePieces<Gpu>)
 
 #define COTERIE_REDUCE_KERNEL(enumerator, T, name) \

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "runtime/backends/peer/kernels/lane.h"
+#include "runtime/backends/peer/kernels/poison.h"
 #include "runtime/cuda/kernels/reduction.h"
 #include "runtime/cuda/kernels/vectors.h"
 
@@ -14,17 +15,27 @@ namespace coterie::peer {
 
 // Calls `work(start, size)` for each chunk of the lane.
 template <typename Gpu, typename Work>
-COTERIE_DEVICE void RunDirectly(const DirectParams& params,
-                                bool writes_to_peers, const Work& work) {
-  Lane<Gpu>::Run(params.context, params.signature, [&](Lane<Gpu>& lane) {
-    if (!lane.OpenBuffers()) return false;
-    params.deal.ForEachChunk(lane.index(), [&](uint64_t start) {
-      const uint32_t size = params.deal.LengthAt(start, params.size);
-      if (size != 0) work(start, size);
-      return size != 0;
-    });
-    return lane.Barrier(writes_to_peers);
-  });
+COTERIE_DEVICE void RunDirectly(const DirectParams& params, const Work& work) {
+  bool has_opened_buffers = false;
+  Lane<Gpu>::Run(
+      params.context, params.signature,
+      [&](Lane<Gpu>& lane) {
+        has_opened_buffers = lane.Sync();
+        if (!has_opened_buffers || !lane.OpenBuffers()) return false;
+        params.deal.ForEachChunk(lane.index(), [&](uint64_t start) {
+          const uint32_t size = params.deal.LengthAt(start, params.size);
+          if (size != 0) work(start, size);
+          return size != 0;
+        });
+        return lane.Barrier(/*has_touched_data=*/params.size != 0);
+      },
+      [&](uint32_t index) {
+        if (has_opened_buffers)
+          Lane<Gpu>::WithdrawBuffers(params.context, index);
+        COTERIE_NO_UNROLL
+        for (const Range& result : params.results)
+          PoisonChunks<Gpu>(params.deal, index, result);
+      });
 }
 
 // Only one thread of one rank touches a vector, on any rank, so this works in
@@ -53,25 +64,23 @@ COTERIE_DEVICE void SpreadChunk(const DirectParams& params, uint64_t start,
 // Reduces all inputs into every output.
 template <typename Gpu, typename T>
 COTERIE_DEVICE void DirectReduce(const DirectParams& params) {
-  RunDirectly<Gpu>(params, params.num_outputs > 1,
-                   [&](uint64_t start, uint32_t size) {
-                     ReduceChunk<Gpu, T>(params, start, size);
-                   });
+  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
+    ReduceChunk<Gpu, T>(params, start, size);
+  });
 }
 
 // Copies the first input to every output.
 template <typename Gpu>
 COTERIE_DEVICE void DirectSpread(const DirectParams& params) {
-  RunDirectly<Gpu>(params, params.size != 0,
-                   [&](uint64_t start, uint32_t size) {
-                     SpreadChunk<Gpu>(params, start, size);
-                   });
+  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
+    SpreadChunk<Gpu>(params, start, size);
+  });
 }
 
 // Copies each input to its output, which is this rank's.
 template <typename Gpu>
 COTERIE_DEVICE void DirectFetch(const DirectParams& params) {
-  RunDirectly<Gpu>(params, false, [&](uint64_t start, uint32_t size) {
+  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
     cuda::ForEachPart<Gpu>(params.num_outputs, [&](int part, cuda::Team team) {
       cuda::CopyRange<Gpu>(team, params.outputs[part] + start,
                            params.inputs[part] + start, size);

@@ -8,6 +8,7 @@
 
 namespace coterie::peer {
 
+COTERIE_NARROW_KERNEL(check_calls, CheckParams, CheckCalls<Gpu>)
 COTERIE_NARROW_KERNEL(packets_move, ExchangeParams, RunWithPackets<Gpu, void>)
 COTERIE_NARROW_KERNEL(packets_fused, FusedParams, RunFused<Gpu>)
 COTERIE_KERNEL(staged_move, ExchangeParams, StagedMove<Gpu>)

@@ -26,15 +26,16 @@ inline constexpr int kMaxFusedCalls = 16;
 
 struct alignas(256) ArenaHeader {
   // Only the referee touches these.
-  struct alignas(32) Counters {
+  struct alignas(16) Counters {
     uint64_t num_launches;
     uint64_t num_calls;
-    uint64_t has_failed;
   } counters;
   uint32_t absent_ranks;  // A mask of those that it gave up waiting for.
 
   uint32_t is_reporting;  // Some block has claimed the Report.
-  uint32_t have_transfers_failed;
+  // A kernel of this rank has failed. Later ones have poison among their
+  // inputs, so they must give the other ranks nothing.
+  uint32_t has_failed;
 
   // Written by rank r: the digest of its calls, for alternate launches.
   alignas(128) Vector digests[2][kMaxRanks];
@@ -46,10 +47,9 @@ struct alignas(256) ArenaHeader {
 };
 
 // Only its own block touches these.
-struct alignas(32) LaneCounters {
+struct alignas(16) LaneCounters {
   uint64_t num_barriers;
   uint64_t num_packet_rounds;
-  uint64_t has_failed;
 };
 
 // The start of a lane. After it come two packet inboxes and two slots. Each
@@ -57,10 +57,12 @@ struct alignas(32) LaneCounters {
 struct alignas(256) LaneHeader {
   LaneCounters counters;
   uint32_t absent_ranks;
-  // Written by rank r: the barriers that it has reached, and the password with
-  // which it has opened its buffers.
-  alignas(128) uint64_t arrivals[kMaxRanks];
-  uint64_t passwords[kMaxRanks];
+  // Rank r writes entry r of each list, for alternate barriers and rounds. An
+  // entry is the digest of the launch plus the number of the barrier or round.
+  // So a lane gets past them only if all ranks are in the same call.
+  alignas(128) uint64_t arrivals[2][kMaxRanks];
+  uint64_t round_digests[2][kMaxRanks];
+  uint64_t passwords[kMaxRanks];  // Rank r has opened its buffers.
 };
 
 // An inbox's room for one sender. Half of each packet is in either array, so
@@ -79,13 +81,17 @@ struct alignas(256) StripeHeader {
   struct alignas(32) Label {
     uint64_t stamp;  // The cell's number. Its release store publishes the rest.
     uint64_t size;   // Of the whole transfer.
+    uint32_t number;  // Of the transfer, among those in its direction.
     ElementType type;
+    Operation collective;  // That the transfer is part of, or zero.
   };
 
   // Each is for one block of this rank alone.
   uint64_t num_sent;
   uint64_t num_received;
   uint32_t absent_ranks[2];
+  // Receives, then sends. They include those too small to use this stripe.
+  uint32_t num_transfers[2];
   // Written by the peer.
   alignas(128) uint64_t num_consumed;
   alignas(128) Label labels[kDepth];

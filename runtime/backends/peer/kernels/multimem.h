@@ -62,7 +62,7 @@ COTERIE_DEVICE void MultimemReduce(const DirectParams& params) {
       MultimemOf(params, params.multicast_output, params.outputs);
   const bool spreads = params.num_outputs > 1;
 
-  RunDirectly<Gpu>(params, spreads, [&](uint64_t start, uint32_t size) {
+  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
     kernel::MultimemFence(input);
     const uint32_t done = PassVectors<Gpu>(
         start, size,
@@ -83,18 +83,17 @@ template <typename Gpu>
 COTERIE_DEVICE void MultimemSpread(const DirectParams& params) {
   const auto output =
       MultimemOf(params, params.multicast_output, params.outputs);
-  RunDirectly<Gpu>(
-      params, params.size != 0, [&](uint64_t start, uint32_t size) {
-        kernel::MultimemFence(output);
-        const uint32_t done = PassVectors<Gpu>(
-            start, size,
-            [&](uint64_t at) {
-              return cuda::LoadVector(params.inputs[0] + at, kVectorSize);
-            },
-            [&](uint64_t at, Vector value) { StoreOnAll(output, at, value); });
-        kernel::MultimemFence(output);
-        SpreadChunk<Gpu>(params, start + done, size - done);
-      });
+  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
+    kernel::MultimemFence(output);
+    const uint32_t done = PassVectors<Gpu>(
+        start, size,
+        [&](uint64_t at) {
+          return cuda::LoadVector(params.inputs[0] + at, kVectorSize);
+        },
+        [&](uint64_t at, Vector value) { StoreOnAll(output, at, value); });
+    kernel::MultimemFence(output);
+    SpreadChunk<Gpu>(params, start + done, size - done);
+  });
 }
 
 }  // namespace coterie::peer

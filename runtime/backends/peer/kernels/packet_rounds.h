@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "runtime/backends/peer/kernels/lane.h"
+#include "runtime/backends/peer/kernels/poison.h"
 #include "runtime/backends/peer/kernels/post.h"
 #include "runtime/cuda/kernels/reduction.h"
 #include "runtime/cuda/kernels/vectors.h"
@@ -163,9 +164,23 @@ COTERIE_DEVICE bool ExchangePackets(Lane<Gpu>& lane, const Exchange& call,
 
 template <typename Gpu, typename T>
 COTERIE_DEVICE void RunWithPackets(const ExchangeParams& params) {
-  Lane<Gpu>::Run(params.context, params.call.signature, [&](Lane<Gpu>& lane) {
-    return ExchangePackets<Gpu, T>(lane, params.call, lane.index());
-  });
+  Lane<Gpu>::Run(
+      params.context, params.call.signature,
+      [&](Lane<Gpu>& lane) {
+        return ExchangePackets<Gpu, T>(lane, params.call, lane.index());
+      },
+      [&](uint32_t index) {
+        PoisonExchange<Gpu>(params.context, params.call, index);
+      });
+}
+
+// Gives the call that has the launch's lane `index`, and changes that to the
+// lane's index within the call.
+COTERIE_DEVICE const Exchange& CallOfLane(const FusedParams& params,
+                                          uint32_t& index) {
+  const Exchange* call = params.calls;
+  for (; index >= call->deal.num_lanes; ++call) index -= call->deal.num_lanes;
+  return *call;
 }
 
 // Several calls side by side. Those that reduce have a type with kHasFastSum.
@@ -177,17 +192,18 @@ COTERIE_DEVICE void RunFused(const FusedParams& params) {
         return params.calls[index].signature;
       },
       [&](Lane<Gpu>& lane) {
-        const Exchange* call = params.calls;
         uint32_t index = lane.index();
-        for (; index >= call->deal.num_lanes; ++call)
-          index -= call->deal.num_lanes;
-        if (!call->reduces)
-          return ExchangePackets<Gpu, void>(lane, *call, index);
-        if (call->signature.type == ElementType::kF16)
-          return ExchangePackets<Gpu, F16>(lane, *call, index);
-        if (call->signature.type == ElementType::kBF16)
-          return ExchangePackets<Gpu, BF16>(lane, *call, index);
-        return ExchangePackets<Gpu, float>(lane, *call, index);
+        const Exchange& call = CallOfLane(params, index);
+        if (!call.reduces) return ExchangePackets<Gpu, void>(lane, call, index);
+        if (call.signature.type == ElementType::kF16)
+          return ExchangePackets<Gpu, F16>(lane, call, index);
+        if (call.signature.type == ElementType::kBF16)
+          return ExchangePackets<Gpu, BF16>(lane, call, index);
+        return ExchangePackets<Gpu, float>(lane, call, index);
+      },
+      [&](uint32_t index) {
+        const Exchange& call = CallOfLane(params, index);
+        PoisonExchange<Gpu>(params.context, call, index);
       });
 }
 

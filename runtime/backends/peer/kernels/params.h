@@ -7,6 +7,7 @@
 
 #include "runtime/backends/peer/kernels/layout.h"
 #include "runtime/base/ranges.h"
+#include "runtime/cuda/kernels/failure.h"
 
 namespace coterie::peer {
 
@@ -20,6 +21,7 @@ struct Context {
   uint64_t digest;  // Of the launch's signatures.
   std::byte* arenas[kMaxRanks];
   Report* report;
+  cuda::HoldState* hold;
   uint64_t timeout_ns;
   uint64_t thunk_tag;  // Only for the report.
 };
@@ -30,10 +32,7 @@ struct Piece {
   uint32_t size;
 };
 
-struct Range {
-  std::byte* data;
-  uint64_t size;
-};
+using cuda::Range;
 
 // How ranges are dealt out to the lanes: in turn, a chunk of each at a time.
 // The same on all ranks.
@@ -106,6 +105,13 @@ struct FusedParams {
   Exchange calls[kMaxFusedCalls];
 };
 
+// Calls that move no data here, as when NCCL moves it.
+struct CheckParams {
+  Context context;
+  int32_t num_calls;
+  Signature calls[kMaxFusedCalls];
+};
+
 // A call in which a rank works on the others' buffers. All have `size` bytes.
 struct DirectParams {
   Context context;
@@ -118,6 +124,8 @@ struct DirectParams {
   std::byte* outputs[kMaxRanks];
   std::byte* multicast_input;  // Null for the software fan-out.
   std::byte* multicast_output;
+  // Only for poison: the parts of this rank's output that the lanes share out.
+  Range results[kMaxRanks];
 };
 
 // A transfer goes through the first few stripes of its channel, which take a

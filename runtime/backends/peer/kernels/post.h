@@ -15,11 +15,19 @@ namespace coterie::peer {
 // So two inboxes suffice. A rank writes to one again two rounds later, by when
 // it has had a packet of the round between from every rank, sent after that
 // rank's block had finished reading.
+//
+// Packets do not say which call they belong to. So a digest of the call travels
+// beside them, and the round ends well only if all digests agree.
 template <typename Gpu>
 class Post {
  public:
   COTERIE_DEVICE explicit Post(Lane<Gpu>& lane)
-      : lane_(lane), round_(++lane.counters().num_packet_rounds) {}
+      : lane_(lane), round_(++lane.counters().num_packet_rounds) {
+    if (lane.is_shut()) return;
+    lane.SharePeersFromLast([&](int peer) {
+      Gpu::StoreRelaxed(DigestAt(peer, lane.rank()), digest());
+    });
+  }
 
   COTERIE_DEVICE uint32_t tag() const { return TagOf(round_); }
 
@@ -70,6 +78,12 @@ class Post {
   // to this one before it has the next round's packets, which the fence keeps
   // behind the wipe.
   COTERIE_DEVICE bool End() const {
+    lane_.SharePeersFromLast([&](int peer) {
+      uint64_t& theirs = DigestAt(lane_.rank(), peer);
+      lane_.Await([&] {
+        return Gpu::LoadRelaxed(theirs) == digest() ? 0 : 1U << peer;
+      });
+    });
     if (!lane_.Sync()) return false;
     if ((round_ + 2) % (kTagPeriod / 2) >= 2) return true;
     auto* inbox = reinterpret_cast<Vector*>(InboxOf(lane_.rank()));
@@ -82,6 +96,13 @@ class Post {
   }
 
  private:
+  COTERIE_DEVICE uint64_t digest() const {
+    return lane_.context().digest + round_;
+  }
+  COTERIE_DEVICE uint64_t& DigestAt(int owner, int sender) const {
+    return lane_.header(owner).round_digests[round_ % 2][sender];
+  }
+
   Lane<Gpu>& lane_;
   const uint64_t round_;
 };

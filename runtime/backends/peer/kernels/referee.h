@@ -11,6 +11,7 @@ namespace coterie::peer {
 
 // Block 0 of every collective. It sees to it that all ranks have launched the
 // same calls, and otherwise fails the launch, which stops the other blocks.
+// Those never finish with ranks that disagree, but cannot tell how they differ.
 template <typename Gpu>
 class Referee : Waiter<Gpu> {
  public:
@@ -25,15 +26,14 @@ class Referee : Waiter<Gpu> {
   COTERIE_DEVICE bool Run(int num_calls, const Signatures& signature_of) {
     ArenaHeader& own = arena(rank());
     const ArenaHeader::Counters before = own.counters;
-    if (before.has_failed != 0) return false;
     if (Gpu::All(CompareDigests(before.num_launches + 1))) {
       if (Gpu::Thread() == 0)
         own.counters = {before.num_launches + 1, before.num_calls + num_calls};
       return true;
     }
 
+    if (!Gpu::All(!this->is_shut())) return false;
     if (Gpu::Thread() == 0) {
-      own.counters.has_failed = 1;
       own.num_calls = num_calls;
       COTERIE_NO_UNROLL
       for (int i = 0; i < num_calls; ++i) own.calls[i] = signature_of(i);
@@ -56,6 +56,7 @@ class Referee : Waiter<Gpu> {
   // A rank reads all digests of a launch before it sends its next one, so two
   // places suffice, and since every launch rewrites one, no tag grows stale.
   COTERIE_DEVICE bool CompareDigests(uint64_t launch) {
+    if (this->is_shut()) return false;
     const uint64_t digest = this->context().digest;
     this->SharePeers([&](int peer) {
       SendTagged<Gpu>(arena(peer).digests[launch % 2][rank()], digest,
@@ -72,7 +73,7 @@ class Referee : Waiter<Gpu> {
       });
       agrees = agrees && theirs == digest;
     });
-    return agrees && !this->has_given_up_;
+    return agrees && !this->has_given_up();
   }
 
   // If any two ranks differ, each differs from one of them. So all come here.
@@ -126,6 +127,16 @@ class Referee : Waiter<Gpu> {
     return difference == 0;
   }
 };
+
+// Only compares the ranks' calls. It has no block but the referee.
+template <typename Gpu>
+COTERIE_DEVICE void CheckCalls(const CheckParams& params) {
+  const auto signature_of = [&](int index) -> const Signature& {
+    return params.calls[index];
+  };
+  if (!Referee<Gpu>(params.context).Run(params.num_calls, signature_of))
+    EndFailedBlock<Gpu>(params.context);
+}
 
 }  // namespace coterie::peer
 

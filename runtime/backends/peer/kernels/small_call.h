@@ -46,10 +46,26 @@ COTERIE_DEVICE void TradeWords(Lane<Gpu>& lane, const Post<Gpu>& post,
   });
 }
 
+template <typename Gpu>
+COTERIE_DEVICE_COLD void PoisonSmallCall(const SmallCallParams& params,
+                                         uint32_t index, bool reduces) {
+  const uint32_t start = index * params.chunk;
+  const uint32_t size = ClippedLength(start, params.chunk, params.size);
+  const int num_blocks = reduces ? 1 : params.context.geometry.num_ranks;
+  COTERIE_NO_UNROLL
+  for (int block = 0; block < num_blocks; ++block) {
+    uint64_t* output = params.output + block * params.size;
+    // A block that a move leaves in place is right already.
+    if (!reduces && output == params.input) continue;
+    cuda::Poison<Gpu>(reinterpret_cast<std::byte*>(output + start),
+                      size * sizeof(uint64_t));
+  }
+}
+
 // For up to `kWidth` ranks. It sums elements of T, or moves bytes if T is void.
 template <typename Gpu, typename T, int kWidth>
 COTERIE_DEVICE void SmallCall(const SmallCallParams& params) {
-  Lane<Gpu>::Run(params.context, params.signature, [&](Lane<Gpu>& lane) {
+  const auto trade = [&](Lane<Gpu>& lane) {
     const uint32_t start = lane.index() * params.chunk;
     const uint32_t size = ClippedLength(start, params.chunk, params.size);
     const Post<Gpu> post(lane);
@@ -81,6 +97,9 @@ COTERIE_DEVICE void SmallCall(const SmallCallParams& params) {
       }
     }
     return post.End();
+  };
+  Lane<Gpu>::Run(params.context, params.signature, trade, [&](uint32_t index) {
+    PoisonSmallCall<Gpu>(params, index, !std::is_void_v<T>);
   });
 }
 

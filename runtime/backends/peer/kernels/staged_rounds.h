@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "runtime/backends/peer/kernels/lane.h"
+#include "runtime/backends/peer/kernels/poison.h"
 #include "runtime/cuda/kernels/reduction.h"
 #include "runtime/cuda/kernels/vectors.h"
 
@@ -25,9 +26,15 @@ class Stage {
   template <typename Body>
   COTERIE_DEVICE static void Run(const ExchangeParams& params,
                                  const Body& body) {
-    Lane<Gpu>::Run(params.context, params.call.signature, [&](Lane<Gpu>& lane) {
-      return !lane.is_shut() && body(Stage(lane, params.call));
-    });
+    Lane<Gpu>::Run(
+        params.context, params.call.signature,
+        [&](Lane<Gpu>& lane) {
+          // After a failure, a peer may still be reading the slots.
+          return lane.Sync() && body(Stage(lane, params.call));
+        },
+        [&](uint32_t index) {
+          PoisonExchange<Gpu>(params.context, params.call, index);
+        });
   }
 
   COTERIE_DEVICE Lane<Gpu>& lane() const { return lane_; }

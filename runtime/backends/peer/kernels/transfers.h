@@ -33,12 +33,20 @@ class Courier {
       : context_(params.context),
         route_(params.routes.at[progress.route]),
         parcels_(params.parcels),
+        collective_(params.signature.operation),
         progress_(progress),
-        own_(StripeOf(context_.rank, route_.peer)) {}
+        own_(StripeOf(context_.rank, route_.peer, progress.stripe)) {}
 
   COTERIE_DEVICE void Start() {
     progress_.num_cells = route_.is_send ? own_->num_sent : own_->num_received;
     FindParcel(route_.first_parcel);
+    if (progress_.stripe != 0) return;
+    // The first stripe counts for those that this launch does not use.
+    COTERIE_NO_UNROLL
+    for (int stripe = route_.num_stripes + Gpu::Thread();
+         stripe < context_.geometry.num_stripes; stripe += Gpu::NumThreads()) {
+      CountTransfers(StripeOf(context_.rank, route_.peer, stripe));
+    }
   }
 
   COTERIE_DEVICE int peer() const { return route_.peer; }
@@ -51,38 +59,53 @@ class Courier {
   COTERIE_DEVICE Signature expected() const {
     return SignatureOf(parcel().size, parcel().type);
   }
-  COTERIE_DEVICE Signature arrived() const {
-    return SignatureOf(LabelIn(own_).size, LabelIn(own_).type);
+
+  // On one thread, after a Move that has failed.
+  COTERIE_DEVICE void DescribeMismatch(Report& report) const {
+    const StripeHeader::Label& label = LabelIn(own_);
+    Signature& own = report.signatures[context_.rank] = expected();
+    Signature& theirs = report.signatures[peer()] =
+        SignatureOf(label.size, label.type);
+    report.ranks = 1U << peer();
+    if (label.collective == collective_) return;
+    if (collective_ != Operation{}) own.operation = collective_;
+    if (label.collective != Operation{}) theirs.operation = label.collective;
   }
 
-  // Each load pairs with a store in Move.
+  // Each acquire load pairs with a store in Move. If the two ends disagree
+  // about a transfer's size, a stripe may get a cell of a later transfer. It
+  // leaves that alone, and the first stripe reports the disagreement.
   COTERIE_DEVICE bool CanMove() const {
     const uint64_t num_cells = progress_.num_cells;
-    return route_.is_send
-               ? num_cells - Gpu::LoadAcquire(own_->num_consumed) <
-                     StripeHeader::kDepth
-               : Gpu::LoadAcquire(LabelIn(own_).stamp) == num_cells + 1;
+    if (route_.is_send) {
+      return num_cells - Gpu::LoadAcquire(own_->num_consumed) <
+             StripeHeader::kDepth;
+    }
+    const uint32_t number = transfer_number();
+    return Gpu::LoadAcquire(LabelIn(own_).stamp) == num_cells + 1 &&
+           LabelIn(own_).number == number;
   }
 
   // False if the cell is of another transfer than expected.
   COTERIE_DEVICE bool Move() {
     const Parcel& current = parcel();
     const bool is_send = route_.is_send;
-    const uint64_t offset = uint64_t{progress_.cell} * current.cell_size;
-    const auto size = static_cast<uint32_t>(
-        ClippedLength<uint64_t>(offset, current.cell_size, current.size));
-    StripeHeader* theirs = StripeOf(route_.peer, context_.rank);
+    const auto [data, size] = cell();
+    StripeHeader* theirs =
+        StripeOf(route_.peer, context_.rank, progress_.stripe);
     StripeHeader* receiver = is_send ? theirs : own_;
     StripeHeader::Label& label = LabelIn(receiver);
-    std::byte* cell = reinterpret_cast<std::byte*>(receiver + 1) +
+    std::byte* slot = reinterpret_cast<std::byte*>(receiver + 1) +
                       progress_.num_cells % StripeHeader::kDepth *
                           context_.geometry.cell_size;
-    std::byte* data = current.data + offset;
     const bool agrees =
-        is_send || (label.size == current.size && label.type == current.type);
+        is_send || (label.size == current.size && label.type == current.type &&
+                    label.collective == collective_);
+    const uint32_t number =
+        is_send && Gpu::Thread() == 0 ? transfer_number() : 0;
     if (agrees) {
-      cuda::CopyRange<Gpu>(cuda::WholeBlock<Gpu>(), is_send ? cell : data,
-                           is_send ? data : cell, size);
+      cuda::CopyRange<Gpu>(cuda::WholeBlock<Gpu>(), is_send ? slot : data,
+                           is_send ? data : slot, size);
     }
     if (!Gpu::All(agrees)) return false;
 
@@ -90,16 +113,24 @@ class Courier {
     if (Gpu::Thread() == 0 && is_send) {
       own_->num_sent = num_cells;
       label.size = current.size;
+      label.number = number;
       label.type = current.type;
+      label.collective = collective_;
       Gpu::StoreRelease(label.stamp, num_cells);
     } else if (Gpu::Thread() == 0) {
       own_->num_received = num_cells;
-      Gpu::Signal(theirs->num_consumed, num_cells);
+      Gpu::StoreRelease(theirs->num_consumed, num_cells);
     }
-    progress_.cell += current.num_stripes;
-    if (uint64_t{progress_.cell} * current.cell_size >= current.size)
-      FindParcel(progress_.parcel + 1);
+    NextCell();
+    if (is_done() && Gpu::Thread() == 0) CountTransfers(own_);
     return true;
+  }
+
+  // Overwrites the cells that have yet to be received.
+  COTERIE_DEVICE void PoisonRest() {
+    COTERIE_NO_UNROLL
+    for (; !route_.is_send && !is_done(); NextCell())
+      cuda::Poison<Gpu>(cell().data, cell().size);
   }
 
  private:
@@ -108,16 +139,40 @@ class Courier {
     return {size, Operation::kTransfer, type};
   }
 
-  COTERIE_DEVICE StripeHeader* StripeOf(int rank, int peer) const {
+  COTERIE_DEVICE StripeHeader* StripeOf(int rank, int peer, int stripe) const {
     return reinterpret_cast<StripeHeader*>(
         context_.arenas[rank] +
-        context_.geometry.stripe_offset(rank, peer, progress_.stripe));
+        context_.geometry.stripe_offset(rank, peer, stripe));
   }
   COTERIE_DEVICE const Parcel& parcel() const {
     return parcels_[progress_.parcel];
   }
   COTERIE_DEVICE StripeHeader::Label& LabelIn(StripeHeader* stripe) const {
     return stripe->labels[progress_.num_cells % StripeHeader::kDepth];
+  }
+
+  // The part of the caller's buffer that the next cell holds.
+  COTERIE_DEVICE Piece cell() const {
+    const Parcel& current = parcel();
+    const uint64_t offset = uint64_t{progress_.cell} * current.cell_size;
+    return {current.data + offset,
+            static_cast<uint32_t>(ClippedLength<uint64_t>(
+                offset, current.cell_size, current.size))};
+  }
+  COTERIE_DEVICE uint32_t transfer_number() const {
+    return Gpu::LoadRelaxed(own_->num_transfers[route_.is_send]) +
+           progress_.parcel - route_.first_parcel;
+  }
+
+  COTERIE_DEVICE void CountTransfers(StripeHeader* stripe) const {
+    Gpu::Add(stripe->num_transfers[route_.is_send],
+             route_.end_parcel - route_.first_parcel);
+  }
+
+  COTERIE_DEVICE void NextCell() {
+    progress_.cell += parcel().num_stripes;
+    if (uint64_t{progress_.cell} * parcel().cell_size >= parcel().size)
+      FindParcel(progress_.parcel + 1);
   }
 
   COTERIE_DEVICE void FindParcel(uint16_t first) {
@@ -130,15 +185,17 @@ class Courier {
   const Context& context_;
   const Route& route_;
   const Parcel* parcels_;
+  const Operation collective_;
   Progress& progress_;
   StripeHeader* own_;
 };
 
 // Advances whichever of a block's stripes can move, since waiting for one could
-// hold up the peer that another needs. False after a failure.
+// hold up the peer that another needs. False after a failure, which leaves the
+// first `count` stripes unfinished.
 template <typename Gpu, typename Params>
 COTERIE_DEVICE bool Deliver(const Params& params, Progress* stripes,
-                            int count) {
+                            int& count) {
   const auto courier_of = [&](int i) {
     return Courier<Gpu>(params, stripes[i]);
   };
@@ -166,12 +223,11 @@ COTERIE_DEVICE bool Deliver(const Params& params, Progress* stripes,
       Courier<Gpu> courier = courier_of(i);
       if (!is_alone && !Gpu::All(!leads || courier.CanMove())) continue;
       if (!courier.Move()) {
-        if (!leads) return false;
-        waiter.File(Failure::kTransferMismatch, [&](Report& report) {
-          report.ranks = 1U << courier.peer();
-          report.signatures[courier.peer()] = courier.arrived();
-          report.signatures[waiter.rank()] = courier.expected();
-        });
+        if (leads) {
+          waiter.File(Failure::kTransferMismatch, [&](Report& report) {
+            courier.DescribeMismatch(report);
+          });
+        }
         return false;
       }
       if (courier.is_done()) stripes[i] = stripes[--count];
@@ -190,7 +246,10 @@ COTERIE_DEVICE void RunTransfers(const Params& params) {
       !is_collective || Gpu::Block() != 0 ||
       Referee<Gpu>(context).Run(
           1, [&](int) -> const Signature& { return params.signature; });
-  if (Gpu::Block() < context.num_spare_blocks) return;
+  if (Gpu::Block() < context.num_spare_blocks) {
+    if (!may_start) EndFailedBlock<Gpu>(context);
+    return;
+  }
 
   Progress stripes[kMaxRoutes];
   int count = 0;
@@ -207,14 +266,10 @@ COTERIE_DEVICE void RunTransfers(const Params& params) {
     stripe -= num_stripes;
   }
 
-  // The rest of a broken transfer must not pass for the start of the next.
-  uint32_t& has_failed =
-      reinterpret_cast<ArenaHeader*>(context.arenas[context.rank])
-          ->have_transfers_failed;
-  if (!Gpu::All(may_start && Gpu::LoadRelaxed(has_failed) == 0) ||
-      !Deliver<Gpu>(params, stripes, count)) {
-    Gpu::FetchOr(has_failed, 1);
-  }
+  if (may_start && Deliver<Gpu>(params, stripes, count)) return;
+  COTERIE_NO_UNROLL
+  for (int i = 0; i < count; ++i) Courier<Gpu>(params, stripes[i]).PoisonRest();
+  EndFailedBlock<Gpu>(context);
 }
 
 }  // namespace coterie::peer

@@ -10,8 +10,10 @@ namespace coterie::peer {
 // One thread's waits, which all end, and the report of a failure. Every thread
 // of the block makes the same calls, except for Await.
 //
-// A kernel never traps. A block that gives up signals nothing more, now or in
-// later kernels, so no rank takes its unfinished work for data.
+// A kernel never traps. A block that gives up signals nothing more, and nor do
+// the rank's later kernels, so no rank takes unfinished work or poison for
+// data. The block poisons its own part of the output, and ends with
+// EndFailedBlock.
 template <typename Gpu>
 class Waiter {
  public:
@@ -21,7 +23,9 @@ class Waiter {
                         bool is_referee = false)
       : context_(context),
         absent_ranks_(absent_ranks),
-        is_referee_(is_referee) {}
+        is_referee_(is_referee),
+        is_shut_(Gpu::LoadRelaxed(arena(context.rank).has_failed) != 0),
+        has_given_up_(is_shut_) {}
 
   COTERIE_DEVICE const Context& context() const { return context_; }
   COTERIE_DEVICE int rank() const { return context_.rank; }
@@ -47,37 +51,52 @@ class Waiter {
     }
   }
 
+  // The same among the last threads, which are the least likely to have data.
+  template <typename Visitor>
+  COTERIE_DEVICE void SharePeersFromLast(const Visitor& visit) const {
+    COTERIE_NO_UNROLL
+    for (int peer = Gpu::NumThreads() - 1 - Gpu::Thread(); peer < num_ranks();
+         peer += Gpu::NumThreads()) {
+      if (peer != rank()) visit(peer);
+    }
+  }
+
   // Spins until `missing()`, a mask of ranks, is empty. At the deadline or when
   // told to stop, it gives up, and then each later wait of this thread looks
-  // only once. The block learns of that at its next Sync.
+  // only once. The block learns of that at its next Sync. Gives whether the
+  // wait ended well within a few turns.
   template <typename Missing>
-  COTERIE_DEVICE void Await(const Missing& missing) {
+  COTERIE_DEVICE bool Await(const Missing& missing) {
     Patience patience;
     COTERIE_NO_UNROLL
     for (uint32_t spins = 1;; ++spins) {
       const uint32_t ranks = missing();
-      if (ranks == 0) return;
+      if (ranks == 0) return patience.start == 0;
       if (has_given_up_ ||
           (spins % kSpinsPerLook == 0 && HasRunOut(patience))) {
         has_given_up_ = true;
-        Gpu::FetchOr(absent_ranks_, ranks);
-        return;
+        if (!is_shut_) Gpu::FetchOr(absent_ranks_, ranks);
+        return false;
       }
       Gpu::Relax();
     }
   }
 
+  // Whether the rank had failed when this thread began, so that it must write
+  // nothing that a peer may read. The threads of a block can differ on this.
+  COTERIE_DEVICE bool is_shut() const { return is_shut_; }
   COTERIE_DEVICE bool has_given_up() const { return has_given_up_; }
 
   // A barrier within the block. False if any of its threads has given up.
   COTERIE_DEVICE bool Sync() const { return Gpu::All(!has_given_up_); }
 
   // On one thread. The first block to fail writes the report, unless the host
-  // has asked for the stop and so knows the cause already.
+  // has asked for the stop, or an earlier kernel has failed.
   template <typename Filler>
   COTERIE_DEVICE void File(Failure failure, const Filler& fill) const {
     Report& report = *context_.report;
     if (Gpu::LoadRelaxed(report.must_stop) != 0 ||
+        Gpu::LoadRelaxed(arena(rank()).has_failed) != 0 ||
         Gpu::FetchOr(arena(rank()).is_reporting, 1) != 0) {
       return;
     }
@@ -96,9 +115,6 @@ class Waiter {
       report.signatures[rank()] = signature;
     });
   }
-
- protected:
-  bool has_given_up_ = false;
 
  private:
   static constexpr uint32_t kSpinsPerLook = 64;
@@ -124,7 +140,19 @@ class Waiter {
   const Context& context_;
   uint32_t& absent_ranks_;
   const bool is_referee_;
+  const bool is_shut_;
+  bool has_given_up_;
 };
+
+// The last step of a block that has failed, on all its threads.
+template <typename Gpu>
+COTERIE_DEVICE void EndFailedBlock(const Context& context) {
+  if (Gpu::Thread() != 0) return;
+  Gpu::StoreRelaxed(
+      reinterpret_cast<ArenaHeader*>(context.arenas[context.rank])->has_failed,
+      1U);
+  cuda::HoldStream<Gpu>(*context.hold);
+}
 
 }  // namespace coterie::peer
 

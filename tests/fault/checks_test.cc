@@ -1,0 +1,225 @@
+// What NCCL leaves to its caller: that the ranks make the same calls, and that
+// in a graph it treats their buffers alike.
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clients/common/api.h"
+#include "clients/common/device.h"
+#include "coterie/coterie.h"
+#include "tests/fault/cliques.h"
+#include "tests/fault/faults.h"
+#include "tests/support/call.h"
+#include "tests/support/fake_control.h"
+#include "tests/support/guarded_buffer.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/require.h"
+#include "tests/support/symmetric.h"
+#include "tests/support/trial.h"
+
+namespace coterie::test {
+namespace {
+
+bool CanUseNccl(const Target& target) {
+  return HasThreeRanks(target) && target.may_use_nccl();
+}
+
+// Collective. On `cuda` too, NCCL will move all the data.
+void RejoinOnNccl(Rank& rank, client::Options options = {}) {
+  if (!rank.HasPath("nccl")) throw Skip("the clique does without NCCL");
+  options.emplace_back("algorithm", "nccl");
+  options.emplace_back("timeout", "20s");
+  rank.Rejoin(options);
+}
+
+// Collective. No rank launches while another makes its graph, and none is
+// refused because another's launch has already failed.
+client::Device::Graph CaptureInStep(Rank& rank,
+                                    const std::function<void()>& launch) {
+  rank.Barrier();
+  client::Device::Graph graph = rank.device().Capture(launch);
+  rank.Barrier();
+  return graph;
+}
+
+client::Error RequireDisagreement(Rank& rank,
+                                  const std::vector<std::string>& sides) {
+  rank.device().Synchronize();
+  return RequireError(COTERIE_CODE_FAILED_PRECONDITION, sides,
+                      [&] { AwaitFailure(rank.clique()); });
+}
+
+void RequireLaterCallOfAGroupIsShown(Rank& rank) {
+  Check(rank, {.count = 5});
+  const Trial first(rank, {.count = 5});
+  const Trial second(rank,
+                     {.reduction = rank.index() == 2 ? COTERIE_REDUCTION_MAX
+                                                     : COTERIE_REDUCTION_SUM,
+                      .count = 5});
+  const client::Device::Graph replay = CaptureInStep(rank, [&] {
+    BeginGroup(rank);
+    first.Launch();
+    second.Launch();
+    EndGroup(rank);
+  });
+  replay();
+  RequireBlame(RequireDisagreement(rank, {"collective 3", "sum", "max"}), {2});
+  second.VerifyPoisoned();
+  rank.Barrier();
+}
+
+RANK_TEST(ChecksShowALaterCallOfAGroup, CanUseNccl(target)) {
+  RejoinOnNccl(rank);
+  RequireLaterCallOfAGroupIsShown(rank);
+}
+
+RANK_TEST(ChecksCrossMachinesUnasked, target.Name() == "nccl_processes_3") {
+  RejoinOnNccl(rank, AcrossMachines(rank));
+  RequireLaterCallOfAGroupIsShown(rank);
+}
+
+RANK_TEST(ChecksLeaveAGroupWhole, CanUseNccl(target) && target.processes) {
+  if (rank.target().on_real_gpu()) throw Skip("only the emulated NCCL counts");
+  RejoinOnNccl(rank);
+  std::vector<Trial> trials;
+  while (trials.size() < 20) trials.emplace_back(rank, Call{.count = 7});
+  const int before = COTERIE_FAKE(FakeNcclCountKernels)();
+  BeginGroup(rank);
+  for (const Trial& trial : trials) trial.Launch();
+  EndGroup(rank);
+  RequireEqual(COTERIE_FAKE(FakeNcclCountKernels)() - before, 1);
+  for (const Trial& trial : trials) trial.Verify();
+}
+
+// The two calls move the same bytes, so NCCL itself sees no difference.
+RANK_TEST(ChecksCanBeTurnedOff, CanUseNccl(target) && !target.processes) {
+  RejoinOnNccl(rank, {{"check_calls", "false"}});
+  const Trial trial(
+      rank, {.operation = Operation::kAllGather,
+             .type = rank.index() == 2 ? COTERIE_TYPE_U32 : COTERIE_TYPE_F32,
+             .count = 5});
+  trial.Launch();
+  rank.device().Synchronize();
+  rank.Barrier();
+  CheckHealth(rank.clique());
+}
+
+// Above the size from which NCCL registers the buffers of a graph's transfers.
+constexpr size_t kRegisteredCount = 300'000;
+
+// While it lives, rank 0's trials lie in virtual memory and the others' do not.
+class MixedAllocators {
+ public:
+  explicit MixedAllocators(Rank& rank) : buffer_(rank, 16 << 20) {
+    if (rank.index() == 0) arena_.emplace(rank, buffer_.range);
+  }
+
+ private:
+  SharedBuffer buffer_;
+  std::optional<SymmetricArena> arena_;
+};
+
+RANK_TEST(CheckedTransfersInAGraphMayMixAllocators, CanUseNccl(target)) {
+  RejoinOnNccl(rank);
+  const MixedAllocators mixed(rank);
+  for (const Operation operation :
+       {Operation::kSendRecv, Operation::kAllToAll, Operation::kAllToAllV}) {
+    const Call call = {.operation = operation, .count = kRegisteredCount};
+    Check(rank, call);
+    Trial trial(rank, call);
+    const client::Device::Graph replay =
+        CaptureInStep(rank, [&] { trial.Launch(); });
+    for (int round = 0; round < 2; ++round) {
+      replay();
+      trial.Verify();
+      trial.Refill();
+    }
+    rank.Barrier();
+  }
+}
+
+// Afterwards the two ends have launched different numbers of transfers from the
+// host, and must still be compared.
+RANK_TEST(CheckedTransfersMayBeCapturedAtOneEnd, CanUseNccl(target)) {
+  RejoinOnNccl(rank);
+  const SharedBuffer buffer(rank, 16 << 20);
+  const SymmetricArena virtual_memory(rank, buffer.range);
+  Call call = {.operation = Operation::kSendRecv, .count = kRegisteredCount};
+  Check(rank, call);
+  Trial trial(rank, call);
+  client::Device::Graph exchange = CaptureInStep(rank, [&] {
+    if (rank.index() == 0) trial.Launch();
+  });
+  for (int round = 0; round < 2; ++round) {
+    rank.index() == 0 ? exchange() : trial.Launch();
+    trial.Verify();
+    trial.Refill();
+  }
+
+  call.type = rank.index() == 0 ? COTERIE_TYPE_U32 : COTERIE_TYPE_F32;
+  const Trial other_type(rank, call);
+  rank.Barrier();
+  RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"u32", "f32"}, [&] {
+    other_type.Launch();
+    AwaitFailure(rank.clique());
+  });
+  rank.device().Synchronize();
+  rank.Barrier();
+}
+
+RANK_TEST(ChecksRefuseACollectiveThatMixesAllocatorsInAGraph,
+          CanUseNccl(target)) {
+  RejoinOnNccl(rank);
+  const MixedAllocators mixed(rank);
+  const Call call = {.operation = Operation::kAllGather, .count = 100};
+  Check(rank, call);
+  const Trial trial(rank, call);
+  const client::Device::Graph replay =
+      CaptureInStep(rank, [&] { trial.Launch(); });
+  replay();
+  RequireBlame(RequireDisagreement(rank, {"virtual memory in a graph"}), {0});
+  trial.VerifyPoisoned();
+  rank.Barrier();
+}
+
+// Rank 1 sends a short message and then a long one, and rank 0 expects the long
+// one first. NCCL would hang, and peer has stripes that only the long one uses.
+RANK_TEST(ChecksKeepALaterMessageOutOfAReceive,
+          HasThreeRanks(target) && target.on_gpu()) {
+  rank.Rejoin({{"timeout", "20s"}});
+  constexpr size_t kLong = 200'000;
+  const GuardedBuffer buffer(rank, Bytes(kLong, rank.index()));
+  const auto transfer = [&](size_t count) {
+    if (rank.index() == 0) {
+      client::Communicator_Recv({.communicator = rank.communicator(),
+                                 .recv = buffer.recv(),
+                                 .count = kLong,
+                                 .element_type = COTERIE_TYPE_U8,
+                                 .peer = 1,
+                                 .launch = rank.device().launch()});
+    } else if (rank.index() == 1) {
+      client::Communicator_Send({.communicator = rank.communicator(),
+                                 .send = buffer.send(),
+                                 .count = count,
+                                 .element_type = COTERIE_TYPE_U8,
+                                 .peer = 0,
+                                 .launch = rank.device().launch()});
+    }
+  };
+  transfer(kLong);
+  rank.device().Synchronize();
+  const client::Device::Graph replay = CaptureInStep(rank, [&] {
+    if (rank.index() == 1) transfer(10);
+    transfer(kLong);
+  });
+  if (rank.index() == 0) LetAWaitBegin();
+  replay();
+  RequireDisagreement(rank, {"count 10)", "count 200000)"});
+  if (rank.index() == 0) buffer.RequireHolds(Bytes(kLong, 0xff));
+  rank.Barrier();
+}
+
+}  // namespace
+}  // namespace coterie::test
