@@ -149,6 +149,8 @@ _DL_HOST_DEVICES = (1, 3)  # Plain and pinned.
 _DL_CUDA_DEVICES = (2, 13)  # Plain and managed.
 _DL_LEGACY_STREAM = 1
 _DL_READ_ONLY_OR_COPIED = 0b11
+# Their arrays never change, though their DLPack capsules do not say so.
+_IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
 _DL_TYPES = {
     0: "s{}",
     1: "u{}",
@@ -161,7 +163,25 @@ _DL_TYPES = {
 }
 
 
+def _check_torch_tensor(tensor: Any, torch: Any) -> None:
+    """torch exports a lazy tensor's memory, and not what must still be done to it."""
+    if tensor.is_neg() or tensor.is_conj():
+        raise refusal(
+            "the tensor is a lazily negated or conjugated view, whose memory has other values; "
+            "pass its resolve_conj().resolve_neg()"
+        )
+    if tensor._is_zerotensor():
+        raise refusal("the tensor is a lazy zero, which has no memory; pass its clone()")
+    is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    if is_wrapper or not torch._C._has_storage(tensor) or torch._is_functional_tensor(tensor):
+        raise refusal(
+            f"this {type(tensor).__name__} has no memory of its own; pass a plain, dense tensor"
+        )
+
+
 def _export(source: Any, cuda_stream: int) -> object:
+    if (torch := sys.modules.get("torch")) and isinstance(source, torch.Tensor):
+        _check_torch_tensor(source, torch)
     device_type = source.__dlpack_device__()[0]
     if device_type not in _DL_HOST_DEVICES + _DL_CUDA_DEVICES:
         raise refusal(f"the array is on a device of type {device_type}, neither the CPU nor CUDA")
@@ -185,6 +205,8 @@ def _from_dlpack(source: Any, cuda_stream: int) -> Array:
         tensor, is_writable = managed.tensor, not managed.flags & _DL_READ_ONLY_OR_COPIED
     else:
         tensor, is_writable = _DlTensor.from_address(address), True
+    if type(source).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES:
+        is_writable = False
 
     dtype = _DL_TYPES.get(tensor.code, "").format(tensor.bits)
     if dtype not in ELEMENT_SIZES or tensor.lanes != 1:

@@ -17,7 +17,17 @@ _TYPES = {getattr(torch, name): dtype for name, dtype in NUMPY_NAMES.items()}
 
 def _is_plain(tensor: Tensor) -> bool:
     """Whether its memory is its elements, in order."""
-    return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
+    return tensor.is_contiguous() and not (
+        tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor()
+    )
+
+
+def _check_writable(tensor: Tensor) -> None:
+    """The copy into it would fail only after the call, where nobody may be waiting."""
+    if tensor._is_zerotensor():
+        raise refusal("a lazy zero tensor cannot be written; pass its clone()")
+    if any(n > 1 and stride == 0 for n, stride in zip(tensor.shape, tensor.stride(), strict=True)):
+        raise refusal("an expanded tensor cannot be written; pass its contiguous()")
 
 
 def _unwrap(tensor: Tensor) -> Tensor:
@@ -72,6 +82,7 @@ class Operands:
         tensor = self._admit(tensor)
         if _is_plain(tensor):
             return self.plain(tensor)
+        _check_writable(tensor)
         target, copy = self._with_copy(tensor)
         if is_read:
             self.before.append(lambda: copy.copy_(target))
@@ -89,18 +100,23 @@ class Operands:
         if op.factor is None:
             return self.input(tensor, must_copy=must_copy) if both is None else both
         source, copy = self._with_copy(self._admit(tensor))
+        if isinstance(op.factor, Tensor) and op.factor.device == self.device:
+            self.kept.append(op.factor)
         self.before.append(lambda: copy.copy_(source * op.factor))
         return self.plain(copy)
 
     def computed(self, tensor: Tensor, compute: Callable[[], Tensor]) -> None:
         """Makes `tensor` an output that a step fills."""
         target = self._admit(tensor).detach()
+        _check_writable(target)
         self.after.append(lambda: target.copy_(compute()))
 
     def plain(self, tensor: Tensor) -> Array:
         """One of a type that Coterie lacks can still be moved, as bytes."""
         self.kept.append(tensor)
         dtype = _TYPES.get(tensor.dtype)
+        if dtype is None and tensor.is_quantized:
+            raise unsupported("a quantized tensor's scale is not in its memory; use dequantize()")
         size = tensor.nbytes if dtype is None else tensor.numel()
         return Array(tensor.data_ptr(), size, dtype or "u8", self.ordinal)
 
