@@ -1,7 +1,7 @@
 """The stream and allocator rules of torch's NCCL backend."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -36,6 +36,13 @@ def await_event(event: torch.cuda.Event, deadline: Deadline | None = None) -> No
         time.sleep(min((time.monotonic() - start) / 8, deadline.next_pause()))
 
 
+class _Place(NamedTuple):
+    """Where a call was made."""
+
+    stream: torch.cuda.Stream
+    has_steps: bool
+
+
 class GpuLane(Lane):
     """A synchronous call goes on the current stream.
 
@@ -49,9 +56,9 @@ class GpuLane(Lane):
         self._reached = torch.cuda.Event()
         self._communicators: dict[int, coterie.Communicator] = {}
         self._own = self._communicator_on(self.stream.cuda_stream)
-        # The calls are ordered across streams, so the last one's stands for all.
-        self._last_stream = self.stream
-        self._last_had_steps = False
+        # The calls are ordered across streams, so the last one's stands for all. A captured call
+        # has not run, so it stands only for those of its capture.
+        self._last = self._last_eager = _Place(self.stream, has_steps=False)
         self._last_end: torch.cuda.Event | None = None
         self._spare: torch.cuda.Stream | None = None
 
@@ -63,19 +70,20 @@ class GpuLane(Lane):
 
     def start(self, operands: Operands, launch: Launch) -> Work:
         with self.lock:
-            self._reached.record(current_stream(self.ordinal))
+            origin = current_stream(self.ordinal)
+            self._reached.record(origin)
             self._reached.wait(self.stream)
             self._move_to(self.stream, operands)
-            if self._last_had_steps:
+            if self._last.has_steps:
                 with torch.cuda.stream(self.stream):
                     self._call(operands, launch, self._own)
             else:
                 self._call(operands, launch, self._own)
             self._last_end = self.stream.record_event()
-            return GpuWork(operands, self, self._last_end)
+            return GpuWork(operands, self, origin, self._last_end)
 
     def drain(self, deadline: Deadline | None = None) -> None:
-        await_event(self._last_stream.record_event(), deadline)
+        await_event(self._last_eager.stream.record_event(), deadline)
 
     def stream_ending_at(self, end: torch.cuda.Event) -> torch.cuda.Stream:
         """One that has the work up to `end`, and none that started later. Needs the lock."""
@@ -87,13 +95,22 @@ class GpuLane(Lane):
         return self._spare
 
     def _move_to(self, stream: torch.cuda.Stream, operands: Operands) -> None:
-        """The plugin orders its own launches across streams, but not the copies around them."""
-        has_steps = bool(operands.before or operands.after)
-        last = self._last_stream
-        must_wait = stream is not last and (has_steps or self._last_had_steps)
-        if must_wait and _is_capturing(stream) == _is_capturing(last):
-            stream.wait_stream(last)
-        self._last_stream, self._last_had_steps = stream, has_steps
+        """The plugin orders its own launches across streams, but not the copies around them.
+
+        `stream` is the current one, or has just waited for it.
+        """
+        place = _Place(stream, bool(operands.before or operands.after))
+        is_as_before = stream is self._last.stream and self._last is self._last_eager
+        if is_as_before and not (place.has_steps or self._last.has_steps):
+            return
+        is_captured = bool(torch.cuda.is_current_stream_capturing())
+        last = self._last if is_captured else self._last_eager
+        must_wait = stream is not last.stream and (place.has_steps or last.has_steps)
+        if must_wait and is_captured == _is_capturing(last.stream):
+            stream.wait_stream(last.stream)
+        self._last = place
+        if not is_captured:
+            self._last_eager = place
 
     def _communicator_on(self, stream: int) -> coterie.Communicator:
         if stream not in self._communicators:
@@ -106,9 +123,13 @@ class GpuLane(Lane):
 class GpuWork(Work):
     """A wait holds up the current stream. Only with a timeout does the host wait."""
 
-    def __init__(self, operands: Operands, lane: GpuLane, end: torch.cuda.Event) -> None:
+    def __init__(
+        self, operands: Operands, lane: GpuLane, origin: torch.cuda.Stream, end: torch.cuda.Event
+    ) -> None:
+        """`origin` is the stream that was current when the call was made."""
         super().__init__(operands.results)
         self._lane = lane
+        self._origin = origin
         # The allocator would reuse their memory on another stream.
         self._kept = operands.kept
         self._end = end
@@ -117,8 +138,11 @@ class GpuWork(Work):
         return bool(self._end.query())
 
     def _wait(self, deadline: Deadline | None) -> None:
-        self._end.wait(current_stream(self._lane.ordinal))
-        self._kept = []
+        stream = current_stream(self._lane.ordinal)
+        self._end.wait(stream)
+        # The call's copies return to the origin's pool, so only a wait there makes that safe.
+        if stream is self._origin:
+            self._kept = []
         if deadline is not None:
             await_event(self._end, deadline)
             self._lane.check_health()

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 
 import coterie
 from coterie.torch._errors import translate
@@ -55,16 +56,38 @@ class CpuLane(Lane):
         self._communicator = coterie.Communicator(clique)
         self._worker = Worker("coterie-calls")
         self._completer = Completer()
+        # The error of the latest asynchronous call that has failed, and the last one a wait raised.
+        self._error: Exception | None = None
+        self._seen_error: BaseException | None = None
 
     def run(self, operands: Operands, launch: Launch) -> None:
         with self.lock:
             self._worker.drain()
+            self._check_earlier_calls(self._seen_error)
             self._call(operands, launch, self._communicator)
 
     def start(self, operands: Operands, launch: Launch) -> Work:
+        def call(seen_error: BaseException | None) -> None:
+            try:
+                self._check_earlier_calls(seen_error)
+                self._call(operands, launch, self._communicator)
+            except Exception as error:
+                self._error = error
+                raise
+
         with self.lock:
-            job = self._worker.submit(lambda: self._call(operands, launch, self._communicator))
-        return CpuWork(operands.results, job, self._completer)
+            job = self._worker.submit(partial(call, self._seen_error))
+        return CpuWork(operands.results, job, self._completer, on_raise=self._note_seen)
+
+    def _note_seen(self, error: BaseException) -> None:
+        if error is self._error:
+            self._seen_error = error
+
+    def _check_earlier_calls(self, seen_error: BaseException | None) -> None:
+        """After a refusal that the caller has not seen, its later calls would pair wrongly."""
+        if self._error is not None and self._error is not seen_error:
+            self.clique.cancel()
+            raise self._error
 
     def drain(self) -> None:
         self._worker.drain()

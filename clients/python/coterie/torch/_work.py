@@ -79,7 +79,10 @@ class Work(dist.Work):
 
 
 class CpuWork(Work):
-    """`watch` is called during a wait, with its length so far, and may raise."""
+    """`watch` is called during a wait, with its length so far, and may raise.
+
+    `on_raise` is told of the call's error when a wait raises it.
+    """
 
     def __init__(
         self,
@@ -87,9 +90,11 @@ class CpuWork(Work):
         job: futures.Future[None],
         completer: Completer,
         watch: Callable[[float], None] | None = None,
+        on_raise: Callable[[BaseException], None] = lambda error: None,
     ) -> None:
         super().__init__(results)
         self._job = job
+        self._on_raise = on_raise
         self._completer = completer
         self._watch = watch
 
@@ -107,6 +112,9 @@ class CpuWork(Work):
                 return self._job.result(deadline.next_pause())
             except futures.TimeoutError:
                 waited = time.monotonic() - start
+            except Exception as error:
+                self._on_raise(error)
+                raise
             if self._watch is not None:
                 self._watch(waited)
             deadline.check()
