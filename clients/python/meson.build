@@ -2,7 +2,9 @@ native_export_map = meson.current_source_dir() / 'native/exports.map'
 python_native = shared_library(
   'coterie_python',
   'native/communicators.cc',
+  'native/failure_queue.cc',
   'native/gate.cc',
+  'native/interpreter.cc',
   'native/xla_call.cc',
   'native/xla_handler.cc',
   dependencies: client_common,

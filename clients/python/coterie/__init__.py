@@ -6,6 +6,7 @@ from coterie._clique import Clique, CliqueKey
 from coterie._communicator import Communicator
 from coterie._errors import Code, Error
 from coterie._executor import Executor
+from coterie._failures import Failure
 from coterie._memory import Allocation, SymmetricMemory
 from coterie._plugin import plugin_path
 from coterie._program import Operand, Program, ProgramBuilder, Slice
@@ -25,6 +26,7 @@ __all__ = [
     "Error",
     "Event",
     "Executor",
+    "Failure",
     "Operand",
     "Program",
     "ProgramBuilder",

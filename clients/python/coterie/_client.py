@@ -1,13 +1,18 @@
 import ctypes
+import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from coterie import _abi
+from coterie import _abi, _failures
+from coterie._errors import refusal
 from coterie._plugin import Handle, c_list, c_string, call, fold, text_of
 from coterie._store import Store, wrap_store
+from coterie._watch import SharedWeakSet, Watch
+
+_keys = itertools.count(1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +49,23 @@ class Client(Handle):
 
     The options are those of docs/options.md, as in `Client(backend="host", timeout="30s")`.
     Ranks that are processes meet in `store`, or in the option `store_directory`.
+
+    When a call on a GPU fails, its Error is raised before the program can use the output.
+    `on_failure` replaces that: it runs on a thread of Coterie's while the call's stream is held,
+    and must not wait for the GPU or for other threads. What it raises is raised in the program.
     """
 
-    def __init__(self, *, store: Store | None = None, **options: object) -> None:
+    def __init__(
+        self,
+        *,
+        store: Store | None = None,
+        on_failure: Callable[[_failures.Failure], object] | None = None,
+        **options: object,
+    ) -> None:
+        if on_failure is not None and not callable(on_failure):
+            raise refusal(f"on_failure must be a function, not {on_failure!r}")
+        key = next(_keys)
+        self._handler = None if on_failure is None else _failures.Handler(key, on_failure)
         callbacks, target = (None, None) if store is None else wrap_store(store)
         self._store: object = target
         pairs = [(c_string(name), c_string(_option_text(value))) for name, value in options.items()]
@@ -55,6 +74,8 @@ class Client(Handle):
             options=c_list(_abi.STRUCTS["Option"], pairs),
             num_options=len(pairs),
             store=None if callbacks is None else ctypes.pointer(callbacks),
+            on_failure=_failures.callback_address(),
+            on_failure_user_arg=key,
         )
         super().__init__("Client", made.client)
         info = call("Client_GetInfo", client=self.handle)
@@ -62,6 +83,10 @@ class Client(Handle):
         self.backend: str = text_of(info.backend)
         self.num_devices: int = info.num_devices
         self.timeout = timedelta(milliseconds=info.timeout_ms)
+        self._watch = Watch(key, is_gpu=self.backend != "host")
+        self._clique_watches: SharedWeakSet[Watch] = SharedWeakSet()
+        if self._watch.is_gpu:
+            _failures.start()
 
     def capabilities(self) -> dict[str, Capability]:
         """What this machine offers, whichever backend the client has."""
@@ -71,3 +96,5 @@ class Client(Handle):
     def cancel(self) -> None:
         """Cancels every clique of the client for good, those being created included."""
         call("Client_Cancel", client=self.handle)
+        for watch in [self._watch, *self._clique_watches]:
+            watch.tell()

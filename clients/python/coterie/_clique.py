@@ -1,15 +1,17 @@
+import copy
 import ctypes
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from coterie import _abi
+from coterie import _abi, _failures
 from coterie._client import Capability, Client, capabilities_of
-from coterie._errors import refusal
+from coterie._errors import Error, refusal
 from coterie._interrupt import elsewhere
 from coterie._plugin import Handle, c_integers, c_list, call, checked, take_blob, text_of
 from coterie._streams import Event
+from coterie._watch import Watch
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Clique(Handle):
             self._adopt(client, made.clique)
 
         elsewhere(create, client.cancel)
+        self._hand_over()
 
     def _adopt(self, client: Client, address: int) -> "Clique":
         super().__init__("Clique", address)
@@ -95,7 +98,24 @@ class Clique(Handle):
         self._groups = {rank: OpenGroup() for rank in self.local_ranks}
         self.id: str = text_of(info.id)
         self.paths: dict[str, Capability] = capabilities_of(info.paths, info.num_paths)
+        self._watch: Watch = Watch.of_clique(self.id, self.key.devices, is_gpu=client._watch.is_gpu)
+        self._watch.sources.add(self)
+        client._clique_watches.add(self._watch)
         return self
+
+    def _hand_over(self) -> "Clique":
+        """Runs on the thread that asked for the clique, which another thread may have made."""
+        self._watch.note_call(None)
+        _failures.note_new_clique()
+        return self
+
+    def _failure(self) -> Error | None:
+        try:
+            if (address := self._address) is not None:
+                call("Clique_CheckHealth", clique=address)
+        except Error as error:
+            return copy.copy(error)
+        return None
 
     def _child(self, address: int) -> "Clique":
         return Clique.__new__(Clique)._adopt(self.client, address)
@@ -115,7 +135,8 @@ class Clique(Handle):
             )
             return [None if child is None else self._child(child) for child in children]
 
-        return elsewhere(split, self.cancel)
+        with self._watch:
+            return [child and child._hand_over() for child in elsewhere(split, self.cancel)]
 
     def regroup(self, excluded_ranks: Iterable[int] = ()) -> "Clique":
         """Collective among the survivors. Poisons this clique, and gives one of them."""
@@ -130,19 +151,27 @@ class Clique(Handle):
             )
             return self._child(made.new_clique)
 
-        return elsewhere(regroup, self.client.cancel)
+        try:
+            return elsewhere(regroup, self.client.cancel)._hand_over()
+        finally:
+            if (failure := self._failure()) is not None:
+                self._watch.tell(failure)
 
     def check_health(self) -> None:
         """Raises the failure that has poisoned the clique, if one has."""
-        call("Clique_CheckHealth", clique=self.handle)
+        with self._watch:
+            call("Clique_CheckHealth", clique=self.handle)
 
     def cancel(self) -> None:
         """Poisons the clique, which ends its waits on every rank. From any thread."""
         call("Clique_Cancel", clique=self.handle)
+        self._watch.tell()
 
     def abort(self) -> bool:
         """Like `cancel`, and gives the local work 50 ms to end. Returns whether it has."""
-        return bool(call("Clique_Abort", clique=self.handle).is_idle)
+        is_idle = bool(call("Clique_Abort", clique=self.handle).is_idle)
+        self._watch.tell()
+        return is_idle
 
     def flight_record(self) -> dict[str, Any]:
         """The last calls of the ranks on this machine, as docs/failures.md describes them."""

@@ -70,7 +70,7 @@ class Communicator(Handle):
 
     Without a `stream`, a call returns when its work has finished, and Ctrl-C cancels the clique.
     With a Stream or a CUstream, it returns when the work is enqueued, and its Event keeps the
-    arrays. `events=False` leaves that to the caller, which a graph's capture needs.
+    arrays. On a GPU, `events=False` leaves that to the caller, which a graph's capture needs.
 
     Shapes do not matter, only sizes. A call that may go without `out` then works in place.
     """
@@ -93,7 +93,9 @@ class Communicator(Handle):
         self.clique = clique
         self.num_ranks = clique.num_ranks
         self.device_ordinal: int | None = self._info().device_ordinal if is_gpu else None
-        self._target = Target(stream, is_gpu=is_gpu, events=events)
+        self._watch = clique._watch
+        self._device = clique.key.devices[self.rank]
+        self._target = Target(stream, self._watch, events=events)
         self._group = clique._groups[self.rank]
 
     @property
@@ -226,7 +228,9 @@ class Communicator(Handle):
     @contextmanager
     def group(self) -> Iterator[Event]:
         """Runs the rank's calls in the block together, at its end. An exception drops them."""
-        call("Communicator_BeginGroup", communicator=self.handle)
+        self._watch.note_call(self._device)
+        with self._watch:
+            call("Communicator_BeginGroup", communicator=self.handle)
         outer = self._group.event
         self._group.event = event = outer or unready("the group has not ended, or has been dropped")
 
@@ -279,8 +283,10 @@ class Communicator(Handle):
             event = 0 if where is None else ctypes.addressof(where.contents)
             buffers = (send.address, send.size * size, recv.address, recv.size * size)
             launch = (stream or 0, cuda_stream or 0, event)
-            args = pack(self.handle, *buffers, count, element_type, *more, *launch)
-            if error := function(args):
+            handle = self.handle
+            error = function(pack(handle, *buffers, count, element_type, *more, *launch))
+            del handle  # It was kept for the call, and a traceback must not keep it longer.
+            if error:
                 raise take_error(error)
 
         return self._submit(enqueue, (send, recv))
@@ -299,9 +305,11 @@ class Communicator(Handle):
         return self._submit(enqueue, arrays)
 
     def _submit(self, enqueue: Callable[[Any], None], arrays: Sequence[Array]) -> Event:
+        self._watch.note_call(self._device)
         group = self._group.event
         if group is None:
             return self._target.run(enqueue, self.clique.cancel, arrays)
-        enqueue(None)
+        with self._watch:
+            enqueue(None)
         keep(group, arrays)
         return group

@@ -24,13 +24,24 @@ class Code(IntEnum):
 
 
 class Error(RuntimeError):
-    """A refused call, or a failure. `ranks_at_fault` is empty if no rank is to blame."""
+    """A refused call, or a failure. `ranks_at_fault` is empty if no rank is to blame.
 
-    def __init__(self, code: Code, message: str, ranks_at_fault: Iterable[int] = ()) -> None:
+    `devices_at_fault` are those ranks' global device ids, which is how a program names them.
+    """
+
+    def __init__(
+        self,
+        code: Code,
+        message: str,
+        ranks_at_fault: Iterable[int] = (),
+        devices_at_fault: Iterable[int] = (),
+    ) -> None:
         self.code = code
         self.message = message
         self.ranks_at_fault = tuple(ranks_at_fault)
-        super().__init__(code, message, self.ranks_at_fault)
+        self.devices_at_fault = tuple(devices_at_fault)
+        # A subclass may also derive from a framework's error, which takes other arguments.
+        RuntimeError.__init__(self, code, message, self.ranks_at_fault, self.devices_at_fault)
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.message}"

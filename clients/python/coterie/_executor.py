@@ -8,6 +8,7 @@ from coterie._client import Client
 from coterie._interrupt import elsewhere
 from coterie._plugin import Handle, c_integers, c_list, c_string, call, checked
 from coterie._program import Program
+from coterie._stepping import unshielded
 from coterie._streams import Event, Stream, Target
 
 Callback = Callable[[list[Array], int], object]
@@ -17,7 +18,7 @@ def _wrap(callback: Callback, device_ordinal: int | None) -> _callbacks.Handlers
     def handle(args: Any) -> None:
         buffers = args.buffers[: args.num_buffers]
         arrays = [Array(buffer.data or 0, buffer.size, "u8", device_ordinal) for buffer in buffers]
-        callback(arrays, args.cuda_stream or 0)
+        unshielded(callback, arrays, args.cuda_stream or 0)
 
     return _callbacks.Handlers(Callback_Args=handle)
 
@@ -40,6 +41,7 @@ class Executor(Handle):
         communication_id: int = 0,
     ) -> None:
         self._client = client
+        self._device = device
         self._device_ordinal = None if client.backend == "host" else device_ordinal
         self._targets = {
             name: _wrap(callback, self._device_ordinal)
@@ -77,7 +79,7 @@ class Executor(Handle):
         There is an array for each allocation. `stream` and `events` are as for a Communicator,
         but Ctrl-C cancels the whole client.
         """
-        target = Target(stream, is_gpu=self._device_ordinal is not None, events=events)
+        target = Target(stream, self._client._watch, events=events)
         arrays = [
             take(buffer, self._device_ordinal, target.cuda_stream, is_written=True)
             for buffer in buffers
@@ -97,6 +99,7 @@ class Executor(Handle):
             # Other ranks may keep their addresses until a run has been given others.
             self._last_arrays = arrays
 
+        self._client._watch.note_run(self._device)
         cancel = self._client.cancel
         return target.run(
             lambda where: elsewhere(lambda: enqueue(where), cancel), cancel, (arrays, self._targets)

@@ -70,7 +70,8 @@ class SymmetricMemory(Handle):
             )
             Handle.__init__(self, "SymmetricMemory", made.symmetric_memory)
 
-        elsewhere(register, communicator.clique.cancel)
+        with communicator._watch:
+            elsewhere(register, communicator.clique.cancel)
         info = call("SymmetricMemory_GetInfo", symmetric_memory=self.handle)
         self.peer_addresses: tuple[int | None, ...] = tuple(info.peer_addresses[: info.num_ranks])
         """Each rank's memory as this rank reaches it, or None across machines."""

@@ -74,6 +74,7 @@ def call(name: str, /, **fields: Any) -> Any:
     """Returns the arguments with their outputs filled in, or raises Error."""
     args = _abi.make(f"{name}_Args", **fields)
     if error := entry(name)(args):
+        del fields  # The traceback would keep their handles from being destroyed.
         raise take_error(error)
     return args
 
@@ -88,7 +89,10 @@ def packed_entry(name: str) -> Callable[[bytes], int | None]:
 def take_error(address: int) -> Error:
     info = call("Error_GetInfo", error=address)
     error = Error(
-        Code(info.code), text_of(info.message), info.ranks_at_fault[: info.num_ranks_at_fault]
+        Code(info.code),
+        text_of(info.message),
+        info.ranks_at_fault[: info.num_ranks_at_fault],
+        info.devices_at_fault[: info.num_devices_at_fault],
     )
     call("Error_Destroy", error=address)
     return error
@@ -143,29 +147,44 @@ def constant(family: str, name: str) -> int:
     raise refusal(f"{name!r} is no {family.lower()}; there are {', '.join(members)}")
 
 
+class _Lifetime:
+    """A handle is destroyed when this is collected."""
+
+
+class _Address(int):
+    """A handle's address, which keeps the handle alive for a call that is using it."""
+
+    lifetime: _Lifetime
+
+
 class Handle:
     """Owns a handle of the plugin's, until `close` or until it is collected."""
 
     def __init__(self, kind: str, address: int) -> None:
-        self._address: int | None = address
+        kept = _Address(address)
+        kept.lifetime = _Lifetime()
+        self._address: int | None = kept
         args = _abi.STRUCTS[f"{kind}_Destroy_Args"]
-        self._destroy = weakref.finalize(
-            self, entry(f"{kind}_Destroy"), args(args.STRUCT_SIZE, None, address)
+        destroy = weakref.finalize(
+            kept.lifetime, entry(f"{kind}_Destroy"), args(args.STRUCT_SIZE, None, address)
         )
         # A daemon thread may be in a call, and exiting with live handles is safe.
-        self._destroy.atexit = False
+        destroy.atexit = False
 
     @property
     def handle(self) -> int:
-        """The C handle, for native code. It stays this object's."""
-        if self._address is None:
+        """The C handle, for native code. It is not destroyed while this number is kept."""
+        if (address := self._address) is None:
             raise Error(Code.FAILED_PRECONDITION, f"the {type(self).__name__} has been closed")
-        return self._address
+        return address
 
     def close(self) -> None:
-        """Never waits for another rank. No other thread may be using this object."""
+        """Never waits for another rank. Another thread's call keeps the handle until it ends."""
         self._address = None
-        self._destroy()
+
+    def __del__(self) -> None:
+        # The handle goes before the other attributes, which it may be using.
+        self._address = None
 
     def __enter__(self: _HandleT) -> _HandleT:
         return self

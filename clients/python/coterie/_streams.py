@@ -8,15 +8,22 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from coterie._client import Client
 from coterie._errors import Code, Error, refusal
 from coterie._interrupt import interruptibly
 from coterie._plugin import Handle, call, checked
+from coterie._watch import Watch
 
 # Between two slices of a wait, Python handles signals.
 _SLICE_MS = 50
+
+
+class _Launch(NamedTuple):
+    event: Handle
+    watch: Watch
+    time: float
 
 
 class Stream(Handle):
@@ -28,6 +35,32 @@ class Stream(Handle):
         super().__init__("Stream", made.stream)
         self.cuda_stream: int = call("Stream_GetInfo", stream=self.handle).cuda_stream or 0
         """The CUstream, or 0 on "host"."""
+        self._unchecked: deque[_Launch] = deque()
+        self._failed: dict[Watch, _Launch] = {}
+        self._checking = threading.RLock()
+
+    def _note(self, launch: _Launch) -> None:
+        """On the CPU no callback reports a failure, so the stream checks each call's event."""
+        with self._checking:
+            self._sweep()
+            self._unchecked.append(launch)
+
+    def _sweep(self) -> None:
+        while self._unchecked and _is_ready(self._unchecked[0].event):
+            launch = self._unchecked.popleft()
+            try:
+                call("Event_Await", event=launch.event.handle)
+            except Error:
+                self._failed[launch.watch] = launch
+
+    def _raise_unseen_failure(self) -> None:
+        """A wait for a later call also ends the earlier ones, whose outputs are then read."""
+        with self._checking:
+            self._sweep()
+            while self._failed:
+                watch, launch = self._failed.popitem()
+                if not watch.was_told_since(launch.time):
+                    _raise_failure(launch.event, watch)
 
 
 class Event:
@@ -41,17 +74,20 @@ class Event:
         self._owner: Handle | None = None
         self._obstacle: str | None = None
         self._kept: list[object] = []
+        self._watch: Watch | None = None
+        self._cpu_stream: Stream | None = None
 
     def is_ready(self) -> bool:
-        """Whether `wait` would return, or raise, at once."""
-        if self._obstacle is not None:
-            raise Error(Code.FAILED_PRECONDITION, self._obstacle)
-        return self._owner is None or _is_ready(self._owner)
+        """Whether the work has finished. If it has failed, this raises as `wait` does."""
+        if not self._has_ended():
+            return False
+        self.wait()
+        return True
 
     def wait(self, timeout: float | None = None) -> None:
         """Raises the work's failure. After `timeout` seconds, or Ctrl-C, the work goes on."""
         give_up = None if timeout is None else time.monotonic() + timeout
-        while not self.is_ready():
+        while not self._has_ended():
             left_ms = _SLICE_MS if give_up is None else 1000 * (give_up - time.monotonic())
             if left_ms <= 0:
                 raise Error(Code.DEADLINE_EXCEEDED, f"the work did not finish within {timeout} s")
@@ -59,7 +95,15 @@ class Event:
             with suppress(Error):
                 self._await(math.ceil(min(left_ms, _SLICE_MS)))
         self._kept = []
-        self._await(0)
+        if self._owner is not None and self._watch is not None:
+            _raise_failure(self._owner, self._watch)
+        if self._cpu_stream is not None:
+            self._cpu_stream._raise_unseen_failure()
+
+    def _has_ended(self) -> bool:
+        if self._obstacle is not None:
+            raise Error(Code.FAILED_PRECONDITION, self._obstacle)
+        return self._owner is None or _is_ready(self._owner)
 
     def _await(self, timeout_ms: int) -> None:
         if self._owner is not None:
@@ -72,6 +116,14 @@ class Event:
 
 def _is_ready(event: Handle) -> bool:
     return bool(call("Event_IsReady", event=event.handle).is_ready)
+
+
+def _raise_failure(ready_event: Handle, watch: Watch) -> None:
+    try:
+        call("Event_Await", event=ready_event.handle)
+    except Error as error:
+        watch.tell(error)
+        raise
 
 
 def unready(obstacle: str) -> Event:
@@ -110,11 +162,14 @@ def _start(event: Event, address: int) -> Event:
 class Target:
     """Where calls go: the calling thread, a Stream, or a CUstream."""
 
-    def __init__(self, stream: Stream | int | None, *, is_gpu: bool, events: bool) -> None:
+    def __init__(self, stream: Stream | int | None, watch: Watch, *, events: bool) -> None:
+        is_gpu = watch.is_gpu
         self.stream = stream
+        self._watch = watch
+        self._cpu_stream = stream if isinstance(stream, Stream) and not is_gpu else None
         self.blocks = stream is None
         # On the CPU, a call without a stream has finished when it returns.
-        self.needs_event = is_gpu if self.blocks else events
+        self.needs_event = is_gpu if self.blocks else events or not is_gpu
         if isinstance(stream, Stream):
             self.cuda_stream = stream.cuda_stream
         elif stream is not None and not is_gpu:
@@ -139,19 +194,27 @@ class Target:
         if self.blocks:
             enqueue = partial(interruptibly, cancel, enqueue)
         if not self.needs_event:
-            enqueue(None)
+            try:
+                enqueue(None)
+            except Error as error:
+                self._watch.note_error(error)
+                raise
             outcome = _FINISHED if self.blocks else _UNOBSERVED
             if event is not None:
                 event._obstacle, event._kept = outcome._obstacle, []
             return outcome
         address = ctypes.c_void_p()
         event = event or Event()
+        event._watch, event._cpu_stream = self._watch, self._cpu_stream
         keep(event, arrays)
         try:
-            enqueue(ctypes.pointer(address))
+            with self._watch:
+                enqueue(ctypes.pointer(address))
         finally:
             if address.value is not None:
                 _start(event, address.value)
+                if self._cpu_stream is not None and event._owner is not None:
+                    self._cpu_stream._note(_Launch(event._owner, self._watch, time.monotonic()))
         if self.blocks:
             interruptibly(cancel, event.wait, None)
         return event

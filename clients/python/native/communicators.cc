@@ -7,15 +7,20 @@ namespace coterie::python {
 namespace {
 
 // The plugin names ranks, while JAX's users know devices.
-client::Error InDevices(const client::Error& error,
-                        std::span<const int64_t> group) {
-  std::string message = error.what();
+DeviceError InDevices(const client::Error& error,
+                      std::span<const int64_t> group,
+                      std::string message = "") {
+  message += error.what();
+  std::vector<int32_t> ranks;
+  std::vector<int64_t> devices;
   for (const int32_t rank : error.ranks_at_fault()) {
     if (static_cast<size_t>(rank) >= group.size()) continue;
     message += "; rank " + std::to_string(rank);
     message += " is the device with the id " + std::to_string(group[rank]);
+    ranks.push_back(rank);
+    devices.push_back(group[rank]);
   }
-  return {error.code(), message, error.ranks_at_fault()};
+  return {{error.code(), message, std::move(ranks)}, std::move(devices)};
 }
 
 }  // namespace
@@ -69,7 +74,11 @@ void Communicators::Use(
     member.Join(client_, group, rank, is_gpu_ ? ordinal : 0);
     use(member.communicator.get(), rank);
   } catch (const client::Error& error) {
-    throw InDevices(error, group);
+    // coterie/jax/_launches.py knows a failure by these words.
+    const bool is_gpu_failure =
+        is_gpu_ && error.code() != COTERIE_CODE_INVALID_ARGUMENT;
+    throw InDevices(error, group,
+                    is_gpu_failure ? "Coterie's call on the GPU failed: " : "");
   }
 }
 

@@ -14,6 +14,14 @@
 
 namespace coterie::python {
 
+// An error that also has the device of each of its ranks at fault, in order.
+struct DeviceError : client::Error {
+  DeviceError(client::Error error, std::vector<int64_t> devices)
+      : client::Error(std::move(error)), devices(std::move(devices)) {}
+
+  std::vector<int64_t> devices;
+};
+
 // The communicators of one platform's devices, each made when first needed. One
 // that has failed stays: ranks notice a failure in different calls, so new ones
 // would pair the wrong calls. Thread-safe.
@@ -31,7 +39,7 @@ class Communicators {
   void Use(int32_t ordinal, std::span<const int64_t> groups, size_t group_size,
            const std::function<void(Coterie_Communicator*, int)>& use);
 
-  // Throws the first failure of any.
+  // Throws the first failure of any, as a DeviceError.
   void CheckHealth();
 
  private:

@@ -124,14 +124,15 @@ void CoteriePython_SetXlaClient(bool is_gpu, Coterie_Client* client,
 
 // Calls `report` with the platform's first failure, if it has one.
 void CoteriePython_CheckXlaHealth(
-    bool is_gpu, void (*report)(Coterie_Code code, const char* message,
-                                const int32_t* ranks, size_t num_ranks)) {
+    bool is_gpu,
+    void (*report)(Coterie_Code code, const char* message, const int32_t* ranks,
+                   const int64_t* devices, size_t count)) {
   try {
     if (const auto communicators = Platforms::Get().Find(is_gpu))
       communicators->CheckHealth();
-  } catch (const client::Error& error) {
+  } catch (const DeviceError& error) {
     report(error.code(), error.what(), error.ranks_at_fault().data(),
-           error.ranks_at_fault().size());
+           error.devices.data(), error.devices.size());
   }
 }
 

@@ -1,9 +1,11 @@
 """Collectives for `jax.shard_map`, shaped like those of `jax.lax`. docs/jax.md is the manual."""
 
+from coterie.jax import _launches, _loops
 from coterie.jax._collectives import all_gather, all_reduce, all_to_all, permute, reduce_scatter
-from coterie.jax._runtime import check_health, initialize
+from coterie.jax._runtime import Error, check_health, initialize
 
 __all__ = [
+    "Error",
     "all_gather",
     "all_reduce",
     "all_to_all",
@@ -12,3 +14,6 @@ __all__ = [
     "permute",
     "reduce_scatter",
 ]
+
+_launches.install()
+_loops.install()

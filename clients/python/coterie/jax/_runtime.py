@@ -7,9 +7,11 @@ from typing import Any
 import jax
 from jax._src import dispatch, distributed
 
+import coterie
 from coterie._client import Client, gpu_backend
-from coterie._errors import Code, Error
+from coterie._errors import Code
 from coterie._plugin import c_list, native, text_of
+from coterie.jax import _launches
 
 TARGET = "coterie_collective"
 
@@ -17,10 +19,20 @@ jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(native().CoteriePython_Xla
 jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(native().CoteriePython_XlaGpuHandler), "CUDA")
 
 _lock = threading.RLock()
-_options: dict[str, object] = {}
+_options: dict[str, Any] = {}
 _clients: dict[str, Client] = {}
 # A handler may still be using them.
 _replaced_clients: list[Client] = []
+
+
+class Error(coterie.Error, jax.errors.JaxRuntimeError):
+    """A failure of a call. Its `devices_at_fault` are the ids of JAX's devices."""
+
+
+def _translate(error: coterie.Error) -> Error:
+    ids = list(error.devices_at_fault)
+    message = error.message + (f"; the devices at fault have the ids {ids}" if ids else "")
+    return Error(error.code, message, error.ranks_at_fault, ids)
 
 
 class _CoordinatorStore:
@@ -61,9 +73,13 @@ def _connect(platform: str) -> None:
         c_list(ctypes.c_int64, (device.id for device in devices)),
         ctypes.c_size_t(len(devices)),
     )
-    if platform in _clients:
-        _replaced_clients.append(_clients[platform])
+    if (replaced := _clients.get(platform)) is not None:
+        _replaced_clients.append(replaced)
+        replaced._watch.tell()
     _clients[platform] = client
+    if is_gpu:
+        client._watch.translate = _translate
+        _launches.watches[platform] = client._watch
 
 
 def prepare(platform: str) -> None:
@@ -72,7 +88,7 @@ def prepare(platform: str) -> None:
             _connect(platform)
 
 
-def initialize(**options: object) -> None:
+def initialize(**options: Any) -> None:
     """Sets the options of docs/options.md, and starts afresh with new cliques.
 
     Without it, the defaults apply. After a failure, every process calls it once its calls have
@@ -90,16 +106,23 @@ def initialize(**options: object) -> None:
 
 
 def check_health() -> None:
-    """Raises the failure of any clique. On a GPU, JAX itself sees one only in the next call."""
+    """Raises the failure of any clique, even of one that is idle."""
     failures: list[Error] = []
 
     @ctypes.CFUNCTYPE(
-        None, ctypes.c_int32, ctypes.c_char_p, ctypes.POINTER(ctypes.c_int32), ctypes.c_size_t
+        None,
+        ctypes.c_int32,
+        ctypes.c_char_p,
+        ctypes.POINTER(ctypes.c_int32),
+        ctypes.POINTER(ctypes.c_int64),
+        ctypes.c_size_t,
     )
-    def report(code: int, message: bytes, ranks: Any, num_ranks: int) -> None:
-        failures.append(Error(Code(code), text_of(message), ranks[:num_ranks]))
+    def report(code: int, message: bytes, ranks: Any, devices: Any, count: int) -> None:
+        failures.append(Error(Code(code), text_of(message), ranks[:count], sorted(devices[:count])))
 
-    for is_gpu in (False, True):
+    for is_gpu in (True, False):
         native().CoteriePython_CheckXlaHealth(ctypes.c_bool(is_gpu), report)
-    if failures:
-        raise failures[0]
+        if failures:
+            for watch in _launches.watches.values() if is_gpu else ():
+                watch.tell()
+            raise failures[0]

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from coterie._stepping import shield
 from coterie.torch._errors import Error, unsupported
 from coterie.torch._group import ProcessGroup
 from coterie.torch._roster import Roster
@@ -33,3 +34,7 @@ def _create(given: Any, options: Mapping[str, object] | None) -> ProcessGroup:
 
 
 dist.Backend.register_backend("coterie", _create, extended_api=True, devices=["cpu", "cuda"])
+# An exception halfway through these would leave torch with groups that cannot be destroyed.
+shield(dist.destroy_process_group)
+shield(dist.distributed_c10d._abort_process_group)
+shield(dist.distributed_c10d._new_process_group_helper)

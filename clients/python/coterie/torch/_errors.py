@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch.distributed as dist
 
@@ -7,6 +7,17 @@ import coterie
 
 class Error(coterie.Error, dist.DistBackendError):
     """A failure in a process group. Its `ranks_at_fault` are global ranks."""
+
+    def __init__(
+        self,
+        code: coterie.Code,
+        message: str,
+        ranks_at_fault: Iterable[int] = (),
+        devices_at_fault: Iterable[int] = (),
+    ) -> None:
+        """A process group's device ids are its global ranks."""
+        ranks = tuple(ranks_at_fault)
+        super().__init__(code, message, ranks, tuple(devices_at_fault) or ranks)
 
 
 def translate(error: coterie.Error, global_ranks: Sequence[int]) -> Error:

@@ -4,7 +4,8 @@ import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import torch.distributed as dist
 
@@ -41,7 +42,10 @@ class Roster:
         self.store = store
         self.rank = rank
         self.global_ranks = tuple(global_ranks)
-        self._options = {"timeout": min(max(timeout, _TIMEOUTS[0]), _TIMEOUTS[1]), **options}
+        self._options: dict[str, Any] = {
+            "timeout": min(max(timeout, _TIMEOUTS[0]), _TIMEOUTS[1]),
+            **options,
+        }
         self._lock = threading.Lock()
         self._clients: list[coterie.Client] = []
         self._cliques: weakref.WeakSet[coterie.Clique] = weakref.WeakSet()
@@ -70,6 +74,7 @@ class Roster:
             )
         except coterie.Error as error:
             raise translate(error, devices) from None
+        clique._watch.translate = partial(translate, global_ranks=devices)
         with self._lock:
             self._cliques.add(clique)
         return clique
@@ -78,7 +83,7 @@ class Roster:
     def _gpu_client(self) -> coterie.Client:
         return self._make_client("gpu", backend=gpu_backend(self._options))
 
-    def _make_client(self, prefix: str, **options: object) -> coterie.Client:
+    def _make_client(self, prefix: str, **options: Any) -> coterie.Client:
         with self._lock:
             if self._is_aborted:
                 raise Error(coterie.Code.ABORTED, "the process group has been aborted")

@@ -1,0 +1,276 @@
+"""Raises the failure of a call on a GPU before the program can use the call's output.
+
+The plugin holds the call's stream and queues a notice. A thread takes the notice, arranges for the
+exception, and only then releases the stream. So a thread that waits for the output is interrupted
+as its wait ends. docs/python.md says which thread gets the exception.
+"""
+
+import atexit
+import copy
+import ctypes
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from threading import Thread
+from typing import Any
+
+from coterie import _stepping
+from coterie._errors import Code, Error
+from coterie._plugin import native, text_of
+from coterie._watch import Watch, describes, is_foreign
+
+# How long other threads pause for the caller to take its exception, before they get it too.
+_SECONDS_FOR_THE_CALLER = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """What a client's `on_failure` is told."""
+
+    error: Error
+    clique_id: str
+    rank: int
+    """The local rank whose work has failed."""
+    device: int
+    """That rank's global device id."""
+    is_repeat: bool
+    """Whether the work is a graph's replay, launched after the program had heard of the failure."""
+
+
+class Handler:
+    """A client's `on_failure`. The plugin names it by the key of the client's Watch."""
+
+    def __init__(self, key: int, function: Callable[[Failure], object]) -> None:
+        self.function = function
+        _handlers[key] = self
+
+
+@dataclass(eq=False)
+class _Pending:
+    """An exception that waits to be raised."""
+
+    watch: Watch
+    caller: Thread
+    error: BaseException
+    known_as: Error | None
+    """A thread that is already handling this failure needs no second exception."""
+    told: set[Thread]
+    others_wait_until: float
+    substitutes: set[Thread] = field(default_factory=set)
+    """The threads that got the exception because the caller did not take it."""
+
+
+_lock = threading.RLock()
+_has_dropped = threading.Condition(_lock)
+_pending: list[_Pending] = []
+_handlers: weakref.WeakValueDictionary[int, Handler] = weakref.WeakValueDictionary()
+_raised: weakref.WeakKeyDictionary[BaseException, _Pending] = weakref.WeakKeyDictionary()
+
+
+def _is_settled(pending: _Pending) -> bool:
+    main, caller = threading.main_thread(), pending.caller
+    if caller in pending.told:
+        return True
+    if main not in pending.told:
+        return False
+    # The main thread answers for a worker that is idle, unless it is one of the ranks itself.
+    is_idle = _stepping.is_waiting(sys._current_frames().get(caller.ident or 0))
+    return not caller.is_alive() or (is_idle and not pending.watch.has_called(main))
+
+
+def _drop(is_done: Callable[[_Pending], bool]) -> None:
+    with _lock:
+        for pending in list(filter(is_done, _pending)):
+            _pending.remove(pending)
+            _stepper.withdraw(pending.caller)
+        _stepper.turn(on=bool(_pending))
+        _has_dropped.notify_all()
+
+
+def _on_told(watch: Watch, thread: Thread) -> None:
+    with _lock:
+        for pending in _pending:
+            if pending.watch is watch:
+                pending.told.add(thread)
+        _drop(_is_settled)
+
+
+def note_new_clique() -> None:
+    """A thread that got the exception in the caller's place has recovered from it."""
+    if _pending:
+        _drop(lambda pending: threading.current_thread() in pending.substitutes)
+
+
+def _end_process(error: BaseException) -> None:
+    with suppress(Exception):
+        sys.stdout.flush()
+    text = f"ending the process, since a call on a GPU failed and Python is exiting: {error}"
+    os.write(2, f"coterie: {text}\n".encode(errors="replace"))
+    os.abort()
+
+
+def _take(pending: _Pending) -> BaseException:
+    """Gives the exception for this thread to raise now."""
+    thread = threading.current_thread()
+    if thread is threading.main_thread() and not thread.is_alive():
+        _end_process(pending.error)
+    pending.watch.tell(pending.known_as, thread=thread)
+    if not isinstance(pending.error, Error):
+        return pending.error
+    # Each thread needs a traceback of its own.
+    error = copy.copy(pending.error)
+    _raised[error] = pending
+    if getattr(sys.unraisablehook, "func", None) is not _on_swallowed:
+        sys.unraisablehook = partial(_on_swallowed, sys.unraisablehook)
+    return error
+
+
+def _on_swallowed(previous_hook: Callable[[Any], object], event: Any) -> None:
+    """Python ignores an exception in a finalizer or a ctypes callback, so it is raised again."""
+    pending = _raised.pop(event.exc_value, None) if isinstance(event.exc_value, Error) else None
+    if pending is None:
+        previous_hook(event)
+        return
+    with _lock:
+        pending.told.discard(threading.current_thread())
+        if pending not in _pending:
+            _pending.append(pending)
+        _drop(_is_settled)
+
+
+def _before_instruction() -> None:
+    thread, frame = threading.current_thread(), sys._getframe().f_back
+    if frame is None:
+        return
+    for pending in list(_pending):
+        is_own = thread is pending.caller or thread.ident in pending.watch.foreign_callers
+        if thread in pending.told or (not is_own and (thread.daemon or is_foreign(thread))):
+            continue
+        if not _stepping.can_raise_before_next_instruction(frame):
+            return
+        if pending.known_as is not None and describes(sys.exc_info()[1], pending.known_as):
+            pending.watch.tell(pending.known_as)
+            continue
+        with _lock:
+            while pending in _pending and not is_own and pending.caller.is_alive():
+                if not _has_dropped.wait(pending.others_wait_until - time.monotonic()):
+                    break
+            if pending not in _pending:
+                continue
+            if not is_own:
+                pending.substitutes.add(thread)
+        raise _take(pending)
+
+
+_stepper = _stepping.Stepper(_before_instruction)
+Watch.on_told.append(_on_told)
+
+
+def _arrange(watch: Watch, failure: Failure, error: BaseException, cause: Error) -> None:
+    pending = _Pending(
+        watch,
+        watch.caller_of(failure.device),
+        error,
+        known_as=None if failure.is_repeat else cause,
+        told=set() if failure.is_repeat else set(watch.told),
+        others_wait_until=time.monotonic() + _SECONDS_FOR_THE_CALLER,
+    )
+    if _is_settled(pending):
+        watch.failure()
+        return
+    _pending.append(pending)
+    _stepper.turn(on=True)
+    caller = pending.caller.ident or 0
+    frame = sys._current_frames().get(caller) if pending.caller.is_alive() else None
+    is_handling = describes(sys._current_exceptions().get(caller), cause)
+    if frame is not None and _stepping.can_raise_in(frame) and not is_handling:
+        _stepper.post(pending.caller, partial(_take, pending))
+        # The caller may have run meanwhile. Then it waits for the lock in the hook, which raises.
+        if sys._current_frames().get(caller) is not frame:
+            _stepper.withdraw(pending.caller)
+
+
+def _handle(notice: str) -> None:
+    numbers, ranks, devices, clique_id, message = notice.split("\n", 4)
+    key, code, rank, device, is_repeat = map(int, numbers.split())
+    cause = Error(Code(code), message, map(int, ranks.split()), map(int, devices.split()))
+    watch = Watch.by_key.get(clique_id) or Watch.by_key.get(key) or Watch(clique_id, is_gpu=True)
+    failure = Failure(
+        error=watch.translate(cause),
+        clique_id=clique_id,
+        rank=rank,
+        device=device,
+        is_repeat=bool(is_repeat),
+    )
+    if (handler := _handlers.get(key)) is None:
+        _arrange(watch, failure, failure.error, cause)
+        return
+    try:
+        handler.function(failure)
+    except BaseException as error:
+        _arrange(watch, failure, error, cause)
+    else:
+        watch.failure()
+
+
+def _collect() -> None:
+    """It also runs on the main thread, if that has kept the GIL from the collecting thread."""
+    take = ctypes.PYFUNCTYPE(ctypes.c_char_p)(("CoteriePython_TakeFailure", native()))
+    with _lock:
+        while (notice := take()) is not None:
+            try:
+                _handle(text_of(notice))
+            except Exception as error:
+                _end_process(Error(Code.INTERNAL, f"{text_of(notice)}; then {error!r}"))
+            finally:
+                native().CoteriePython_FinishFailure()
+
+
+def _keep_collecting() -> None:
+    while True:
+        native().CoteriePython_AwaitFailure()
+        _collect()
+
+
+@cache
+def start() -> None:
+    """Must be called before a client launches work on a GPU."""
+    native().CoteriePython_OpenFailures(ctypes.py_object(_collect))
+    Thread(target=_keep_collecting, name="coterie-failures", daemon=True).start()
+
+
+def callback_address() -> int | None:
+    """That of the Coterie_FailureCallback, whose `user_arg` is the key of the client's Watch."""
+    return ctypes.cast(native().CoteriePython_OnFailure, ctypes.c_void_p).value
+
+
+# It is registered on import so as to run after the handlers of those who import this.
+@atexit.register
+def _stop() -> None:
+    if start.cache_info().currsize:
+        has_heard = hasattr(sys, "last_value") or any(w.is_gpu for w in Watch.recently_told)
+        native().CoteriePython_CloseFailures(ctypes.c_bool(has_heard))
+        _collect()
+        for pending in _pending:
+            if not pending.told:
+                _end_process(pending.error)
+        _drop(lambda _: True)
+
+
+def _forget_in_child() -> None:
+    """A child cannot use its parent's GPU work, and has none of the parent's other threads."""
+    global _lock, _has_dropped  # noqa: PLW0603
+    _lock = threading.RLock()
+    _has_dropped = threading.Condition(_lock)
+    _pending.clear()
+    _stepper.turn(on=False)
+    start.cache_clear()
+
+
+os.register_at_fork(after_in_child=_forget_in_child)
