@@ -1,10 +1,12 @@
 """Runs a test's body in a process for each rank."""
 
+import faulthandler
 import functools
 import importlib
 import inspect
 import multiprocessing
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -32,8 +34,26 @@ class Rank:
     size: int
     folder: Path
 
+    def tell_to_die(self):
+        (self.folder / "die").touch()
+
+    def die_when_told(self, index):
+        """That rank is killed a moment after `tell_to_die`, when the others wait for it."""
+        if self.index == index:
+            while not (self.folder / "die").exists():
+                time.sleep(0.01)
+            time.sleep(0.3)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def let_nccl_share_the_gpu(self):
+        """NCCL allows that if it takes the processes for machines."""
+        os.environ.update(NCCL_HOSTID=str(self.index), NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+
 
 def _run(module, name, rank, arguments, num_survivors):
+    stacks = (rank.folder / f"stacks{rank.index}").open("w")
+    faulthandler.enable(stacks)
+    faulthandler.register(signal.SIGUSR2, stacks)
     try:
         getattr(importlib.import_module(module), name).body(rank, **arguments)
     except BaseException:
@@ -45,7 +65,7 @@ def _run(module, name, rank, arguments, num_survivors):
         time.sleep(0.01)
 
 
-def on_ranks(size, killed=()):
+def on_ranks(size, killed=(), seconds=DEADLINE_SECONDS):
     """The body takes a Rank first. Those in `killed` must die, and the others must not."""
 
     def decorate(body):
@@ -58,12 +78,13 @@ def on_ranks(size, killed=()):
                 codes = _join(
                     [_start(body, rank, arguments, count - len(killed)) for rank in ranks],
                     Path(name),
+                    seconds,
                 )
-                if failures := sorted(Path(name).glob("failure*")):
-                    pytest.fail(
-                        "\n".join(f"{f.name}: {f.read_text()}" for f in failures), pytrace=False
-                    )
-                assert codes == [-9 if index in killed else 0 for index in range(count)]
+                failures = sorted(Path(name).glob("failure*"))
+                if failures or codes != [-9 if index in killed else 0 for index in range(count)]:
+                    files = [*failures, *sorted(Path(name).glob("stacks*"))]
+                    reports = "".join(f"\n{f.name}: {f.read_text()}" for f in files)
+                    pytest.fail(f"the exit codes are {codes}{reports}", pytrace=False)
                 assert len(list(Path(name).glob("done*"))) == count - len(killed)
 
         signature = inspect.signature(body)
@@ -80,14 +101,19 @@ def _start(body, *arguments):
     return process
 
 
-def _join(processes, folder):
-    give_up = time.monotonic() + DEADLINE_SECONDS
+def _join(processes, folder, seconds):
+    give_up = time.monotonic() + seconds
     while any(process.is_alive() for process in processes) and time.monotonic() < give_up:
-        if any(folder.glob("failure*")):
+        has_crashed = any(process.exitcode not in (None, 0, -9) for process in processes)
+        if has_crashed or any(folder.glob("failure*")):
             give_up = min(give_up, time.monotonic() + 1)
         time.sleep(0.01)
     codes = [process.exitcode for process in processes]
     for process in processes:
+        if process.is_alive():
+            # It prints where its threads are.
+            os.kill(process.pid, signal.SIGUSR2)
+            process.join(0.3)
         process.kill()
     return codes
 

@@ -220,6 +220,49 @@ def test_a_stream_keeps_the_arrays_until_the_work_has_ended(client):
     assert watched() is None
 
 
+@pytest.mark.parametrize("events", [True, False])
+def test_a_wait_raises_an_earlier_failure_on_its_stream_once(client, events):
+    stream, failing = coterie.Stream(client), coterie.Clique(client, 2)
+    healthy = coterie.Communicator(coterie.Clique(client, 1), stream=stream)
+    values = np.ones(4)
+    watched = weakref.ref(values)
+    coterie.Communicator(failing, 0, stream=stream, events=events).all_reduce(values)
+    del values
+    assert watched() is not None
+    other = coterie.Communicator(failing, 1, stream=coterie.Stream(client))
+    polled = other.all_reduce(np.ones(5))
+    with pytest.raises(coterie.Error, match="disagree"):
+        healthy.barrier().wait()
+    healthy.barrier().wait()
+    with pytest.raises(coterie.Error, match="disagree"):
+        while not polled.is_ready():
+            pass
+
+
+def test_a_failure_that_its_own_event_has_raised_is_not_raised_again(client):
+    stream, failing = coterie.Stream(client), coterie.Clique(client, 2)
+    communicator = coterie.Communicator(failing, 0, stream=stream)
+    first, _ = communicator.barrier(), communicator.barrier()
+    coterie.Communicator(failing, 1, stream=coterie.Stream(client)).all_reduce(np.ones(1))
+    with pytest.raises(coterie.Error, match="disagree"):
+        first.wait()
+    coterie.Communicator(coterie.Clique(client, 1), stream=stream).barrier().wait()
+
+
+def test_closing_a_handle_lets_another_threads_call_finish(client):
+    clique = coterie.Clique(client, 2)
+    first, second = (coterie.Communicator(clique, rank) for rank in range(2))
+    lifetime, values = weakref.ref(first.handle.lifetime), np.ones(1)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(first.all_reduce, values)
+        while clique.flight_record()["ranks"][0]["num_collectives"] == 0:
+            pass
+        first.close()
+        is_kept = lifetime() is not None
+        second.all_reduce(np.ones(1))
+    assert (is_kept, lifetime(), values[0]) == (True, None, 2)
+
+
 def test_an_exception_drops_a_group(alone):
     out = np.zeros(1)
     with pytest.raises(ZeroDivisionError), alone.group():

@@ -1,9 +1,7 @@
 """coterie.jax, beside jax.lax."""
 
 import os
-import signal
 import socket
-import time
 from functools import partial
 
 import jax
@@ -183,7 +181,7 @@ def test_a_mismatch_is_named_and_initialize_starts_afresh():
         jax.jit(spread(diverge, mesh))(blocks()).block_until_ready()
     with pytest.raises(coterie.Error) as caught:
         ours.check_health()
-    assert caught.value.ranks_at_fault == (2,)
+    assert (caught.value.ranks_at_fault, caught.value.devices_at_fault) == ((2,), (1,))
     ours.initialize(timeout="2m")
     check(*(spread(f, mesh) for f in pairs_of("i")["sum"]), blocks())
     ours.check_health()
@@ -235,17 +233,43 @@ def test_several_processes(rank, platform, port):
     ours.check_health()
 
 
-@on_ranks(2, killed=[1])
-def test_a_killed_process_is_named(rank, platform, port):
-    mesh, _, placed = join(rank, platform, port)
-    total = jax.jit(spread(pairs_of("i")["sum"][0], mesh))
-    total(placed).block_until_ready()
-    if rank.index == 1:
-        time.sleep(0.5)
-        os.kill(os.getpid(), signal.SIGKILL)
-    with pytest.raises(Exception, match=rf"{mesh.size - 1}\b.* died"):
-        total(placed).block_until_ready()
+def own_block(array):
+    return np.asarray(array.addressable_shards[0].data)
+
+
+@pytest.mark.quick_on_gpu()
+@on_ranks(2, killed=[1], seconds=100)
+def test_a_failed_calls_output_is_never_read(rank, platform, port):
+    mesh, x, placed = join(rank, platform, port)
+    ours.initialize(timeout="20s")
+
+    def every_kind(x):
+        x = ours.reduce_scatter(ours.all_gather(x, "i"), "i")
+        x = ours.permute(ours.all_to_all(x, "i", 0, 0), "i", [(0, 1), (1, 0)])
+        return ours.all_reduce(x, "i").astype(jnp.int32)
+
+    # Different ranks run these two to disagree. JAX compiles with all its processes, so each runs
+    # once beforehand.
+    mixed = jax.jit(spread(every_kind, mesh))
+    total = jax.jit(spread(lambda x: ours.all_reduce(x.astype(jnp.int32), "i"), mesh))
+    expected = mesh.size * (x[:, 0] + x[:, 1])
+    np.testing.assert_array_equal(own_block(mixed(placed))[0], expected)
+    np.testing.assert_array_equal(own_block(total(placed))[0], x.sum(0))
+
+    went_on = {}
+    with pytest.raises(jax.errors.JaxRuntimeError, match="disagree"):
+        went_on["mismatch"] = own_block((total if rank.index else mixed)(placed))
+    ours.initialize(timeout="20s")
+    np.testing.assert_array_equal(own_block(total(placed))[0], x.sum(0))
+
+    rank.die_when_told(1)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=rf"{mesh.size - 1}\b.* died"):
+        rank.tell_to_die()
+        went_on["death"] = total(placed).block_until_ready()
+    assert not went_on
+    with pytest.raises(ours.Error) as caught:
         ours.check_health()
+    assert mesh.devices[-1].id in caught.value.devices_at_fault, repr(caught.value)
     # JAX's own shutdown would wait for the dead.
     (rank.folder / "done0").touch()
     os._exit(0)

@@ -19,7 +19,6 @@ from torch_world import join
 
 
 def all_reduce(device, size=4, group=None):
-    """A GPU's failure shows in the next call, such as a barrier."""
     dist.all_reduce(tensor := torch.ones(size, device=device), group=group)
     dist.barrier(group)
     return tensor[0].item()
@@ -178,7 +177,8 @@ def test_a_receive_of_another_size_fails(rank, device):
         assert error.code == Code.FAILED_PRECONDITION, str(error)
     else:
         with suppress(coterie.Error):
-            dist.send(torch.ones(2, device=device), 1)
+            dist.send(sent := torch.ones(2, device=device), 1)
+            sent.cpu()
 
 
 @on_ranks(2)
@@ -236,6 +236,16 @@ def test_what_cannot_be_done_says_what_to_use(rank):
 
 
 @on_ranks(2)
+def test_a_refused_async_call_is_raised_even_if_nobody_waits_for_it(rank):
+    join(rank)
+    ones = torch.ones(4)
+    failure_of(dist.all_gather_into_tensor(ones, ones, async_op=True).wait)
+    assert all_reduce("cpu") == 2
+    dist.all_gather_into_tensor(ones, ones, async_op=True)
+    assert "must have 8" in str(failure_of(dist.barrier))
+
+
+@on_ranks(2)
 def test_cpu_ranks_on_several_machines_are_told_to_use_gloo(rank):
     def start():
         join(rank, pg_options={"machine_name": f"machine {rank.index}"})
@@ -248,8 +258,7 @@ def test_cpu_ranks_on_several_machines_are_told_to_use_gloo(rank):
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 @on_ranks(2)
 def test_ranks_on_several_machines_meet_on_their_gpus(rank, device):
-    # NCCL lets processes share a GPU if it takes them for machines.
-    os.environ.update(NCCL_HOSTID=str(rank.index), NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    rank.let_nccl_share_the_gpu()
     join(rank, device, pg_options={"machine_name": f"machine {rank.index}"})
     store = dist.FileStore(str(rank.folder / "signals"))
     assert all_reduce(device) == 2

@@ -155,6 +155,8 @@ OPERATIONS = [
     ],
     ids=str,
 )
+@pytest.mark.quick_on_gpu(variant={"strided": True, "is_async": True})
+@pytest.mark.quick_on_gpu(variant={})
 @on_ranks(3)
 def test_every_operation_gives_gloos_result(rank, device, variant):
     warnings.simplefilter("ignore", FutureWarning)
