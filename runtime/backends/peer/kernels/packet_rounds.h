@@ -103,6 +103,7 @@ class PacketRound {
                first < Padded(output); first += kDepth * stride) {
             Vector values[kDepth] = {};
             lane_.Await([&] {
+              post_.LookForDigest();
               Packet packets[kDepth] = {};
               COTERIE_UNROLL
               for (uint32_t i = 0, at = first; i < kDepth; ++i, at += stride) {

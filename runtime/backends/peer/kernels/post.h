@@ -36,6 +36,13 @@ class Post {
         lane_.base(rank) + lane_.context().geometry.inbox_offset(round_));
   }
 
+  // Call this in each turn of a wait for packets. The load overlaps theirs, and
+  // mostly saves End a load of its own.
+  COTERIE_DEVICE void LookForDigest() {
+    if (first_peer() < lane_.num_ranks())
+      seen_digest_ = Gpu::LoadRelaxed(DigestAt(lane_.rank(), first_peer()));
+  }
+
   COTERIE_DEVICE void SendToAll(uint32_t at, Vector value) const {
     if (lane_.has_given_up()) return;
     COTERIE_NO_UNROLL
@@ -53,6 +60,7 @@ class Post {
     const uint32_t peers =
         (((1U << lane_.num_ranks()) - 1) ^ 1U << lane_.rank()) >> first;
     lane_.Await([&] {
+      LookForDigest();
       Packet packets[kCount] = {};
       COTERIE_UNROLL
       for (int i = 0; i < kCount; ++i) {
@@ -79,6 +87,7 @@ class Post {
   // behind the wipe.
   COTERIE_DEVICE bool End() const {
     lane_.SharePeersFromLast([&](int peer) {
+      if (peer == first_peer() && seen_digest_ == digest()) return;
       uint64_t& theirs = DigestAt(lane_.rank(), peer);
       lane_.Await([&] {
         return Gpu::LoadRelaxed(theirs) == digest() ? 0 : 1U << peer;
@@ -96,6 +105,10 @@ class Post {
   }
 
  private:
+  // The first rank that SharePeersFromLast would give this thread.
+  COTERIE_DEVICE static int first_peer() {
+    return Gpu::NumThreads() - 1 - Gpu::Thread();
+  }
   COTERIE_DEVICE uint64_t digest() const {
     return lane_.context().digest + round_;
   }
@@ -105,6 +118,7 @@ class Post {
 
   Lane<Gpu>& lane_;
   const uint64_t round_;
+  uint64_t seen_digest_ = 0;
 };
 
 }  // namespace coterie::peer

@@ -17,8 +17,8 @@ namespace coterie::peer {
 // Gives each rank its word of `words`, and replaces that with the rank's own.
 // A word is half of a packet.
 template <typename Gpu, int kWidth>
-COTERIE_DEVICE void TradeWords(Lane<Gpu>& lane, const Post<Gpu>& post,
-                               uint32_t index, uint64_t (&words)[kWidth]) {
+COTERIE_DEVICE void TradeWords(Lane<Gpu>& lane, Post<Gpu>& post, uint32_t index,
+                               uint64_t (&words)[kWidth]) {
   if (lane.has_given_up()) return;
   const auto place = [&](int owner, int sender) -> Vector& {
     return post.InboxOf(owner)[sender].halves[index % 2][index / 2];
@@ -30,6 +30,7 @@ COTERIE_DEVICE void TradeWords(Lane<Gpu>& lane, const Post<Gpu>& post,
       SendTagged<Gpu>(place(peer, lane.rank()), words[peer], post.tag());
   }
   lane.Await([&] {
+    post.LookForDigest();
     Vector loaded[kWidth] = {};
     COTERIE_UNROLL
     for (int peer = 0; peer < kWidth; ++peer) {
@@ -68,7 +69,7 @@ COTERIE_DEVICE void SmallCall(const SmallCallParams& params) {
   const auto trade = [&](Lane<Gpu>& lane) {
     const uint32_t start = lane.index() * params.chunk;
     const uint32_t size = ClippedLength(start, params.chunk, params.size);
-    const Post<Gpu> post(lane);
+    Post<Gpu> post(lane);
     COTERIE_NO_UNROLL
     for (uint32_t index = Gpu::Thread(); index < RoundUp(size, 2U);
          index += Gpu::NumThreads()) {

@@ -64,7 +64,7 @@ class Waiter {
   // Spins until `missing()`, a mask of ranks, is empty. At the deadline or when
   // told to stop, it gives up, and then each later wait of this thread looks
   // only once. The block learns of that at its next Sync. Gives whether the
-  // wait ended well within a few turns.
+  // wait has succeeded within a few dozen turns.
   template <typename Missing>
   COTERIE_DEVICE bool Await(const Missing& missing) {
     Patience patience;
