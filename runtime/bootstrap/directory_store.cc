@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/folder_lease.h"
 
 namespace coterie {
 namespace {
@@ -20,12 +21,15 @@ class DirectoryStore final : public Store {
  public:
   explicit DirectoryStore(std::filesystem::path folder)
       : folder_(std::move(folder)) {}
+  explicit DirectoryStore(std::unique_ptr<FolderLease> lease)
+      : folder_(lease->folder()), lease_(std::move(lease)) {}
 
   absl::Status Put(const std::string& key, absl::string_view value) override {
     return WriteWholeFile(PathOf(key), value, IfExists::kKeep);
   }
 
   Lookup TryGet(const std::string& key) override {
+    KeepAlive();
     const std::string path = PathOf(key);
     // NFS remembers for a minute that a name was missing, unless its folder is
     // opened again.
@@ -44,12 +48,28 @@ class DirectoryStore final : public Store {
 
   void Forget(const std::string& key) override { unlink(PathOf(key).c_str()); }
 
+  absl::StatusOr<std::shared_ptr<Store>> OpenNamespace(
+      const std::string& name, std::optional<int> rank) override {
+    COTERIE_ASSIGN_OR_RETURN(auto lease,
+                             FolderLease::Acquire(folder_, name, rank));
+    return std::make_shared<DirectoryStore>(std::move(lease));
+  }
+
+  void KeepAlive() override {
+    if (lease_ != nullptr) lease_->Renew();
+  }
+
+  std::optional<pid_t> FindRival() override {
+    return lease_ != nullptr ? lease_->FindRival() : std::nullopt;
+  }
+
  private:
   std::string PathOf(const std::string& key) const {
     return folder_ / absl::StrReplaceAll(key, {{"/", "."}});
   }
 
   std::filesystem::path folder_;
+  std::unique_ptr<FolderLease> lease_;  // Null outside a namespace.
 };
 
 }  // namespace
@@ -58,6 +78,7 @@ absl::StatusOr<std::unique_ptr<Store>> OpenDirectoryStore(
     const std::string& path) {
   COTERIE_ASSIGN_OR_RETURN(std::string folder,
                            MakeFolder("store_directory", path));
+  RemoveUnleasedFolders(folder);
   return std::make_unique<DirectoryStore>(std::move(folder));
 }
 

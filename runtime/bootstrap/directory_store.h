@@ -10,7 +10,8 @@
 namespace coterie {
 
 // A store with one file for each key, readable by this user alone. Makes the
-// folder if it is missing.
+// folder if it is missing, and removes what killed jobs have left in it. Each
+// namespace is a subfolder, which goes when the last process closes it.
 absl::StatusOr<std::unique_ptr<Store>> OpenDirectoryStore(
     const std::string& path);
 

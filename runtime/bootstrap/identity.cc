@@ -11,6 +11,7 @@
 #include <system_error>
 #include <vector>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "runtime/base/per_process.h"
@@ -22,6 +23,8 @@ namespace {
 struct ProcessStatus {
   char state = 0;  // That of its first thread, such as 'R'.
   bool has_one_thread = false;
+  pid_t parent = 0;
+  uint64_t start_time = 0;
 };
 
 // Empty if it cannot be told.
@@ -32,14 +35,20 @@ ProcessStatus ReadStatus(pid_t process) {
   const std::vector<std::string> fields =
       absl::StrSplit(line.substr(line.rfind(')') + 1), ' ', absl::SkipEmpty());
   constexpr size_t kState = 0;
+  constexpr size_t kParent = 1;
   constexpr size_t kNumThreads = 17;
+  constexpr size_t kStartTime = 19;
   // /proc may be that of another namespace, whose ids are not ours.
   std::error_code ignored;
-  if (fields.size() <= kNumThreads ||
+  if (fields.size() <= kStartTime ||
       std::filesystem::read_symlink("/proc/self", ignored) !=
           absl::StrCat(getpid()))
     return {};
-  return {fields[kState][0], fields[kNumThreads] == "1"};
+  ProcessStatus status = {fields[kState][0], fields[kNumThreads] == "1"};
+  const bool is_sound =
+      absl::SimpleAtoi(fields[kParent], &status.parent) &&
+      absl::SimpleAtoi(fields[kStartTime], &status.start_time);
+  return is_sound ? status : ProcessStatus{};
 }
 
 bool IsZombie(pid_t process) {
@@ -48,6 +57,8 @@ bool IsZombie(pid_t process) {
   return status.state == 'Z' && status.has_one_thread;
 }
 
+constexpr char kBootIdPath[] = "/proc/sys/kernel/random/boot_id";
+
 }  // namespace
 
 // Abstract sockets belong to a network namespace, and serve one user.
@@ -55,7 +66,7 @@ absl::StatusOr<std::string> MachineName() {
   utsname system{};
   uname(&system);
   std::string boot_id;
-  std::ifstream file("/proc/sys/kernel/random/boot_id");
+  std::ifstream file(kBootIdPath);
   if (!file && (errno == EMFILE || errno == ENFILE))
     return ErrnoError("cannot read the machine's id");
   file >> boot_id;
@@ -63,6 +74,12 @@ absl::StatusOr<std::string> MachineName() {
   stat("/proc/self/ns/net", &network);
   return absl::StrCat(boot_id.empty() ? system.nodename : boot_id, "/",
                       network.st_ino, "/", geteuid());
+}
+
+std::string BootId() {
+  std::string boot_id;
+  std::ifstream(kBootIdPath) >> boot_id;
+  return boot_id;
 }
 
 uint64_t ProcessIdNamespace() {
@@ -86,6 +103,10 @@ bool HasVanished(pid_t process) {
   if (process <= 0) return false;
   return (kill(process, 0) != 0 && errno == ESRCH) || IsZombie(process);
 }
+
+pid_t ParentOf(pid_t process) { return ReadStatus(process).parent; }
+
+uint64_t StartTimeOf(pid_t process) { return ReadStatus(process).start_time; }
 
 bool IsStopped(pid_t process) {
   const char state = ReadStatus(process).state;

@@ -33,56 +33,20 @@ std::string MachineInGreeting(const std::vector<Answer>& greetings,
   return "";
 }
 
-// A name's meetings are numbered attempts, each closed before the next opens.
-RollCall Attempt(const Seat& seat, const std::string& name, int64_t number) {
-  return {seat, absl::StrCat("coterie/", name, "/", number), "clique creation"};
-}
-
-// Doubles and then halves a step, so that a much used name stays cheap.
-absl::StatusOr<int64_t> FirstUnclosedAttempt(const Seat& seat,
-                                             const std::string& name) {
-  constexpr int64_t kLargestStep = int64_t{1} << 40;
-  int64_t first = 0;
-  bool is_growing = true;
-  for (int64_t step = 1; step > 0; step = is_growing ? step * 2 : step / 2) {
-    if (step > kLargestStep) {
-      return absl::DataLossError("the store has a value for every key");
-    }
-    COTERIE_ASSIGN_OR_RETURN(const bool is_closed,
-                             Attempt(seat, name, first + step - 1).IsClosed());
-    if (is_closed) first += step;
-    is_growing = is_growing && is_closed;
-  }
-  return first;
-}
-
-absl::StatusOr<std::vector<Answer>> Greet(const Seat& seat,
-                                          const std::string& name,
-                                          const Answer& greeting) {
-  if (std::ssize(seat.local_ranks) == seat.num_ranks)
-    return std::vector{greeting};
-  COTERIE_ASSIGN_OR_RETURN(int64_t number, FirstUnclosedAttempt(seat, name));
-  for (;; ++number) {
-    RollCall attempt = Attempt(seat, name, number);
-    COTERIE_ASSIGN_OR_RETURN(const bool is_fresh, attempt.Enter());
-    if (!is_fresh) continue;
-    auto greetings = attempt.Run(greeting);
-    if (seat.leads() || !attempt.was_abandoned()) return greetings;
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(Seat seat,
                                                        const std::string& name,
                                                        const std::string& terms,
-                                                       int64_t run_number) {
+                                                       int64_t run_number,
+                                                       const WaitCheck& check) {
   // Ranks that are all here need not trouble the framework's store.
-  if (std::ssize(seat.local_ranks) == seat.num_ranks)
-    seat.store = std::make_shared<MemoryStore>();
+  const bool is_alone = std::ssize(seat.local_ranks) == seat.num_ranks;
+  if (is_alone) seat.store = std::make_shared<MemoryStore>();
   // Such a store is a client's own, and would grow with each meeting.
   const auto house = std::dynamic_pointer_cast<MemoryStore>(seat.store);
-  if (house != nullptr) seat.store = house->Room(name);
+  COTERIE_ASSIGN_OR_RETURN(
+      seat.store, seat.store->OpenNamespace(name, seat.local_ranks.front()));
   const std::string token = RandomToken();
   const absl::StatusOr<std::string> machine = MachineOf(seat);
   const Answer greeting = {.ranks = seat.local_ranks,
@@ -96,7 +60,11 @@ absl::StatusOr<std::unique_ptr<Meeting>> Meeting::Join(Seat seat,
                                           .String(terms)
                                           .Integer(run_number)
                                           .Finish()};
-  COTERIE_ASSIGN_OR_RETURN(const auto greetings, Greet(seat, name, greeting));
+  std::vector<Answer> greetings = {greeting};
+  if (!is_alone) {
+    COTERIE_ASSIGN_OR_RETURN(greetings,
+                             Rendezvous(seat, name, greeting, check));
+  }
   std::unique_ptr<Meeting> meeting(new Meeting(std::move(seat)));
   COTERIE_RETURN_IF_ERROR(meeting->Admit(greetings, token));
   // The name may be used again at once, which would keep its room for ever.

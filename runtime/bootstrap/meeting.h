@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "runtime/base/posix.h"
+#include "runtime/bootstrap/rendezvous.h"
 #include "runtime/bootstrap/roll_call.h"
 #include "runtime/bootstrap/shared_memory.h"
 
@@ -35,10 +36,9 @@ class Meeting {
  public:
   // Meets the other members under `name`, which may have been used before. All
   // must give equal `terms`, and an equal `run_number` unless one gives 0.
-  static absl::StatusOr<std::unique_ptr<Meeting>> Join(Seat seat,
-                                                       const std::string& name,
-                                                       const std::string& terms,
-                                                       int64_t run_number = 0);
+  static absl::StatusOr<std::unique_ptr<Meeting>> Join(
+      Seat seat, const std::string& name, const std::string& terms,
+      int64_t run_number = 0, const WaitCheck& check = nullptr);
 
   // Stops asking the seat, and the operating system, who has died. By now the
   // token is told of that.

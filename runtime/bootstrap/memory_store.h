@@ -18,6 +18,10 @@ class MemoryStore final : public Store {
   Lookup TryGet(const std::string& key) override;
   Lookup Get(const std::string& key, Duration timeout) override;
   void Forget(const std::string& key) override;
+  absl::StatusOr<std::shared_ptr<Store>> OpenNamespace(
+      const std::string& name, std::optional<int> /*rank*/) override {
+    return Room(name);
+  }
 
   // A store apart, which all who ask for `name` share while one of them holds
   // it. Then it goes with its values, so that meetings leave nothing behind.

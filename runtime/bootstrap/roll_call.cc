@@ -13,20 +13,19 @@
 namespace coterie {
 namespace {
 
-// Kinds of key.
 constexpr char kAnswer[] = "answer";
-constexpr char kOpened[] = "opened";
-constexpr char kWaiting[] = "waiting";
 
-// The verdict of a roll call whose leader is gone.
+// The verdict that sends the members on to the next attempt.
 constexpr absl::string_view kAbandoned = "abandoned";
 
 // "COTERIE", so that garbage is not taken for another protocol version.
 constexpr int64_t kMagic = 0x45495245544f43;
 
+}  // namespace
+
 // A status and a list of answers: the form of both answers and verdicts. They
 // follow the version and the first answer's ranks, which every version has.
-std::string Encode(const absl::StatusOr<std::vector<Answer>>& answers) {
+std::string RollCall::Encode(const Answers& answers) {
   WireWriter writer;
   writer.Integer(kMagic).Integer(ProtocolVersion());
   writer.Ranks(answers.ok() ? answers->front().ranks : std::vector<int>());
@@ -43,8 +42,7 @@ std::string Encode(const absl::StatusOr<std::vector<Answer>>& answers) {
   return writer.Finish();
 }
 
-absl::StatusOr<std::vector<Answer>> Decode(absl::string_view value,
-                                           int num_ranks) {
+RollCall::Answers RollCall::Decode(absl::string_view value, int num_ranks) {
   const auto damaged = [] {
     return absl::DataLossError(
         "the store holds a value that is damaged or not Coterie's");
@@ -74,8 +72,6 @@ absl::StatusOr<std::vector<Answer>> Decode(absl::string_view value,
   return answers;
 }
 
-}  // namespace
-
 absl::Status Seat::CheckForDeaths() const {
   std::vector<int> dead = find_dead ? find_dead() : std::vector<int>();
   return dead.empty() ? absl::OkStatus() : DeathError(std::move(dead));
@@ -86,59 +82,70 @@ RollCall::RollCall(const Seat& seat, std::string prefix, std::string phase,
     : seat_(seat),
       prefix_(std::move(prefix)),
       phase_(std::move(phase)),
-      verdict_key_(prefix_ + "/verdict"),
+      verdict_key_(VerdictKey(prefix_)),
       deadline_(seat.timeout),
+      wait_slice_(seat.wait_slice()),
       leader_ranks_(std::move(leader_ranks)) {}
 
+std::string RollCall::VerdictKey(const std::string& prefix) {
+  return prefix + "/verdict";
+}
+
 RollCall::Answers RollCall::Run(const Answer& answer) {
-  if (seat_.leads()) return Publish(Collect(answer));
+  if (seat_.leads()) return Lead(answer);
 
   COTERIE_RETURN_IF_ERROR(seat_.store->Put(KeyOf(kAnswer, answer.ranks.front()),
                                            Encode(std::vector{answer})));
   const Store::Lookup verdict = Await(verdict_key_);
   if (!verdict.ok()) return Publish(verdict.status());
   if (verdict->has_value()) return ReadVerdict(**verdict);
-  return Publish(Absence(kAnswer));
+  return GiveUp();
 }
 
-RollCall::Answers RollCall::Collect(const Answer& own) {
+RollCall::Answers RollCall::Lead(const Answer& own) {
   std::vector<Answer> answers = {own};
   std::vector<bool> is_present(seat_.num_ranks);
   for (int first = 0;;) {
     for (const int rank : answers.back().ranks) {
       if (is_present[rank]) {
-        return Blame(absl::InvalidArgumentError(absl::StrCat(
-                         "rank ", rank, " is in the local_ranks of two calls")),
-                     {rank});
+        return Publish(
+            Blame(absl::InvalidArgumentError(absl::StrCat(
+                      "rank ", rank, " is in the local_ranks of two calls")),
+                  {rank}));
       }
       is_present[rank] = true;
     }
     while (first < seat_.num_ranks && is_present[first]) ++first;
-    if (first == seat_.num_ranks) return answers;
+    if (first == seat_.num_ranks) return Publish(answers);
 
-    COTERIE_ASSIGN_OR_RETURN(const std::optional<std::string> value,
-                             Await(KeyOf(kAnswer, first), &verdict_key_));
-    if (!value.has_value()) return Absence(kAnswer);
-    Answers next = Decode(*value, seat_.num_ranks);
+    const Store::Lookup value = Await(KeyOf(kAnswer, first), &verdict_key_);
+    if (!value.ok()) return Publish(value.status());
+    if (!value->has_value()) return GiveUp();
+    Answers next = Decode(**value, seat_.num_ranks);
     if (!next.ok()) {
-      return Blame(Annotate(next.status(), FormatRanks({first})), {first});
+      return Publish(
+          Blame(Annotate(next.status(), FormatRanks({first})), {first}));
     }
     answers.push_back(std::move(next->front()));
   }
 }
 
-// Offers `verdict`, and returns the one that stands.
 RollCall::Answers RollCall::Publish(const Answers& verdict) {
   const auto standing = seat_.store->PutFirst(verdict_key_, Encode(verdict));
   if (standing.ok()) return ReadVerdict(*standing);
   return verdict.ok() ? standing.status() : verdict;
 }
 
+RollCall::Answers RollCall::Abandon() {
+  COTERIE_ASSIGN_OR_RETURN(const std::string standing,
+                           seat_.store->PutFirst(verdict_key_, kAbandoned));
+  return ReadVerdict(standing);
+}
+
 RollCall::Answers RollCall::ReadVerdict(const std::string& value) {
   if (value != kAbandoned) return Decode(value, seat_.num_ranks);
   was_abandoned_ = true;
-  return Blame(absl::AbortedError("another call has taken over as rank 0"),
-               {0});
+  return absl::AbortedError("the ranks have moved on to another attempt");
 }
 
 void RollCall::Forget(const std::vector<Answer>& answers) const {
@@ -147,48 +154,17 @@ void RollCall::Forget(const std::vector<Answer>& answers) const {
   seat_.store->Forget(verdict_key_);
 }
 
-absl::StatusOr<bool> RollCall::IsClosed() {
-  COTERIE_ASSIGN_OR_RETURN(const auto verdict,
-                           seat_.store->TryGet(verdict_key_));
-  return verdict.has_value();
-}
-
-absl::StatusOr<bool> RollCall::Enter() {
-  if (!seat_.leads()) return AwaitLeader();
-  COTERIE_ASSIGN_OR_RETURN(const auto mark,
-                           seat_.store->TryGet(KeyOf(kOpened, 0)));
-  COTERIE_RETURN_IF_ERROR(
-      mark.has_value()
-          ? seat_.store->Put(verdict_key_, kAbandoned)
-          : seat_.store->Put(KeyOf(kOpened, 0),
-                             Encode(std::vector{Answer{seat_.local_ranks}})));
-  return !mark.has_value();
-}
-
-absl::StatusOr<bool> RollCall::AwaitLeader() {
-  const int first = seat_.local_ranks.front();
-  // Only so that, if the leader never comes, the others are not blamed too.
-  COTERIE_RETURN_IF_ERROR(seat_.store->Put(
-      KeyOf(kWaiting, first), Encode(std::vector{Answer{seat_.local_ranks}})));
-  COTERIE_ASSIGN_OR_RETURN(const auto mark, Await(KeyOf(kOpened, 0)));
-  if (!mark.has_value()) return Absence(kWaiting);
-  // It may be an earlier job's, and damaged or of another version.
-  const Answers leader = Decode(*mark, seat_.num_ranks);
-  leader_ranks_ = leader.ok() ? leader->front().ranks : std::vector{0};
-  COTERIE_ASSIGN_OR_RETURN(const auto earlier_answer,
-                           seat_.store->TryGet(KeyOf(kAnswer, first)));
-  return !earlier_answer.has_value();
-}
-
 Store::Lookup RollCall::Await(const std::string& key,
                               const std::string* or_else) {
   while (true) {
     Store::Lookup found =
-        seat_.store->Get(key, deadline_.RemainingUpTo(seat_.wait_slice()));
+        seat_.store->Get(key, deadline_.RemainingUpTo(wait_slice_));
     if (!found.ok() || found->has_value()) return found;
     COTERIE_RETURN_IF_ERROR(seat_.token->status());
     COTERIE_RETURN_IF_ERROR(seat_.CheckForDeaths());
     if (deadline_.HasPassed()) return std::nullopt;
+    COTERIE_ASSIGN_OR_RETURN(const bool is_over, WhileWaiting());
+    if (is_over) return std::nullopt;
     if (or_else != nullptr) {
       COTERIE_ASSIGN_OR_RETURN(const auto other, seat_.store->TryGet(*or_else));
       if (other.has_value()) return std::nullopt;
@@ -196,8 +172,13 @@ Store::Lookup RollCall::Await(const std::string& key,
   }
 }
 
-// Names the ranks that have left no mark of the given kind.
-absl::Status RollCall::Absence(const char* mark_kind) {
+bool RollCall::HasAnswered(int rank) const {
+  return seat_.store->TryGet(KeyOf(kAnswer, rank))
+      .value_or(std::nullopt)
+      .has_value();
+}
+
+RollCall::Answers RollCall::GiveUp() {
   std::vector<bool> is_present(seat_.num_ranks);
   const auto note = [&](const std::vector<int>& ranks) {
     for (const int rank : ranks) is_present[rank] = true;
@@ -208,13 +189,17 @@ absl::Status RollCall::Absence(const char* mark_kind) {
   std::vector<int> absent;
   for (int rank = 0; rank < seat_.num_ranks; ++rank) {
     if (is_present[rank]) continue;
-    const Store::Lookup mark = seat_.store->TryGet(KeyOf(mark_kind, rank));
+    const Store::Lookup mark = seat_.store->TryGet(KeyOf(kAnswer, rank));
     if (mark.ok() && mark->has_value()) {
       const Answers answers = Decode(**mark, seat_.num_ranks);
       if (answers.ok()) note(answers->front().ranks);
     }
     if (!is_present[rank]) absent.push_back(rank);
   }
+  return Publish(ErrorForAbsent(std::move(absent)));
+}
+
+absl::Status RollCall::ErrorForAbsent(std::vector<int> absent) const {
   // Everyone has answered, so it is the leader that has stopped.
   if (absent.empty() && !seat_.leads()) absent = leader_ranks_;
   return AbsenceError(seat_.local_ranks.front(), phase_, seat_.timeout,

@@ -58,50 +58,56 @@ struct Answer {
 // puts an error as the verdict, which frees the rest.
 class RollCall {
  public:
-  // `phase` says in errors what the ranks were doing. `leader_ranks` may be
-  // left for Enter to learn.
+  using Answers = absl::StatusOr<std::vector<Answer>>;
+
+  // `phase` says in errors what the ranks were doing.
   RollCall(const Seat& seat, std::string prefix, std::string phase,
            std::vector<int> leader_ranks = {});
+  virtual ~RollCall() = default;
+
+  static std::string VerdictKey(const std::string& prefix);
 
   // Every member's answer, by lowest rank.
-  absl::StatusOr<std::vector<Answer>> Run(const Answer& answer);
+  Answers Run(const Answer& answer);
 
   // Lets the store drop the values, once every member has read the verdict.
   void Forget(const std::vector<Answer>& answers) const;
 
-  // The rest is for roll calls whose keys an earlier job may have used.
+ protected:
+  // The rest is for the first roll call of a meeting, in rendezvous.cc.
 
-  // Whether there is a verdict already.
-  absl::StatusOr<bool> IsClosed();
+  static std::string Encode(const Answers& answers);
+  static Answers Decode(absl::string_view value, int num_ranks);
 
-  // The leader marks the roll call as its own, and followers wait for that
-  // mark. False if an earlier holder of this seat has been here; the leader
-  // then closes the roll call, and followers that are waiting in it get
-  // Aborted.
-  absl::StatusOr<bool> Enter();
+  // Runs between the slices of a wait. True ends the wait.
+  virtual absl::StatusOr<bool> WhileWaiting() { return false; }
+  // Ends a roll call that some member has not come to.
+  virtual Answers GiveUp();
 
-  bool was_abandoned() const { return was_abandoned_; }
-
- private:
-  using Answers = absl::StatusOr<std::vector<Answer>>;
-
-  Answers Collect(const Answer& own);
+  // These two offer a verdict, and return the verdict that stands.
   Answers Publish(const Answers& verdict);
+  Answers Abandon();
   Answers ReadVerdict(const std::string& value);
-  absl::StatusOr<bool> AwaitLeader();
+  bool was_abandoned() const { return was_abandoned_; }
 
   // Gives nothing at the deadline, or once `or_else`, if given, has a value.
   Store::Lookup Await(const std::string& key,
                       const std::string* or_else = nullptr);
-  absl::Status Absence(const char* mark_kind);
+  bool HasAnswered(int rank) const;
+  absl::Status ErrorForAbsent(std::vector<int> absent) const;
   std::string KeyOf(const char* kind, int rank) const;
 
   const Seat& seat_;
   const std::string prefix_;
   const std::string phase_;
   const std::string verdict_key_;
-  const Deadline deadline_;
+  Deadline deadline_;
+  Duration wait_slice_;
   std::vector<int> leader_ranks_;
+
+ private:
+  Answers Lead(const Answer& own);
+
   bool was_abandoned_ = false;
 };
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/digest.h"
+#include "runtime/client/store_wrapper.h"
 
 namespace coterie {
 namespace {
@@ -25,30 +26,31 @@ Store::Lookup Verify(const std::string& key, Store::Lookup found) {
   return found;
 }
 
-class CheckedStore final : public Store {
+class CheckedStore final : public StoreWrapper {
  public:
-  explicit CheckedStore(std::unique_ptr<Store> store)
-      : store_(std::move(store)) {}
+  explicit CheckedStore(std::shared_ptr<Store> store)
+      : StoreWrapper(std::move(store)) {}
 
   absl::Status Put(const std::string& key, absl::string_view value) override {
-    return store_->Put(key, absl::StrCat(value, Checksum(key, value)));
+    return StoreWrapper::Put(key, absl::StrCat(value, Checksum(key, value)));
   }
   Lookup TryGet(const std::string& key) override {
-    return Verify(key, store_->TryGet(key));
+    return Verify(key, StoreWrapper::TryGet(key));
   }
   Lookup Get(const std::string& key, Duration timeout) override {
-    return Verify(key, store_->Get(key, timeout));
+    return Verify(key, StoreWrapper::Get(key, timeout));
   }
-  void Forget(const std::string& key) override { store_->Forget(key); }
 
  private:
-  const std::unique_ptr<Store> store_;
+  std::shared_ptr<Store> Wrap(std::shared_ptr<Store> store) const override {
+    return WithChecksums(std::move(store));
+  }
 };
 
 }  // namespace
 
-std::unique_ptr<Store> WithChecksums(std::unique_ptr<Store> store) {
-  return std::make_unique<CheckedStore>(std::move(store));
+std::shared_ptr<Store> WithChecksums(std::shared_ptr<Store> store) {
+  return std::make_shared<CheckedStore>(std::move(store));
 }
 
 }  // namespace coterie

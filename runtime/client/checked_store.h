@@ -11,7 +11,7 @@ namespace coterie {
 // addresses and sizes, so one that is damaged or misplaced must not be believed
 // even if it parses. It reads as empty: its key still counts as taken, and no
 // decoder accepts it. The checksum's form is the same in all protocol versions.
-std::unique_ptr<Store> WithChecksums(std::unique_ptr<Store> store);
+std::shared_ptr<Store> WithChecksums(std::shared_ptr<Store> store);
 
 }  // namespace coterie
 

@@ -11,6 +11,7 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/directory_store.h"
 #include "runtime/bootstrap/memory_store.h"
+#include "runtime/client/atomic_store.h"
 #include "runtime/client/catalog.h"
 #include "runtime/client/checked_store.h"
 #include "runtime/clique/monitor.h"
@@ -81,7 +82,8 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   } else if (store == nullptr) {
     COTERIE_ASSIGN_OR_RETURN(store, OpenDirectoryStore(parsed.store_directory));
   }
-  if (!has_private_store) store = WithChecksums(std::move(store));
+  std::shared_ptr<Store> shared = std::move(store);
+  if (!has_private_store) shared = WithAtomicPutFirst(WithChecksums(shared));
   if (!parsed.flight_record_directory.empty()) {
     COTERIE_ASSIGN_OR_RETURN(
         parsed.flight_record_directory,
@@ -89,10 +91,11 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   }
   Client client;
   client.environment_ = std::make_shared<CliqueEnvironment>(
-      std::move(parsed), std::move(logger), std::move(store), has_private_store,
-      std::move(backend), std::make_shared<Monitor>());
+      std::move(parsed), std::move(logger), std::move(shared),
+      has_private_store, std::move(backend), std::make_shared<Monitor>());
   if (on_failure)
     client.environment_->on_failure = UntilExit(std::move(on_failure));
+  client.environment_->job = JobIdentity::Detect(client.options().job_id);
   client.cache_ = std::make_shared<CliqueCache>(client.environment_);
   return client;
 }

@@ -10,6 +10,7 @@
 #include "runtime/base/exit_hook.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/clique/flight_record.h"
+#include "runtime/clique/join.h"
 #include "runtime/clique/monitor.h"
 
 namespace coterie {
@@ -20,22 +21,6 @@ absl::Status DoneBy(const CliqueKey& key, absl::StatusCode code,
   return Blame(
       {code, absl::StrCat(FormatRanks(key.local_ranks()), " ", action)},
       key.local_ranks());
-}
-
-// Ranks that never came have told nobody of their process, but the framework
-// may have.
-absl::Status ExplainAbsence(const CliqueEnvironment& environment,
-                            const CliqueKey& key, const absl::Status& absence) {
-  std::vector<int> absent = RanksAtFault(absence);
-  const std::string hint =
-      environment.has_private_store
-          ? "with no store and no store_directory, only calls on this one "
-            "client can meet"
-          : environment.task_states.DescribeOwners(key, absent);
-  if (hint.empty()) return absence;
-  return Blame(absl::DeadlineExceededError(
-                   absl::StrCat(absence.message(), " (", hint, ")")),
-               std::move(absent));
 }
 
 }  // namespace
@@ -79,12 +64,9 @@ absl::Status Clique::Connect(CliquePlan plan) {
       environment_->store, key_.num_ranks(), key_.local_ranks(),
       options.timeout,     token_,           std::move(plan.find_dead),
       options.machine_name};
-  auto meeting = Meeting::Join(
-      seat, plan.meeting_name.empty() ? key_.SharedName() : plan.meeting_name,
-      SharedOptionsOf(options), plan.run_number);
-  if (absl::IsDeadlineExceeded(meeting.status()))
-    return ExplainAbsence(*environment_, key_, meeting.status());
-  COTERIE_ASSIGN_OR_RETURN(meeting_, std::move(meeting));
+  COTERIE_ASSIGN_OR_RETURN(
+      meeting_, JoinMeetingOf(*environment_, key_, seat, plan.meeting_name,
+                              plan.run_number));
   id_ = meeting_->name().substr(meeting_->name().rfind('/') + 1);
   COTERIE_ASSIGN_OR_RETURN(health_, Health::Create(*meeting_));
 
@@ -272,6 +254,7 @@ Clique::Remains Clique::Abort() {
 }
 
 void Clique::Sweep() {
+  meeting_->seat().store->KeepAlive();
   for (const LocalRank& rank : ranks_) rank.communicator().Sweep();
 }
 

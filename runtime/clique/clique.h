@@ -122,7 +122,8 @@ class Clique {
   // Poisons the clique, and gives this member's work a moment to end.
   Remains Abort();
 
-  // Frees what was kept only for work that has since ended.
+  // Frees what was kept only for work that has since ended, and keeps the
+  // clique's values in the store alive.
   void Sweep();
 
  private:

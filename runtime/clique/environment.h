@@ -5,6 +5,7 @@
 
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/logger.h"
+#include "runtime/bootstrap/job_identity.h"
 #include "runtime/clique/failure_callback.h"
 #include "runtime/clique/task_states.h"
 #include "runtime/core/backend.h"
@@ -26,6 +27,7 @@ struct CliqueEnvironment {
   CancellationToken token;  // Cancels every clique.
   TaskStates task_states;
   FailureCallback on_failure;  // May be empty.
+  JobIdentity job;
 };
 
 }  // namespace coterie

@@ -1,5 +1,9 @@
 #include "runtime/core/options.h"
 
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <optional>
@@ -60,6 +64,37 @@ Complaint ParseText(absl::string_view text, Options& options) {
   return std::nullopt;
 }
 
+// An empty `user` means this one. Gives nothing if there is no such user.
+std::optional<std::string> HomeFolderOf(const std::string& user) {
+  const char* home = std::getenv("HOME");
+  if (user.empty() && home != nullptr && *home != 0) return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> buffer(size_t{1} << 16);
+  if (user.empty()) {
+    getpwuid_r(getuid(), &entry, buffer.data(), buffer.size(), &found);
+  } else {
+    getpwnam_r(user.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  }
+  if (found == nullptr) return std::nullopt;
+  return found->pw_dir;
+}
+
+// Expands "~" and "~user" as a shell does, since no shell sees a path that is
+// typed in Python or in a file of variables.
+template <auto kField>
+Complaint ParsePath(absl::string_view text, Options& options) {
+  if (text.front() != '~') return ParseText<kField>(text, options);
+  const size_t end = std::min(text.find('/'), text.size());
+  const auto home = HomeFolderOf(std::string(text.substr(1, end - 1)));
+  if (!home.has_value()) {
+    return "a path whose ~ stands for a known home folder; write ./~ for a "
+           "name that starts with ~";
+  }
+  options.*kField = absl::StrCat(*home, text.substr(end));
+  return std::nullopt;
+}
+
 Complaint ParseTimeout(absl::string_view text, Options& options) {
   const size_t unit_start = text.find_last_of("0123456789") + 1;
   const Choice<Duration>* unit = FindNamed(kTimeUnits, text.substr(unit_start));
@@ -91,15 +126,16 @@ constexpr Definition kDefinitions[] = {
     {"algorithm", ParseChoice<&Options::algorithm, kAlgorithms>},
     {"backend", ParseChoice<&Options::backend, kBackends>},
     {"check_calls", ParseChoice<&Options::check_calls, kBooleans>},
-    {"flight_record_directory", ParseText<&Options::flight_record_directory>},
+    {"flight_record_directory", ParsePath<&Options::flight_record_directory>},
+    {"job_id", ParseText<&Options::job_id>},
     {"log_level", ParseChoice<&Options::log_level, kLogLevels>},
     {"machine_name", ParseText<&Options::machine_name>},
     {"max_blocks", ParseMaxBlocks},
-    {"nccl_library", ParseText<&Options::nccl_library>},
+    {"nccl_library", ParsePath<&Options::nccl_library>},
     {"reproducible", ParseChoice<&Options::reproducible, kBooleans>},
-    {"store_directory", ParseText<&Options::store_directory>},
+    {"store_directory", ParsePath<&Options::store_directory>},
     {"timeout", ParseTimeout},
-    {"tuning_file", ParseText<&Options::tuning_file>},
+    {"tuning_file", ParsePath<&Options::tuning_file>},
 };
 
 // An empty value keeps the default.

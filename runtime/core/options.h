@@ -31,6 +31,7 @@ struct Options {
   std::vector<TuningRule> tuning;  // What that file holds.
   std::string nccl_library;
   std::string store_directory;
+  std::string job_id;
   std::string flight_record_directory;
   std::string machine_name;
   LogLevel log_level = LogLevel::kWarning;

@@ -4,40 +4,23 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <map>
-#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "clients/common/api.h"
+#include "clients/common/temporary_directory.h"
 #include "coterie/coterie.h"
 #include "tests/abi/host_clique.h"
+#include "tests/abi/scoped_variable.h"
 #include "tests/support/require.h"
 
 namespace coterie::test {
 namespace {
-
-// Sets an environment variable while it lives. Null unsets it.
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const char* value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_value_ = old;
-    Set(value);
-  }
-  ScopedVariable(const ScopedVariable&) = delete;
-  ScopedVariable& operator=(const ScopedVariable&) = delete;
-  ~ScopedVariable() { Set(old_value_ ? old_value_->c_str() : nullptr); }
-
- private:
-  void Set(const char* value) const {
-    value == nullptr ? unsetenv(name_) : setenv(name_, value, /*replace=*/1);
-  }
-
-  const char* name_;
-  std::optional<std::string> old_value_;
-};
 
 int64_t TimeoutMs(const client::Options& options = {}) {
   return client::Client_GetInfo({.client = HostClient(options).get()})
@@ -120,6 +103,26 @@ TEST(Options, ATimeoutIsAPositiveDuration) {
     SCOPED_TRACE(text);
     RequireError(kInvalid, {"timeout"},
                  [&] { TimeoutMs({{"timeout", text}}); });
+  }
+}
+
+TEST(Options, ATildeInAPathIsTheHomeFolder) {
+  const client::TemporaryDirectory folder;
+  const std::filesystem::path home = folder.path();
+  const ScopedVariable variable("HOME", home.c_str());
+  HostClient({{"store_directory", " ~/store "},
+              {"flight_record_directory", "~/records/~"}});
+  EXPECT_TRUE(std::filesystem::is_directory(home / "store"));
+  EXPECT_TRUE(std::filesystem::is_directory(home / "records/~"));
+
+  std::ofstream(home / "rules")
+      << R"({"format": "coterie.tuning", "version": 1, "rules": []})";
+  const ScopedVariable tuning_file("COTERIE_TUNING_FILE", "~/rules");
+  EXPECT_EQ(Backend({{"backend", "host"}}), "host");
+
+  for (const char* name : {"store_directory", "nccl_library"}) {
+    RequireError(kInvalid, {name, "home folder"},
+                 [&] { HostClient({{name, "~no such user/path"}}); });
   }
 }
 

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <filesystem>
 #include <fstream>
@@ -62,10 +63,12 @@ std::vector<client::Error> RunJob(const client::Options& options,
   return errors;
 }
 
-// These only tell who is present, and a job that meets does without them.
+// These only tell who is present and how the store behaves, and a job that
+// meets does without them.
 bool IsMark(const std::string& key) {
-  return key.find("/opened/") != std::string::npos ||
-         key.find("/waiting/") != std::string::npos;
+  return std::ranges::any_of(
+      std::array{"/opened/", "/waiting/", "/probe/", "/round/", "/sizes/"},
+      [&](const char* kind) { return key.find(kind) != std::string::npos; });
 }
 
 using Damage = std::function<void(std::string& value)>;
@@ -163,7 +166,8 @@ TEST(DamagedStore, AnOversizedValueIsAnError) {
 TEST(DamagedStore, AJobDoesWithoutItsMarks) {
   MapStore store({});
   store.on_put = [](const std::string& key, std::string& value) {
-    if (IsMark(key)) value = "garbage";
+    if (IsMark(key) && key.find("/round/") == std::string::npos)
+      value = "garbage";
   };
   for (const client::Error& error : RunJob(kPatient, store.callbacks()))
     ADD_FAILURE() << error.what();
@@ -184,6 +188,15 @@ class DamagedDirectory : public testing::Test {
       }
     };
     REQUIRE(RunJob(kPatient, store.callbacks()).empty());
+
+    const client::TemporaryDirectory directory;
+    const client::Client client =
+        HostClient({{"store_directory", directory.path()}});
+    std::array<client::Clique, kNumRanks> cliques;
+    InParallel(kNumRanks, [&](int rank) {
+      cliques[rank] = client::MakeClique(client, kNumRanks, {rank});
+    });
+    subfolder_ = fs::directory_iterator(directory.path())->path().filename();
   }
 
   // Runs a job in a new folder, where `plant` has made the files of `kinds`.
@@ -191,8 +204,11 @@ class DamagedDirectory : public testing::Test {
       const std::vector<std::string>& kinds,
       const std::function<void(const fs::path&)>& plant) const {
     const client::TemporaryDirectory directory;
-    for (const std::string& kind : kinds)
-      plant(fs::path(directory.path()) / names_.at(kind));
+    const fs::path subfolder = directory.path() / subfolder_;
+    fs::create_directories(subfolder / "leases");
+    // Without a recent lease, the job would remove the files unread.
+    std::ofstream(subfolder / "leases/another-machine").close();
+    for (const std::string& kind : kinds) plant(subfolder / names_.at(kind));
     client::Options options = kPatient;
     options.emplace_back("store_directory", directory.path());
     return RunJob(options, nullptr);
@@ -200,6 +216,7 @@ class DamagedDirectory : public testing::Test {
 
  private:
   std::map<std::string, std::string> names_;
+  fs::path subfolder_;
 };
 
 TEST_F(DamagedDirectory, LeftoversThatAreGarbageAreSteppedOver) {

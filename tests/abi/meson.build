@@ -66,6 +66,24 @@ test(
   timeout: 300,
 )
 
+# These fork too, but load the plugin first, which the tests above must not.
+test(
+  'abi_jobs',
+  executable(
+    'jobs_test',
+    'host_clique.cc',
+    'job_identity_test.cc',
+    'rendezvous_test.cc',
+    dependencies: [test_support, gtest],
+    override_options: unoptimized,
+  ),
+  protocol: 'gtest',
+  suite: 'abi',
+  env: plugin_test_env,
+  depends: plugin,
+  timeout: 300,
+)
+
 next_protocol = shared_module(
   'next_protocol',
   '../support/next_protocol.cc',

@@ -39,8 +39,8 @@ TEST(Protocol, AnotherVersionIsRefusedOnEveryRank) {
               SumAsRank(is_stranger ? next : usual, rank, 3, store.path());
             });
         const std::string_view message = error.what();
-        REQUIRE(message.ends_with("versions 1 and 1000") ||
-                message.ends_with("versions 1000 and 1"));
+        REQUIRE(message.ends_with("versions 2 and 1000") ||
+                message.ends_with("versions 1000 and 2"));
         if (!is_stranger) RequireBlame(error, {stranger});
       });
     });

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "clients/common/api.h"
@@ -15,12 +16,17 @@
 namespace coterie::bench {
 namespace {
 
+// Ranks compare their cliques' sizes only once they have waited for a second.
+bool IsForLongWaits(std::string_view key) {
+  return key.starts_with("coterie/sizes/");
+}
+
 // A write-once store. Each key wakes only its own waiters, who may be many.
 class CountingStore {
  public:
   Coterie_Error* Put(int process, const Coterie_Store_Put_Args& args) {
     const std::scoped_lock lock(mutex_);
-    ++traffic_.writes;
+    if (!IsForLongWaits(args.key)) ++traffic_.writes;
     Entry& entry = Use(process, args.key);
     if (entry.value) return MakeError(COTERIE_CODE_ALREADY_EXISTS);
     entry.value.emplace(args.value, args.value_size);
@@ -41,8 +47,10 @@ class CountingStore {
       return MakeError(waits ? COTERIE_CODE_DEADLINE_EXCEEDED
                              : COTERIE_CODE_NOT_FOUND);
     }
-    ++traffic_.reads;
-    traffic_.bytes_read += std::ssize(*entry.value);
+    if (!IsForLongWaits(args.key)) {
+      ++traffic_.reads;
+      traffic_.bytes_read += std::ssize(*entry.value);
+    }
     args.value = entry.value->data();
     args.value_size = entry.value->size();
     return nullptr;

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <fstream>
 #include <iterator>
+#include <string_view>
 #include <utility>
 
 #include "clients/common/api.h"
@@ -31,7 +32,12 @@ CallbackStore::CallbackStore(std::string folder, Saboteur& saboteur)
 
 Coterie_Error* CallbackStore::Put(Coterie_Store_Put_Args* args) {
   const auto& self = *static_cast<CallbackStore*>(args->user_arg);
-  self.saboteur_.PassCheckpoint();
+  // These keys are put once for a client, or only after a long wait, so they
+  // mark no stage of a call.
+  const std::string_view key = args->key;
+  const bool is_stage =
+      !key.starts_with("coterie/probe/") && !key.starts_with("coterie/sizes/");
+  if (is_stage) self.saboteur_.PassCheckpoint();
   // A link appears whole or not at all, whenever this process is killed.
   const std::string draft = self.PathOf(test::Cat("draft/", gettid()));
   std::ofstream(draft, std::ios::binary)
@@ -39,7 +45,7 @@ Coterie_Error* CallbackStore::Put(Coterie_Store_Put_Args* args) {
   const int error =
       link(draft.c_str(), self.PathOf(args->key).c_str()) == 0 ? 0 : errno;
   unlink(draft.c_str());
-  self.saboteur_.PassCheckpoint();
+  if (is_stage) self.saboteur_.PassCheckpoint();
   if (error == 0) return nullptr;
   return MakeError(error == EEXIST ? COTERIE_CODE_ALREADY_EXISTS
                                    : COTERIE_CODE_INTERNAL);

@@ -1,8 +1,10 @@
 unit_test = executable(
   'unit_test',
+  'atomic_store_test.cc',
   'bootstrap_test.cc',
   'default_tuning_test.cc',
   'descriptor_socket_test.cc',
+  'folder_lease_test.cc',
   'host_counters_test.cc',
   'reduce_test.cc',
   'writer_test.cc',

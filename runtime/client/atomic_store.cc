@@ -1,0 +1,110 @@
+#include "runtime/client/atomic_store.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/base/posix.h"
+#include "runtime/base/status_macros.h"
+#include "runtime/client/store_wrapper.h"
+
+namespace coterie {
+namespace {
+
+enum class SecondPut : uint8_t { kNotProbed, kIsIgnored, kReplaces };
+
+class AtomicStore final : public StoreWrapper {
+ public:
+  AtomicStore(std::shared_ptr<Store> store,
+              std::shared_ptr<std::atomic<SecondPut>> second_put)
+      : StoreWrapper(std::move(store)), second_put_(std::move(second_put)) {}
+
+  absl::StatusOr<std::string> PutFirst(const std::string& key,
+                                       absl::string_view value) override {
+    if (*second_put_ == SecondPut::kNotProbed) {
+      COTERIE_ASSIGN_OR_RETURN(*second_put_, Probe());
+    }
+    if (*second_put_ == SecondPut::kIsIgnored)
+      return Store::PutFirst(key, value);
+
+    constexpr int kMostRounds = 64;
+    std::string candidate(value);
+    for (int round = 0; round < kMostRounds; ++round) {
+      COTERIE_ASSIGN_OR_RETURN(const auto standing, TryGet(key));
+      if (standing.has_value()) return *standing;
+      COTERIE_ASSIGN_OR_RETURN(
+          const bool is_agreed,
+          Propose(absl::StrCat(key, "/round/", round, "/"), candidate));
+      if (is_agreed) return Store::PutFirst(key, candidate);
+      // A random pause lets one caller have a later round to itself.
+      const uint32_t limit_us = 1000U << std::min(round, 7);
+      std::this_thread::sleep_for(
+          std::chrono::microseconds(std::random_device()() % limit_us));
+    }
+    return absl::UnavailableError(absl::StrCat(
+        "the ranks could not agree on the store's value for ", key));
+  }
+
+ private:
+  std::shared_ptr<Store> Wrap(std::shared_ptr<Store> store) const override {
+    return std::make_shared<AtomicStore>(std::move(store), second_put_);
+  }
+
+  absl::StatusOr<SecondPut> Probe() {
+    const std::string key = "coterie/probe/" + RandomToken();
+    COTERIE_RETURN_IF_ERROR(Put(key, "first"));
+    COTERIE_RETURN_IF_ERROR(Put(key, "second"));
+    COTERIE_ASSIGN_OR_RETURN(const auto value, TryGet(key));
+    return value == "first" ? SecondPut::kIsIgnored : SecondPut::kReplaces;
+  }
+
+  // True for at most one caller with this `prefix`, and always for a caller
+  // that is alone. This is the splitter of Lamport's fast mutual exclusion.
+  absl::StatusOr<bool> TryToWin(const std::string& prefix) {
+    const std::string token = RandomToken();
+    COTERIE_RETURN_IF_ERROR(Put(prefix + "last", token));
+    COTERIE_ASSIGN_OR_RETURN(const auto closed, TryGet(prefix + "closed"));
+    if (closed.has_value()) return false;
+    COTERIE_RETURN_IF_ERROR(Put(prefix + "closed", "yes"));
+    COTERIE_ASSIGN_OR_RETURN(const auto last, TryGet(prefix + "last"));
+    return last == token;
+  }
+
+  // One round of consensus, which waits for nobody. If it returns true to one
+  // caller, every caller leaves the round with that caller's `candidate`: each
+  // side writes before it reads, so either the winner sees "contested" or all
+  // the losers see "value".
+  absl::StatusOr<bool> Propose(const std::string& prefix,
+                               std::string& candidate) {
+    COTERIE_ASSIGN_OR_RETURN(const bool has_won, TryToWin(prefix));
+    if (has_won) {
+      COTERIE_RETURN_IF_ERROR(Put(prefix + "value", candidate));
+      COTERIE_ASSIGN_OR_RETURN(const auto contested,
+                               TryGet(prefix + "contested"));
+      return !contested.has_value();
+    }
+    COTERIE_RETURN_IF_ERROR(Put(prefix + "contested", "yes"));
+    COTERIE_ASSIGN_OR_RETURN(const auto winners, TryGet(prefix + "value"));
+    if (winners.has_value()) candidate = *winners;
+    return false;
+  }
+
+  // Shared by all the namespaces of one store.
+  const std::shared_ptr<std::atomic<SecondPut>> second_put_;
+};
+
+}  // namespace
+
+std::shared_ptr<Store> WithAtomicPutFirst(std::shared_ptr<Store> store) {
+  return std::make_shared<AtomicStore>(
+      std::move(store),
+      std::make_shared<std::atomic<SecondPut>>(SecondPut::kNotProbed));
+}
+
+}  // namespace coterie

@@ -1,0 +1,48 @@
+#ifndef COTERIE_RUNTIME_CLIENT_STORE_WRAPPER_H_
+#define COTERIE_RUNTIME_CLIENT_STORE_WRAPPER_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "runtime/base/status_macros.h"
+#include "runtime/core/store.h"
+
+namespace coterie {
+
+// The base of a store that adds something to another. It passes on every call
+// but PutFirst, which goes through the wrapper's own Put and TryGet.
+class StoreWrapper : public Store {
+ public:
+  absl::Status Put(const std::string& key, absl::string_view value) override {
+    return inner_->Put(key, value);
+  }
+  Lookup TryGet(const std::string& key) override { return inner_->TryGet(key); }
+  Lookup Get(const std::string& key, Duration timeout) override {
+    return inner_->Get(key, timeout);
+  }
+  void Forget(const std::string& key) override { inner_->Forget(key); }
+
+  absl::StatusOr<std::shared_ptr<Store>> OpenNamespace(
+      const std::string& name, std::optional<int> rank) override {
+    COTERIE_ASSIGN_OR_RETURN(auto opened, inner_->OpenNamespace(name, rank));
+    return Wrap(std::move(opened));
+  }
+  void KeepAlive() override { inner_->KeepAlive(); }
+  std::optional<pid_t> FindRival() override { return inner_->FindRival(); }
+
+ protected:
+  explicit StoreWrapper(std::shared_ptr<Store> inner)
+      : inner_(std::move(inner)) {}
+
+ private:
+  // Puts a wrapper like this one around another store.
+  virtual std::shared_ptr<Store> Wrap(std::shared_ptr<Store> store) const = 0;
+
+  const std::shared_ptr<Store> inner_;
+};
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CLIENT_STORE_WRAPPER_H_

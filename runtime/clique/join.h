@@ -1,0 +1,24 @@
+// Brings a member to the meeting of its clique, within its own job, and says
+// why when the other members do not come.
+#ifndef COTERIE_RUNTIME_CLIQUE_JOIN_H_
+#define COTERIE_RUNTIME_CLIQUE_JOIN_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "runtime/bootstrap/meeting.h"
+#include "runtime/clique/clique_key.h"
+#include "runtime/clique/environment.h"
+
+namespace coterie {
+
+// Collective. `meeting_name` and `run_number` are as in CliquePlan.
+absl::StatusOr<std::unique_ptr<Meeting>> JoinMeetingOf(
+    const CliqueEnvironment& environment, const CliqueKey& key,
+    const Seat& seat, const std::string& meeting_name, int64_t run_number);
+
+}  // namespace coterie
+
+#endif  // COTERIE_RUNTIME_CLIQUE_JOIN_H_
