@@ -11,7 +11,6 @@ cli = declare_dependency(
     'bench/rank.cc',
     'bench/report.cc',
     'bench/run.cc',
-    'bench/store_directory.cc',
     'bench/venue.cc',
     'bench/workload.cc',
     'diagnose/command.cc',

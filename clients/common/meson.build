@@ -2,6 +2,7 @@ client_common = declare_dependency(
   link_with: static_library(
     'client_common',
     'api.cc',
+    'home_folder.cc',
     'host_device.cc',
     'temporary_directory.cc',
     with_cuda ? ['cuda_device.cc', 'cuda_driver.cc'] : 'no_cuda_device.cc',

@@ -5,6 +5,8 @@ corrupting_plugin = shared_module(
 )
 
 mpirun = find_program('mpirun', required: false)
+open_mpi = find_program('mpirun.openmpi', required: false)
+hydra = find_program('mpiexec.hydra', required: false)
 
 cli_test_paths = []
 foreach name, path : {
@@ -15,6 +17,8 @@ foreach name, path : {
   'PROGRAM_EXAMPLE_PATH': program_example.full_path(),
   'LAYER_PATH': meson.project_source_root() / 'clients/examples/layer.txtpb',
   'FAKES_PATH': fakes_directory,
+  'OPEN_MPI_PATH': open_mpi.found() ? open_mpi.full_path() : '',
+  'HYDRA_PATH': hydra.found() ? hydra.full_path() : '',
   'MPIRUN_PATH': mpirun.found() ? mpirun.full_path() : '',
 }
   cli_test_paths += '-D@0@="@1@"'.format(name, path)

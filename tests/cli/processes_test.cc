@@ -67,6 +67,29 @@ TEST_F(ProcessesTest, NoRankOutlivesTheCommand) {
     EXPECT_EQ(endless.Wait().status, -signal);
     EXPECT_EQ(LeftNoFiles(), signal != SIGKILL);
   }
+  EXPECT_THAT(Start("--launch processes").Wait(), Succeeded());
+  EXPECT_TRUE(LeftNoFiles());
+}
+
+TEST_F(ProcessesTest, ALaterJobRemovesWhatAKilledOneLeft) {
+  const auto start = [&](const std::string& rank) {
+    return Start("--op all -d all -n 100000000", {{"SLURM_PROCID", rank},
+                                                  {"SLURM_NTASKS", "2"},
+                                                  {"SLURM_JOB_ID", "100"}});
+  };
+  Process first = start("0");
+  Process second = start("1");
+  first.AwaitOutput("# Coterie");
+  // Neither may live to notice the other's death, and clean up.
+  for (const int signal : {SIGSTOP, SIGKILL}) {
+    first.Signal(signal);
+    second.Signal(signal);
+  }
+  first.Wait();
+  second.Wait();
+  ASSERT_FALSE(LeftNoFiles());
+  ExpectAJobOfTwo("SLURM_PROCID",
+                  {{"SLURM_NTASKS", "2"}, {"SLURM_JOB_ID", "101"}});
 }
 
 TEST_F(ProcessesTest, ReadsOpenMpisVariables) {
@@ -127,22 +150,80 @@ TEST_F(ProcessesTest, RefusesAJobThatCannotWork) {
       Exited(2, "store_directory"));
 }
 
+// Open MPI's settings for containers; other launchers ignore them.
+const Variables kMpirunVariables = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+                                    {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+                                    {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
+                                    {"OMPI_MCA_oob_tcp_if_include", "lo"},
+                                    {"OMPI_MCA_plm_rsh_agent", "false"}};
+
+// In each job one rank stays away, and the other must not find a stand-in.
+void ExpectJobsStayApart(const std::vector<std::string>& launcher,
+                         const std::string& rank_variable,
+                         const std::string& source) {
+  const client::TemporaryDirectory store;
+  const auto start = [&](const std::string& rank) {
+    std::vector<std::string> arguments = launcher;
+    arguments.insert(arguments.end(),
+                     {"-n", "2", "sh", "-c",
+                      "test $" + rank_variable + " != $0 || \"$@\"", rank});
+    for (const std::string& word :
+         CoterieArguments("bench --backend host -e 8"))
+      arguments.push_back(word);
+    Variables variables = kMpirunVariables;
+    variables["COTERIE_STORE_DIRECTORY"] = store.path();
+    variables["COTERIE_TIMEOUT"] = "1s";
+    return Process(arguments, variables);
+  };
+  Process other = start("1");
+  EXPECT_THAT(start("0").Wait().err,
+              testing::AllOf(testing::HasSubstr("rank 1 did not arrive"),
+                             testing::HasSubstr("from " + source)));
+  EXPECT_THAT(other.Wait().err, testing::HasSubstr("rank 0 did not arrive"));
+  EXPECT_TRUE(std::filesystem::is_empty(store.path()));
+}
+
+TEST(Mpirun, JobsOfOpenMpiStayApart) {
+  if (!std::filesystem::exists(OPEN_MPI_PATH))
+    GTEST_SKIP() << "Open MPI's mpirun was not found";
+  ExpectJobsStayApart({OPEN_MPI_PATH}, "OMPI_COMM_WORLD_RANK", "Open MPI");
+}
+
+TEST(Mpirun, JobsOfMpichStayApartAndEachHasOneIdOnAllMachines) {
+  if (!std::filesystem::exists(HYDRA_PATH))
+    GTEST_SKIP() << "MPICH's mpiexec.hydra was not found";
+  // Hydra takes the two names for two machines, and starts a proxy for each.
+  std::vector<std::string> arguments = {
+      HYDRA_PATH, "-launcher",          "fork", "-iface", "lo",
+      "-hosts",   "localhost,127.0.0.1"};
+  ExpectJobsStayApart(arguments, "PMI_RANK", "MPICH");
+
+  const client::TemporaryDirectory store;
+  arguments.insert(arguments.end(), {"-n", "2"});
+  for (const std::string& word : CoterieArguments("bench --backend host -e 8"))
+    arguments.push_back(word);
+  EXPECT_THAT(
+      Process(arguments, {{"COTERIE_STORE_DIRECTORY", store.path()}}).Wait(),
+      Succeeded());
+}
+
 TEST(Mpirun, StartsAJobWithNoFurtherFlags) {
   if (!std::filesystem::exists(MPIRUN_PATH)) {
     GTEST_SKIP() << "mpirun was not found";
   }
-  // Open MPI's settings for containers; other launchers ignore them.
-  const Variables variables = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
-                               {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-                               {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
-                               {"OMPI_MCA_oob_tcp_if_include", "lo"},
-                               {"OMPI_MCA_plm_rsh_agent", "false"}};
   std::vector<std::string> arguments =
       CoterieArguments("bench --backend host -e 8 --json");
   arguments.insert(arguments.begin(), {MPIRUN_PATH, "-n", "2"});
-  const Outcome outcome = Process(arguments, variables).Wait();
-  ASSERT_THAT(outcome, Succeeded());
-  EXPECT_THAT(Column<std::string>(outcome, "launch"), ElementsAre("processes"));
+  const client::TemporaryDirectory store;
+  Variables variables = kMpirunVariables;
+  // With a folder of the user's, the plugin and not the command names the job.
+  for (const std::string& folder : {std::string(), store.path()}) {
+    variables["COTERIE_STORE_DIRECTORY"] = folder;
+    const Outcome outcome = Process(arguments, variables).Wait();
+    ASSERT_THAT(outcome, Succeeded());
+    EXPECT_THAT(Column<std::string>(outcome, "launch"),
+                ElementsAre("processes"));
+  }
 }
 
 }  // namespace

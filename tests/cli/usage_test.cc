@@ -90,6 +90,24 @@ TEST(Info, GivesAReasonForWhatIsMissingEvenIfTheBackendNeedsIt) {
   EXPECT_FALSE(available.at("library.nccl"));
 }
 
+TEST(Paths, ATildeIsTheHomeFolder) {
+  const client::TemporaryDirectory folder;
+  const fs::path home = fs::path(folder.path()) / "a $home *";
+  fs::create_directories(home / "records");
+  fs::create_symlink(PLUGIN_PATH, home / "plugin.so");
+  fs::copy_file(LAYER_PATH, home / "$layer");
+  const Variables variables = {{"HOME", home},
+                               {"COTERIE_PLUGIN", "~/plugin.so"}};
+  EXPECT_THAT(RunCoterie("program check ~/$layer", variables), Succeeded());
+  EXPECT_THAT(RunCoterie("diagnose ~/records", variables),
+              Exited(1, home / "records"));
+  EXPECT_THAT(
+      RunCoterie("tune ~/rules --backend host --op all_reduce -e 64 -n 1",
+                 variables),
+      Succeeded());
+  EXPECT_TRUE(fs::exists(home / "rules"));
+}
+
 TEST(FindingThePlugin, WorksWhereverBothFilesAreMoved) {
   const std::map<std::string, std::string> layouts = {
       {"coterie", "libcoterie.so"},

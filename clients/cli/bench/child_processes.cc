@@ -12,16 +12,19 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <random>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "clients/cli/bench/launcher.h"
 #include "clients/cli/support/command_line.h"
 #include "clients/cli/support/values.h"
+#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
 
 namespace coterie::cli {
@@ -70,6 +73,18 @@ int ExitStatusOf(int rank, int wait_status) {
                   strsignal(WTERMSIG(wait_status)));
   }
   return kExitFailure;
+}
+
+// Ranks that were killed have left files. Opening the store removes those.
+void RemoveLeftovers(const std::string& store_directory) {
+  try {
+    client::MakeClient({{"backend", "host"},
+                        {"store_directory", store_directory},
+                        {"tuning_file", ""}});
+  } catch (const client::Error&) {
+    // The ranks have met the same error, and reported it.
+    return;
+  }
 }
 
 // The destructor kills those that still run.
@@ -136,15 +151,18 @@ int RunRanksAsProcesses(int num_ranks, char** argv) {
   StartForwardingSignals();
   int signal = 0;
   {
-    const client::TemporaryDirectory store;
+    const std::string store_path = GetVariable("COTERIE_STORE_DIRECTORY")
+                                       .value_or(client::TemporaryRoot());
+    const std::string job_id =
+        absl::StrCat("coterie ", getpid(), " ", std::random_device()());
+    const absl::Cleanup clean_store = [&] { RemoveLeftovers(store_path); };
     Children children;
-    const std::string store_path =
-        GetVariable("COTERIE_STORE_DIRECTORY").value_or(store.path());
     for (int rank = 0; rank < num_ranks; ++rank) {
       children.Start(rank, argv,
                      {absl::StrCat(kOwnRankVariable, "=", rank),
                       absl::StrCat(kOwnSizeVariable, "=", num_ranks),
-                      "COTERIE_STORE_DIRECTORY=" + store_path});
+                      "COTERIE_STORE_DIRECTORY=" + store_path,
+                      "COTERIE_JOB_ID=" + job_id});
     }
     while ((signal = AwaitSignal()) == SIGCHLD) {
       if (const auto status = children.Reap()) return *status;

@@ -4,9 +4,9 @@
 
 namespace coterie::cli {
 
-// Runs this program again with `argv`, once for each rank, with a temporary
-// folder as the default store. Returns the exit status of the first process to
-// fail, after ending the others, or else success.
+// Runs this program again with `argv`, once for each rank, as a job of their
+// own with TMPDIR as the default store_directory. Returns the exit status of
+// the first process to fail, after ending the others, or else success.
 //
 // No process outlives this one, however it ends. On SIGINT, SIGTERM or SIGHUP
 // this one cleans up and then dies of that signal. Call it at most once.

@@ -21,10 +21,10 @@ Examples:
 
 int RunBench(const BenchConfig& config, char** argv) {
   return RunAtVenue(config, argv, [&](const Venue& venue) {
-    return RunLocalRanks(
-        {config, PlanSweeps(config, venue.num_ranks), venue.client,
-         venue.form_clique(venue.client, 0), venue.launch,
-         config.json ? MakeJsonReport : MakeTableReport, venue.remove_store});
+    return RunLocalRanks({config, PlanSweeps(config, venue.num_ranks),
+                          venue.client, venue.form_clique(venue.client, 0),
+                          venue.launch,
+                          config.json ? MakeJsonReport : MakeTableReport});
   });
 }
 

@@ -58,7 +58,6 @@ uint64_t RunRank(const BenchRun& run, BenchRank& rank) {
     if (wrong != 0) {
       absl::FPrintF(stderr, "coterie: %d elements were wrong\n", wrong);
     }
-    if (run.before_leaving) run.before_leaving();
   }
   // A launcher kills the job when one process fails, which would cut rank 0's
   // output short.

@@ -20,8 +20,6 @@ struct BenchRun {
   Launch launch;
   // Only rank 0 calls it.
   std::function<std::unique_ptr<Report>(const RunDescription&)> make_report;
-  // Optional. Rank 0 calls it after the last row, before any rank can return.
-  std::function<void()> before_leaving;
   // Optional. A sweep ends at the first row that it gives false for, which it
   // must do on all ranks alike. That row is not reported.
   std::function<bool(const Case&, const Measurement&)> is_wanted;

@@ -1,15 +1,14 @@
 #include "clients/cli/bench/venue.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <optional>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "clients/cli/bench/child_processes.h"
 #include "clients/cli/bench/launcher.h"
-#include "clients/cli/bench/store_directory.h"
 #include "clients/cli/support/environment.h"
+#include "clients/common/temporary_directory.h"
 
 namespace coterie::cli {
 namespace {
@@ -86,7 +85,6 @@ int RunAsRankOf(const Job& job, const BenchConfig& config, const Body& body) {
                                   " processes"));
   }
   PluginOptions options = config.options;
-  std::function<void()> remove_store;
   if (!options.contains("store_directory") &&
       !GetVariable("COTERIE_STORE_DIRECTORY")) {
     if (job.spans_machines()) {
@@ -94,10 +92,11 @@ int RunAsRankOf(const Job& job, const BenchConfig& config, const Body& body) {
           "this job spans machines; name a folder that they all share with "
           "--option store_directory=PATH");
     }
-    const std::filesystem::path store = JobDirectory(job.id);
-    options["store_directory"] = store;
-    // Any later, and it could take the files of the job's next command.
-    remove_store = [store] { RemoveDirectory(store); };
+    // The plugin makes a private subfolder there, and removes it.
+    options["store_directory"] = client::TemporaryRoot();
+    // Unlike the plugin, the command also tells apart jobs that were started by
+    // hand with torchrun's variables.
+    if (!GetVariable("COTERIE_JOB_ID")) options.try_emplace("job_id", job.id);
   }
   try {
     const client::Client client = MakeClient(options);
@@ -105,8 +104,7 @@ int RunAsRankOf(const Job& job, const BenchConfig& config, const Body& body) {
     return body({job.num_ranks, Launch::kProcesses, options, client,
                  [&](const client::Client& owner, int64_t id) {
                    return JoinClique(owner, job, id);
-                 },
-                 remove_store});
+                 }});
   } catch (const client::Error& error) {
     throw client::Error(error.code(),
                         absl::StrCat("rank ", job.rank, ": ", error.what()));

@@ -19,9 +19,6 @@ struct Venue {
   const client::Client& client;  // With those options.
   // Collective. Cliques that one run forms need different ids.
   std::function<client::Clique(const client::Client&, int64_t id)> form_clique;
-  // Optional. Rank 0 must call it once the last clique has formed, and before
-  // any rank can return.
-  std::function<void()> remove_store;
 };
 
 // Calls `body` in each process that has ranks, starting them from `argv` if

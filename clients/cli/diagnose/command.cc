@@ -12,6 +12,7 @@
 #include "clients/cli/diagnose/flight_records.h"
 #include "clients/cli/support/json_line.h"
 #include "clients/cli/support/output.h"
+#include "clients/common/home_folder.h"
 
 namespace coterie::cli {
 namespace {
@@ -98,16 +99,17 @@ int Diagnose(const DiagnoseConfig& config) {
 
 Command DiagnoseCommand() {
   const auto config = std::make_shared<DiagnoseConfig>();
-  return {
-      .name = "diagnose",
-      .description = "Say who diverged and where, from flight records",
-      .flags = {{"FOLDER", "",
-                 "The job's flight_record_directory, with the files of all "
-                 "its machines",
-                 [config](std::string_view text) { config->folder = text; }},
-                Switch("--json", "Print a JSON line for each clique",
-                       config->json)},
-      .run = [config] { return Diagnose(*config); }};
+  return {.name = "diagnose",
+          .description = "Say who diverged and where, from flight records",
+          .flags = {{"FOLDER", "",
+                     "The job's flight_record_directory, with the files of all "
+                     "its machines",
+                     [config](std::string_view text) {
+                       config->folder = client::ExpandHomeFolder(text);
+                     }},
+                    Switch("--json", "Print a JSON line for each clique",
+                           config->json)},
+          .run = [config] { return Diagnose(*config); }};
 }
 
 }  // namespace coterie::cli

@@ -9,6 +9,7 @@
 #include "clients/cli/program/run.h"
 #include "clients/cli/support/output.h"
 #include "clients/cli/support/values.h"
+#include "clients/common/home_folder.h"
 #include "google/protobuf/text_format.h"
 
 namespace coterie::cli {
@@ -46,7 +47,9 @@ Command ProgramCommand() {
   const auto config = std::make_shared<Config>();
   const Flag file = {"FILE", "",
                      "A saved program, or one in protobuf's text format",
-                     [config](std::string_view text) { config->path = text; }};
+                     [config](std::string_view text) {
+                       config->path = client::ExpandHomeFolder(text);
+                     }};
   PluginOptions& options = config->run.options;
   return {
       .name = "program",

@@ -17,6 +17,7 @@
 #include "clients/cli/bench/venue.h"
 #include "clients/cli/support/output.h"
 #include "clients/cli/tune/tuning_table.h"
+#include "clients/common/home_folder.h"
 
 namespace coterie::cli {
 namespace {
@@ -195,7 +196,6 @@ int Tune(BenchConfig config, const Venue& venue,
            findings.run = run;
            return std::make_unique<Collector>(findings, algorithm);
          },
-         pass + 1 == passes.size() ? venue.remove_store : nullptr,
          // An operation that lacks the algorithm runs another.
          [&](const Case& /*spec*/, const Measurement& measurement) {
            return absl::EndsWith(measurement.algorithm, "/" + algorithm) ||
@@ -236,7 +236,7 @@ Command TuneCommand(char** argv) {
       {{"FILE", "", "The tuning file to write or update",
         [path](std::string_view text) {
           if (text.empty()) RefuseValue(text, "the name of a file");
-          *path = text;
+          *path = client::ExpandHomeFolder(text);
         }},
        {"--op", "LIST", "all, or any of " + ListNames(kOperations) + " [all]",
         [config](std::string_view text) {

@@ -1,0 +1,15 @@
+#ifndef COTERIE_CLIENTS_COMMON_HOME_FOLDER_H_
+#define COTERIE_CLIENTS_COMMON_HOME_FOLDER_H_
+
+#include <string>
+#include <string_view>
+
+namespace coterie::client {
+
+// Expands a leading "~" or "~user" as a shell does, for paths that no shell has
+// seen. Like a shell, it leaves the path alone if there is no such user.
+std::string ExpandHomeFolder(std::string_view path);
+
+}  // namespace coterie::client
+
+#endif  // COTERIE_CLIENTS_COMMON_HOME_FOLDER_H_
