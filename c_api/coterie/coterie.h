@@ -681,13 +681,18 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetInfo_Args,
  *   that work ends.
  * - A communicator takes one call at a time: a call that meets another thread's
  *   is refused with FAILED_PRECONDITION. Its calls run in the order made, even
- *   on different streams.
+ *   on different streams. A graph's replay takes its place in that order when
+ *   the graph is launched, as in NCCL.
  * - A call refused for its own arguments returns INVALID_ARGUMENT, changes
  *   nothing and can be retried.
- * - A call that fails once accepted poisons the clique: its outputs are
- *   undefined, and later calls fail at once with the same cause. Ranks that
- *   disagree about a call get FAILED_PRECONDITION, showing each side. A rank
- *   that never arrives causes DEADLINE_EXCEEDED, and one that dies UNAVAILABLE.
+ * - A call that fails once accepted poisons the clique, and later calls fail at
+ *   once with the same cause. Ranks that disagree about a call get
+ *   FAILED_PRECONDITION, showing each side. A rank that never arrives causes
+ *   DEADLINE_EXCEEDED, and one that dies UNAVAILABLE.
+ * - On a GPU, each element of a failed call's output is either right or has all
+ *   its bits set, before later work on the stream can read it. That holds for
+ *   every replay too. See also Coterie_FailureCallback. On "host" the output is
+ *   undefined, and the call or its event gives the failure.
  * - `count` is in elements and may be 0. Buffers are aligned to their element
  *   (to its real part, if complex), may be larger than needed, and may be null
  *   where no byte is needed. They overlap only as "in place" says. */

@@ -37,17 +37,25 @@ static inline bool Coterie_RequireEntry(const Coterie_Api* api,
 }
 
 /* Loads the plugin at `path`. A null path means the variable COTERIE_PLUGIN, or
- * else "libcoterie.so" wherever dlopen finds it. On failure, returns null and
- * writes the reason into `message`. */
+ * else "libcoterie.so" wherever dlopen finds it. A leading "~/" stands for the
+ * home folder. On failure, returns null and writes the reason into `message`.
+ */
 static inline const Coterie_Api* Coterie_Load(const char* path, char* message,
                                               size_t message_size) {
   const Coterie_Api* (*get_api)(void) = NULL;
   const Coterie_Api* api = NULL;
   void* library = NULL;
   void* symbol = NULL;
+  const char* home = getenv("HOME");
+  char expanded[4096];
 
   if (path == NULL) path = getenv("COTERIE_PLUGIN");
   if (path == NULL || path[0] == '\0') path = "libcoterie.so";
+  if (strncmp(path, "~/", 2) == 0 && home != NULL &&
+      snprintf(expanded, sizeof expanded, "%s%s", home, path + 1) <
+          (int)sizeof expanded) {
+    path = expanded;
+  }
 
   library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) {

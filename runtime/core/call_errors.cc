@@ -28,8 +28,8 @@ std::string ToString(const Signature& signature) {
   }
   for (const auto& [name, placement] :
        {std::pair{"send", signature.send}, {"recv", signature.recv}}) {
-    if (placement == Placement::VirtualInGraph())
-      absl::StrAppend(&text, ", ", name, " through virtual memory in a graph");
+    if (placement == Placement::RegisteredByGraph())
+      absl::StrAppend(&text, ", ", name, " registered by a graph");
     if (placement.window() == 0) continue;
     absl::StrAppend(&text, ", ", name, " in symmetric memory ",
                     placement.window(), " at offset ", placement.offset());

@@ -127,6 +127,7 @@ constexpr Definition kDefinitions[] = {
     {"backend", ParseChoice<&Options::backend, kBackends>},
     {"check_calls", ParseChoice<&Options::check_calls, kBooleans>},
     {"flight_record_directory", ParsePath<&Options::flight_record_directory>},
+    {"graph_mixing", ParseChoice<&Options::graph_mixing, kBooleans>},
     {"job_id", ParseText<&Options::job_id>},
     {"log_level", ParseChoice<&Options::log_level, kLogLevels>},
     {"machine_name", ParseText<&Options::machine_name>},

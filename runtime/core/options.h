@@ -25,6 +25,7 @@ struct Options {
   Duration timeout = std::chrono::minutes(10);
   bool reproducible = false;
   bool check_calls = true;
+  bool graph_mixing = true;
   Algorithm algorithm = Algorithm::kAuto;
   int max_blocks = 0;  // Of one launch. Zero means no cap.
   std::string tuning_file;

@@ -36,8 +36,8 @@ struct Placement {
   }
 
   // Only in what ranks compare before NCCL runs a captured call: the buffer is
-  // in no window, but in virtual memory, which NCCL treats differently there.
-  static constexpr Placement VirtualInGraph() { return At(0, 1); }
+  // in no window, but NCCL registers it for the graph's sake.
+  static constexpr Placement RegisteredByGraph() { return At(0, 1); }
 
   uint32_t window() const { return static_cast<uint32_t>(bits >> kOffsetBits); }
   uint64_t offset() const { return bits & kLargestOffset; }

@@ -13,9 +13,9 @@
 #include "clients/common/temporary_directory.h"
 #include "coterie/coterie.h"
 #include "tests/abi/host_clique.h"
-#include "tests/abi/scoped_variable.h"
 #include "tests/support/map_store.h"
 #include "tests/support/require.h"
+#include "tests/support/scoped_variable.h"
 
 namespace coterie::test {
 namespace {

@@ -9,6 +9,7 @@
 
 #include "clients/common/api.h"
 #include "coterie/coterie.h"
+#include "tests/support/scoped_variable.h"
 
 namespace coterie::test {
 namespace {
@@ -39,6 +40,12 @@ TEST(Loader, SaysWhyItFailed) {
                       WhyNotLoaded("./no-such-plugin.so"));
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "not a Coterie plugin",
                       WhyNotLoaded("libm.so.6"));
+}
+
+TEST(Loader, TakesATildeForTheHomeFolder) {
+  const ScopedVariable home("HOME", "/no-such-home");
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "/no-such-home/plugin.so",
+                      WhyNotLoaded("~/plugin.so"));
 }
 
 }  // namespace

@@ -82,6 +82,25 @@ RANK_TEST(AGraphOnASharedGpuIsALine, IsChosen(target)) {
   rank.Barrier();
 }
 
+// Otherwise its first node waits for the communicator's event.
+RANK_TEST(WithoutGraphMixingACallIsOneNode, target.Name() == "peer_threads_3") {
+  for (const bool mixes : {true, false}) {
+    rank.Rejoin({{"graph_mixing", mixes ? "true" : "false"}});
+    const Trial trial(rank, {.count = 3});
+    Line line = {};
+    rank.Barrier();
+    const client::Device::Graph replay = rank.device().Capture([&] {
+      trial.Launch();
+      line = LineUpTo(LastNode(rank.device()));
+    });
+    rank.Barrier();
+    RequireEqual(line.length, size_t{mixes ? 2U : 1U});
+    replay();
+    trial.Verify();
+    rank.Barrier();
+  }
+}
+
 // Makes `waiter` follow what has been captured on `leader`.
 void Follow(const client::Device& waiter, const client::Device& leader,
             CUevent event) {

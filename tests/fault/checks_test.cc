@@ -169,6 +169,26 @@ RANK_TEST(CheckedTransfersMayBeCapturedAtOneEnd, CanUseNccl(target)) {
   rank.Barrier();
 }
 
+// No staging keeps such an NCCL from registering the captured end alone.
+RANK_TEST(ChecksRefuseOneCapturedEndIfNcclRegistersAnyMemory,
+          target.Name() == "nccl_processes_3") {
+  const ScopedVariable legacy("NCCL_LEGACY_CUDA_REGISTER", "1");
+  RejoinOnNccl(rank);
+  const Call call = {.operation = Operation::kSendRecv, .count = 10};
+  Check(rank, call);
+  const Trial trial(rank, call);
+  const client::Device::Graph exchange = CaptureInStep(rank, [&] {
+    if (rank.index() == 0) trial.Launch();
+  });
+  RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"registered by a graph"},
+               [&] {
+                 rank.index() == 0 ? exchange() : trial.Launch();
+                 AwaitFailure(rank.clique());
+               });
+  rank.device().Synchronize();
+  rank.Barrier();
+}
+
 RANK_TEST(ChecksRefuseACollectiveThatMixesAllocatorsInAGraph,
           CanUseNccl(target)) {
   RejoinOnNccl(rank);
@@ -179,7 +199,7 @@ RANK_TEST(ChecksRefuseACollectiveThatMixesAllocatorsInAGraph,
   const client::Device::Graph replay =
       CaptureInStep(rank, [&] { trial.Launch(); });
   replay();
-  RequireBlame(RequireDisagreement(rank, {"virtual memory in a graph"}), {0});
+  RequireBlame(RequireDisagreement(rank, {"registered by a graph"}), {0});
   trial.VerifyPoisoned();
   rank.Barrier();
 }

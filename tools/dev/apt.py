@@ -47,7 +47,11 @@ _LIBRARIES = (
     program("protobuf-compiler", "protoc", has_fallback=True),
 )
 _TEST_LIBRARIES = (library("libgtest-dev", "gtest"), library("libgmock-dev", "gmock"))
-_MPI = (library("libopenmpi-dev", "ompi", has_fallback=False), program("openmpi-bin", "mpirun"))
+_MPI = (
+    library("libopenmpi-dev", "ompi", has_fallback=False),
+    program("openmpi-bin", "mpirun.openmpi"),
+    program("mpich", "mpiexec.hydra"),
+)
 
 
 def for_building(*, tests: bool, libraries: bool) -> list[Package]:

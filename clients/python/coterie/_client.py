@@ -44,6 +44,11 @@ def gpu_backend(options: Mapping[str, object]) -> str:
     return "cuda" if fold(named) in ("", "auto", "host") else named
 
 
+def framework_job(name: str) -> dict[str, str]:
+    """The option `job_id` for a framework's store, which holds one job however it was launched."""
+    return {"job_id": os.environ.get("COTERIE_JOB_ID", "").strip() or name}
+
+
 class Client(Handle):
     """A backend, options and a store. One serves a whole process.
 

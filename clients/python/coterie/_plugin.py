@@ -18,7 +18,8 @@ _HandleT = TypeVar("_HandleT", bound="Handle")
 
 def plugin_path() -> Path:
     """What the variable COTERIE_PLUGIN names, or else the plugin in this package."""
-    return Path(os.environ.get("COTERIE_PLUGIN", "").strip() or _LIBRARIES / "libcoterie.so")
+    named = os.environ.get("COTERIE_PLUGIN", "").strip()
+    return Path(named).expanduser() if named else _LIBRARIES / "libcoterie.so"
 
 
 @cache

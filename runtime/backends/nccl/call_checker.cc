@@ -39,19 +39,24 @@ template <typename T>
   return std::bit_cast<T>(words);
 }
 
+constexpr uint64_t kIsInCollective = 1;
+constexpr uint64_t kIsRegistered = 2;
+
 // Never zero, as no type is. No buffer holds 2^56 elements.
-uint64_t HeaderOf(const Transfer& transfer, bool is_in_collective) {
+uint64_t HeaderOf(const Transfer& transfer, uint64_t flags) {
   return transfer.signature.count << 8 |
-         static_cast<uint64_t>(transfer.signature.type) << 1 |
-         (is_in_collective ? 1 : 0);
+         static_cast<uint64_t>(transfer.signature.type) << 2 | flags;
 }
 
-// It names the collective only where that is what the two sides differ in.
+// It shows a flag only where the two sides differ in it.
 Signature SignatureOfHeader(uint64_t header, uint64_t other) {
-  return {
-      header >> 8,
-      (header & ~other & 1) != 0 ? Operation::kAllToAllV : Operation::kTransfer,
-      static_cast<ElementType>(header >> 1 & 0x7f)};
+  const uint64_t flags = header & ~other;
+  return {.count = header >> 8,
+          .operation = (flags & kIsInCollective) != 0 ? Operation::kAllToAllV
+                                                      : Operation::kTransfer,
+          .type = static_cast<ElementType>(header >> 2 & 0x3f),
+          .send = (flags & kIsRegistered) != 0 ? Placement::RegisteredByGraph()
+                                               : Placement{}};
 }
 
 // `records` is by rank, and not all of them agree.
@@ -138,7 +143,8 @@ absl::Status CallChecker::PostCollectives(Comm& comm,
       });
 }
 
-absl::Status CallChecker::PostTransfers(const cuda::Work& work, StartMark start,
+absl::Status CallChecker::PostTransfers(const cuda::Work& work,
+                                        bool are_registered, StartMark start,
                                         CUstream stream, Checks& checks) {
   const auto transfers_of = [&](const Collective& call) {
     return Shape(call, work.lists, rank_, host_table_.num_ranks).transfers();
@@ -152,11 +158,11 @@ absl::Status CallChecker::PostTransfers(const cuda::Work& work, StartMark start,
   checks.num_transfers = static_cast<uint32_t>(num_left);
 
   PostTransfersParams params = {start, checks.transfers, work.thunk_tag};
-  const auto post = [&](absl::Span<const Transfer> transfers,
-                        bool is_in_collective) {
+  const auto post = [&](absl::Span<const Transfer> transfers, uint64_t flags) {
+    if (are_registered) flags |= kIsRegistered;
     for (const Transfer& transfer : transfers) {
       params.transfers[params.count++] = {
-          HeaderOf(transfer, is_in_collective),
+          HeaderOf(transfer, flags),
           static_cast<uint64_t>(transfer.is_send ? 0 : transfer.peer + 1)};
       if (--num_left != 0 && params.count < PostTransfersParams::kCapacity)
         continue;
@@ -166,8 +172,8 @@ absl::Status CallChecker::PostTransfers(const cuda::Work& work, StartMark start,
     return absl::OkStatus();
   };
   for (const Collective& call : work.collectives)
-    COTERIE_RETURN_IF_ERROR(post(transfers_of(call), true));
-  return post(work.transfers, false);
+    COTERIE_RETURN_IF_ERROR(post(transfers_of(call), kIsInCollective));
+  return post(work.transfers, 0);
 }
 
 absl::Status CallChecker::ReserveRecords(size_t count) {

@@ -40,9 +40,11 @@ class CallChecker {
                                CUstream stream, Checks& checks) const;
   // The records are in the order of the work's transfers, those of collectives
   // first. NCCL must carry each header just ahead of its data, since the other
-  // side may group its transfers differently.
-  absl::Status PostTransfers(const cuda::Work& work, StartMark start,
-                             CUstream stream, Checks& checks);
+  // side may group its transfers differently. `are_registered` says that NCCL
+  // will register the buffers despite TransferStaging, so both ends must be
+  // captured.
+  absl::Status PostTransfers(const cuda::Work& work, bool are_registered,
+                             StartMark start, CUstream stream, Checks& checks);
 
   // Thread-safe. The answer holds only if the stream has stood still meanwhile.
   absl::Status FindMismatch(const ThunkNames& thunk_names) const;

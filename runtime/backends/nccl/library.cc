@@ -1,5 +1,7 @@
 #include "runtime/backends/nccl/library.h"
 
+#include <cstdlib>
+
 #include "absl/strings/str_cat.h"
 #include "runtime/base/shared_library.h"
 #include "runtime/base/status_macros.h"
@@ -15,6 +17,14 @@ absl::Status Library::ToStatus(ncclResult_t result, const char* action) const {
                    detail.empty() ? "" : "; its last warning: ", detail);
   return result == ncclRemoteError ? absl::UnavailableError(message)
                                    : absl::InternalError(message);
+}
+
+// 2.23 always does, and later versions only on request.
+bool Library::RegistersPlainMemory() const {
+  const char* requested = std::getenv("NCCL_LEGACY_CUDA_REGISTER");
+  return (version >= NCCL_VERSION(2, 23, 0) &&
+          version < NCCL_VERSION(2, 24, 0)) ||
+         (requested != nullptr && std::strtol(requested, nullptr, 0) != 0);
 }
 
 absl::StatusOr<Library> LoadLibrary(const std::string& path) {

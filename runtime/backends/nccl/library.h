@@ -48,6 +48,9 @@ struct Library {
                                     void* created);
   ncclResult_t (*ncclDevCommDestroy)(ncclComm_t comm, const void* created);
 
+  // Whether it registers a graph's buffers even if cuMemAlloc has made them.
+  bool RegistersPlainMemory() const;
+
   int version;              // As NCCL_VERSION gives it.
   std::string description;  // Such as "NCCL 2.28.9 from /usr/lib/libnccl.so.2".
 };

@@ -58,6 +58,7 @@ NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
       timeout_(setup.options.timeout),
       is_reproducible_(setup.options.reproducible),
       is_forced_(setup.options.algorithm == Algorithm::kNccl),
+      registers_plain_memory_(library.RegistersPlainMemory()),
       board_(setup.board),
       thunk_names_(setup.thunk_names),
       token_(setup.token),
@@ -190,8 +191,9 @@ absl::Status NcclPath::PostChecks(const cuda::Work& work, uint32_t launch,
         *comm_, signatures_, work.thunk_tag, start, stream, checks));
   }
   if (checker_ != nullptr)
-    COTERIE_RETURN_IF_ERROR(
-        checker_->PostTransfers(work, start, stream, checks));
+    COTERIE_RETURN_IF_ERROR(checker_->PostTransfers(
+        work, work.is_captured && registers_plain_memory_, start, stream,
+        checks));
   const bool is_marked =
       checks.table.data != nullptr || checks.transfers != nullptr;
   return is_marked ? absl::OkStatus() : watchdog_.MarkStart(launch, stream);
@@ -206,7 +208,7 @@ Signature NcclPath::SignatureToCompare(const Collective& call,
   if (!work.is_captured || signature.count == 0) return signature;
   // The scratch memory of an ordered reduction is virtual.
   if (NeedsOrderedReduction(call) && signature.send.bits == 0)
-    signature.send = Placement::VirtualInGraph();
+    signature.send = Placement::RegisteredByGraph();
   const Operation operation = signature.operation;
   const bool is_written_by_others = operation == Operation::kAllReduce ||
                                     operation == Operation::kAllGather ||
@@ -217,8 +219,9 @@ Signature NcclPath::SignatureToCompare(const Collective& call,
   const int num_buffers = operation == Operation::kAllGatherV ? num_ranks_ : 1;
   for (int peer = 0; peer < num_buffers; ++peer) {
     const Block output = shape.From(peer);
-    if (output.data != nullptr && IsVirtualMemory(output.data))
-      signature.recv = Placement::VirtualInGraph();
+    if (output.data != nullptr &&
+        (registers_plain_memory_ || IsVirtualMemory(output.data)))
+      signature.recv = Placement::RegisteredByGraph();
   }
   return signature;
 }

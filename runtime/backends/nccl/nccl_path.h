@@ -88,6 +88,7 @@ class NcclPath final : public cuda::Path {
   const Duration timeout_;
   const bool is_reproducible_;
   const bool is_forced_;
+  const bool registers_plain_memory_;
   const std::shared_ptr<BulletinBoard> board_;
   const Logbook logbook_ = board_->logbook(rank_);
   const std::shared_ptr<const ThunkNames> thunk_names_;

@@ -94,7 +94,8 @@ class GpuBackend final : public Backend {
       for (const int ordinal : clique.device_ordinals) {
         COTERIE_ASSIGN_OR_RETURN(Device * device, Device::Get(ordinal));
         COTERIE_ASSIGN_OR_RETURN(
-            auto order, StreamOrder::Create(*device, /*orders_replays=*/true));
+            auto order,
+            StreamOrder::Create(*device, clique.options.graph_mixing));
         COTERIE_ASSIGN_OR_RETURN(kernel_statuses.emplace_back(),
                                  MakePinned<Coterie_KernelStatus>(*device));
         COTERIE_ASSIGN_OR_RETURN(setup.holds.emplace_back(),

@@ -8,7 +8,7 @@ import jax
 from jax._src import dispatch, distributed
 
 import coterie
-from coterie._client import Client, gpu_backend
+from coterie._client import Client, framework_job, gpu_backend
 from coterie._errors import Code
 from coterie._plugin import c_list, native, text_of
 from coterie.jax import _launches
@@ -60,9 +60,10 @@ class _CoordinatorStore:
 def _connect(platform: str) -> None:
     is_gpu = platform != "cpu"
     service = distributed.global_state.client
+    backend = gpu_backend(_options) if is_gpu else "host"
     client = Client(
         store=None if service is None else _CoordinatorStore(service),
-        **{**_options, "backend": gpu_backend(_options) if is_gpu else "host"},
+        **{**framework_job("jax"), **_options, "backend": backend},
     )
     devices = jax.local_devices(backend=platform)
     ordinals = [device.local_hardware_id if is_gpu else device.id for device in devices]

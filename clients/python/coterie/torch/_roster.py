@@ -10,7 +10,7 @@ from typing import Any
 import torch.distributed as dist
 
 import coterie
-from coterie._client import gpu_backend
+from coterie._client import framework_job, gpu_backend
 from coterie.torch._errors import Error, translate
 
 _TIMEOUTS = (timedelta(milliseconds=1), timedelta(hours=8760))
@@ -88,7 +88,8 @@ class Roster:
             if self._is_aborted:
                 raise Error(coterie.Code.ABORTED, "the process group has been aborted")
             store = _Store(dist.PrefixStore(prefix, self.store))
-            self._clients.append(coterie.Client(store=store, **{**self._options, **options}))
+            options = {**framework_job("torch"), **self._options, **options}
+            self._clients.append(coterie.Client(store=store, **options))
             return self._clients[-1]
 
     def abort(self) -> None:

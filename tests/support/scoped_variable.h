@@ -1,5 +1,5 @@
-#ifndef COTERIE_TESTS_ABI_SCOPED_VARIABLE_H_
-#define COTERIE_TESTS_ABI_SCOPED_VARIABLE_H_
+#ifndef COTERIE_TESTS_SUPPORT_SCOPED_VARIABLE_H_
+#define COTERIE_TESTS_SUPPORT_SCOPED_VARIABLE_H_
 
 #include <cstdlib>
 #include <optional>
@@ -14,6 +14,8 @@ class ScopedVariable {
     if (const char* old = std::getenv(name)) old_value_ = old;
     Set(value);
   }
+  ScopedVariable(const char* name, const std::string& value)
+      : ScopedVariable(name, value.c_str()) {}
   ScopedVariable(const ScopedVariable&) = delete;
   ScopedVariable& operator=(const ScopedVariable&) = delete;
   ~ScopedVariable() { Set(old_value_ ? old_value_->c_str() : nullptr); }
@@ -29,4 +31,4 @@ class ScopedVariable {
 
 }  // namespace coterie::test
 
-#endif  // COTERIE_TESTS_ABI_SCOPED_VARIABLE_H_
+#endif  // COTERIE_TESTS_SUPPORT_SCOPED_VARIABLE_H_
