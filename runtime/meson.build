@@ -41,6 +41,7 @@ runtime_sources = files(
   'calls/argument_checks.cc',
   'calls/batch_builder.cc',
   'calls/batch_builder_lists.cc',
+  'calls/group_checks.cc',
   'calls/window_table.cc',
   'client/atomic_store.cc',
   'client/catalog.cc',

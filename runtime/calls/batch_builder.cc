@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/calls/group_checks.h"
 
 namespace coterie {
 namespace {
@@ -228,6 +229,13 @@ void BatchBuilder::RollBack(const Mark& mark) {
   Truncate(sends_to_self_, mark.sends_to_self);
   Truncate(receives_from_self_, mark.receives_from_self);
   Truncate(held_windows_, mark.windows);
+}
+
+absl::Status BatchBuilder::FinishGroup() {
+  COTERIE_RETURN_IF_ERROR(Finish());
+  sends_to_self_.clear();
+  receives_from_self_.clear();
+  return CheckCallsAreIndependent(batch_, rank_, num_ranks_, extents_);
 }
 
 absl::Status BatchBuilder::PairWithSelf() {

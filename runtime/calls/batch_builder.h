@@ -79,6 +79,9 @@ class BatchBuilder {
                ? absl::OkStatus()
                : PairWithSelf();
   }
+  // The same for a group, after checking that none of its calls reads what
+  // another writes.
+  absl::Status FinishGroup();
   const Batch& batch() const { return batch_; }
 
  private:
