@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "plugin/adapters.h"
+#include "runtime/base/blame.h"
 #include "runtime/clique/split.h"
 
 namespace coterie::plugin {
@@ -79,10 +80,11 @@ absl::Status Clique_Split(Coterie_Clique_Split_Args& args) {
   COTERIE_RETURN_IF_ERROR(
       CheckList("children", args.children, args.num_keys).status());
   COTERIE_RETURN_IF_ERROR(CheckDisjointSubsets("keys", parent.key(), keys));
-  COTERIE_ASSIGN_OR_RETURN(
-      const auto children,
-      Split(parent, keys, std::vector<std::shared_ptr<Clique>>(keys.size())));
-  HandOut(children, args.children);
+  const auto children =
+      Split(parent, keys, std::vector<std::shared_ptr<Clique>>(keys.size()));
+  if (!children.ok())
+    return BlameDevices(children.status(), parent.key().devices());
+  HandOut(*children, args.children);
   return absl::OkStatus();
 }
 

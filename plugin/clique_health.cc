@@ -4,6 +4,7 @@
 #include <string>
 
 #include "plugin/adapters.h"
+#include "runtime/base/blame.h"
 #include "runtime/calls/argument_checks.h"
 #include "runtime/clique/regroup.h"
 
@@ -48,10 +49,10 @@ absl::Status Clique_Regroup(Coterie_Clique_Regroup_Args& args) {
         CheckRank({"excluded_ranks", i}, excluded[i], old.key().num_ranks()));
   std::optional<uint64_t> incarnation;
   if (args.incarnation != nullptr) incarnation = *args.incarnation;
-  COTERIE_ASSIGN_OR_RETURN(
-      const auto formed,
-      Regroup(old, {excluded.begin(), excluded.end()}, incarnation));
-  HandOut({formed}, &args.new_clique);
+  const auto formed =
+      Regroup(old, {excluded.begin(), excluded.end()}, incarnation);
+  if (!formed.ok()) return BlameDevices(formed.status(), old.key().devices());
+  HandOut({*formed}, &args.new_clique);
   return absl::OkStatus();
 }
 

@@ -31,7 +31,9 @@ Error TakeError(Coterie_Error* error) {
   const auto info = Error_GetInfo({.error = error});
   Error taken(
       info.code, info.message,
-      {info.ranks_at_fault, info.ranks_at_fault + info.num_ranks_at_fault});
+      {info.ranks_at_fault, info.ranks_at_fault + info.num_ranks_at_fault},
+      {info.devices_at_fault,
+       info.devices_at_fault + info.num_devices_at_fault});
   Error_Destroy({.error = error});
   return taken;
 }

@@ -17,17 +17,23 @@ namespace coterie::client {
 class Error : public std::runtime_error {
  public:
   Error(Coterie_Code code, const std::string& message,
-        std::vector<int32_t> ranks_at_fault = {})
+        std::vector<int32_t> ranks_at_fault = {},
+        std::vector<int64_t> devices_at_fault = {})
       : std::runtime_error(message),
         code_(code),
-        ranks_at_fault_(std::move(ranks_at_fault)) {}
+        ranks_at_fault_(std::move(ranks_at_fault)),
+        devices_at_fault_(std::move(devices_at_fault)) {}
 
   Coterie_Code code() const { return code_; }
   const std::vector<int32_t>& ranks_at_fault() const { return ranks_at_fault_; }
+  const std::vector<int64_t>& devices_at_fault() const {
+    return devices_at_fault_;
+  }
 
  private:
   Coterie_Code code_;
   std::vector<int32_t> ranks_at_fault_;
+  std::vector<int64_t> devices_at_fault_;
 };
 
 // The plugin's table, loaded on first use from COTERIE_PLUGIN, or else from the

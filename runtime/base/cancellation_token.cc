@@ -7,10 +7,15 @@
 
 namespace coterie {
 
+void CancellationToken::SetDevices(std::vector<int64_t> devices) {
+  const std::scoped_lock lock(mutex_);
+  devices_ = std::move(devices);
+}
+
 absl::Status CancellationToken::Cancel(const absl::Status& cause) {
   const std::scoped_lock lock(mutex_);
   if (!IsCancelled()) {
-    cause_ = Clone(cause);
+    cause_ = BlameDevices(Clone(cause), devices_);
     cancelled_.store(true, std::memory_order_release);
     for (const Callback& callback : callbacks_) callback(cause_);
   }

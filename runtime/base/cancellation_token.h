@@ -2,11 +2,13 @@
 #define COTERIE_RUNTIME_BASE_CANCELLATION_TOKEN_H_
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 
@@ -27,6 +29,10 @@ class CancellationToken {
 
   // Only before another thread can report a failure.
   void SetExaminer(Examiner examiner) { examiner_ = std::move(examiner); }
+
+  // Gives the global device id of each rank of the token's clique. From then
+  // on, a cause that blames ranks blames their devices too.
+  void SetDevices(std::vector<int64_t> devices);
 
   // Cancels the token by way of the examiner. Never waits for it.
   void Report(const absl::Status& failure);
@@ -55,6 +61,7 @@ class CancellationToken {
   Examiner examiner_;
   std::mutex mutex_;
   std::list<Callback> callbacks_;
+  std::vector<int64_t> devices_;
   absl::Status cause_;  // Constant once `cancelled_` is set.
   std::atomic<bool> cancelled_ = false;
 };

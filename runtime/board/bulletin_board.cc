@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/identity.h"
 
 namespace coterie {
 
@@ -14,13 +15,13 @@ absl::StatusOr<std::shared_ptr<BulletinBoard>> BulletinBoard::Create(
     Meeting& meeting) {
   std::shared_ptr<BulletinBoard> board(new BulletinBoard(meeting));
   const size_t front =
-      sizeof(Notice) + board->members_.size() * sizeof(LifelineCell);
+      sizeof(Notice) + board->members_.size() * sizeof(MemberCell);
   COTERIE_ASSIGN_OR_RETURN(
       board->memory_, meeting.ShareNewMemory(
                           "sharing the clique's state",
                           front + board->ranks_.size() * board->logbook_size_));
   board->notice_ = reinterpret_cast<Notice*>(board->memory_.get());
-  board->lifelines_ = reinterpret_cast<LifelineCell*>(board->notice_ + 1);
+  board->cells_ = reinterpret_cast<MemberCell*>(board->notice_ + 1);
   board->logbooks_ = board->memory_.get() + front;
   return board;
 }
@@ -50,6 +51,12 @@ void BulletinBoard::PostFailure(const absl::Status& failure) {
       std::min(ranks.size(), std::size(notice_->ranks_at_fault));
   std::copy_n(ranks.begin(), notice_->num_ranks_at_fault,
               notice_->ranks_at_fault);
+  const std::vector<int64_t> devices = DevicesAtFault(failure);
+  notice_->num_devices_at_fault =
+      std::min(devices.size(), std::size(notice_->devices_at_fault));
+  std::copy_n(devices.begin(), notice_->num_devices_at_fault,
+              notice_->devices_at_fault);
+  notice_->is_deadlock = IsDeadlock(failure);
   failure.message().copy(notice_->message, sizeof notice_->message);
   // Pairs with the load in has_failure.
   notice_->state.store(kPosted, std::memory_order_release);
@@ -58,20 +65,40 @@ void BulletinBoard::PostFailure(const absl::Status& failure) {
 absl::Status BulletinBoard::failure() const {
   const size_t num_ranks = std::min<size_t>(notice_->num_ranks_at_fault,
                                             std::size(notice_->ranks_at_fault));
-  return RebuildError(
-      notice_->code,
-      {notice_->message, strnlen(notice_->message, sizeof notice_->message)},
-      {notice_->ranks_at_fault, notice_->ranks_at_fault + num_ranks});
+  const size_t num_devices = std::min<size_t>(
+      notice_->num_devices_at_fault, std::size(notice_->devices_at_fault));
+  const absl::Status cause = WithDevicesAtFault(
+      RebuildError(
+          notice_->code,
+          {notice_->message,
+           strnlen(notice_->message, sizeof notice_->message)},
+          {notice_->ranks_at_fault, notice_->ranks_at_fault + num_ranks}),
+      {notice_->devices_at_fault, notice_->devices_at_fault + num_devices});
+  return notice_->is_deadlock ? MarkAsDeadlock(cause) : cause;
 }
 
+// A member notes its run and then changes `runs`. So a member that closes the
+// clique to later runs either sees that note, or has to look again.
 bool BulletinBoard::AdmitRun(uint64_t number, bool has_failed) {
+  if (!has_failed) CellOf(own_ranks_[0]).latest_run = number;
   uint64_t runs = notice_->runs;
   while (runs % 2 == 0) {
-    const uint64_t next = has_failed ? runs + 1 : std::max(runs, 2 * number);
-    if (notice_->runs.compare_exchange_weak(runs, next))
-      return next / 2 >= number;
+    if (!has_failed) {
+      if (notice_->runs.compare_exchange_weak(runs, runs + 2)) return true;
+      continue;
+    }
+    uint64_t last = 0;
+    for (size_t i = 0; i < members_.size(); ++i)
+      last = std::max(last, cells_[i].latest_run.load());
+    if (notice_->runs.compare_exchange_weak(runs, 2 * last + 1))
+      return last >= number;
   }
   return runs / 2 >= number;
+}
+
+void BulletinBoard::WithdrawRunsAfter(uint64_t count) {
+  std::atomic<uint64_t>& latest = CellOf(own_ranks_[0]).latest_run;
+  latest = std::min(latest.load(), count);
 }
 
 Logbook BulletinBoard::logbook(int rank) const {
@@ -80,14 +107,27 @@ Logbook BulletinBoard::logbook(int rank) const {
 
 std::vector<int> BulletinBoard::Find(Presence wanted) const {
   for (size_t i = 0; i < members_.size(); ++i) {
-    if (!members_[i].is_in_this_process) lifelines_[i].lifeline.Probe();
+    if (!members_[i].is_in_this_process) cells_[i].lifeline.Probe();
   }
   std::vector<int> found;
   for (size_t i = 0; i < ranks_.size(); ++i) {
-    if (lifelines_[member_of_[i]].lifeline.presence() == wanted)
+    if (cells_[member_of_[i]].lifeline.presence() == wanted)
       found.push_back(ranks_[i]);
   }
   return found;
+}
+
+std::function<std::vector<int>()> BulletinBoard::WatchProcesses() const {
+  std::map<int, pid_t> processes;
+  for (const int rank : ranks_) processes[rank] = LifelineOf(rank).process();
+  return [dead = Find(Presence::kDead), processes = std::move(processes)] {
+    std::vector<int> ended;
+    for (const auto& [rank, process] : processes) {
+      if (std::ranges::binary_search(dead, rank) || HasVanished(process))
+        ended.push_back(rank);
+    }
+    return ended;
+  };
 }
 
 absl::Status BulletinBoard::CheckForDeserters() const {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -32,10 +33,13 @@ class BulletinBoard {
   // Only if there is one.
   absl::Status failure() const;
 
-  // Whether a member's run of this number, which is positive, belongs to the
-  // clique. Once it has failed, only those do that some member had begun. All
-  // get the same answer.
+  // Whether this member's run of this number, which is positive, belongs to the
+  // clique. Once the clique has failed, only the runs do that some member had
+  // begun. All members get the same answer. One thread at a time.
   bool AdmitRun(uint64_t number, bool has_failed);
+  // Takes back this member's runs after the first `count`, which were admitted
+  // and then refused. One thread at a time, as for AdmitRun.
+  void WithdrawRunsAfter(uint64_t count);
 
   // The ranks on this machine, ascending. The rest is about these only.
   const std::vector<int>& ranks() const { return ranks_; }
@@ -49,6 +53,10 @@ class BulletinBoard {
   // presence `wanted`.
   std::vector<int> Find(Presence wanted) const;
 
+  // Gives a function that finds the ranks whose processes have ended, in
+  // whatever way. The function may outlive the board.
+  std::function<std::vector<int>()> WatchProcesses() const;
+
   // An error if a rank has left, and one of this member's has since called on
   // it.
   absl::Status CheckForDeserters() const;
@@ -61,20 +69,26 @@ class BulletinBoard {
     int32_t code;
     uint32_t num_ranks_at_fault;
     int32_t ranks_at_fault[256];
+    uint32_t num_devices_at_fault;
+    int64_t devices_at_fault[256];
+    bool is_deadlock;
     char message[8192];
-    // Twice the latest run that has begun, plus 1 once no later one can.
+    // Even while runs can begin, and then it changes whenever one does. Once no
+    // more can, it is twice the number of the last run, plus 1.
     std::atomic<uint64_t> runs;
   };
-  struct alignas(128) LifelineCell {
+  struct alignas(128) MemberCell {
     Lifeline lifeline;
+    std::atomic<uint64_t> latest_run;
   };
 
   explicit BulletinBoard(const Meeting& meeting);
 
   size_t IndexOf(int rank) const;
-  Lifeline& LifelineOf(int rank) const {
-    return lifelines_[member_of_[IndexOf(rank)]].lifeline;
+  MemberCell& CellOf(int rank) const {
+    return cells_[member_of_[IndexOf(rank)]];
   }
+  Lifeline& LifelineOf(int rank) const { return CellOf(rank).lifeline; }
 
   std::vector<Member> members_;
   std::vector<int> ranks_;
@@ -84,7 +98,7 @@ class BulletinBoard {
 
   SharedMapping memory_;
   Notice* notice_ = nullptr;
-  LifelineCell* lifelines_ = nullptr;
+  MemberCell* cells_ = nullptr;
   std::byte* logbooks_ = nullptr;
 };
 

@@ -40,8 +40,8 @@ void Lifeline::Hold() {
   pthread_mutexattr_destroy(&attributes);
   if (has_mutex_) ++num_mutexes_held;
   process_ = getpid();
-  if (!has_mutex_ || !KernelKnowsThisThreadsMutexes())
-    id_namespace_ = ProcessIdNamespace();
+  id_namespace_ = ProcessIdNamespace();
+  is_id_watched_ = !has_mutex_ || !KernelKnowsThisThreadsMutexes();
   state_ = kHeld;
 }
 
@@ -60,9 +60,7 @@ void Lifeline::AnnounceExit() {
 void Lifeline::Probe() {
   if (const State before = state_; before != kHeld && before != kExiting)
     return;
-  if (id_namespace_ != 0 && id_namespace_ == ProcessIdNamespace() &&
-      HasVanished(process_))
-    return NoteEnd();
+  if (is_id_watched_ && HasVanished(process())) return NoteEnd();
   if (!has_mutex_) return;
   const int result = pthread_mutex_trylock(&mutex_);
   if (result != 0 && result != EOWNERDEAD) return;
@@ -74,6 +72,12 @@ void Lifeline::Probe() {
 void Lifeline::NoteEnd() {
   if (const State last = state_; last == kHeld || last == kExiting)
     state_ = last == kHeld ? kDead : kLeft;
+}
+
+pid_t Lifeline::process() const {
+  const bool is_visible = state_ != kUnheld && id_namespace_ != 0 &&
+                          id_namespace_ == ProcessIdNamespace();
+  return is_visible ? process_ : 0;
 }
 
 Presence Lifeline::presence() const {

@@ -38,6 +38,8 @@ class Lifeline {
   // Looks for that end.
   void Probe();
   Presence presence() const;
+  // The holder's process id, or 0 if that id means nothing in this process.
+  pid_t process() const;
 
  private:
   enum State : uint32_t { kUnheld, kHeld, kExiting, kLeft, kDead };
@@ -48,7 +50,8 @@ class Lifeline {
   std::atomic<State> state_;
   bool has_mutex_;
   pid_t process_;
-  uint64_t id_namespace_;  // 0 unless the id is to be watched.
+  uint64_t id_namespace_;  // Of `process_`, or 0 if it is not known.
+  bool is_id_watched_;
   pthread_mutex_t mutex_;
 };
 

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/strings/string_view.h"
+#include "runtime/board/wait_state.h"
 #include "runtime/core/batch.h"
 #include "runtime/core/flight_log.h"
 
@@ -36,11 +37,20 @@ class Logbook {
 
   // Replays are not recorded, so from now on the counts may be too low.
   void NoteGraph() const { page_->has_graphs = true; }
+  bool has_graphs() const { return page_->has_graphs; }
+
+  // What the rank is waiting for at this moment.
+  WaitState& waits() const { return page_->waits; }
   // Whether the rank's stream has been seen waiting inside NCCL.
-  void set_is_waiting(bool value) const { page_->is_waiting = value; }
-  bool is_waiting() const { return page_->is_waiting; }
+  void set_is_waiting(bool value) const { waits().set_is_in_nccl(value); }
+  bool is_waiting() const { return waits().is_in_nccl(); }
 
   uint64_t num_collectives() const { return page_->num_collectives; }
+  uint64_t num_meetings() const { return page_->num_meetings; }
+  uint64_t num_sends(int peer) const { return TrafficWith(peer).num_sends; }
+  uint64_t num_receives(int peer) const {
+    return TrafficWith(peer).num_receives;
+  }
   const FlightLog& calls() const { return page_->calls; }
 
   // Whether this rank has made a call that needs one that `other` has not.
@@ -53,7 +63,7 @@ class Logbook {
     std::atomic<uint64_t> num_ballots;
     std::atomic<uint64_t> ballots[2];
     std::atomic<bool> has_graphs;
-    std::atomic<bool> is_waiting;
+    WaitState waits;
     FlightLog calls;
   };
   // After the page comes one for each rank.

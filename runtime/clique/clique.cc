@@ -12,6 +12,7 @@
 #include "runtime/clique/flight_record.h"
 #include "runtime/clique/join.h"
 #include "runtime/clique/monitor.h"
+#include "runtime/health/process_waits.h"
 
 namespace coterie {
 namespace {
@@ -28,7 +29,8 @@ absl::Status DoneBy(const CliqueKey& key, absl::StatusCode code,
 absl::StatusOr<std::shared_ptr<Clique>> Clique::Create(
     std::shared_ptr<CliqueEnvironment> environment, CliquePlan plan) {
   std::unique_ptr<Clique> clique(new Clique(std::move(environment), plan));
-  COTERIE_RETURN_IF_ERROR(clique->Connect(std::move(plan)));
+  COTERIE_RETURN_IF_ERROR(
+      BlameDevices(clique->Connect(std::move(plan)), clique->key_.devices()));
   const CliqueEnvironment& shared = *clique->environment_;
   shared.logger.Log(LogLevel::kInfo, "created ", clique->DebugString());
   return std::shared_ptr(shared.monitor)->Adopt(std::move(clique));
@@ -64,11 +66,14 @@ absl::Status Clique::Connect(CliquePlan plan) {
       environment_->store, key_.num_ranks(), key_.local_ranks(),
       options.timeout,     token_,           std::move(plan.find_dead),
       options.machine_name};
-  COTERIE_ASSIGN_OR_RETURN(
-      meeting_, JoinMeetingOf(*environment_, key_, seat, plan.meeting_name,
-                              plan.run_number));
+  CreationWait wait(key_.devices(), key_.local_ranks());
+  auto meeting = JoinMeetingOf(*environment_, key_, seat, plan.meeting_name,
+                               plan.run_number);
+  COTERIE_RETURN_IF_ERROR(wait.End(meeting.status()));
+  meeting_ = *std::move(meeting);
+  if (plan.on_met) plan.on_met();
   id_ = meeting_->name().substr(meeting_->name().rfind('/') + 1);
-  COTERIE_ASSIGN_OR_RETURN(health_, Health::Create(*meeting_));
+  COTERIE_ASSIGN_OR_RETURN(health_, Health::Create(*meeting_, key_.devices()));
 
   CliqueSetup setup = {*meeting_,
                        std::move(plan.device_ordinals),

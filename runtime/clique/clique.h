@@ -29,6 +29,8 @@ struct CliquePlan {
   std::vector<int> device_ordinals;  // One for each local rank.
   // How many of this member's runs have needed the key, or 0 outside runs.
   int64_t run_number = 0;
+  // Optional: called once every member has come, before the clique is ready.
+  std::function<void()> on_met;
 
   // The rest is for a clique that comes from another.
   std::string parent_id;

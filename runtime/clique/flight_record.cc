@@ -69,7 +69,9 @@ std::string FlightRecord::ToJson(absl::Span<const int> ranks) const {
   if (!health.ok()) {
     record["failure"] = {{"code", absl::StatusCodeToString(health.code())},
                          {"message", std::string(health.message())},
-                         {"ranks_at_fault", RanksAtFault(health)}};
+                         {"ranks_at_fault", RanksAtFault(health)},
+                         {"devices_at_fault", DevicesAtFault(health)},
+                         {"is_deadlock", IsDeadlock(health)}};
   }
   for (const int rank : ranks) {
     Json calls = Json::array();

@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
 
@@ -28,19 +29,23 @@ absl::Status LocalRank::Meet(const char* function,
   COTERIE_ASSIGN_OR_RETURN(const auto occupation, Occupy(function));
   if (meeting_ == nullptr) meeting_ = members_.ForRank(rank_);
   absl::Status status = call(*meeting_);
-  return meeting_->breakdown().ok() ? status
-                                    : health_.Fail(meeting_->breakdown());
+  return meeting_->breakdown().ok()
+             ? BlameDevices(std::move(status), health_.view()->devices)
+             : health_.Fail(meeting_->breakdown());
 }
 
 absl::StatusOr<std::shared_ptr<void>> LocalRank::Occupy(const char* function) {
   COTERIE_RETURN_IF_ERROR(Enter());
-  std::shared_ptr<void> occupation(
-      &is_busy_, [](std::atomic_flag* is_busy) { is_busy->clear(); });
+  std::shared_ptr<void> occupation(this, [](LocalRank* self) {
+    self->logbook_.waits().set_is_in_meeting(false);
+    self->Leave();
+  });
   if (!open_groups_.empty())
     return absl::FailedPreconditionError("this call cannot be part of a group");
   communicator_->Poll();
   COTERIE_RETURN_IF_ERROR(health_.Check());
   logbook_.RecordMeeting(function);
+  logbook_.waits().set_is_in_meeting(true);
   return occupation;
 }
 
@@ -108,7 +113,7 @@ absl::Status LocalRank::EndGroup(bool discard, std::shared_ptr<Event>* event) {
       target_ = open_groups_.back().target;
     }
     open_groups_.pop_back();
-    if (open_groups_.empty()) return Flush(event);
+    if (open_groups_.empty()) return Flush(event, /*is_group=*/true);
     if (event == nullptr) return absl::OkStatus();
     return absl::InvalidArgumentError(
         "event is set, but only the outermost group gives one");
@@ -145,18 +150,19 @@ absl::Status LocalRank::Record(Action add, const LaunchTarget& target,
   std::move(undo).Cancel();
 
   target_ = target;
-  if (open_groups_.empty()) return Flush(event);
+  if (open_groups_.empty()) return Flush(event, /*is_group=*/false);
   if (target.stream != nullptr)
     held_stream_ = target.stream->shared_from_this();
   return absl::OkStatus();
 }
 
-absl::Status LocalRank::Flush(std::shared_ptr<Event>* event) {
+absl::Status LocalRank::Flush(std::shared_ptr<Event>* event, bool is_group) {
   const absl::Cleanup reset = [&] {
     builder_.Clear();
     target_.reset();
     held_stream_.reset();
   };
+  if (is_group) COTERIE_RETURN_IF_ERROR(builder_.FinishGroup());
   return Launch(target_.has_value() ? &*target_ : nullptr, event);
 }
 

@@ -88,7 +88,8 @@ class LocalRank {
   absl::Status Exclusively(Action action);
   absl::Status Record(Action add, const LaunchTarget& target,
                       std::shared_ptr<Event>* event);
-  absl::Status Flush(std::shared_ptr<Event>* event);
+  // A thunk is no `is_group`, since its program has been checked already.
+  absl::Status Flush(std::shared_ptr<Event>* event, bool is_group);
   // `target` is null if the builder has had no call.
   absl::Status Launch(const LaunchTarget* target,
                       std::shared_ptr<Event>* event);

@@ -86,17 +86,23 @@ absl::Status AbsenceError(int rank, absl::string_view activity,
                           int num_ranks) {
   std::string message = absl::StrCat("rank ", rank, " waited ",
                                      ToString(timeout), " in ", activity);
-  if (absent.empty()) return absl::DeadlineExceededError(message);
+  if (absent.empty())
+    return WithWaiter(absl::DeadlineExceededError(message), rank);
   std::ranges::sort(absent);
   absent.erase(std::ranges::unique(absent).begin(), absent.end());
   std::vector<int> arrived;
   for (int each = 0; each < num_ranks; ++each) {
     if (!std::ranges::binary_search(absent, each)) arrived.push_back(each);
   }
-  message = absl::StrCat(FormatRanks(absent), " did not arrive: ", message);
+  message = DescribeAbsence(absent) + message;
   if (!arrived.empty())
     absl::StrAppend(&message, "; ", FormatRanks(arrived), " arrived");
-  return Blame(absl::DeadlineExceededError(message), std::move(absent));
+  return WithWaiter(
+      Blame(absl::DeadlineExceededError(message), std::move(absent)), rank);
+}
+
+std::string DescribeAbsence(absl::Span<const int> absent) {
+  return FormatRanks(absent) + " did not arrive: ";
 }
 
 absl::Status DeathError(std::vector<int> dead) {
@@ -111,10 +117,10 @@ absl::Status BlameStopped(const absl::Status& failure,
   if (stopped.empty() || !absl::IsDeadlineExceeded(failure)) return failure;
   const std::string finding =
       absl::StrCat("the process of ", FormatRanks(stopped), " is stopped");
-  return Blame(absl::StartsWith(failure.message(), finding)
-                   ? failure
-                   : Annotate(failure, finding),
-               std::move(stopped));
+  const absl::Status named = absl::StartsWith(failure.message(), finding)
+                                 ? failure
+                                 : Annotate(failure, finding);
+  return Blame({named.code(), named.message()}, std::move(stopped));
 }
 
 std::string DescribeCollective(uint64_t sequence, const Signature& signature) {

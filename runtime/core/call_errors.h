@@ -54,6 +54,9 @@ absl::Status AbsenceError(int rank, absl::string_view activity,
                           Duration timeout, std::vector<int> absent,
                           int num_ranks = 0);
 
+// The words with which an AbsenceError names the ranks `absent`.
+std::string DescribeAbsence(absl::Span<const int> absent);
+
 // The process of the ranks `dead` has ended with no word.
 absl::Status DeathError(std::vector<int> dead);
 

@@ -1,22 +1,25 @@
 #include "runtime/health/health.h"
 
+#include <algorithm>
 #include <functional>
+#include <iterator>
 #include <utility>
 #include <vector>
 
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
-#include "runtime/health/rank_state.h"
+#include "runtime/health/explanation.h"
+#include "runtime/health/process_waits.h"
 #include "runtime/health/sentinel.h"
 
 namespace coterie {
 namespace {
 
 // As CancellationToken::Examiner. `inquest` is null on one machine.
-absl::Status Examine(absl::Status failure, BulletinBoard& board,
-                     Inquest* inquest,
-                     const std::function<std::vector<int>()>& find_stopped) {
+absl::Status Examine(absl::Status failure, const CliqueView& clique,
+                     Inquest* inquest) {
+  BulletinBoard& board = *clique.board;
   // Another symptom of a death may be seen before the death itself.
   if (std::vector<int> dead = board.Find(Presence::kDead); !dead.empty()) {
     failure = DeathError(std::move(dead));
@@ -26,8 +29,11 @@ absl::Status Examine(absl::Status failure, BulletinBoard& board,
       inquest->Open(failure);
       return absl::OkStatus();
     }
-    failure = BlameStopped(Explain(failure, ReadStates(board, board.ranks())),
-                           find_stopped());
+    SettleProcessWaits();
+    std::vector<int> stopped = clique.find_stopped();
+    failure =
+        Explain(failure, clique, ReadStates(clique, board.ranks(), stopped));
+    failure = BlameStopped(failure, std::move(stopped));
   }
   // The board decides which came first, so that all processes give one cause.
   board.PostFailure(failure);
@@ -36,10 +42,14 @@ absl::Status Examine(absl::Status failure, BulletinBoard& board,
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Health>> Health::Create(Meeting& meeting) {
+absl::StatusOr<std::unique_ptr<Health>> Health::Create(
+    Meeting& meeting, std::vector<int64_t> devices) {
   std::unique_ptr<Health> health(new Health);
   health->token_ = meeting.seat().token;
+  health->token_->SetDevices(devices);
   COTERIE_ASSIGN_OR_RETURN(health->board_, BulletinBoard::Create(meeting));
+  health->view_ =
+      std::make_shared<CliqueView>(meeting, health->board_, std::move(devices));
   COTERIE_RETURN_IF_ERROR(
       meeting.Agree("starting to watch the ranks", health->Watch(meeting)));
   meeting.LeaveDeathsToToken();
@@ -49,19 +59,18 @@ absl::StatusOr<std::unique_ptr<Health>> Health::Create(Meeting& meeting) {
 absl::Status Health::Watch(const Meeting& meeting) {
   post_on_cancel_ = token_->Subscribe(
       [this](const absl::Status& cause) { board_->PostFailure(cause); });
+  wait_tracking_ = TrackWaits(view_, token_);
   if (std::ssize(board_->ranks()) < meeting.num_ranks()) {
-    COTERIE_ASSIGN_OR_RETURN(inquest_, Inquest::Start(meeting, board_));
+    COTERIE_ASSIGN_OR_RETURN(inquest_, Inquest::Start(meeting, view_));
   }
   // Events keep the token, which must not keep the rest.
-  token_->SetExaminer([board = std::weak_ptr(board_),
-                       inquest = std::weak_ptr(inquest_),
-                       find_stopped = meeting.seat().find_stopped](
-                          const absl::Status& failure) {
-    const std::shared_ptr<BulletinBoard> alive = board.lock();
-    return alive != nullptr
-               ? Examine(failure, *alive, inquest.lock().get(), find_stopped)
-               : failure;
-  });
+  token_->SetExaminer(
+      [view = std::weak_ptr(view_),
+       inquest = std::weak_ptr(inquest_)](const absl::Status& failure) {
+        const std::shared_ptr<const CliqueView> alive = view.lock();
+        return alive != nullptr ? Examine(failure, *alive, inquest.lock().get())
+                                : failure;
+      });
   if (board_->has_other_members()) {
     COTERIE_ASSIGN_OR_RETURN(sentinel_, PostSentinel(board_, token_));
   }
@@ -94,6 +103,16 @@ std::set<int> Health::FindGone() const {
     gone.insert(ranks.begin(), ranks.end());
   }
   return gone;
+}
+
+std::function<std::vector<int>()> Health::WatchProcesses() const {
+  return [find_here = board_->WatchProcesses(),
+          elsewhere = inquest_ != nullptr ? inquest_->gone_ranks()
+                                          : std::vector<int>()] {
+    std::vector<int> ended;
+    std::ranges::set_union(find_here(), elsewhere, std::back_inserter(ended));
+    return ended;
+  };
 }
 
 }  // namespace coterie

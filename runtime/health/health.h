@@ -1,14 +1,18 @@
 #ifndef COTERIE_RUNTIME_HEALTH_HEALTH_H_
 #define COTERIE_RUNTIME_HEALTH_HEALTH_H_
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <set>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/board/bulletin_board.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/health/inquest.h"
+#include "runtime/health/rank_state.h"
 
 namespace coterie {
 
@@ -17,11 +21,15 @@ namespace coterie {
 // through an inquest beyond it. Thread-safe.
 class Health {
  public:
-  // Collective. The token is that of the meeting's seat.
-  static absl::StatusOr<std::unique_ptr<Health>> Create(Meeting& meeting);
+  // Collective. The token is that of the meeting's seat. `devices` gives the
+  // global device id of each rank.
+  static absl::StatusOr<std::unique_ptr<Health>> Create(
+      Meeting& meeting, std::vector<int64_t> devices);
   ~Health();
 
   const std::shared_ptr<BulletinBoard>& board() const { return board_; }
+  const std::shared_ptr<CancellationToken>& token() const { return token_; }
+  const std::shared_ptr<const CliqueView>& view() const { return view_; }
 
   // The failure that poisoned the clique. Two loads while there is none.
   absl::Status Check() const {
@@ -37,6 +45,10 @@ class Health {
   // The ranks that have died, left, or not answered an inquest.
   std::set<int> FindGone() const;
 
+  // Gives a function that finds the ranks whose processes have ended, or had
+  // not answered an inquest by now. The function may outlive the clique.
+  std::function<std::vector<int>()> WatchProcesses() const;
+
  private:
   Health() = default;
 
@@ -44,7 +56,9 @@ class Health {
 
   std::shared_ptr<CancellationToken> token_;
   std::shared_ptr<BulletinBoard> board_;
+  std::shared_ptr<const CliqueView> view_;
   CancellationToken::Subscription post_on_cancel_;
+  std::shared_ptr<void> wait_tracking_;
   std::shared_ptr<void> sentinel_;
   std::shared_ptr<Inquest> inquest_;  // Null on one machine.
 };

@@ -10,6 +10,8 @@
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/wire.h"
+#include "runtime/health/explanation.h"
+#include "runtime/health/process_waits.h"
 
 namespace coterie {
 namespace {
@@ -18,18 +20,37 @@ constexpr Duration kPeriod = std::chrono::milliseconds(500);
 // How long the judge waits for the members to speak.
 constexpr Duration kHearing = 4 * kPeriod;
 
+// A status with all its blame.
+void WriteCause(const absl::Status& cause, WireWriter& writer) {
+  const std::vector<int64_t> devices = DevicesAtFault(cause);
+  writer.Status(cause).Integer(std::ssize(devices));
+  for (const int64_t device : devices) writer.Integer(device);
+  writer.Integer(IsDeadlock(cause) ? 1 : 0);
+}
+
+absl::Status ReadCause(WireReader& reader, int num_ranks) {
+  absl::Status cause = reader.Status(num_ranks);
+  std::vector<int64_t> devices(reader.Length());
+  for (int64_t& device : devices) device = reader.Integer();
+  cause = WithDevicesAtFault(std::move(cause), std::move(devices));
+  return reader.Integer() != 0 ? MarkAsDeadlock(cause) : cause;
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Inquest>> Inquest::Start(
-    const Meeting& meeting, std::shared_ptr<BulletinBoard> board) {
-  std::shared_ptr<Inquest> inquest(new Inquest(meeting, std::move(board)));
+    const Meeting& meeting, std::shared_ptr<const CliqueView> clique) {
+  std::shared_ptr<Inquest> inquest(new Inquest(meeting, std::move(clique)));
   COTERIE_RETURN_IF_ERROR(
       StartThread("coterie-inquest", [inquest] { inquest->Run(); }));
   return inquest;
 }
 
-Inquest::Inquest(const Meeting& meeting, std::shared_ptr<BulletinBoard> board)
-    : seat_(meeting.seat()), prefix_(meeting.name()), board_(std::move(board)) {
+Inquest::Inquest(const Meeting& meeting,
+                 std::shared_ptr<const CliqueView> clique)
+    : seat_(meeting.seat()),
+      prefix_(meeting.name()),
+      clique_(std::move(clique)) {
   for (const Member& member : meeting.members())
     first_ranks_.push_back(member.ranks[0]);
   wake_on_cancel_ = seat_.token->Subscribe([this](const absl::Status&) {
@@ -94,14 +115,16 @@ absl::Status Inquest::AnswerAlarm(const absl::Status& own_failure) {
     if (!alarm.has_value()) return absl::OkStatus();
   } else {
     COTERIE_ASSIGN_OR_RETURN(
-        alarm,
-        seat_.store->PutFirst(
-            KeyOf("alarm"), Encode({own_failure, board_->Find(Presence::kDead),
-                                    seat_.token->IsCancelled() ? -1 : own})));
+        alarm, seat_.store->PutFirst(
+                   KeyOf("alarm"),
+                   Encode({own_failure, clique_->board->Find(Presence::kDead),
+                           seat_.token->IsCancelled() ? -1 : own})));
   }
   COTERIE_ASSIGN_OR_RETURN(Finding finding, Decode(*alarm));
   if (finding.judge == own) {
-    COTERIE_ASSIGN_OR_RETURN(finding, Judge(finding.cause));
+    // The alarm does not say which rank was waiting, and the original does.
+    COTERIE_ASSIGN_OR_RETURN(
+        finding, Judge(own_failure.ok() ? finding.cause : own_failure));
   } else if (finding.judge >= 0) {
     COTERIE_ASSIGN_OR_RETURN(finding, AwaitFinding(finding));
   }
@@ -130,7 +153,8 @@ absl::StatusOr<Inquest::Finding> Inquest::Judge(const absl::Status& failure) {
   // A hearing that was cut short says nothing of the silent.
   Finding finding = {failure};
   if (const std::scoped_lock lock(mutex_); !is_stopping_) {
-    finding.cause = known_cause.ok() ? Explain(failure, states) : known_cause;
+    finding.cause =
+        known_cause.ok() ? Explain(failure, *clique_, states) : known_cause;
     for (const RankState& state : states) {
       if (state.presence == Presence::kSilent)
         finding.gone_ranks.push_back(state.rank);
@@ -152,40 +176,34 @@ absl::StatusOr<Inquest::Finding> Inquest::AwaitFinding(const Finding& alarm) {
 
 std::string Inquest::Testimony() const {
   WireWriter writer;
-  writer.Status(seat_.token->status()).Ranks(seat_.local_ranks);
-  for (const RankState& state : ReadStates(*board_, seat_.local_ranks)) {
-    writer.Integer(static_cast<int64_t>(state.num_collectives))
-        .Integer(state.is_waiting ? 1 : 0)
-        .String(state.last_call);
-  }
+  WriteCause(seat_.token->status(), writer);
+  writer.Ranks(seat_.local_ranks);
+  SettleProcessWaits();
+  for (const RankState& state : ReadStates(*clique_, seat_.local_ranks))
+    state.Write(writer);
   return writer.Finish();
 }
 
 absl::Status Inquest::ReadTestimony(const std::string& value,
                                     std::vector<RankState>& states) const {
   WireReader reader(value);
-  absl::Status cause = reader.Status(seat_.num_ranks);
-  for (const int rank : reader.Ranks(seat_.num_ranks)) {
-    states[rank] = {rank, Presence::kAlive,
-                    static_cast<uint64_t>(reader.Integer()),
-                    reader.Integer() != 0, reader.String()};
-  }
+  absl::Status cause = ReadCause(reader, seat_.num_ranks);
+  for (const int rank : reader.Ranks(seat_.num_ranks))
+    states[rank] = RankState::Read(reader, rank, seat_.num_ranks);
   COTERIE_RETURN_IF_ERROR(reader.Finish());
   return cause;
 }
 
 std::string Inquest::Encode(const Finding& finding) {
-  return WireWriter()
-      .Status(finding.cause)
-      .Ranks(finding.gone_ranks)
-      .Integer(finding.judge)
-      .Finish();
+  WireWriter writer;
+  WriteCause(finding.cause, writer);
+  return writer.Ranks(finding.gone_ranks).Integer(finding.judge).Finish();
 }
 
 absl::StatusOr<Inquest::Finding> Inquest::Decode(
     const std::string& value) const {
   WireReader reader(value);
-  Finding finding = {reader.Status(seat_.num_ranks),
+  Finding finding = {ReadCause(reader, seat_.num_ranks),
                      reader.Ranks(seat_.num_ranks),
                      static_cast<int>(reader.Integer())};
   COTERIE_RETURN_IF_ERROR(reader.Finish());

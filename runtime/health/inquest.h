@@ -9,7 +9,6 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/base/cancellation_token.h"
-#include "runtime/board/bulletin_board.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/health/rank_state.h"
 
@@ -26,7 +25,7 @@ namespace coterie {
 class Inquest {
  public:
   static absl::StatusOr<std::shared_ptr<Inquest>> Start(
-      const Meeting& meeting, std::shared_ptr<BulletinBoard> board);
+      const Meeting& meeting, std::shared_ptr<const CliqueView> clique);
 
   // Cancels the token with an explanation of `failure`, within seconds.
   void Open(const absl::Status& failure);
@@ -46,7 +45,7 @@ class Inquest {
         -1;  // The lowest rank of the member that has yet to explain it.
   };
 
-  Inquest(const Meeting& meeting, std::shared_ptr<BulletinBoard> board);
+  Inquest(const Meeting& meeting, std::shared_ptr<const CliqueView> clique);
 
   void Run();
   // These three may fail as the store does.
@@ -67,7 +66,7 @@ class Inquest {
   const Seat seat_;
   const std::string prefix_;
   std::vector<int> first_ranks_;  // Of each member.
-  const std::shared_ptr<BulletinBoard> board_;
+  const std::shared_ptr<const CliqueView> clique_;
 
   mutable std::mutex mutex_;
   std::condition_variable has_news_;

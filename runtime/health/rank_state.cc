@@ -1,113 +1,135 @@
 #include "runtime/health/rank_state.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "runtime/base/blame.h"
+#include "runtime/base/digest.h"
 
 namespace coterie {
 namespace {
 
-template <typename Condition>
-std::vector<int> RanksWhere(absl::Span<const RankState> states,
-                            Condition holds) {
-  std::vector<int> ranks;
-  for (const RankState& state : states) {
-    if (holds(state)) ranks.push_back(state.rank);
-  }
-  return ranks;
+// Never 0.
+uint32_t DigestOfProcess(const std::string& name) {
+  Digest digest;
+  for (const char letter : name) digest.Add(letter);
+  return static_cast<uint32_t>(digest.value()) | 1;
 }
 
-// Those that have launched the least. Replays are not counted, so failing that,
-// those whose streams are not waiting when another's is.
-std::vector<int> FindLaggards(absl::Span<const RankState> states) {
-  const uint64_t fewest =
-      std::ranges::min(states, {}, &RankState::num_collectives).num_collectives;
-  std::vector<int> laggards = RanksWhere(states, [&](const RankState& state) {
-    return state.num_collectives == fewest;
-  });
-  if (laggards.size() == states.size())
-    laggards = RanksWhere(
-        states, [](const RankState& state) { return !state.is_waiting; });
-  if (laggards.size() == states.size()) laggards.clear();
-  return laggards;
-}
-
-absl::Status FindFault(const absl::Status& failure,
-                       absl::Span<const RankState> states) {
-  const std::vector<int> silent =
-      RanksWhere(states, [](const RankState& state) {
-        return state.presence == Presence::kSilent;
-      });
-  if (!silent.empty()) {
-    return Blame(
-        Annotate(failure, absl::StrCat("no answer from ", FormatRanks(silent),
-                                       " (dead, stopped or cut off)")),
-        silent);
+RankState ReadCalls(const CliqueView& clique, int rank) {
+  const Logbook logbook = clique.board->logbook(rank);
+  // Two, since the rank may be writing one.
+  const std::vector<FlightEntry> calls = logbook.calls().Latest(2);
+  RankState state = {
+      .rank = rank,
+      .presence = clique.board->presence(rank),
+      .num_collectives = logbook.num_collectives(),
+      .num_meetings = logbook.num_meetings(),
+      .has_graphs = logbook.has_graphs(),
+      .last_call = calls.empty() ? "none" : calls.back().ToString()};
+  for (int peer = 0; peer < clique.num_ranks(); ++peer) {
+    const RankState::Traffic traffic = {logbook.num_sends(peer),
+                                        logbook.num_receives(peer)};
+    if (traffic.num_sends + traffic.num_receives != 0)
+      state.traffic[peer] = traffic;
   }
-  const std::vector<int> absent = FindLaggards(states);
-  if (!absl::IsDeadlineExceeded(failure) || absent.empty()) return failure;
-  const std::vector<int> arrived =
-      RanksWhere(states, [&](const RankState& state) {
-        return state.is_waiting &&
-               !std::ranges::binary_search(absent, state.rank);
-      });
-  return Blame(absl::DeadlineExceededError(absl::StrCat(
-                   FormatRanks(absent), " did not arrive: ", failure.message(),
-                   arrived.empty()
-                       ? ""
-                       : absl::StrCat("; ", FormatRanks(arrived), " arrived"))),
-               absent);
-}
-
-// Ranks that are alike are listed together, and those at fault come first.
-std::string ListLastCalls(absl::Span<const RankState> states,
-                          const std::vector<int>& at_fault) {
-  constexpr size_t kMostShown = 16;
-  std::map<std::pair<bool, std::string>, std::vector<int>> ranks_by_call;
-  for (const RankState& state : states) {
-    if (state.presence == Presence::kSilent) continue;
-    ranks_by_call[{!std::ranges::binary_search(at_fault, state.rank),
-                   absl::StrCat(" (", NameOf(state.presence),
-                                "): ", state.last_call)}]
-        .push_back(state.rank);
-  }
-  std::vector<std::string> parts;
-  for (const auto& [call, ranks] : ranks_by_call) {
-    if (parts.size() == kMostShown)
-      return absl::StrJoin(parts, "; ") + "; and more";
-    parts.push_back(FormatRanks(ranks) + call.second);
-  }
-  return absl::StrJoin(parts, "; ");
+  return state;
 }
 
 }  // namespace
 
-std::vector<RankState> ReadStates(const BulletinBoard& board,
-                                  absl::Span<const int> ranks) {
-  std::vector<RankState> states;
-  for (const int rank : ranks) {
-    const Logbook logbook = board.logbook(rank);
-    // Two, since the rank may be writing one.
-    const std::vector<FlightEntry> calls = logbook.calls().Latest(2);
-    states.push_back({rank, board.presence(rank), logbook.num_collectives(),
-                      logbook.is_waiting(),
-                      calls.empty() ? "none" : calls.back().ToString()});
+CliqueView::CliqueView(const Meeting& meeting,
+                       std::shared_ptr<BulletinBoard> its_board,
+                       std::vector<int64_t> its_devices)
+    : board(std::move(its_board)),
+      local_ranks(meeting.local_ranks()),
+      timeout(meeting.seat().timeout),
+      devices(std::move(its_devices)),
+      processes(devices.size()),
+      find_stopped(meeting.seat().find_stopped) {
+  for (const Member& member : meeting.members()) {
+    const uint32_t process = DigestOfProcess(member.process);
+    for (const int rank : member.ranks) processes[rank] = process;
   }
-  return states;
 }
 
-absl::Status Explain(const absl::Status& failure,
-                     absl::Span<const RankState> states) {
-  const absl::Status blamed =
-      RanksAtFault(failure).empty() ? FindFault(failure, states) : failure;
-  const std::vector<int> at_fault = RanksAtFault(blamed);
-  return Blame({blamed.code(), absl::StrCat(blamed.message(), ". Last calls: ",
-                                            ListLastCalls(states, at_fault))},
-               at_fault);
+// Keys that leave out their devices all have 0, 1, 2 and so on, so an equal id
+// alone may be another process's device.
+std::optional<int> CliqueView::RankOf(const Blocker& blocker) const {
+  const auto found = std::ranges::find(devices, blocker.device);
+  if (found == devices.end()) return std::nullopt;
+  const auto rank = static_cast<int>(found - devices.begin());
+  if (blocker.process != 0 && blocker.process != processes[rank])
+    return std::nullopt;
+  return rank;
+}
+
+RankState RankState::Read(WireReader& reader, int rank, int num_ranks) {
+  const auto count = [&] { return static_cast<uint64_t>(reader.Integer()); };
+  const auto flag = [&] { return reader.Integer() != 0; };
+  RankState state = {rank, Presence::kAlive, count(), count()};
+  for (const int peer : reader.Ranks(num_ranks))
+    state.traffic[peer] = {count(), count()};
+  state.has_graphs = flag();
+  state.last_call = reader.String();
+  state.awaited = reader.Ranks(num_ranks);
+  state.is_in_nccl = flag();
+  state.partners = reader.Ranks(num_ranks);
+  state.is_in_meeting = flag();
+  if (!flag()) return state;
+  for (Blocker& blocker : state.blockers.emplace(reader.Length())) {
+    blocker = {reader.Integer(), static_cast<uint32_t>(count()),
+               /*num_hops=*/0, flag()};
+  }
+  return state;
+}
+
+void RankState::Write(WireWriter& writer) const {
+  const auto count = [&](uint64_t value) {
+    writer.Integer(static_cast<int64_t>(value));
+  };
+  const auto flag = [&](bool value) { writer.Integer(value ? 1 : 0); };
+  count(num_collectives);
+  count(num_meetings);
+  std::vector<int> peers;
+  peers.reserve(traffic.size());
+  for (const auto& [peer, counts] : traffic) peers.push_back(peer);
+  writer.Ranks(peers);
+  for (const auto& [peer, counts] : traffic) {
+    count(counts.num_sends);
+    count(counts.num_receives);
+  }
+  flag(has_graphs);
+  writer.String(last_call).Ranks(awaited);
+  flag(is_in_nccl);
+  writer.Ranks(partners);
+  flag(is_in_meeting);
+  flag(blockers.has_value());
+  if (!blockers.has_value()) return;
+  count(blockers->size());
+  for (const Blocker& blocker : *blockers) {
+    writer.Integer(blocker.device).Integer(blocker.process);
+    flag(blocker.is_certain);
+  }
+}
+
+std::vector<RankState> ReadStates(const CliqueView& clique,
+                                  absl::Span<const int> ranks,
+                                  absl::Span<const int> stopped) {
+  std::vector<RankState> states;
+  for (const int rank : ranks) {
+    RankState& state = states.emplace_back(ReadCalls(clique, rank));
+    if (state.presence != Presence::kAlive ||
+        std::ranges::binary_search(stopped, rank))
+      continue;
+    const WaitState& waits = clique.board->logbook(rank).waits();
+    state.awaited = RanksInMask(waits.awaited());
+    state.is_in_nccl = waits.is_in_nccl();
+    if (state.is_in_nccl) state.partners = waits.partners();
+    state.is_in_meeting = waits.is_in_meeting();
+    state.blockers = waits.blockers();
+  }
+  return states;
 }
 
 }  // namespace coterie

@@ -1,33 +1,74 @@
+// Snapshots of how far a clique's ranks have come, and what they wait for.
 #ifndef COTERIE_RUNTIME_HEALTH_RANK_STATE_H_
 #define COTERIE_RUNTIME_HEALTH_RANK_STATE_H_
 
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "runtime/board/bulletin_board.h"
+#include "runtime/board/wait_state.h"
+#include "runtime/bootstrap/meeting.h"
+#include "runtime/bootstrap/wire.h"
 
 namespace coterie {
 
-// How far a rank has come.
-struct RankState {
-  int rank;
-  Presence presence;
-  uint64_t num_collectives;
-  bool is_waiting;  // As in Logbook.
-  std::string last_call;
+// What one member knows of its clique's ranks. It never changes.
+struct CliqueView {
+  CliqueView(const Meeting& meeting, std::shared_ptr<BulletinBoard> its_board,
+             std::vector<int64_t> its_devices);
+
+  int num_ranks() const { return static_cast<int>(devices.size()); }
+  // The rank that `blocker` is in this clique, if it is in it.
+  std::optional<int> RankOf(const Blocker& blocker) const;
+  Blocker BlockerFor(int rank, bool is_certain = true) const {
+    return {devices[rank], processes[rank], /*num_hops=*/0, is_certain};
+  }
+
+  std::shared_ptr<BulletinBoard> board;
+  std::vector<int> local_ranks;
+  Duration timeout;
+  std::vector<int64_t> devices;                    // By rank.
+  std::vector<uint32_t> processes;                 // By rank, as in Blocker.
+  std::function<std::vector<int>()> find_stopped;  // As in Seat.
 };
 
-// For ranks of this machine.
-std::vector<RankState> ReadStates(const BulletinBoard& board,
-                                  absl::Span<const int> ranks);
+struct RankState {
+  struct Traffic {
+    uint64_t num_sends = 0;
+    uint64_t num_receives = 0;
+  };
 
-// `failure`, with each rank's last call. If it blames nobody, it gets the ranks
-// that `states` shows to be missing. `states` is by rank.
-absl::Status Explain(const absl::Status& failure,
-                     absl::Span<const RankState> states);
+  // For testimony from another machine, where the rank is alive.
+  static RankState Read(WireReader& reader, int rank, int num_ranks);
+  void Write(WireWriter& writer) const;
+
+  int rank;
+  Presence presence;
+  uint64_t num_collectives = 0;
+  uint64_t num_meetings = 0;
+  std::map<int, Traffic> traffic;  // By peer, where there has been any.
+  bool has_graphs = false;         // If so, the counts may be too low.
+  std::string last_call;
+
+  // The rest is as in WaitState.
+  std::vector<int> awaited;
+  bool is_in_nccl = false;
+  std::vector<int> partners;
+  bool is_in_meeting = false;
+  std::optional<std::vector<Blocker>> blockers;
+};
+
+// For `ranks` of this machine. A rank that is not alive, or is among the
+// ascending ranks `stopped`, waits for nothing, whatever it last showed.
+std::vector<RankState> ReadStates(const CliqueView& clique,
+                                  absl::Span<const int> ranks,
+                                  absl::Span<const int> stopped = {});
 
 }  // namespace coterie
 

@@ -13,6 +13,7 @@
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
+#include "runtime/health/process_waits.h"
 
 namespace coterie {
 namespace {
@@ -64,6 +65,7 @@ class Sentinel {
 
  private:
   static constexpr auto kPeriod = std::chrono::milliseconds(10);
+  static constexpr auto kPublicationPeriod = std::chrono::milliseconds(50);
 
   void Wake() {
     has_news_ = true;
@@ -77,6 +79,7 @@ class Sentinel {
 
   void Run() {
     std::unique_lock lock(mutex_);
+    Deadline next_publication(kPublicationPeriod);
     for (Deadline next_look(kPeriod);;) {
       if (woken_.wait_until(lock, next_look.time(),
                             [&] { return std::exchange(has_news_, false); }))
@@ -91,6 +94,11 @@ class Sentinel {
         post.Look();
         lock.lock();
       }
+      if (!next_publication.HasPassed()) continue;
+      next_publication = Deadline(kPublicationPeriod);
+      lock.unlock();
+      PublishProcessWaits();
+      lock.lock();
     }
   }
 

@@ -126,7 +126,9 @@ RANK_TEST(AFailureWritesTheFlightRecords, HasThreeRanks(target)) {
     RequireEqual(record.at("failure"),
                  Json{{"code", "ABORTED"},
                       {"message", error.what()},
-                      {"ranks_at_fault", Json::array({1})}});
+                      {"ranks_at_fault", Json::array({1})},
+                      {"devices_at_fault", Json::array({1})},
+                      {"is_deadlock", false}});
     const Json& about = record.at("ranks").at(0);
     RequireEqual(about.at("calls").size(), 1U);
     RequireEqual(file.filename(), Cat("coterie-", IdOf(clique), "-rank",

@@ -18,7 +18,7 @@ LAYERS: dict[str, list[str]] = {
     "runtime/clique": ["runtime/calls", "runtime/health"],
     "runtime/program": ["runtime/core"],
     "runtime/thunks": ["runtime/clique", "runtime/program"],
-    "runtime/backends/host": ["runtime/bootstrap"],
+    "runtime/backends/host": ["runtime/board"],
     "runtime/backends/peer": ["runtime/cuda"],
     "runtime/backends/nccl": ["runtime/cuda"],
     "runtime/backends/router": ["runtime/cuda"],

@@ -7,6 +7,7 @@ unit_test = executable(
   'folder_lease_test.cc',
   'host_counters_test.cc',
   'reduce_test.cc',
+  'wait_graph_test.cc',
   'writer_test.cc',
   with_cuda ? 'peer_plan_test.cc' : [],
   cpp_args: '-fno-strict-aliasing',

@@ -1,6 +1,7 @@
 #include "runtime/backends/host/direct_collectives.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "runtime/backends/host/writer.h"
 #include "runtime/base/ranges.h"
@@ -62,6 +63,11 @@ absl::Status RunDirectly(Rounds& rounds, const Shape& shape) {
   } else {
     Fetch(rounds, shape);
   }
+  // A rank that has given up on this one may have poisoned or reused its
+  // buffers while they were being read. The fence keeps those reads before this
+  // check, and pairs with the fence in PoisonOutputs.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  COTERIE_RETURN_IF_ERROR(rounds.CheckHealth());
   return rounds.Exchange();
 }
 

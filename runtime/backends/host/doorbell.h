@@ -27,6 +27,13 @@ class alignas(128) Doorbell {
   // Waits until `is_ready()`. False if the timeout or the token came first.
   template <typename Condition>
   bool Await(Condition is_ready, const Patience& patience) {
+    return Await(is_ready, patience, [] {});
+  }
+
+  // The same, with a call to `before_sleep` each time that it is about to
+  // sleep.
+  template <typename Condition, typename Hook>
+  bool Await(Condition is_ready, const Patience& patience, Hook before_sleep) {
     if (Spin(is_ready)) return true;
     const Deadline deadline(patience.timeout);
     for (const Deadline stop_spinning(patience.spin_time);
@@ -48,6 +55,7 @@ class alignas(128) Doorbell {
       if (patience.token != nullptr && patience.token->IsCancelled())
         return false;
       if (deadline.HasPassed()) return false;
+      before_sleep();
       Sleep(state, deadline.RemainingUpTo(kLongestSleep));
     }
   }

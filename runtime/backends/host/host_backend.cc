@@ -74,7 +74,8 @@ class HostBackend final : public Backend {
       communicators.push_back(std::make_shared<HostCommunicator>(
           Endpoint{Segment(memory, meeting.num_ranks()),
                    rank,
-                   {spin_time, setup.options.timeout, setup.token}},
+                   {spin_time, setup.options.timeout, setup.token},
+                   setup.board},
           setup.options, setup.thunk_names));
     }
     setup.paths.push_back(

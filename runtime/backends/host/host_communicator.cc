@@ -6,6 +6,7 @@
 #include "runtime/backends/host/collectives.h"
 #include "runtime/backends/host/host_queue.h"
 #include "runtime/backends/host/mapping.h"
+#include "runtime/backends/host/poison.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::host {
@@ -47,7 +48,7 @@ absl::Status HostCommunicator::Launch(const Batch& batch,
     return absl::OkStatus();
   }
   num_launched_.store(turn + 1, std::memory_order_release);
-  absl::Status status = Run(batch, turn);
+  absl::Status status = RunInTurn(batch, turn, /*is_on_stream=*/false);
   if (done != nullptr) done->Set(status);
   return status;
 }
@@ -83,16 +84,20 @@ void HostCommunicator::Poll() {
   if (!failure.ok()) endpoint_.patience.token->Report(failure);
 }
 
-absl::Status HostCommunicator::Run(const Batch& batch, uint64_t turn) {
+absl::Status HostCommunicator::RunInTurn(const Batch& batch, uint64_t turn,
+                                         bool is_on_stream) {
   CancellationToken& token = *endpoint_.patience.token;
   const auto is_our_turn = [&] { return num_finished_ >= turn; };
   // Not even a cancelled launch may end before those ahead, which may still be
   // using buffers. Their deadlines and the token bound this wait.
   if (!is_our_turn()) turn_bell_.Await(is_our_turn, {.timeout = kForever});
-  absl::Status status = token.status();
+  absl::Status status = endpoint_.CheckHealth();
   if (status.ok()) status = Execute(batch);
-  if (!status.ok())
+  if (!status.ok()) {
     status = token.Fail(thunk_names_->Annotate(status, batch.thunk.tag));
+    // Whoever only synchronizes the stream is not told of the failure.
+    if (is_on_stream) PoisonOutputs(batch, rounds_.rank(), rounds_.num_ranks());
+  }
   ++num_finished_;
   turn_bell_.Ring();
   return status;

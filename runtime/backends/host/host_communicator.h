@@ -63,7 +63,10 @@ class HostCommunicator final
   const char* last_algorithm() const override { return last_algorithm_; }
 
  private:
-  absl::Status Run(const Batch& batch, uint64_t turn) override;
+  absl::Status Run(const Batch& batch, uint64_t turn) override {
+    return RunInTurn(batch, turn, /*is_on_stream=*/true);
+  }
+  absl::Status RunInTurn(const Batch& batch, uint64_t turn, bool is_on_stream);
   absl::Status Execute(const Batch& batch);
   absl::Status ExchangeUneven(const Shape& shape);
   Algorithm AlgorithmFor(const Collective& call) const;

@@ -1,8 +1,8 @@
 #include "runtime/backends/host/rounds.h"
 
-#include <utility>
 #include <vector>
 
+#include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
 
@@ -21,7 +21,8 @@ absl::Status Rounds::AwaitAll(size_t expected_size) {
     return true;
   };
   Doorbell& bell = endpoint_.segment.round_bell();
-  if (!bell.Await(all_have_arrived, endpoint_.patience)) [[unlikely]] {
+  const auto find_absent = [&] { return FindAbsent(peer); };
+  if (!endpoint_.Await(bell, all_have_arrived, find_absent)) [[unlikely]] {
     return Absence(peer);
   }
   // Sleepers need every rank, so only a rank that has seen them all rings. That
@@ -30,15 +31,19 @@ absl::Status Rounds::AwaitAll(size_t expected_size) {
   return all_agree ? absl::OkStatus() : Mismatch();
 }
 
+uint64_t Rounds::FindAbsent(int first_absent) const {
+  uint64_t absent = uint64_t{1} << first_absent;
+  for (int peer = first_absent + 1; peer < num_ranks(); ++peer) {
+    if (!HasArrived(peer)) absent |= uint64_t{1} << peer;
+  }
+  return absent;
+}
+
 absl::Status Rounds::Absence(int first_absent) const {
   COTERIE_RETURN_IF_ERROR(endpoint_.patience.token->status());
-  std::vector<int> absent = {first_absent};
-  for (int peer = first_absent + 1; peer < num_ranks(); ++peer) {
-    if (!HasArrived(peer)) absent.push_back(peer);
-  }
   return AbsenceError(rank(), DescribeCollective(num_collectives_, signature_),
-                      endpoint_.patience.timeout, std::move(absent),
-                      num_ranks());
+                      endpoint_.patience.timeout,
+                      RanksInMask(FindAbsent(first_absent)), num_ranks());
 }
 
 absl::Status Rounds::Mismatch() const {

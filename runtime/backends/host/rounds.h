@@ -29,6 +29,8 @@ class Rounds {
   int rank() const { return endpoint_.rank; }
   int num_ranks() const { return endpoint_.segment.num_ranks(); }
 
+  absl::Status CheckHealth() const { return endpoint_.CheckHealth(); }
+
   // Calls `visit(peer)` for the other ranks, starting from a different one on
   // each rank so that they do not all read the same memory at once.
   template <typename Visitor>
@@ -77,6 +79,8 @@ class Rounds {
     return SlotOf(peer, round_).stamp.load(std::memory_order_acquire) == round_;
   }
 
+  // A mask of `first_absent` and the later ranks that have not arrived.
+  uint64_t FindAbsent(int first_absent) const;
   absl::Status Absence(int first_absent) const;
   absl::Status Mismatch() const;
 

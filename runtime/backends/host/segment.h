@@ -6,9 +6,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "runtime/backends/host/doorbell.h"
+#include "runtime/board/bulletin_board.h"
 #include "runtime/bootstrap/shared_memory.h"
 #include "runtime/core/signature.h"
 
@@ -108,9 +110,32 @@ static_assert(Segment::SizeFor(kMaxRanks) / kMaxRanks <= size_t{32} << 20,
 
 // What one rank needs to wait for the others.
 struct Endpoint {
+  // Waits as Doorbell::Await does. While it sleeps, it shows the other ranks
+  // the mask of ranks that `find_absent` gives. That mask stays after a failed
+  // wait, since another rank may be looking for the cause of the same stall.
+  template <typename Condition, typename Finder>
+  bool Await(Doorbell& bell, Condition is_ready, Finder find_absent) const {
+    WaitState* shown = nullptr;
+    const bool has_ended_well = bell.Await(is_ready, patience, [&] {
+      if (board == nullptr) return;
+      shown = &board->logbook(rank).waits();
+      shown->set_awaited(find_absent());
+    });
+    if (shown != nullptr && has_ended_well) shown->set_awaited(0);
+    return has_ended_well;
+  }
+
+  // The clique's failure, even if this process has yet to be told of it.
+  absl::Status CheckHealth() const {
+    if (board != nullptr && board->has_failure()) [[unlikely]]
+      return patience.token->Cancel(board->failure());
+    return patience.token->status();
+  }
+
   Segment segment;
   int rank;
   Patience patience;
+  std::shared_ptr<const BulletinBoard> board;  // May be null.
 };
 
 }  // namespace coterie::host

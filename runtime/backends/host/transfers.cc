@@ -46,7 +46,8 @@ absl::Status Transfers::Run(absl::Span<const Transfer> transfers,
   while (num_busy > 0) {
     if (!any_can_move()) {
       RingBells();
-      if (!bell.Await(any_can_move, endpoint_.patience))
+      const auto find_absent = [&] { return MaskOfPeers({busy, num_busy}); };
+      if (!endpoint_.Await(bell, any_can_move, find_absent))
         return Absence({busy, num_busy});
     }
     COTERIE_RETURN_IF_ERROR(move_each(/*only_sends=*/false));
@@ -120,12 +121,17 @@ absl::Status Transfers::Move(Lane& lane, const Transfer* end,
   return absl::OkStatus();
 }
 
+uint64_t Transfers::MaskOfPeers(absl::Span<Lane* const> lanes) {
+  uint64_t peers = 0;
+  for (const Lane* lane : lanes) peers |= uint64_t{1} << lane->current->peer;
+  return peers;
+}
+
 absl::Status Transfers::Absence(absl::Span<Lane* const> stuck) const {
   COTERIE_RETURN_IF_ERROR(endpoint_.patience.token->status());
-  uint64_t absent = 0;
-  for (const Lane* lane : stuck) absent |= uint64_t{1} << lane->current->peer;
   return AbsenceError(endpoint_.rank, ToString(stuck[0]->current->signature),
-                      endpoint_.patience.timeout, RanksInMask(absent));
+                      endpoint_.patience.timeout,
+                      RanksInMask(MaskOfPeers(stuck)));
 }
 
 }  // namespace coterie::host

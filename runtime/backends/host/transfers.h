@@ -56,6 +56,7 @@ class Transfers {
   // Moves one cell of the lane's transfer.
   absl::Status Move(Lane& lane, const Transfer* end, const Writer& writer);
   void RingBells();
+  static uint64_t MaskOfPeers(absl::Span<Lane* const> lanes);
   absl::Status Absence(absl::Span<Lane* const> stuck) const;
 
   const Endpoint& endpoint_;

@@ -1,0 +1,43 @@
+#include "runtime/backends/host/poison.h"
+
+#include <atomic>
+#include <cstring>
+
+#include "runtime/core/shape.h"
+
+namespace coterie::host {
+namespace {
+
+void FillWithPoison(Block block) {
+  if (block.size != 0) std::memset(block.data, 0xff, block.size);
+}
+
+}  // namespace
+
+void PoisonOutputs(const Batch& batch, int rank, int num_ranks) {
+  // Pairs with the fence in RunDirectly: a rank that reads this poison then
+  // sees the failure.
+  std::atomic_thread_fence(std::memory_order_release);
+  for (const Collective& call : batch.collectives) {
+    const Shape shape(call, &batch.lists, rank, num_ranks);
+    const Block own = shape.From(rank);
+    if (Reduces(shape.operation())) {
+      FillWithPoison(own);
+      continue;
+    }
+    if (own.data != shape.To(rank).data) FillWithPoison(own);
+    for (int peer = 0; peer < num_ranks; ++peer) {
+      if (peer != rank) FillWithPoison(shape.From(peer));
+    }
+  }
+  for (const auto* transfers : {&batch.lists.transfers, &batch.transfers}) {
+    for (const Transfer& transfer : *transfers) {
+      if (!transfer.is_send)
+        FillWithPoison({transfer.data, transfer.signature.bytes()});
+    }
+  }
+  for (const LocalCopy& copy : batch.copies)
+    FillWithPoison({copy.to, copy.size});
+}
+
+}  // namespace coterie::host
