@@ -1,6 +1,7 @@
 #include "runtime/clique/clique_cache.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <tuple>
 
@@ -15,6 +16,9 @@ namespace coterie {
 namespace {
 
 constexpr Duration kWaitSlice = std::chrono::milliseconds(10);
+// How long a creation waits for a rank whose last process has ended. A process
+// that has taken its place, and is waiting already, answers within that time.
+constexpr Duration kWaitForReplacement = std::chrono::milliseconds(300);
 
 // Larger cliques first, so that a parent comes before its children. It leaves
 // out the local ranks, which differ between processes.
@@ -43,6 +47,20 @@ bool CoverExactly(const Groups& groups, const CliqueKey& parent) {
   }
   return groups.size() > 1 && num_devices == parent.num_ranks() &&
          CheckDisjointSubsets("", parent, groups).ok();
+}
+
+// Makes the creation fail promptly for the ranks that `find_ended` gives,
+// unless all members meet first. The result says whether they have.
+std::shared_ptr<const std::atomic<bool>> GiveUpOnEnded(
+    std::function<std::vector<int>()> find_ended, CliquePlan& plan) {
+  const auto have_met = std::make_shared<std::atomic<bool>>();
+  if (!find_ended) return have_met;
+  plan.on_met = [have_met] { *have_met = true; };
+  plan.find_dead = [have_met, find_ended = std::move(find_ended),
+                    grace = Deadline(kWaitForReplacement)] {
+    return *have_met || !grace.HasPassed() ? std::vector<int>() : find_ended();
+  };
+  return have_met;
 }
 
 }  // namespace
@@ -87,7 +105,7 @@ CliqueCache::CliqueCache(std::shared_ptr<CliqueEnvironment> environment)
 
 RunRendezvous::Outcome CliqueCache::Acquire(const Participant& participant) {
   COTERIE_RETURN_IF_ERROR(environment_->token.status());
-  return rendezvous_.Meet(
+  RunRendezvous::Outcome outcome = rendezvous_.Meet(
       participant, *environment_,
       [&](const RunRendezvous::Participants& all) { return AcquireAll(all); },
       [&](const RunRendezvous::Participants& arrived,
@@ -96,6 +114,8 @@ RunRendezvous::Outcome CliqueCache::Acquire(const Participant& participant) {
         for (const auto& [device, each] : arrived) run.Add(*each).IgnoreError();
         Abandon(run, failure);
       });
+  if (outcome.ok()) return outcome;
+  return NameDevicesAtFault(outcome.status());
 }
 
 absl::Status CliqueCache::AwaitLocalDevices(const Participant& participant) {
@@ -127,7 +147,8 @@ RunRendezvous::Outcome CliqueCache::AcquireAll(
 
 RunRendezvous::Outcome CliqueCache::TakeInOrder(Run& run) {
   for (const auto& [key, name] : run.keys)
-    COTERIE_RETURN_IF_ERROR(environment_->task_states.CheckFresh(key));
+    COTERIE_RETURN_IF_ERROR(
+        BlameDevices(environment_->task_states.CheckFresh(key), key.devices()));
   auto locked = std::make_shared<LockedCliques>();
   for (const auto& [key, unused] : run.keys) {
     COTERIE_ASSIGN_OR_RETURN(const std::shared_ptr<Clique> clique,
@@ -143,7 +164,8 @@ RunRendezvous::Outcome CliqueCache::TakeInOrder(Run& run) {
           ++groups;
           continue;
         }
-        COTERIE_RETURN_IF_ERROR(SplitInto(*clique, *grouping, run));
+        COTERIE_RETURN_IF_ERROR(
+            BlameDevices(SplitInto(*clique, *grouping, run), key.devices()));
       }
       groups = run.unsplit.erase(groups);
     }
@@ -188,7 +210,8 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   plan.run_number = ++entry.num_runs;
   ++run.num_keys_counted;
   entry.is_being_created = true;
-  std::shared_ptr<Clique> poisoned = std::exchange(entry.clique, nullptr);
+  std::shared_ptr<Clique> poisoned = entry.TakePoisoned();
+  const auto have_met = GiveUpOnEnded(entry.find_ended, plan);
   lock.unlock();
   poisoned.reset();
 
@@ -196,6 +219,8 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   const absl::Cleanup publish = [&] {
     lock.lock();
     entry.is_being_created = false;
+    if (*have_met || absl::IsFailedPrecondition(created.status()))
+      entry.find_ended = nullptr;
     if (created.ok()) {
       entry.clique = *created;
       entry.clique->health().board()->AdmitRun(entry.num_runs,
@@ -211,13 +236,19 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
   return absl::StatusOr(created);
 }
 
+// The run was admitted to each clique that it came to, even one that then
+// refused it. Left so, it would keep that clique in service once poisoned.
 void CliqueCache::Uncount(const Run& run) {
   const std::scoped_lock lock(mutex_);
-  auto key = run.keys.begin();
-  for (size_t i = 0; i < run.num_keys_counted; ++i, ++key) {
-    const auto found = entries_.find(key->first);
-    if (found != entries_.end() && found->second.num_runs > 0)
-      --found->second.num_runs;
+  size_t position = 0;
+  for (const auto& [key, unused] : run.keys) {
+    const bool is_counted = position++ < run.num_keys_counted;
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) continue;
+    Entry& entry = found->second;
+    if (is_counted && entry.num_runs > 0) --entry.num_runs;
+    if (entry.clique != nullptr)
+      entry.clique->health().board()->WithdrawRunsAfter(entry.num_runs);
   }
 }
 
@@ -237,13 +268,17 @@ void CliqueCache::Abandon(const Run& run, const absl::Status& failure) {
       if (!is_counted) ++entry.num_runs;
     }
   }
-  const absl::Status news(
-      failure.code(),
+  const std::string news =
       absl::StrCat("run ", run.id, " did not get its cliques on device ",
-                   *run.local_devices.begin(), ": ", failure.message()));
+                   *run.local_devices.begin(), ": ", failure.message());
+  const absl::Status cause =
+      DevicesAtFault(failure).empty()
+          ? WithDevicesAtFault(
+                failure, {run.local_devices.begin(), run.local_devices.end()})
+          : failure;
   for (const std::shared_ptr<Clique>& clique : shared)
     clique->health()
-        .Poison(Blame(news, clique->key().local_ranks()))
+        .Poison(PassOnBlame(cause, news, clique->key().devices()))
         .IgnoreError();
 }
 
@@ -287,6 +322,7 @@ absl::Status CliqueCache::SplitInto(Clique& parent, const Grouping& grouping,
     replaced.push_back(std::exchange(entry.clique, child));
     // All its members are in this run.
     entry.num_runs = 0;
+    entry.find_ended = nullptr;
   }
   return absl::OkStatus();
 }
@@ -311,7 +347,7 @@ void CliqueCache::EvictPoisoned() {
     const bool is_stale = !environment_->task_states.CheckFresh(key).ok();
     if (entry.clique != nullptr) {
       if (entry.ServesNextRun() && !is_stale) continue;
-      evicted.push_back(std::exchange(entry.clique, nullptr));
+      evicted.push_back(entry.TakePoisoned());
     }
     // Otherwise its count is still needed.
     if (is_stale || !HasOtherMembers(key)) entries_.erase(position);

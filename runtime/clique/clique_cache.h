@@ -2,11 +2,13 @@
 #define COTERIE_RUNTIME_CLIQUE_CLIQUE_CACHE_H_
 
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -53,7 +55,16 @@ class CliqueCache {
       return health.board()->AdmitRun(num_runs + 1, !is_healthy);
     }
 
+    // Gives up the poisoned clique, and remembers who its processes were.
+    std::shared_ptr<Clique> TakePoisoned() {
+      if (clique != nullptr) find_ended = clique->health().WatchProcesses();
+      return std::exchange(clique, nullptr);
+    }
+
     std::shared_ptr<Clique> clique;  // Or null.
+    // The ranks of the key's last clique whose processes have since ended. Null
+    // once the members have met again.
+    std::function<std::vector<int>()> find_ended;
     bool is_being_created = false;
     int64_t num_runs = 0;
   };

@@ -12,8 +12,7 @@
 namespace coterie {
 namespace {
 
-// Blames ranks of the first clique asked for, since a device has no other
-// number.
+// Its ranks at fault are those of the first clique asked for.
 absl::Status MissingDevicesError(const Participant& own,
                                  const RunRendezvous::Participants& arrived,
                                  Duration timeout) {
@@ -21,16 +20,17 @@ absl::Status MissingDevicesError(const Participant& own,
   for (const auto& [device, participant] : arrived) missing.erase(device);
   std::vector<int> ranks;
   if (!own.requests.empty()) ranks = own.requests[0].key.RanksOf(missing);
-  return Blame(
-      absl::DeadlineExceededError(absl::StrCat(
-          "the local devices [", absl::StrJoin(missing, ","),
-          "] did not ask for the cliques of run ", own.run_id, " within ",
-          ToString(timeout),
-          ranks.empty()
-              ? ""
-              : absl::StrCat("; in the first clique of device ", own.device,
-                             " that is ", FormatRanks(ranks)))),
-      ranks);
+  const absl::Status error =
+      Blame(absl::DeadlineExceededError(absl::StrCat(
+                "the local devices [", absl::StrJoin(missing, ","),
+                "] did not ask for the cliques of run ", own.run_id, " within ",
+                ToString(timeout),
+                ranks.empty() ? ""
+                              : absl::StrCat("; in the first clique of device ",
+                                             own.device, " that is ",
+                                             FormatRanks(ranks)))),
+            ranks);
+  return WithDevicesAtFault(error, {missing.begin(), missing.end()});
 }
 
 }  // namespace

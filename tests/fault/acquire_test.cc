@@ -1,6 +1,7 @@
 // Runs that acquire cliques: the cache and the locks.
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <string>
 #include <thread>
@@ -152,11 +153,12 @@ RANK_TEST(ARunNeverMeetsAnEarlierOneOfAnotherProcess,
   }
   rank.Barrier();
   if (rank.index() == 1) {
-    RequireBlame(
-        RequireError(COTERIE_CODE_DEADLINE_EXCEEDED,
-                     {"did not get its cliques"},
-                     [&] { RequireSums(rank, acquire({{pair}}).cliques[0]); }),
-        {0});
+    // Rank 0 was only waiting, for this rank and for one outside the pair.
+    const client::Error error = RequireError(
+        COTERIE_CODE_DEADLINE_EXCEEDED, {"did not get its cliques"},
+        [&] { RequireSums(rank, acquire({{pair}}).cliques[0]); });
+    REQUIRE(error.ranks_at_fault() == std::vector{1});
+    REQUIRE(error.devices_at_fault() == Devices{1, 2});
   }
   rank.Barrier();
   RequireError(COTERIE_CODE_FAILED_PRECONDITION,
@@ -203,6 +205,57 @@ RANK_TEST(AFailedTryKeepsNoPoisonedClique, IsLoneHost(target)) {
   client::Clique_Abort({.clique = holder.cliques[0].get()});
   holder.lock.reset();
   RequireSums(rank, Acquire(attempt, {{{{0}}}}).cliques[0]);
+}
+
+// Collective. After `refuse`, both ranks' next run must get a fresh clique.
+void RequireRefusalKeepsNoPoisonedClique(
+    Rank& rank, const client::Options& options,
+    const std::function<void(const client::Client&, Run& holder)>& refuse) {
+  const client::Client client = rank.MakeClient(options);
+  const Key shared = {{0, 1}};
+  rank.Barrier();
+  Run holder = Acquire(RunOf(rank, client), {{shared}});
+  if (rank.index() == 0) {
+    refuse(client, holder);
+    client::Clique_Cancel({.clique = holder.cliques[0].get()});
+  }
+  holder.lock.reset();
+  rank.Barrier();
+  const Run next = Acquire(RunOf(rank, client), {{shared}});
+  REQUIRE(IdOf(next.cliques[0]) != IdOf(holder.cliques[0]));
+  RequireSums(rank, next.cliques[0]);
+  rank.Barrier();
+}
+
+RANK_TEST(ARefusedRunKeepsNoPoisonedCliqueOfTwoProcesses,
+          target.Name() == "host_processes_2") {
+  const Key shared = {{0, 1}};
+  const auto try_run = [&](const client::Client& client,
+                           const std::vector<Request>& requests) {
+    auto attempt = RunOf(rank, client, 1);
+    attempt.try_lock = true;
+    RequireError(COTERIE_CODE_UNAVAILABLE, {},
+                 [&] { Acquire(attempt, requests); });
+  };
+  RequireRefusalKeepsNoPoisonedClique(
+      rank, {}, [&](const client::Client& client, Run& /*holder*/) {
+        try_run(client, {{shared}});
+      });
+
+  // The run gets the shared clique, and is refused another.
+  RequireRefusalKeepsNoPoisonedClique(
+      rank, {}, [&](const client::Client& client, Run& holder) {
+        holder.lock.reset();
+        const Run other = Acquire(RunOf(rank, client), {{{{0}}}});
+        try_run(client, {{shared}, {{{0}}}});
+      });
+
+  RequireRefusalKeepsNoPoisonedClique(
+      rank, {{"timeout", "1s"}},
+      [&](const client::Client& client, Run& /*holder*/) {
+        RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"holds the lock"},
+                     [&] { Acquire(RunOf(rank, client, 1), {{shared}}); });
+      });
 }
 
 RANK_TEST(ARunThatCannotBeginPoisonsTheCliquesThatItShares,
@@ -273,9 +326,11 @@ RANK_TEST(ARunNamesAMissingLocalDevice, IsLoneHost(target)) {
   const client::Client hasty = rank.MakeClient({{"timeout", "50ms"}});
   // The second time shows that the first left nothing behind.
   for (int attempt = 0; attempt < 2; ++attempt) {
-    RequireBlame(RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"[10,30]"},
-                              [&] { acquire(hasty); }),
-                 {0, 2});
+    const client::Error error =
+        RequireError(COTERIE_CODE_DEADLINE_EXCEEDED,
+                     {"devices 10, 30 are at fault"}, [&] { acquire(hasty); });
+    RequireBlame(error, {0, 2});
+    REQUIRE(error.devices_at_fault() == Devices{10, 30});
   }
 
   const client::Client patient = rank.MakeClient(Patient());
