@@ -83,6 +83,7 @@ runtime_sources = files(
   'thunks/call_thunk.cc',
   'thunks/collective_thunk.cc',
   'thunks/executor.cc',
+  'thunks/failure_relay.cc',
   'thunks/kernel_metadata.cc',
   'thunks/link.cc',
   'thunks/metadata_thunk.cc',

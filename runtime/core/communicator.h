@@ -1,6 +1,7 @@
 #ifndef COTERIE_RUNTIME_CORE_COMMUNICATOR_H_
 #define COTERIE_RUNTIME_CORE_COMMUNICATOR_H_
 
+#include <cstdint>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
@@ -65,6 +66,13 @@ class Communicator {
   // The rest are thread-safe and never wait.
 
   virtual absl::Status CheckDeviceCommunicatorSupport() const = 0;
+
+  // A number that changes if the memory behind `range` is freed, and other
+  // memory takes its address. It is constant where that does no harm to what
+  // Map and Register have made.
+  virtual uint64_t AllocationIdOf(const MemoryRange& /*range*/) const {
+    return 0;
+  }
 
   // Cancels the token if asynchronous work has failed.
   virtual void Poll() = 0;

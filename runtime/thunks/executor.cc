@@ -6,8 +6,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/thunks/async_thunks.h"
+#include "runtime/thunks/failure_relay.h"
 #include "runtime/thunks/profile_range.h"
 
 namespace coterie {
@@ -103,6 +105,8 @@ absl::Status Executor::Run(Request request) {
   cliques.reserve(schedule_.links.size());
   for (const std::unique_ptr<Link>& link : schedule_.links)
     cliques.push_back(locked->at(link->key()));
+  const std::shared_ptr<const void> relay =
+      RelayFailures(cliques, participant_.device);
   const auto health = std::make_shared<const RunHealth>(
       participant_.device, std::move(cliques), cache_->environment().logger);
   const RunContext run = {request.buffers, request.target, side_stream_,
@@ -115,11 +119,12 @@ absl::Status Executor::Run(Request request) {
   if (schedule_.may_bind)
     status.Update(cache_->AwaitLocalDevices(participant_));
   if (status.ok()) status = Execute(request, run);
+  if (status.ok() && relay != nullptr) status = KeepForWork(relay, run);
   if (status.ok()) status = Finish(run, request.event);
   if (status.ok()) return status;
   status = health->Fail(status);
   Abandon(run);
-  return status;
+  return NameDevicesAtFault(status);
 }
 
 absl::Status Executor::Initialize(const LockedCliques& cliques,
@@ -160,6 +165,21 @@ absl::Status Executor::Execute(const Request& request, const RunContext& run) {
   return absl::OkStatus();
 }
 
+// Keeps `resource` until the run's work has ended, or its graph is gone.
+absl::Status Executor::KeepForWork(const std::shared_ptr<const void>& resource,
+                                   const RunContext& run) {
+  const bool is_capturing =
+      !queue_->CheckTarget(run.main_stream, /*wants_event=*/true).ok();
+  if (is_capturing) {
+    return schedule_.links[0]->rank().SubmitThunk(
+        {}, {resource}, [](BatchBuilder&) { return absl::OkStatus(); },
+        run.main_stream, nullptr);
+  }
+  for (const std::unique_ptr<Link>& link : schedule_.links)
+    link->rank().communicator().Retire(resource);
+  return absl::OkStatus();
+}
+
 absl::Status Executor::Finish(const RunContext& run,
                               std::shared_ptr<Event>* event) {
   std::vector<std::shared_ptr<Event>> ends;
@@ -172,7 +192,7 @@ absl::Status Executor::Finish(const RunContext& run,
     // They are earlier on the same stream, so none of these waits.
     for (const std::shared_ptr<Event>& end : ends)
       status.Update(*end->Await(kForever));
-    return status;
+    return NameDevicesAtFault(status);
   };
   COTERIE_ASSIGN_OR_RETURN(*event, queue_->Finish(outcome, run.main_stream));
   return absl::OkStatus();

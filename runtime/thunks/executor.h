@@ -43,6 +43,8 @@ class Executor {
   absl::Status Initialize(const LockedCliques& cliques, const RunContext& run);
   absl::Status Bind(Link& link, const RunContext& run);
   absl::Status Execute(const Request& request, const RunContext& run);
+  absl::Status KeepForWork(const std::shared_ptr<const void>& resource,
+                           const RunContext& run);
   absl::Status Finish(const RunContext& run, std::shared_ptr<Event>* event);
   void Abandon(const RunContext& run);
 

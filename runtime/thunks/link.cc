@@ -28,11 +28,12 @@ absl::StatusOr<bool> Link::Attach(const std::shared_ptr<Clique>& clique,
     clique_ = clique;
     rank_ = {clique, rank};
   }
-  if (bound_addresses_.empty()) return is_stale;
-  for (auto& [allocation, address] : bound_addresses_) {
-    if (std::exchange(address, buffers[allocation].data) !=
-        buffers[allocation].data)
-      is_stale = true;
+  if (bound_buffers_.empty()) return is_stale;
+  for (auto& [allocation, bound] : bound_buffers_) {
+    const MemoryRange& buffer = buffers[allocation];
+    const std::pair given = {buffer.data,
+                             rank_->communicator().AllocationIdOf(buffer)};
+    if (std::exchange(bound, given) != given) is_stale = true;
   }
   return rank_->Vote("Executor_Run", is_stale);
 }

@@ -22,8 +22,8 @@ namespace coterie {
 
 // One device's place in one of its program's cliques, and what the thunks have
 // built there. That is *bound* to the addresses of some allocations, and serves
-// until the clique is replaced or one of them moves on any rank. For one thread
-// at a time.
+// until the clique is replaced or one of them moves, or is allocated anew, on
+// any rank. For one thread at a time.
 class Link {
  public:
   Link(CliqueKey key, int rank) : key_(std::move(key)), rank_number_(rank) {}
@@ -35,7 +35,7 @@ class Link {
   int rank_number() const { return rank_number_; }
 
   // Before the first run. Each makes the binding depend on the allocation.
-  void Watch(uint32_t allocation) { bound_addresses_[allocation]; }
+  void Watch(uint32_t allocation) { bound_buffers_[allocation]; }
   void RequestWindow(uint32_t allocation);
   void RequestPeerAddresses(uint32_t allocation);
 
@@ -86,7 +86,8 @@ class Link {
 
   const CliqueKey key_;
   const int rank_number_;
-  std::map<uint32_t, std::byte*> bound_addresses_;
+  // By allocation: its address, and the id of the memory there.
+  std::map<uint32_t, std::pair<std::byte*, uint64_t>> bound_buffers_;
   std::set<uint32_t> window_allocations_;
   std::map<uint32_t, size_t> peer_parameter_by_allocation_;
 

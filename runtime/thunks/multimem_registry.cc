@@ -14,6 +14,10 @@ namespace {
 
 constexpr char kRegistryPhase[] = "MultimemRegistry_Build";
 
+uint64_t AllocationIdOf(const MultimemRegistry::Key& key) {
+  return key.rank->communicator().AllocationIdOf({key.data, key.size});
+}
+
 }  // namespace
 
 absl::Status MultimemRegistry::Request(const Key& key) {
@@ -28,6 +32,9 @@ absl::Status MultimemRegistry::Build() {
   {
     const std::scoped_lock lock(mutex_);
     requests.swap(requests_);
+    std::erase_if(built_, [](const auto& kept) {
+      return kept.second.allocation_id != AllocationIdOf(kept.first);
+    });
   }
   while (!requests.empty()) {
     const auto of_other_ranks = std::ranges::stable_partition(
@@ -85,7 +92,7 @@ absl::Status MultimemRegistry::Build(const std::vector<Key>& keys) {
 }
 
 absl::Status MultimemRegistry::BuildOne(const Key& key) {
-  Entry entry;
+  Entry entry = {.allocation_id = AllocationIdOf(key)};
   COTERIE_ASSIGN_OR_RETURN(entry.multimem,
                            CreateMultimem(*key.rank, {key.data, key.size},
                                           static_cast<int32_t>(need_)));
@@ -102,7 +109,9 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> MultimemRegistry::Get(
     const Key& key) const {
   const std::scoped_lock lock(mutex_);
   const auto found = built_.find(key);
-  if (found != built_.end()) return found->second.multimem;
+  if (found != built_.end() &&
+      found->second.allocation_id == AllocationIdOf(key))
+    return found->second.multimem;
   return absl::NotFoundError(
       absl::StrFormat("no multimem has been requested and built for exactly %d "
                       "bytes at %p on this communicator",

@@ -38,7 +38,8 @@ class MultimemRegistry {
  private:
   struct Entry {
     std::shared_ptr<const SymmetricMemory> multimem;
-    std::string identity;  // The same on every rank that made it together.
+    std::string identity;    // The same on every rank that made it together.
+    uint64_t allocation_id;  // Of the memory that it was made of.
   };
 
   // `keys` are of one rank.

@@ -1,5 +1,7 @@
 #include "runtime/thunks/run_health.h"
 
+#include <string>
+
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
@@ -15,18 +17,20 @@ absl::Status RunHealth::Check() const {
 
 absl::Status RunHealth::Fail(const absl::Status& failure) const {
   COTERIE_RETURN_IF_ERROR(token_->status());
-  const absl::Status cause = token_->Cancel(failure);
-  // Without its blame, which is in the ranks of at most one of the cliques.
-  const absl::Status news(
-      cause.code(), absl::StrCat("the run failed on device ", device_, ": ",
-                                 cause.message()));
+  // A clique's failure keeps its blame, even if that is nobody's. Any other
+  // failure that names no device is this device's own.
+  const bool is_own = DevicesAtFault(failure).empty() && Check().ok();
+  const absl::Status cause =
+      token_->Cancel(is_own ? WithDevicesAtFault(failure, {device_}) : failure);
+  const std::string news =
+      absl::StrCat("the run failed on device ", device_, ": ", cause.message());
   for (const std::shared_ptr<Clique>& clique : cliques_)
     clique->health()
-        .Poison(Blame(news, clique->key().RanksOf({device_})))
+        .Poison(PassOnBlame(cause, news, clique->key().devices()))
         .IgnoreError();
   // Otherwise, with no event, nothing might tell of a callback on a host
   // stream.
-  if (cliques_.empty()) logger_.Log(LogLevel::kError, news.message());
+  if (cliques_.empty()) logger_.Log(LogLevel::kError, news);
   return cause;
 }
 

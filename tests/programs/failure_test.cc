@@ -44,6 +44,7 @@ RANK_TEST(AFailedCallbackEndsTheRunOnEveryRankAndTheNextOneWorks,
       {R"(thunk 100 "step 0": the callback "first" failed: a NaN)"},
       [&] { runner.Finish(buffers); });
   if (rank.index() != 1) REQUIRE(error.ranks_at_fault() == std::vector{1});
+  REQUIRE(error.devices_at_fault() == std::vector<int64_t>{1});
   if (rank.index() == 1 || !rank.target().on_gpu())
     RequireEqual(num_later_calls, 1);
   rank.device().Synchronize();
@@ -97,6 +98,60 @@ RANK_TEST(TheDeadlineNamesAThunkThatARankLacks, HasThreeRanks(target)) {
         {1});
   }
   rank.device().Synchronize();
+  rank.Barrier();
+}
+
+// Devices 0 and 1 disagree about their sum. Device 1 must not go on to hand
+// what came of it to device 2, which shares no clique with device 0.
+RANK_TEST(AFailureOnAStreamEndsTheRunsOtherCliquesToo,
+          HasThreeRanks(target) && target.processes) {
+  rank.Rejoin({{"check_calls", "true"}});
+  const auto sketch_with = [&](uint64_t first_count) {
+    Step second = Collective(COTERIE_THUNK_ALL_REDUCE, Words(1, 0, 100),
+                             Words(0, 0, 100));
+    second.grouping = 1;
+    Sketch sketch = SketchFor(rank, {Sum(first_count), second});
+    sketch.groupings = {{{{0, 1}, {2}}}, {{{0}, {1, 2}}}};
+    return sketch;
+  };
+  const Sketch good = sketch_with(100);
+  const Buffers buffers(rank, good);
+  Runner(rank, good).Check(buffers, rank.NextSeed());
+
+  const Runner runner(rank, sketch_with(rank.index() == 0 ? 50 : 100));
+  // Device 1 has put all its work on the stream before any of it can fail.
+  if (rank.index() == 0) rank.Barrier();
+  const client::Error error = RequireError(
+      COTERIE_CODE_FAILED_PRECONDITION, {"is at fault", "count 50"}, [&] {
+        Coterie_Event* event = nullptr;
+        runner.Launch(buffers,
+                      {.stream = rank.side_stream(1), .event = &event});
+        if (rank.index() != 0) rank.Barrier();
+        client::Event_Await({.event = client::Event(event).get()});
+      });
+  RequireEqual(error.devices_at_fault().size(), 1U);
+  client::Stream_Synchronize({.stream = rank.side_stream(1)});
+  rank.Barrier();
+}
+
+// Device 1 waits for device 2, so it never comes to its sum with device 0.
+RANK_TEST(AProgramBlamesTheLateDeviceAndNotTheOneThatWaitsForIt,
+          target.Name() == "host_processes_3") {
+  rank.Rejoin({{"timeout", "1s"}});
+  Step second = Sum();
+  second.grouping = 1;
+  Sketch sketch = SketchFor(rank, {Sum(), second});
+  sketch.groupings = {{{{0}, {1, 2}}}, {{{0, 1}, {2}}}};
+  const Buffers buffers(rank, sketch);
+  const Runner runner(rank, sketch);
+  runner.Check(buffers, rank.NextSeed());
+  if (rank.index() != 2) {
+    const client::Error error =
+        RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"device 2 is at fault"},
+                     [&] { runner.Finish(buffers); });
+    REQUIRE(error.devices_at_fault() == std::vector<int64_t>{2});
+    REQUIRE(rank.index() == 1 || error.ranks_at_fault().empty());
+  }
   rank.Barrier();
 }
 

@@ -45,3 +45,18 @@ foreach part, filter : {
     timeout: 300,
   )
 endforeach
+
+test(
+  'programs_death',
+  executable(
+    'programs_death_test',
+    'death_test.cc',
+    dependencies: [test_support, gtest],
+    override_options: unoptimized,
+  ),
+  protocol: 'gtest',
+  suite: 'programs',
+  env: plugin_test_env,
+  depends: plugin_test_depends,
+  timeout: 120,
+)
