@@ -109,6 +109,42 @@ TEST(Diagnose, DoesNotBlameARankThatIsHeldUpInTurn) {
   EXPECT_THAT(Report(job), HasSubstr(": rank 2 stopped short of collective 1"));
 }
 
+// By their calls alone, the three would seem to wait for each other.
+TEST(Diagnose, DoesNotTakeASendThatHasEndedForAWait) {
+  RecordedJob job(3, "500ms");
+  job.Send(2, 0);
+  job.Finish();
+  job.AllReduce({0});
+  job.Recv(1, 2);
+  job.Finish();
+  EXPECT_THAT(Report(job), HasSubstr(": rank 2 stopped short of collective 1"));
+}
+
+TEST(Diagnose, AgreesWithTheErrorAboutADeadlock) {
+  RecordedJob job(3, "500ms");
+  job.Recv(0, 1);
+  job.Recv(1, 0);
+  job.AllReduce({2});
+  job.Finish();
+  EXPECT_THAT(
+      Report(job),
+      AllOf(HasSubstr(": ranks 0, 1 wait for each other: rank 0 in receive 1"),
+            HasSubstr("ranks 0, 1 are in a deadlock")));
+}
+
+TEST(Diagnose, NamesADeviceOfAnotherCliqueThatHeldTheRanksUp) {
+  RecordedJob job(2);
+  job.AllReduce({0});
+  job.Cancel();
+  for (int rank = 0; rank < 2; ++rank) {
+    auto record = nlohmann::json::parse(Read(job.FileOf(rank)));
+    record["failure"]["ranks_at_fault"].clear();
+    record["failure"]["devices_at_fault"] = {7};
+    Write(job.FileOf(rank), record.dump());
+  }
+  EXPECT_THAT(Report(job), HasSubstr("held up in another clique, by device 7"));
+}
+
 TEST(Diagnose, NamesAKilledProcess) {
   const client::TemporaryDirectory folder;
   ASSERT_THAT(Process({REGROUP_EXAMPLE_PATH},

@@ -24,10 +24,11 @@ void Attend(RecordedJob::Meeting meeting, Coterie_Communicator* communicator,
 
 }  // namespace
 
-RecordedJob::RecordedJob(int num_ranks) : ranks_(num_ranks) {
+RecordedJob::RecordedJob(int num_ranks, const std::string& timeout)
+    : ranks_(num_ranks) {
   setenv("COTERIE_PLUGIN", PLUGIN_PATH, 1);
   client_ = client::MakeClient({{"backend", "host"},
-                                {"timeout", "1m"},
+                                {"timeout", timeout},
                                 {"flight_record_directory", folder()}});
   clique_ = client::MakeClique(client_, num_ranks);
   for (int rank = 0; rank < num_ranks; ++rank) {

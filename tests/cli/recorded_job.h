@@ -14,12 +14,13 @@
 
 namespace coterie::cli {
 
-// Each rank has a stream, so calls return at once and no test needs a deadline.
+// Each rank has a stream, so calls return at once and few tests need a
+// deadline.
 class RecordedJob {
  public:
   enum class Meeting { kSymmetricMemory, kDeviceCommunicator };
 
-  explicit RecordedJob(int num_ranks);
+  explicit RecordedJob(int num_ranks, const std::string& timeout = "1m");
 
   void AllReduce(const std::vector<int>& ranks, uint64_t count = 4);
   void Send(int rank, int peer, uint64_t count = 4);

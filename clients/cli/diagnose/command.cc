@@ -66,7 +66,8 @@ void PrintAsJson(const CliqueRecord& clique) {
   if (clique.failure) {
     failure = {{"code", clique.failure->code},
                {"message", clique.failure->message},
-               {"ranks_at_fault", clique.failure->ranks_at_fault}};
+               {"ranks_at_fault", clique.failure->ranks_at_fault},
+               {"devices_at_fault", clique.failure->devices_at_fault}};
   }
   PrintJsonLine({{"clique", clique.id},
                  {"num_ranks", clique.num_ranks},

@@ -243,6 +243,59 @@ Ranks NarrowToBlamed(const CliqueRecord& clique, const Ranks& idle) {
   return blamed.empty() ? idle : blamed;
 }
 
+// No rank of the clique is at fault, whatever calls its ranks have made.
+Finding FindCauseOutside(const CliqueRecord& clique) {
+  if (!clique.failure || !clique.failure->ranks_at_fault.empty())
+    return std::nullopt;
+  const std::set<int64_t>& devices = clique.failure->devices_at_fault;
+  if (devices.empty()) return std::nullopt;
+  return Divergence{
+      "other_clique",
+      {},
+      absl::StrCat("its ranks were held up in another clique, by ",
+                   devices.size() == 1 ? "device " : "devices ",
+                   absl::StrJoin(devices, ", "))};
+}
+
+// At a deadline the plugin saw which ranks were really waiting. The records
+// show only their calls, and a send that has no receive may have ended all the
+// same.
+Finding FindTracedStall(const CliqueRecord& clique) {
+  if (!clique.failure || !clique.failure->has_traced_blame ||
+      clique.failure->code != "DEADLINE_EXCEEDED")
+    return std::nullopt;
+  const Ranks& blamed = clique.failure->ranks_at_fault;
+  if (blamed.empty()) return std::nullopt;
+  const std::vector<Wait> waits = FindWaits(clique);
+  const auto misses_blamed = [&](const Wait& wait) {
+    return std::ranges::any_of(wait.missing,
+                               [&](int rank) { return blamed.contains(rank); });
+  };
+  if (clique.failure->is_deadlock) {
+    std::vector<std::string> clauses;
+    for (const int rank : blamed) {
+      const auto own = std::ranges::find_if(waits, [&](const Wait& wait) {
+        return wait.waiting.contains(rank) && misses_blamed(wait);
+      });
+      if (own != waits.end())
+        clauses.push_back(absl::StrCat("rank ", rank, " in ", own->call));
+    }
+    return Divergence{
+        "deadlock", blamed,
+        absl::StrCat(
+            FormatRanks(blamed),
+            blamed.size() == 1
+                ? " waits in another clique, for ranks that wait for it"
+                : " wait for each other",
+            clauses.empty() ? "" : ": ", absl::StrJoin(clauses, "; "))};
+  }
+  const auto missed = std::ranges::find_if(waits, misses_blamed);
+  if (missed != waits.end()) return DescribeStop(clique, *missed, blamed);
+  return Divergence{"stopped_short", blamed,
+                    absl::StrCat(FormatRanks(blamed), " did not arrive; ",
+                                 DescribeLastCall(clique, blamed))};
+}
+
 Finding FindStall(const CliqueRecord& clique) {
   const std::vector<Wait> waits = FindWaits(clique);
   if (waits.empty()) return std::nullopt;
@@ -268,6 +321,8 @@ Divergence FindDivergence(const CliqueRecord& clique) {
   if (Finding found = FindDifferentTransfer(clique)) return *found;
   if (Finding found = FindDeath(clique)) return *found;
   if (Finding found = FindBlamedWithoutRecord(clique)) return *found;
+  if (Finding found = FindCauseOutside(clique)) return *found;
+  if (Finding found = FindTracedStall(clique)) return *found;
   if (Finding found = FindStall(clique)) return *found;
   return {"none", {}, "no rank diverged in the recorded calls"};
 }

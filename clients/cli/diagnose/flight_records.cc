@@ -127,6 +127,14 @@ Failure ParseFailure(const json& entry, int num_ranks) {
     }
     failure.ranks_at_fault.insert(rank.get<int>());
   }
+  if (!entry.contains("devices_at_fault")) return failure;
+  failure.has_traced_blame = true;
+  for (const json& device :
+       Field(entry, "devices_at_fault", json::value_t::array)) {
+    if (!device.is_number_integer()) RefuseField("devices_at_fault");
+    failure.devices_at_fault.insert(device.get<int64_t>());
+  }
+  failure.is_deadlock = Field(entry, "is_deadlock", json::value_t::boolean);
   return failure;
 }
 
@@ -179,7 +187,8 @@ void Merge(CliqueRecord part, CliqueRecord& whole) {
   }
   // Machines may fail apart. The failure that blames someone says more.
   if (part.failure &&
-      (!whole.failure || whole.failure->ranks_at_fault.empty())) {
+      (!whole.failure || (whole.failure->ranks_at_fault.empty() &&
+                          whole.failure->devices_at_fault.empty()))) {
     whole.failure = std::move(part.failure);
   }
   for (auto& [rank, record] : part.ranks) {

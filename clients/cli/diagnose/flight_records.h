@@ -34,6 +34,11 @@ struct Failure {
   std::string code;
   std::string message;
   std::set<int> ranks_at_fault;
+  // Whether the plugin has followed the ranks' waits to find the blame, which
+  // release 1.0 did not. Only then are there the two fields below.
+  bool has_traced_blame = false;
+  std::set<int64_t> devices_at_fault;
+  bool is_deadlock = false;
 };
 
 struct CliqueRecord {
