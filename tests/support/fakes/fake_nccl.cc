@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <numeric>
 #include <string>
 #include <thread>
 #include <utility>
@@ -47,9 +48,22 @@ void Barrier(const client::Communicator& communicator) {
 
 // Throws client::Error.
 void Connect(Transport& transport, int rank, int num_ranks) {
+  // No test has these device ids. With a test's ids, the plugin would follow
+  // the test's waits into these cliques when it looks for the rank at fault.
+  std::vector<int64_t> devices(num_ranks);
+  std::iota(devices.begin(), devices.end(), int64_t{1} << 50);
   const auto join = [&](int as_rank, int id) {
-    return client::GetCommunicator(
-        client::MakeClique(transport.owner, num_ranks, {as_rank}, id), as_rank);
+    const Coterie_CliqueKey key = {.struct_size = Coterie_CliqueKey_STRUCT_SIZE,
+                                   .num_devices = devices.size(),
+                                   .devices = devices.data(),
+                                   .communication_id = id};
+    const client::Clique clique(
+        client::Clique_Create({.client = transport.owner.get(),
+                               .key = &key,
+                               .local_ranks = &as_rank,
+                               .num_local_ranks = 1})
+            .clique);
+    return client::GetCommunicator(clique, as_rank);
   };
   transport.forward = join(rank, 0);
   transport.backward = join(num_ranks - 1 - rank, 1);
