@@ -10,6 +10,7 @@
 #include "tests/support/call.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
+#include "tests/support/sketch.h"
 #include "tests/support/symmetric.h"
 
 namespace coterie::test {
@@ -24,18 +25,13 @@ class VirtualMemory {
   VirtualMemory(const Rank& rank, CUmemAllocationHandleType exports) {
     const CUmemLocation location = {CU_MEM_LOCATION_TYPE_DEVICE,
                                     rank.device_ordinal()};
-    const CUmemAllocationProp properties = {
-        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
-        .requestedHandleTypes = exports,
-        .location = location};
-    const CUmemAccessDesc access = {location,
-                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    COTERIE_CU(cuMemGetAllocationGranularity, &size_, &properties,
+    properties_ = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                   .requestedHandleTypes = exports,
+                   .location = location};
+    COTERIE_CU(cuMemGetAllocationGranularity, &size_, &properties_,
                CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
-    COTERIE_CU(cuMemCreate, &handle_, size_, &properties, 0);
     COTERIE_CU(cuMemAddressReserve, &address_, size_, 0, 0, 0);
-    COTERIE_CU(cuMemMap, address_, size_, 0, handle_, 0);
-    COTERIE_CU(cuMemSetAccess, address_, size_, &access, 1);
+    Back();
   }
   VirtualMemory(const VirtualMemory&) = delete;
   VirtualMemory& operator=(const VirtualMemory&) = delete;
@@ -43,6 +39,13 @@ class VirtualMemory {
     COTERIE_CU_FUNCTION(cuMemUnmap)(address_, size_);
     COTERIE_CU_FUNCTION(cuMemAddressFree)(address_, size_);
     COTERIE_CU_FUNCTION(cuMemRelease)(handle_);
+  }
+
+  // Frees the memory, and puts other memory at the same address.
+  void Reallocate() {
+    COTERIE_CU(cuMemUnmap, address_, size_);
+    COTERIE_CU(cuMemRelease, handle_);
+    Back();
   }
 
   // Not at the start, so that peers must apply an offset.
@@ -59,6 +62,15 @@ class VirtualMemory {
   }
 
  private:
+  void Back() {
+    const CUmemAccessDesc access = {properties_.location,
+                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    COTERIE_CU(cuMemCreate, &handle_, size_, &properties_, 0);
+    COTERIE_CU(cuMemMap, address_, size_, 0, handle_, 0);
+    COTERIE_CU(cuMemSetAccess, address_, size_, &access, 1);
+  }
+
+  CUmemAllocationProp properties_ = {};
   size_t size_ = 0;
   CUmemGenericAllocationHandle handle_ = 0;
   CUdeviceptr address_ = 0;
@@ -92,6 +104,57 @@ RANK_TEST(OnlyThreadsShareVirtualMemoryThatCannotBeExported,
                  {1});
   } else {
     RequireReach(rank, own.range(), InfoOf(registration()).peer_addresses);
+  }
+}
+
+bool IsPeerTrioOfProcesses(const Target& target) {
+  return IsGpuTrio(target) && target.backend == "peer" && target.processes;
+}
+
+RANK_TEST(ARegistryNoticesNewMemoryAtAnOldAddress,
+          IsPeerTrioOfProcesses(target)) {
+  VirtualMemory own(rank, kExportable);
+  const Registry registry(rank);
+  for (int round = 0; round < 2; ++round) {
+    registry.Request(own.range());
+    registry.Build();
+    RequireReach(rank, own.range(),
+                 ArgumentOf(registry.Get(own.range())).peer_addresses);
+    rank.Barrier();
+    if (rank.index() != 1) continue;
+    own.Reallocate();
+    RequireError(COTERIE_CODE_NOT_FOUND, {},
+                 [&] { registry.Get(own.range()); });
+  }
+}
+
+RANK_TEST(AProgramNoticesNewMemoryAtAnOldAddress,
+          IsPeerTrioOfProcesses(target)) {
+  VirtualMemory own(rank, kExportable);
+  const Coterie_Buffer buffer = own.range();
+  const Coterie_Slice all =
+      Words(0, 0, buffer.size / 4, COTERIE_MEMORY_COLLECTIVE);
+  Step sum = Collective(COTERIE_THUNK_ALL_REDUCE, all, all);
+  sum.use_symmetric_buffer = true;
+  const client::Program program =
+      Sketch{.num_replicas = 3, .sizes = {buffer.size}, .steps = {sum}}.Build();
+  const client::Client client = rank.MakeClient({{"algorithm", "direct"}});
+  const client::Executor executor(
+      client::Executor_Create({.client = client.get(),
+                               .program = program.get(),
+                               .device = rank.index(),
+                               .device_ordinal = rank.device_ordinal()})
+          .executor);
+  for (const uint8_t value : {1, 2}) {
+    Write(rank, buffer.data, Bytes(buffer.size, value << rank.index()));
+    client::Executor_Run({.executor = executor.get(),
+                          .buffers = &buffer,
+                          .num_buffers = 1,
+                          .launch = rank.device().launch()});
+    REQUIRE(Read(rank, buffer.data, buffer.size) ==
+            Bytes(buffer.size, value * (1 + 2 + 4)));
+    rank.Barrier();
+    if (rank.index() == 1) own.Reallocate();
   }
 }
 

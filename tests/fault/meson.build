@@ -2,6 +2,7 @@ fault_test = executable(
   'fault_test',
   'acquire_test.cc',
   'barrier_test.cc',
+  'blame_test.cc',
   'calls_test.cc',
   'checks_test.cc',
   'cliques.cc',
@@ -15,6 +16,7 @@ fault_test = executable(
   'symmetric_calls_test.cc',
   'task_states_test.cc',
   'tuning_test.cc',
+  'wrong_data_test.cc',
   dependencies: [rank_test_main, test_kernels, json],
   override_options: unoptimized,
 )
