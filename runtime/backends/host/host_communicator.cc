@@ -129,7 +129,8 @@ absl::Status HostCommunicator::Execute(const Batch& batch) {
 absl::Status HostCommunicator::ExchangeUneven(const Shape& shape) {
   rounds_.Begin(shape.signature());
   rounds_.Publish();
-  return transfers_.Run(shape.transfers(), [&] { return rounds_.AwaitAll(); });
+  return transfers_.Run(shape.transfers(), shape.operation(),
+                        [&] { return rounds_.AwaitAll(); });
 }
 
 Algorithm HostCommunicator::AlgorithmFor(const Collective& call) const {

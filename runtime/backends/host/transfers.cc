@@ -9,9 +9,22 @@
 #include "runtime/core/call_errors.h"
 
 namespace coterie::host {
+namespace {
+
+// It names the operations only where they are what the two sides differ in.
+absl::Status CellMismatchError(int sender, Signature sent, int receiver,
+                               Signature expected) {
+  if (sent.operation == expected.operation)
+    sent.operation = expected.operation = Operation::kTransfer;
+  return TransferMismatchError(sender, sent, receiver, expected);
+}
+
+}  // namespace
 
 absl::Status Transfers::Run(absl::Span<const Transfer> transfers,
+                            Operation operation,
                             absl::FunctionRef<absl::Status()> admit) {
+  operation_ = operation;
   size_t num_bytes = 0;
   for (const Transfer& transfer : transfers) {
     if (!transfer.is_send) num_bytes += transfer.signature.bytes();
@@ -92,17 +105,19 @@ absl::Status Transfers::Move(Lane& lane, const Transfer* end,
   Crates& crates = crates_[transfer.peer];
   const bool has_crate = size > Channel::Cell::kCapacity;
 
+  Signature signature = transfer.signature;
+  signature.operation = operation_;
+
   if (transfer.is_send) {
     const uint8_t crate = has_crate ? crates.TakeFor(channel, index) : 0;
     Copy(has_crate ? crates.At(crate) : cell.payload(size), {data, size});
     cell.crate = crate;
-    cell.signature = transfer.signature;
+    cell.signature = signature;
     cell.stamp.store(lane.num_cells, std::memory_order_release);
   } else {
-    if (cell.signature != transfer.signature) {
-      return TransferMismatchError(transfer.peer, cell.signature,
-                                   endpoint_.rank, transfer.signature);
-    }
+    if (cell.signature != signature)
+      return CellMismatchError(transfer.peer, cell.signature, endpoint_.rank,
+                               signature);
     writer.Copy(data,
                 {has_crate ? crates.At(cell.crate) : cell.payload(size), size});
     if (has_crate) crates.Keep(channel, index);

@@ -31,10 +31,13 @@ class Transfers {
   // Advances all of `transfers` together, keeping the order of those that share
   // a peer and a direction. A send ends once it is in the channel.
   absl::Status Run(absl::Span<const Transfer> transfers) {
-    return Run(transfers, [] { return absl::OkStatus(); });
+    return Run(transfers, Operation::kTransfer,
+               [] { return absl::OkStatus(); });
   }
-  // Calls `admit` before it receives or waits, with what sends it could start.
-  absl::Status Run(absl::Span<const Transfer> transfers,
+  // For transfers that are part of `operation`, and match only transfers of the
+  // same operation. Calls `admit` before it receives or waits, with what sends
+  // it could start.
+  absl::Status Run(absl::Span<const Transfer> transfers, Operation operation,
                    absl::FunctionRef<absl::Status()> admit);
 
  private:
@@ -60,6 +63,7 @@ class Transfers {
   absl::Status Absence(absl::Span<Lane* const> stuck) const;
 
   const Endpoint& endpoint_;
+  Operation operation_ = Operation::kTransfer;  // Of the current Run.
   std::array<Lane, kMaxRanks> sending_;
   std::array<Lane, kMaxRanks> receiving_;
   std::array<Crates, kMaxRanks> crates_;
