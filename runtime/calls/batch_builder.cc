@@ -216,8 +216,9 @@ void BatchBuilder::AddCopy(const LocalCopy& copy) {
 BatchBuilder::Mark BatchBuilder::mark() const {
   return {batch_.collectives.size(),     batch_.lists.blocks.size(),
           batch_.lists.transfers.size(), batch_.transfers.size(),
-          batch_.copies.size(),          sends_to_self_.size(),
-          receives_from_self_.size(),    held_windows_.size()};
+          batch_.copies.size(),          batch_.dependent_outputs.size(),
+          sends_to_self_.size(),         receives_from_self_.size(),
+          held_windows_.size()};
 }
 
 void BatchBuilder::RollBack(const Mark& mark) {
@@ -226,6 +227,7 @@ void BatchBuilder::RollBack(const Mark& mark) {
   Truncate(batch_.lists.transfers, mark.listed_transfers);
   Truncate(batch_.transfers, mark.transfers);
   Truncate(batch_.copies, mark.copies);
+  Truncate(batch_.dependent_outputs, mark.dependent_outputs);
   Truncate(sends_to_self_, mark.sends_to_self);
   Truncate(receives_from_self_, mark.receives_from_self);
   Truncate(held_windows_, mark.windows);

@@ -24,6 +24,7 @@ class BatchBuilder {
     size_t listed_transfers = 0;
     size_t transfers = 0;
     size_t copies = 0;
+    size_t dependent_outputs = 0;
     size_t sends_to_self = 0;
     size_t receives_from_self = 0;
     size_t windows = 0;
@@ -52,6 +53,10 @@ class BatchBuilder {
 
   // Unchecked. Copies run after the batch's collectives and transfers.
   void AddCopy(const LocalCopy& copy);
+  // As in Batch.
+  void AddDependentOutput(Block output) {
+    if (output.size != 0) batch_.dependent_outputs.push_back(output);
+  }
 
   // As in Batch. They stand until set again.
   void SetOrigin(const ThunkLabel& thunk, const Resources* resources) {
@@ -67,6 +72,7 @@ class BatchBuilder {
     batch_.lists.transfers.clear();
     batch_.transfers.clear();
     batch_.copies.clear();
+    batch_.dependent_outputs.clear();
     sends_to_self_.clear();
     receives_from_self_.clear();
     held_windows_.clear();

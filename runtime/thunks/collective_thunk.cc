@@ -110,7 +110,13 @@ PeerCopyGatherThunk::PeerCopyGatherThunk(const proto::Thunk& message,
 absl::Status PeerCopyGatherThunk::Execute(const RunContext& run) {
   if (!link()->has_peer_addresses()) return CollectiveThunk::Execute(run);
   const int num_ranks = link()->key().num_ranks();
+  // If either barrier fails, the copies may have read sources that were not
+  // ready, or that were already being written again.
   const auto meet = [&](BatchBuilder& batch) {
+    for (const proto::Operand& operand : collective().operands()) {
+      batch.AddDependentOutput({run.RangeOf(operand.destination()).data,
+                                num_ranks * BlockSizeOf(operand)});
+    }
     return batch.Add(BarrierCall{});
   };
   const auto meet_and_copy = [&](BatchBuilder& batch) {

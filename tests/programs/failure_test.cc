@@ -155,6 +155,35 @@ RANK_TEST(AProgramBlamesTheLateDeviceAndNotTheOneThatWaitsForIt,
   rank.Barrier();
 }
 
+// Device 2 meets the first barrier of the others with another call. Their
+// copies then read its source, which it has not said is ready.
+RANK_TEST(AGatherByPeerCopiesIsPoisonedIfItsBarrierFails,
+          HasThreeRanks(target) && !target.processes &&
+              (target.backend == "host" || target.backend == "peer")) {
+  rank.Rejoin();
+  Step gather =
+      Collective(COTERIE_THUNK_ALL_GATHER, Words(0, 0, 4), Words(1, 0, 12));
+  gather.p2p_memcpy_enabled = true;
+  const Sketch sketch = SketchFor(
+      rank, rank.index() == 2 ? std::vector{CallOf("wait"), Sum(), gather}
+                              : std::vector{gather});
+  const Buffers buffers(rank, sketch);
+  const Runner runner(rank, sketch,
+                      {{"wait", [&](const auto&) { rank.Barrier(); }}});
+  Write(rank, buffers.list()[1].data, Bytes(48, 0));
+  if (rank.index() == 2) {
+    RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"barrier"},
+                 [&] { runner.Finish(buffers); });
+    rank.device().Synchronize();
+  } else {
+    runner.Launch(buffers, {.stream = rank.side_stream(1)});
+    rank.Barrier();
+    client::Stream_Synchronize({.stream = rank.side_stream(1)});
+    REQUIRE(Read(rank, buffers.list()[1].data, 48) == Bytes(48, 0xff));
+  }
+  rank.Barrier();
+}
+
 RANK_TEST(ARunThatIsRefusedCanBeRetried, target.Name() == "host_processes_3") {
   const Sketch sketch = SketchFor(rank, {Sum()});
   const Buffers buffers(rank, sketch);

@@ -20,15 +20,8 @@ void PoisonOutputs(const Batch& batch, int rank, int num_ranks) {
   std::atomic_thread_fence(std::memory_order_release);
   for (const Collective& call : batch.collectives) {
     const Shape shape(call, &batch.lists, rank, num_ranks);
-    const Block own = shape.From(rank);
-    if (Reduces(shape.operation())) {
-      FillWithPoison(own);
-      continue;
-    }
-    if (own.data != shape.To(rank).data) FillWithPoison(own);
-    for (int peer = 0; peer < num_ranks; ++peer) {
-      if (peer != rank) FillWithPoison(shape.From(peer));
-    }
+    for (int peer = 0; peer < num_ranks; ++peer)
+      FillWithPoison(shape.Overwritten(peer));
   }
   for (const auto* transfers : {&batch.lists.transfers, &batch.transfers}) {
     for (const Transfer& transfer : *transfers) {
@@ -38,6 +31,7 @@ void PoisonOutputs(const Batch& batch, int rank, int num_ranks) {
   }
   for (const LocalCopy& copy : batch.copies)
     FillWithPoison({copy.to, copy.size});
+  for (const Block& output : batch.dependent_outputs) FillWithPoison(output);
 }
 
 }  // namespace coterie::host
