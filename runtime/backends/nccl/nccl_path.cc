@@ -298,6 +298,7 @@ absl::Status NcclPath::FindFailure() {
   COTERIE_RETURN_IF_ERROR(async_error);
   COTERIE_RETURN_IF_ERROR(epilogue_->FindFailure());
   if (comm_->IsCallOverdue()) return Absence(launch_being_made_);
+  if (watchdog_.is_waiting()) ShowPartners(watchdog_.running_launch());
   if (const bool is_waiting = watchdog_.is_waiting();
       is_waiting != logbook_.is_waiting())
     logbook_.set_is_waiting(is_waiting);
@@ -316,6 +317,15 @@ uint32_t NcclPath::Remember(const cuda::Work& work) {
     launch.partners[launch.num_partners++] = transfer.peer;
   }
   return last_launch_;
+}
+
+// Lets a rank that waits for this one find out whom this one is waiting for.
+void NcclPath::ShowPartners(uint32_t number) {
+  const std::scoped_lock lock(mutex_);
+  const Launch& launch = launches_[number % launches_.size()];
+  logbook_.waits().set_partners(
+      {launch.partners.data(),
+       launch.number == number ? launch.num_partners : size_t{0}});
 }
 
 // NCCL does not say whom it is waiting for. For a collective, the clique's

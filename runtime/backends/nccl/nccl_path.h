@@ -80,6 +80,7 @@ class NcclPath final : public cuda::Path {
   absl::Status Prove();
   absl::Status ReserveStack(std::byte* scratch, CUstream stream);
   uint32_t Remember(const cuda::Work& work);
+  void ShowPartners(uint32_t number);
   absl::Status Absence(uint32_t number);
 
   const cuda::Device& device_;

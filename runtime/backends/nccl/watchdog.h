@@ -75,6 +75,11 @@ class Watchdog {
            0;
   }
 
+  // The launch that is running, or 0.
+  uint32_t running_launch() const {
+    return std::atomic_ref(*word_).load(std::memory_order_relaxed) & ~kSeen;
+  }
+
   static constexpr uint32_t kLastLaunch = INT32_MAX;
 
  private:

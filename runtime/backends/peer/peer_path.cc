@@ -61,6 +61,7 @@ PeerPath::PeerPath(int rank, int num_ranks, const CliqueSetup& setup)
       is_reproducible_(setup.options.reproducible),
       table_(setup.topology, num_ranks, setup.options.algorithm,
              setup.options.tuning),
+      wait_sampler_(setup.board, rank, timeout_),
       thunk_names_(setup.thunk_names),
       token_(setup.token) {}
 
@@ -106,6 +107,7 @@ absl::Status PeerPath::Enqueue(const cuda::Work& work, CUstream stream) {
 }
 
 absl::Status PeerPath::FindFailure() {
+  wait_sampler_.Sample(report_->awaited);
   // Pairs with the release store in Waiter::File.
   const Failure failure =
       std::atomic_ref(report_->failure).load(std::memory_order_acquire);

@@ -9,6 +9,7 @@
 #include "runtime/backends/peer/kernels/layout.h"
 #include "runtime/backends/peer/launcher.h"
 #include "runtime/backends/peer/plan.h"
+#include "runtime/board/wait_sampler.h"
 #include "runtime/cuda/backend/path.h"
 #include "runtime/cuda/pinned.h"
 #include "runtime/cuda/virtual_memory.h"
@@ -69,6 +70,7 @@ class PeerPath final : public cuda::Path {
   std::unique_ptr<Launcher> launcher_;
   uint64_t num_forgotten_calls_ = 0;
 
+  WaitSampler wait_sampler_;
   std::atomic<const char*> last_algorithm_ = "";
   std::shared_ptr<const ThunkNames> thunk_names_;
   std::shared_ptr<CancellationToken> token_;

@@ -148,6 +148,9 @@ struct Report {
       sequence;  // Of the call, or 0 from a block that does not count them.
   uint64_t thunk_tag;
   Signature signatures[kMaxRanks];  // This rank's, and those that disagree.
+  // Masks of the ranks that threads are waiting for, each at the index of its
+  // lowest rank. See WaitSampler.
+  uint32_t awaited[kMaxRanks];
 };
 
 }  // namespace coterie::peer

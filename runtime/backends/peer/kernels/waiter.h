@@ -73,7 +73,7 @@ class Waiter {
       const uint32_t ranks = missing();
       if (ranks == 0) return patience.start == 0;
       if (has_given_up_ ||
-          (spins % kSpinsPerLook == 0 && HasRunOut(patience))) {
+          (spins % kSpinsPerLook == 0 && HasRunOut(patience, ranks))) {
         has_given_up_ = true;
         if (!is_shut_) Gpu::FetchOr(absent_ranks_, ranks);
         return false;
@@ -127,11 +127,15 @@ class Waiter {
     uint64_t last_look = 0;
   };
 
-  COTERIE_DEVICE bool HasRunOut(Patience& patience) const {
+  COTERIE_DEVICE bool HasRunOut(Patience& patience, uint32_t missing) const {
     const uint64_t now = Gpu::Nanoseconds();
     if (patience.start == 0 || now < patience.last_look) patience = {now, now};
     if (now - patience.last_look < kStopLookPeriodNs) return false;
     patience.last_look = now;
+    int lowest = 0;
+    COTERIE_NO_UNROLL
+    while ((missing >> lowest & 1) == 0) ++lowest;
+    Gpu::StoreRelaxed(context_.report->awaited[lowest], missing);
     return Gpu::LoadRelaxed(context_.report->must_stop) != 0 ||
            now - patience.start >=
                context_.timeout_ns + (is_referee_ ? 0 : kHeadStartNs);
