@@ -70,6 +70,7 @@ class GpuCommunicator final
   absl::Status Upload(std::byte* to, absl::string_view bytes,
                       const LaunchTarget& target) override;
   absl::Status CheckDeviceCommunicatorSupport() const override;
+  uint64_t AllocationIdOf(const MemoryRange& range) const override;
 
   void Poll() override;
   void ReleaseFailedWork(

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/digest.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/cuda/backend/gpu_communicator.h"
@@ -103,6 +104,21 @@ absl::StatusOr<DeviceCommunicator> GpuCommunicator::CreateDeviceCommunicator(
       SymmetricMemory mapped,
       Map(meeting, RangeOf(barriers, size), /*wants_multicast=*/false));
   return watch_.Pack(requirements, std::move(mapped));
+}
+
+// CUDA never gives two allocations of a process the same buffer id. A range of
+// virtual memory may span several, so both its ends count.
+uint64_t GpuCommunicator::AllocationIdOf(const MemoryRange& range) const {
+  if (range.size == 0) return 0;
+  const DeviceScope scope(device_);
+  Digest digest;
+  for (const std::byte* end : {range.data, range.data + range.size - 1}) {
+    unsigned long long id = 0;  // Stays so for memory that has been freed.
+    TheDriver().cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                                      AddressOf(end));
+    digest.Add(id);
+  }
+  return digest.value();
 }
 
 absl::Status GpuCommunicator::Upload(std::byte* to, absl::string_view bytes,
