@@ -126,7 +126,7 @@ void Clique::EndWorkForExit() {
 
 void Clique::WriteFlightRecords(const absl::Status& cause) const {
   const absl::Status written =
-      FlightRecord{id_, key_, *health_->board(), cause}.WriteFiles(
+      FlightRecord{id_, key_, *health_->view(), cause}.WriteFiles(
           environment_->options.flight_record_directory);
   if (!written.ok())
     environment_->logger.Log(LogLevel::kError,
@@ -146,8 +146,8 @@ std::string Clique::DebugString() const {
 }
 
 std::string Clique::FlightRecordJson() {
-  const BulletinBoard& board = *health_->board();
-  return FlightRecord{id_, key_, board, CheckHealth()}.ToJson(board.ranks());
+  return FlightRecord{id_, key_, *health_->view(), CheckHealth()}.ToJson(
+      health_->board()->ranks());
 }
 
 absl::StatusOr<LocalRank*> Clique::FindRank(int rank) {

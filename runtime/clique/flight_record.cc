@@ -9,6 +9,7 @@
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
+#include "runtime/health/process_waits.h"
 
 namespace coterie {
 namespace {
@@ -58,6 +59,7 @@ Json JsonOf(const FlightEntry& entry) {
 }  // namespace
 
 std::string FlightRecord::ToJson(absl::Span<const int> ranks) const {
+  const BulletinBoard& board = *clique.board;
   Json record = {{"format", "coterie.flight_record"},
                  {"version", kRecordVersion},
                  {"clique",
@@ -82,6 +84,7 @@ std::string FlightRecord::ToJson(absl::Span<const int> ranks) const {
          {"device", key.devices()[rank]},
          {"state", NameOf(board.presence(rank))},
          {"num_collectives", board.logbook(rank).num_collectives()},
+         {"awaited_devices", FindAwaitedDevices(clique, rank)},
          {"calls", std::move(calls)}});
   }
   // A message may quote any bytes.
@@ -91,7 +94,8 @@ std::string FlightRecord::ToJson(absl::Span<const int> ranks) const {
 absl::Status FlightRecord::WriteFiles(const std::string& folder) const {
   std::set<int> ranks(key.local_ranks().begin(), key.local_ranks().end());
   for (const int rank : RanksAtFault(health)) {
-    if (std::ranges::binary_search(board.ranks(), rank)) ranks.insert(rank);
+    if (std::ranges::binary_search(clique.board->ranks(), rank))
+      ranks.insert(rank);
   }
   for (const int rank : ranks) {
     COTERIE_RETURN_IF_ERROR(WriteWholeFile(

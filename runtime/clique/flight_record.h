@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "runtime/board/bulletin_board.h"
 #include "runtime/clique/clique_key.h"
+#include "runtime/health/rank_state.h"
 
 namespace coterie {
 
@@ -21,7 +21,7 @@ struct FlightRecord {
 
   const std::string& clique_id;
   const CliqueKey& key;
-  const BulletinBoard& board;
+  const CliqueView& clique;
   const absl::Status& health;
 };
 

@@ -361,6 +361,18 @@ void SettleProcessWaits() {
   }
 }
 
+std::vector<int64_t> FindAwaitedDevices(const CliqueView& clique, int rank) {
+  const WaitState& waits = clique.board->logbook(rank).waits();
+  if (!waits.is_waiting_in_this_clique() && !waits.blockers().has_value())
+    return {};
+  std::set<int64_t> devices;
+  for (const Blocker& blocker : FindBlockersOf(clique, rank, {})) {
+    if (blocker.is_certain && clique.RankOf(blocker) != rank)
+      devices.insert(blocker.device);
+  }
+  return {devices.begin(), devices.end()};
+}
+
 CreationWait::CreationWait(std::vector<int64_t> devices,
                            std::vector<int> local_ranks)
     : devices_(std::move(devices)), local_ranks_(std::move(local_ranks)) {

@@ -29,6 +29,11 @@ void PublishProcessWaits();
 // Updates them until chains within this process have been followed to the end.
 void SettleProcessWaits();
 
+// The devices at which the waits of `rank` end, in this clique or in others,
+// ascending. There are none if it waits for nobody, or only in a cycle. The
+// rank is on this machine.
+std::vector<int64_t> FindAwaitedDevices(const CliqueView& clique, int rank);
+
 // While it lives, the local ranks of a new clique count as waiting for the
 // rest. For one thread.
 class CreationWait {

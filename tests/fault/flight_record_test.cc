@@ -12,6 +12,7 @@
 #include "clients/common/temporary_directory.h"
 #include "coterie/coterie.h"
 #include "tests/fault/cliques.h"
+#include "tests/fault/faults.h"
 #include "tests/support/call.h"
 #include "tests/support/map_store.h"
 #include "tests/support/rank_test.h"
@@ -36,6 +37,30 @@ Json WithoutTimes(Json calls) {
     call.erase("unix_time_ms");
   }
   return calls;
+}
+
+RANK_TEST(TheFlightRecordSaysWhereARanksWaitsEnd,
+          target.Name() == "host_processes_3") {
+  rank.Rejoin(Patient());
+  if (rank.index() == 2) {
+    const auto awaited_by = [&](int waiter) {
+      return RecordOf(rank.clique())
+          .at("ranks")
+          .at(waiter)
+          .at("awaited_devices");
+    };
+    for (int i = 0; i < 200 && awaited_by(0) != Json::array({2}); ++i)
+      LetAWaitBegin();
+    RequireEqual(awaited_by(0), Json::array({2}));
+    RequireEqual(awaited_by(2), Json::array());
+    client::Clique_Cancel({.clique = rank.clique()});
+    return;
+  }
+  RequireError(COTERIE_CODE_CANCELLED, {}, [&] {
+    client::Communicator_Recv({.communicator = rank.communicator(),
+                               .element_type = COTERIE_TYPE_U8,
+                               .peer = rank.index() + 1});
+  });
 }
 
 RANK_TEST(TheFlightRecordListsEveryRanksCalls, HasThreeRanks(target)) {
