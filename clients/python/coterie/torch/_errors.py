@@ -29,7 +29,7 @@ def translate(error: coterie.Error, global_ranks: Sequence[int]) -> Error:
     for rank, global_rank in zip(error.ranks_at_fault, at_fault, strict=True):
         if rank != global_rank:
             message += f"; rank {rank} here is the global rank {global_rank}"
-    return Error(error.code, message, sorted(at_fault))
+    return Error(error.code, message, sorted(at_fault), error.devices_at_fault)
 
 
 def unsupported(message: str) -> Error:

@@ -67,7 +67,7 @@ class Links:
     def route(self, sender: int, receiver: int) -> Route:
         pair = (sender, receiver)
         if pair not in self._routes:
-            self._routes.setdefault(pair, Route(self.roster, pair, self.lane(None).check_health))
+            self._routes.setdefault(pair, Route(self.roster, pair, self.lane(None)))
         return self._routes[pair]
 
     def synchronize_gpu(self, deadline: Deadline | None = None) -> None:

@@ -9,7 +9,7 @@ import struct
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeVar
 import coterie
 from coterie.torch._deadline import POLL_SECONDS
 from coterie.torch._errors import Error, translate
+from coterie.torch._lanes import Lane
 from coterie.torch._roster import Roster
 from coterie.torch._tensors import Operands, take_steps
 from coterie.torch._threads import Completer, Worker
@@ -37,15 +38,13 @@ class _Transfer(NamedTuple):
 class Route:
     """This rank's end of the transfers from one rank to another."""
 
-    def __init__(
-        self, roster: Roster, pair: tuple[int, int], check_group: Callable[[], None]
-    ) -> None:
+    def __init__(self, roster: Roster, pair: tuple[int, int], group: Lane) -> None:
         self._roster = roster
         self._pair = pair
         self._client = roster.make_patient_client()
         self._global_ranks = [roster.global_ranks[rank] for rank in pair]
         self._is_sender = pair[_SENDER] == roster.rank
-        self._check_group = check_group
+        self._group = group
         self._worker = Worker("coterie-transfers")
         self._completer = Completer()
         self._communicator: coterie.Communicator | None = None
@@ -83,12 +82,21 @@ class Route:
         try:
             # Until the two have met, only the whole group can tell that the peer has died.
             if self._communicator is None:
-                self._check_group()
+                self._group.check_health()
         except Error as error:
             self._fail(error)
         if waited >= (seconds := self._roster.timeout.total_seconds()):
             message = f"the global rank {peer} did not arrive at a transfer within {seconds:g}s"
-            self._fail(Error(coterie.Code.DEADLINE_EXCEEDED, message, [peer]))
+            if late := self._find_awaited_by(peer):
+                message += f", but is only waiting for the global ranks {late}"
+            self._fail(Error(coterie.Code.DEADLINE_EXCEEDED, message, late or [peer]))
+
+    def _find_awaited_by(self, peer: int) -> list[int]:
+        """The global ranks at which the waits of the global rank `peer` end, but for this one."""
+        own = self._roster.global_ranks[self._roster.rank]
+        ranks = self._group.clique.flight_record()["ranks"]
+        awaited = next(rank["awaited_devices"] for rank in ranks if rank["device"] == peer)
+        return [device for device in awaited if device != own]
 
     def _fail(self, error: Error) -> None:
         with self._lock:
