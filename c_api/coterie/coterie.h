@@ -117,8 +117,9 @@ typedef struct Coterie_Error_GetInfo_Args {
   const char* message;           /* out */
   const int32_t* ranks_at_fault; /* out: ascending */
   size_t num_ranks_at_fault;     /* out: 0 if no rank is to blame */
-  /* out, since 1.1: the global device ids of the ranks at fault, ascending. A
-   * program's errors have them, since its caller never sees its cliques. */
+  /* out, since 1.1: the global device ids of the ranks at fault, ascending.
+   * They may lie outside the clique that has failed, if its ranks only waited.
+   */
   const int64_t* devices_at_fault;
   size_t num_devices_at_fault; /* out */
 } Coterie_Error_GetInfo_Args;
@@ -405,8 +406,9 @@ typedef struct Coterie_Stream_GetInfo_Args {
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_GetInfo_Args, cuda_stream);
 
 /* Waits until the work on the stream so far has ended, or returns
- * DEADLINE_EXCEEDED after `timeout_ms`. It does not say whether
- * that work failed: an event, Clique_CheckHealth or the next call does. */
+ * DEADLINE_EXCEEDED after `timeout_ms`. Work that has failed leaves poison in
+ * its outputs. An event, Clique_CheckHealth or the next call gives the cause.
+ */
 typedef struct Coterie_Stream_Synchronize_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -689,10 +691,10 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetInfo_Args,
  *   once with the same cause. Ranks that disagree about a call get
  *   FAILED_PRECONDITION, showing each side. A rank that never arrives causes
  *   DEADLINE_EXCEEDED, and one that dies UNAVAILABLE.
- * - On a GPU, each element of a failed call's output is either right or has all
- *   its bits set, before later work on the stream can read it. That holds for
- *   every replay too. See also Coterie_FailureCallback. On "host" the output is
- *   undefined, and the call or its event gives the failure.
+ * - On a GPU, and on a stream of "host", each element of a failed call's output
+ *   is either right or *poison*, with all its bits set, before later work on
+ * the stream can read it. That holds for every replay too. See also
+ *   Coterie_FailureCallback. A blocking call on "host" returns its failure.
  * - `count` is in elements and may be 0. Buffers are aligned to their element
  *   (to its real part, if complex), may be larger than needed, and may be null
  *   where no byte is needed. They overlap only as "in place" says. */
@@ -889,8 +891,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_ReduceScatterV_Args, launch);
 
 /* Collective. The send_counts[r] elements of send[r] go to rank r, and the
  * recv_counts[r] of recv[r] come from it. The two ranks of each pair must agree
- * on their counts, and have no Send between them that awaits its Recv. Never in
- * place. */
+ * on their counts. A Send between them that still awaits its Recv makes the
+ * call fail with FAILED_PRECONDITION. Never in place. */
 typedef struct Coterie_Communicator_AllToAllV_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -952,10 +954,11 @@ typedef struct Coterie_Communicator_Recv_Args {
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Recv_Args, launch);
 
 /* Opens a group: until it ends, calls are checked and recorded but not run.
- * Groups nest. A group's calls name the same stream, and none uses another's
- * output. All ranks group their collectives alike. Those run first, perhaps
- * side by side, and then the group's sends, receives and permutes run together.
- * A group is the rank's: it takes the calls of all its handles and threads. */
+ * Groups nest. A group's calls name the same stream, and EndGroup refuses a
+ * group in which one call reads another's output. All ranks group their
+ * collectives alike. Those run first, perhaps side by side, and then the
+ * group's sends, receives and permutes run together. A group is the rank's: it
+ * takes the calls of all its handles and threads. */
 typedef struct Coterie_Communicator_BeginGroup_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -1211,8 +1214,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Multimem_GetInfo_Args, debug_string);
 
 /* A registry makes the multimems that one device's run asks for, and keeps them
  * for later runs. It knows each by its communicator, and so its clique, and by
- * its address and size. Destroy it before memory that is not an Allocation is
- * freed. The caller owns it. */
+ * its address and size. It notices when that memory has been freed. The caller
+ * owns it. */
 typedef struct Coterie_MultimemRegistry_Create_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -1679,13 +1682,13 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Executor_Destroy_Args, executor);
  * returns, the work is on the stream, which may be capturing a graph, and the
  * locks are released. An executor takes one call at a time.
  *
- * A failure names its thunk, if it has one. Once the cliques are acquired, one
- * in this call or in a callback poisons them all, and one in work on a stream
- * poisons that work's clique. The next run gets new cliques.
+ * A failure names its thunk, if it has one, and the devices at fault. Once the
+ * cliques are acquired, it poisons them all. The next run gets new cliques.
  *
- * Other ranks keep addresses of the buffers behind symmetric memory, metadata
- * and peer copies. Unless such a buffer is an Allocation, keep it until a run
- * has been given another, or the executors are destroyed. */
+ * A buffer may be freed once every device's run has ended. CUDA forbids that
+ * for cudaMalloc's memory while another process maps it: behind symmetric
+ * memory, metadata or peer copies. Keep such a buffer until a run has been
+ * given another, or the executors are destroyed. */
 typedef struct Coterie_Executor_Run_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;

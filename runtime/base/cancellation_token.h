@@ -42,6 +42,9 @@ class CancellationToken {
   // Returns the first cause given, which may be an earlier one.
   absl::Status Cancel(const absl::Status& cause);
 
+  // Waits for the callbacks that a cancellation on another thread is running.
+  void AwaitCallbacks() { const std::scoped_lock lock(mutex_); }
+
   bool IsCancelled() const {
     return cancelled_.load(std::memory_order_acquire);
   }

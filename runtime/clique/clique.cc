@@ -216,15 +216,28 @@ absl::Status Clique::CheckHealth() {
   return health;
 }
 
+bool Clique::IsHoldingStream() {
+  // The failure must be published and recorded before a stream goes on.
+  token_->AwaitCallbacks();
+  return std::ranges::any_of(ranks_, [](const LocalRank& rank) {
+    return rank.communicator().IsHoldingStream();
+  });
+}
+
+void Clique::StopOnRelease(Clique& other) {
+  other.token_->AwaitCallbacks();
+  for (const LocalRank& rank : ranks_) {
+    for (const LocalRank& queued : other.ranks_)
+      rank.communicator().StopOnRelease(queued.communicator());
+  }
+}
+
 void Clique::ReleaseFailedWork() {
   for (const LocalRank& rank : ranks_) {
     rank.communicator().ReleaseFailedWork([&](bool is_repeat) {
-      // Cancelling again waits until the failure is published and recorded.
-      const absl::Status cause = token_->Cancel(absl::OkStatus());
       if (!environment_->on_failure) return;
-      environment_->on_failure({BlameDevices(cause, key_.devices()), id_,
-                                rank.rank(), key_.devices()[rank.rank()],
-                                is_repeat});
+      environment_->on_failure({token_->status(), id_, rank.rank(),
+                                key_.devices()[rank.rank()], is_repeat});
     });
   }
 }

@@ -114,8 +114,10 @@ class Clique {
   // Whether the clique can be destroyed without cutting any work short.
   bool IsIdle();
 
-  // For the monitor, once the clique is poisoned: tells the client of work on a
-  // GPU that has failed, and then lets that work's stream go on.
+  // These three are for the monitor, once the clique is poisoned. They follow
+  // those of Communicator, for all the local ranks.
+  bool IsHoldingStream();
+  void StopOnRelease(Clique& other);
   void ReleaseFailedWork();
   // CheckHealth on the client's behalf. Once the client has been given the
   // failure, it is told again of any graph that it still replays.

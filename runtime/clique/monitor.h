@@ -17,7 +17,8 @@ namespace coterie {
 // Thread-safe.
 //
 // One checks their health. That is how a failure in one process, a kernel or
-// NCCL reaches waits that cannot see it. The other frees what is no longer in
+// NCCL reaches waits that cannot see it. It also releases the streams that
+// failed work on a GPU is holding. The other frees what is no longer in
 // use. They are apart because freeing can wait for a kernel that only a check
 // would end.
 class Monitor : public std::enable_shared_from_this<Monitor> {
@@ -45,6 +46,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   absl::Status StartRounds(const char* name, bool& is_running,
                            void (Monitor::*round)(Lock&));
   void CheckAll(Lock& lock);
+  void ReleaseStreams(Lock& lock, Entry& failed);
   void FreeUnused(Lock& lock);
   void Visit(Lock& lock, Entry& entry, absl::FunctionRef<void(Clique&)> job);
   void AwaitVisitors(Lock& lock, const Entry& entry);

@@ -105,7 +105,7 @@ RANK_TEST(TheDeadlineNamesAThunkThatARankLacks, HasThreeRanks(target)) {
 // what came of it to device 2, which shares no clique with device 0.
 RANK_TEST(AFailureOnAStreamEndsTheRunsOtherCliquesToo,
           HasThreeRanks(target) && target.processes) {
-  rank.Rejoin({{"check_calls", "true"}});
+  rank.Rejoin();
   const auto sketch_with = [&](uint64_t first_count) {
     Step second = Collective(COTERIE_THUNK_ALL_REDUCE, Words(1, 0, 100),
                              Words(0, 0, 100));
@@ -131,6 +131,9 @@ RANK_TEST(AFailureOnAStreamEndsTheRunsOtherCliquesToo,
       });
   RequireEqual(error.devices_at_fault().size(), 1U);
   client::Stream_Synchronize({.stream = rank.side_stream(1)});
+  // Device 2 must not have added the poison of device 1 to its own input.
+  if (rank.index() == 2)
+    REQUIRE(Read(rank, buffers.list()[0].data, 400) == Bytes(400, 0xff));
   rank.Barrier();
 }
 

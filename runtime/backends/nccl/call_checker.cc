@@ -94,8 +94,8 @@ size_t CallChecker::SharedTableSize(int num_ranks) {
 }
 
 absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
-    cuda::Device& device, int rank, int num_ranks, const MachineState* machine,
-    const LaunchCounters* counters) {
+    cuda::Device& device, int rank, int num_ranks, const MachineState& machine,
+    bool spans_machines, const LaunchCounters* counters) {
   std::unique_ptr<CallChecker> checker(new CallChecker(device, rank));
   checker->counters_ = counters;
   COTERIE_RETURN_IF_ERROR(
@@ -103,12 +103,13 @@ absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
   COTERIE_RETURN_IF_ERROR(checker->post_transfers_.Load(
       device, coterie_nccl_fatbin, "post_transfers"));
   COTERIE_RETURN_IF_ERROR(checker->ReserveRecords(kUsualNumTransfers));
-  if (machine != nullptr) {
-    COTERIE_ASSIGN_OR_RETURN(const auto view, machine->On(device));
-    checker->host_table_ = TableOf(machine->OnHost().table, num_ranks, 2);
+  COTERIE_ASSIGN_OR_RETURN(const auto view, machine.On(device));
+  if (!spans_machines) {
+    checker->host_table_ = TableOf(machine.OnHost().table, num_ranks, 2);
     checker->device_table_ = TableOf(view.table, num_ranks, 2);
     return checker;
   }
+  checker->abort_flag_ = view.abort_flag;
   RecordTable table = TableOf(nullptr, num_ranks, 1);
   COTERIE_ASSIGN_OR_RETURN(checker->private_table_,
                            cuda::TakePinnedCell(device, SizeOfTable(table)));
@@ -157,7 +158,8 @@ absl::Status CallChecker::PostTransfers(const cuda::Work& work,
   checks.transfers = records_.back().data.get();
   checks.num_transfers = static_cast<uint32_t>(num_left);
 
-  PostTransfersParams params = {start, checks.transfers, work.thunk_tag};
+  PostTransfersParams params = {start, checks.transfers, work.thunk_tag,
+                                abort_flag_};
   const auto post = [&](absl::Span<const Transfer> transfers, uint64_t flags) {
     if (are_registered) flags |= kIsRegistered;
     for (const Transfer& transfer : transfers) {

@@ -28,10 +28,10 @@ class CallChecker {
   // The room that the ranks of one machine need for a table that they share.
   static size_t SharedTableSize(int num_ranks);
 
-  // `machine` is null unless all ranks share it.
   static absl::StatusOr<std::unique_ptr<CallChecker>> Create(
       cuda::Device& device, int rank, int num_ranks,
-      const MachineState* machine, const LaunchCounters* counters);
+      const MachineState& machine, bool spans_machines,
+      const LaunchCounters* counters);
 
   // These two go before NCCL's work, mark its start, and fill in their part of
   // the epilogue's `checks`.
@@ -63,6 +63,7 @@ class CallChecker {
   cuda::Device& device_;
   const int rank_;
   const LaunchCounters* counters_ = nullptr;
+  uint32_t* abort_flag_ = nullptr;  // As in PostTransfersParams.
   cuda::Kernel<PostCallsParams> post_calls_;
   cuda::Kernel<PostTransfersParams> post_transfers_;
 

@@ -39,9 +39,7 @@ absl::StatusOr<std::unique_ptr<LaunchEpilogue>> LaunchEpilogue::Create(
       .num_ranks = meeting.num_ranks(),
       .timeout_ns = static_cast<uint64_t>(setup.clique.options.timeout.count()),
       .was_cut_short = self->was_cut_short_.get(),
-      .peer_failure_flag = setup.peer_failure_flags.empty()
-                               ? nullptr
-                               : setup.peer_failure_flags[local_index],
+      .stop_flag = self->hold_->stop_flag().get(),
       .hold = self->hold_->state()};
   return self;
 }

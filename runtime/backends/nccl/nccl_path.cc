@@ -37,14 +37,13 @@ absl::StatusOr<std::unique_ptr<NcclPath>> NcclPath::Create(
       LaunchEpilogue::Create(setup, local_index, *path->machine_,
                              path->watchdog_.word()));
   if (!setup.clique.options.check_calls || num_ranks == 1) return path;
-  path->checks_collectives_ = setup.peer_failure_flags.empty();
+  path->checks_collectives_ = !setup.has_peer;
   path->signatures_.reserve(Batch::kUsualSize);
   COTERIE_ASSIGN_OR_RETURN(
       path->checker_,
-      CallChecker::Create(
-          device, rank, num_ranks,
-          meeting.IsOnOneMachine() ? path->machine_.get() : nullptr,
-          path->epilogue_->counters()));
+      CallChecker::Create(device, rank, num_ranks, *path->machine_,
+                          !meeting.IsOnOneMachine(),
+                          path->epilogue_->counters()));
   return path;
 }
 

@@ -53,10 +53,11 @@ class Connection {
                       arena_size_ >> 20, " MiB of scratch for each rank"),
          true});
     setup_.clique.has_peer_access = true;
-    for (const int rank : ranks_) {
-      setup_.peer_failure_flags.push_back(
-          &reinterpret_cast<ArenaHeader*>((*arenas_)[rank]->data())
-               ->has_failed);
+    setup_.has_peer = true;
+    for (size_t i = 0; i < ranks_.size(); ++i) {
+      auto* header =
+          reinterpret_cast<ArenaHeader*>((*arenas_)[ranks_[i]]->data());
+      setup_.holds[i]->set_stop_flag({arenas_, &header->has_failed});
     }
     return std::move(paths_);
   }

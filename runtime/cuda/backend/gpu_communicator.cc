@@ -153,6 +153,13 @@ void GpuCommunicator::PoisonOutputs(const Batch& batch, CUstream stream) const {
   }
 }
 
+// NCCL's launches need nothing here, since they read their clique's abort flag.
+void GpuCommunicator::StopOnRelease(Communicator& other) {
+  auto& queued = static_cast<GpuCommunicator&>(other);
+  if (&queued.device_ == &device_ && !queued.IsIdle())
+    hold_->StopOnRelease(*queued.hold_);
+}
+
 void GpuCommunicator::HoldLaterFailures() {
   hold_->AskForRenewal();
   RenewHoldIfAsked();

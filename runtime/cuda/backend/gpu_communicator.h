@@ -73,6 +73,8 @@ class GpuCommunicator final
   uint64_t AllocationIdOf(const MemoryRange& range) const override;
 
   void Poll() override;
+  bool IsHoldingStream() const override { return hold_->is_holding(); }
+  void StopOnRelease(Communicator& other) override;
   void ReleaseFailedWork(
       absl::FunctionRef<void(bool is_repeat)> tell_client) override {
     hold_->Release(tell_client);

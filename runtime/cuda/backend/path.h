@@ -92,9 +92,7 @@ struct PathSetup {
   std::vector<Device*> devices;                    // Of the local ranks.
   std::vector<std::string> gpus;                   // The UUID of every rank's.
   std::vector<std::shared_ptr<StreamHold>> holds;  // Of the local ranks.
-  // Empty unless `peer` has connected, and so compares all collectives. Then
-  // each local rank has a word on its device that stops peer's later kernels.
-  std::vector<uint32_t*> peer_failure_flags;
+  bool has_peer = false;  // It has connected, and compares all collectives.
 };
 
 // One for each local rank.

@@ -1,5 +1,7 @@
 #include "runtime/cuda/backend/stream_hold.h"
 
+#include <algorithm>
+
 #include "runtime/base/status_macros.h"
 
 // The build makes this from runtime/cuda/kernels/kernels.cu.
@@ -18,12 +20,27 @@ absl::StatusOr<std::shared_ptr<StreamHold>> StreamHold::Create(Device& device) {
 
 void StreamHold::Start() { *state_ = {}; }
 
+bool StreamHold::is_holding() const {
+  return std::atomic_ref(state_->is_released) == 0 &&
+         std::atomic_ref(state_->is_waiting) != 0;
+}
+
+void StreamHold::StopOnRelease(const StreamHold& other) {
+  const size_t count = other_stop_flags_.size();
+  if (other.stop_flag_ == nullptr || count == HoldState::kMostStopFlags ||
+      std::ranges::count(other_stop_flags_, other.stop_flag_) != 0) {
+    return;
+  }
+  state_->stop_flags[count] =
+      other_stop_flags_.emplace_back(other.stop_flag_).get();
+  // This store and the one in Release pair with the loads in HoldStream.
+  std::atomic_ref(state_->num_stop_flags) = static_cast<uint32_t>(count + 1);
+}
+
 void StreamHold::Release(absl::FunctionRef<void(bool)> tell_client) {
-  const std::atomic_ref is_released(state_->is_released);
-  if (is_released != 0 || std::atomic_ref(state_->is_waiting) == 0) return;
+  if (!is_holding()) return;
   tell_client(was_renewed_);
-  // Pairs with the acquire load in HoldStream.
-  is_released = 1;
+  std::atomic_ref(state_->is_released) = 1;
 }
 
 void StreamHold::RenewIfAsked(absl::FunctionRef<bool()> has_work_ended) {

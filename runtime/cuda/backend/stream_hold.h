@@ -2,7 +2,10 @@
 #define COTERIE_RUNTIME_CUDA_BACKEND_STREAM_HOLD_H_
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -24,6 +27,19 @@ class StreamHold {
 
   HoldState* state() const { return state_.get(); }
 
+  // The word on the device that makes this rank's later `peer` kernels fail.
+  // It is null without `peer`, and is set before Start.
+  const std::shared_ptr<uint32_t>& stop_flag() const { return stop_flag_; }
+  void set_stop_flag(std::shared_ptr<uint32_t> flag) {
+    stop_flag_ = std::move(flag);
+  }
+
+  bool is_holding() const;
+
+  // Makes the kernel that is released next set the stop flag of `other`, which
+  // is on the same device. Only the thread that calls Release calls this.
+  void StopOnRelease(const StreamHold& other);
+
   // If a kernel is waiting, calls `tell_client` and then lets that kernel go,
   // and all later ones too. The argument says whether the hold was renewed.
   void Release(absl::FunctionRef<void(bool is_repeat)> tell_client);
@@ -43,6 +59,8 @@ class StreamHold {
 
   Pinned<HoldState> state_;
   Kernel<PoisonParams> poison_;
+  std::shared_ptr<uint32_t> stop_flag_;
+  std::vector<std::shared_ptr<uint32_t>> other_stop_flags_;
   std::atomic<bool> is_renewal_wanted_ = false;
   std::atomic<bool> was_renewed_ = false;
 };

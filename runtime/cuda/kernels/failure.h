@@ -32,9 +32,15 @@ struct Outputs {
 
 // How one rank's failed kernels and its host talk. It is in host memory.
 struct HoldState {
+  static constexpr uint32_t kMostStopFlags = 120;
+
   uint32_t has_failed;  // Set by the first kernel that fails, and for good.
   uint32_t is_waiting;  // Set by a kernel that holds its stream.
   uint32_t is_released;
+  // Words on the device that a released kernel sets, to stop the kernels of
+  // other cliques that are queued behind it.
+  uint32_t num_stop_flags;
+  uint32_t* stop_flags[kMostStopFlags];
 };
 
 // Every thread of the block calls this.
@@ -71,11 +77,14 @@ COTERIE_DEVICE_COLD void HoldStream(HoldState& hold) {
   const uint64_t start = Gpu::Nanoseconds();
   // The load pairs with the store in StreamHold::Release. The flag is set again
   // in each turn, because the host clears it when it renews the hold.
-  while (Gpu::LoadAcquire(hold.is_released) == 0 &&
-         Gpu::Nanoseconds() < start + kLongestHoldNs) {
+  while (Gpu::LoadAcquire(hold.is_released) == 0) {
+    if (Gpu::Nanoseconds() >= start + kLongestHoldNs) return;
     Gpu::StoreRelaxed(hold.is_waiting, 1U);
     Gpu::Sleep(kPauseNs);
   }
+  COTERIE_NO_UNROLL
+  for (uint32_t i = Gpu::LoadAcquire(hold.num_stop_flags); i-- > 0;)
+    Gpu::StoreRelaxed(*hold.stop_flags[i], 1U);
 }
 
 struct PoisonParams {

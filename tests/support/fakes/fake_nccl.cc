@@ -35,6 +35,7 @@ struct Group {
   cudaStream_t stream = nullptr;
   std::vector<Step> collectives;
   std::vector<Step> transfers;
+  bool has_transfer_to_peer = false;
   std::vector<Registration> registrations;
   ncclResult_t error = ncclSuccess;
 };
@@ -192,7 +193,8 @@ ncclResult_t coterie::fake::AddStep(StepKind kind, ncclComm_t comm,
   ncclGroupStart();
   group.comm = comm;
   group.stream = stream;
-  (kind == StepKind::kTransfer ? group.transfers : group.collectives)
+  group.has_transfer_to_peer |= kind == StepKind::kTransfer;
+  (kind == StepKind::kCollective ? group.collectives : group.transfers)
       .push_back(std::move(step));
   return ncclGroupEnd();
 }
@@ -382,8 +384,7 @@ ncclResult_t ncclGroupEnd() {
     };
   }
   if (!ended.comm->is_blocking) return ncclInProgress;
-  if (ended.transfers.size() == 1 &&
-      std::getenv("FAKE_NCCL_STALL") != nullptr) {
+  if (ended.has_transfer_to_peer && std::getenv("FAKE_NCCL_STALL") != nullptr) {
     ended.comm->transport->is_aborted.wait(false);
     return ncclInternalError;
   }

@@ -9,7 +9,7 @@
 // The environment shapes it:
 //   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
 //   FAKE_NCCL_FAIL_RANK=R     it fails on that rank, and the others wait.
-//   FAKE_NCCL_STALL=1         a blocking group with one send or receive waits
+//   FAKE_NCCL_STALL=1         a blocking group with a send or a receive waits
 //                             on the host for an abort, as when NCCL connects
 //                             to a rank that never comes.
 //   FAKE_NCCL_LAUNCH_MS=N     a blocking group takes that long on the host.
@@ -109,7 +109,7 @@ struct ncclComm {
 namespace coterie::fake {
 
 using Step = std::function<void(const Transport&)>;
-enum class StepKind : uint8_t { kCollective, kTransfer };
+enum class StepKind : uint8_t { kCollective, kTransfer, kTransferToSelf };
 
 // Adds to the calling thread's group, or else makes one of this step alone.
 ncclResult_t AddStep(StepKind kind, ncclComm_t comm, cudaStream_t stream,

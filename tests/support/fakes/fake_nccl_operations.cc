@@ -37,6 +37,9 @@ ncclResult_t Add(StepKind kind, Args (*call)(Args), Args args,
   if (static_cast<size_t>(type) >= std::size(kTypes))
     return ncclInvalidArgument;
   args.element_type = kTypes[type];
+  if constexpr (requires { args.peer; }) {
+    if (args.peer == comm->rank) kind = StepKind::kTransferToSelf;
+  }
   return AddStep(kind, comm, stream, [call, args](const Transport& transport) {
     constexpr bool kIsAllReduce =
         std::is_same_v<Args, Coterie_Communicator_AllReduce_Args>;

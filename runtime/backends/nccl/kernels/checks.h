@@ -91,6 +91,7 @@ struct PostTransfersParams {
   StartMark start;
   TransferRecord* records;
   uint64_t thunk_tag;
+  uint32_t* abort_flag;  // Null if every receiver can read the flag itself.
   uint32_t count;
   struct {
     uint64_t header;
@@ -128,8 +129,13 @@ COTERIE_DEVICE void PostTransfers(const PostTransfersParams& params) {
     Gpu::StoreRelaxed(*params.start.word, params.start.launch);
   for (uint32_t i = Gpu::Thread(); i < params.count; i += Gpu::NumThreads()) {
     TransferRecord& record = params.records[i];
-    Gpu::StoreRelaxed(record.own.value, params.transfers[i].header);
-    Gpu::StoreRelaxed(record.own.complement, ~params.transfers[i].header);
+    // After a failure the data may be poison, so a send gets no header.
+    const bool has_header = params.transfers[i].sender != 0 ||
+                            params.abort_flag == nullptr ||
+                            Gpu::LoadRelaxed(*params.abort_flag) == 0;
+    const uint64_t header = params.transfers[i].header;
+    Gpu::StoreRelaxed(record.own.value, has_header ? header : 0);
+    Gpu::StoreRelaxed(record.own.complement, has_header ? ~header : 0);
     Gpu::StoreRelaxed(record.sender, params.transfers[i].sender);
     Gpu::StoreRelaxed(record.thunk_tag, params.thunk_tag);
   }

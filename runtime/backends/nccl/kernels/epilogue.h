@@ -47,8 +47,8 @@ struct EpilogueParams {
 
   // The rest is for a failure.
   uint64_t timeout_ns;
-  uint32_t* was_cut_short;      // Set if the host may not know of the failure.
-  uint32_t* peer_failure_flag;  // As in PathSetup, or null.
+  uint32_t* was_cut_short;  // Set if the host may not know of the failure.
+  uint32_t* stop_flag;      // As in StreamHold.
   cuda::HoldState* hold;
   cuda::Outputs outputs;
 };
@@ -98,8 +98,7 @@ COTERIE_DEVICE void Epilogue(const EpilogueParams& params) {
   }
   if (Gpu::LoadRelaxed(*params.abort_flag) == 0)
     Gpu::StoreRelaxed(*params.was_cut_short, 1U);
-  if (params.peer_failure_flag != nullptr)
-    Gpu::StoreRelaxed(*params.peer_failure_flag, 1U);
+  if (params.stop_flag != nullptr) Gpu::StoreRelaxed(*params.stop_flag, 1U);
   cuda::HoldStream<Gpu>(*params.hold);
 }
 
