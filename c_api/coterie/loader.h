@@ -48,16 +48,15 @@ static inline const Coterie_Api* Coterie_Load(const char* path, char* message,
   void* symbol = NULL;
   const char* home = getenv("HOME");
   char expanded[4096];
+  bool is_expanded = false;
 
   if (path == NULL) path = getenv("COTERIE_PLUGIN");
   if (path == NULL || path[0] == '\0') path = "libcoterie.so";
-  if (strncmp(path, "~/", 2) == 0 && home != NULL &&
-      snprintf(expanded, sizeof expanded, "%s%s", home, path + 1) <
-          (int)sizeof expanded) {
-    path = expanded;
-  }
+  is_expanded = strncmp(path, "~/", 2) == 0 && home != NULL &&
+                snprintf(expanded, sizeof expanded, "%s%s", home, path + 1) <
+                    (int)sizeof expanded;
 
-  library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  library = dlopen(is_expanded ? expanded : path, RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) {
     snprintf(message, message_size, "cannot load the plugin: %s", dlerror());
     return NULL;

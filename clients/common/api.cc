@@ -1,9 +1,7 @@
 #include "clients/common/api.h"
 
 #include <array>
-#include <cstdlib>
 
-#include "clients/common/home_folder.h"
 #include "coterie/loader.h"
 
 namespace coterie::client {
@@ -11,11 +9,8 @@ namespace coterie::client {
 const Coterie_Api& Api() {
   static const Coterie_Api* const api = [] {
     std::array<char, 1024> message{};
-    const char* variable = std::getenv("COTERIE_PLUGIN");
-    const std::string path =
-        ExpandHomeFolder(variable != nullptr ? variable : "");
     const Coterie_Api* loaded =
-        Coterie_Load(path.c_str(), message.data(), message.size());
+        Coterie_Load(nullptr, message.data(), message.size());
     if (loaded == nullptr) throw Error(COTERIE_CODE_NOT_FOUND, message.data());
 #define COTERIE_REQUIRE_ENTRY(name)                                   \
   if (!COTERIE_REQUIRE(loaded, name, message.data(), message.size())) \
