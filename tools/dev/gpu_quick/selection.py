@@ -105,6 +105,7 @@ RUNS = [
             "peer_processes_2 nccl_processes_2 cuda_processes_2",
             f"{_REPLAY} AGroupExchangesWithEveryRankAndItself SymmetricMemoryDescribesItself",
         ),
+        *_on("peer_processes_3", "*NoticesNewMemoryAtAnOldAddress"),
     ),
     cases(
         "conformance_host",
@@ -123,9 +124,9 @@ RUNS = [
             ("nccl", "cuda_threads_3"),
         )
     ),
-    _against_wrong_results("Poison", 70),
+    _against_wrong_results("Poison", 100),
     _against_wrong_results("Overlap", 50),
-    _against_wrong_results("Check", 50),
+    _against_wrong_results("Check", 70),
     Run(
         "frameworks",
         150,
@@ -147,14 +148,25 @@ RUNS = [
         ),
     ),
     cases(
+        "blame",
+        60,
+        "fault_test",
+        *_on("peer_threads_3 nccl_threads_3", "BlameFollowsTheWaitsOfGraphReplays"),
+        *_on("peer_threads_2 nccl_threads_2", "ASendIsNotTakenForABlockOfAnUnevenAllToAll"),
+        *_on("peer_processes_3", "BlameFollowsAWaitIntoAnotherClique"),
+        *_on("nccl_processes_3", "BlameFollowsWaitsAcrossMachines"),
+    ),
+    cases(
         "programs",
-        30,
+        45,
         "programs_test",
         *_on(
             "peer_threads_3 cuda_threads_3",
             """RandomProgramsRunInAGraphThatOutlivesThem AnAsynchronousGatherOverlapsTheMainStream
             ADisagreementNamesItsThunk""",
         ),
+        *_on("peer_threads_3", "AGatherByPeerCopiesIsPoisonedIfItsBarrierFails"),
+        *_on("peer_processes_3 nccl_processes_3", "AFailureOnAStreamEndsTheRunsOtherCliquesToo"),
     ),
     Run("custom_kernel", 15, Kind.PROGRAM, "custom_kernel", ["--backend=peer", "--ranks=3"]),
     Run("nccl_device_api", 20, Kind.PROGRAM, "nccl_device_api_test"),
