@@ -24,6 +24,7 @@ class PacketRound {
 
   COTERIE_DEVICE bool Move() {
     Send(/*copies_own=*/true);
+    post_.SendDigest();
     Receive(0);
     return post_.End();
   }
@@ -31,6 +32,7 @@ class PacketRound {
   template <typename T>
   COTERIE_DEVICE bool Reduce() {
     Send(/*copies_own=*/false);
+    post_.SendDigest();
     // In place, a result overwrites what another thread may have yet to send.
     Gpu::Sync();
     const Piece input = PieceOf(call_.to[lane_.rank()]);

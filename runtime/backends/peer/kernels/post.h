@@ -22,18 +22,22 @@ template <typename Gpu>
 class Post {
  public:
   COTERIE_DEVICE explicit Post(Lane<Gpu>& lane)
-      : lane_(lane), round_(++lane.counters().num_packet_rounds) {
-    if (lane.is_shut()) return;
-    lane.SharePeersFromLast([&](int peer) {
-      Gpu::StoreRelaxed(DigestAt(peer, lane.rank()), digest());
-    });
-  }
+      : lane_(lane), round_(++lane.counters().num_packet_rounds) {}
 
   COTERIE_DEVICE uint32_t tag() const { return TagOf(round_); }
 
   COTERIE_DEVICE Mailbox* InboxOf(int rank) const {
     return reinterpret_cast<Mailbox*>(
         lane_.base(rank) + lane_.context().geometry.inbox_offset(round_));
+  }
+
+  // Every thread calls this once, after its first packets so as not to delay
+  // them, and before it waits for any.
+  COTERIE_DEVICE void SendDigest() const {
+    lane_.SharePeersFromLast([&](int peer) {
+      if (!lane_.is_shut())
+        Gpu::StoreRelaxed(DigestAt(peer, lane_.rank()), digest());
+    });
   }
 
   // Call this in each turn of a wait for packets. The load overlaps theirs, and

@@ -14,38 +14,58 @@
 
 namespace coterie::peer {
 
-// Gives each rank its word of `words`, and replaces that with the rank's own.
-// A word is half of a packet.
+// One thread's word for each rank. A word is half of a packet.
 template <typename Gpu, int kWidth>
-COTERIE_DEVICE void TradeWords(Lane<Gpu>& lane, Post<Gpu>& post, uint32_t index,
-                               uint64_t (&words)[kWidth]) {
-  if (lane.has_given_up()) return;
-  const auto place = [&](int owner, int sender) -> Vector& {
-    return post.InboxOf(owner)[sender].halves[index % 2][index / 2];
-  };
-  const uint32_t peers = ((1U << lane.num_ranks()) - 1) ^ 1U << lane.rank();
-  COTERIE_UNROLL
-  for (int peer = 0; peer < kWidth; ++peer) {
-    if (peers >> peer & 1)
-      SendTagged<Gpu>(place(peer, lane.rank()), words[peer], post.tag());
+class WordExchange {
+ public:
+  COTERIE_DEVICE WordExchange(Lane<Gpu>& lane, Post<Gpu>& post)
+      : lane_(lane),
+        post_(post),
+        peers_(((1U << lane.num_ranks()) - 1) ^ 1U << lane.rank()) {}
+
+  // Gives each rank its word of `words`.
+  COTERIE_DEVICE void Send(uint32_t index,
+                           const uint64_t (&words)[kWidth]) const {
+    if (lane_.has_given_up()) return;
+    COTERIE_UNROLL
+    for (int peer = 0; peer < kWidth; ++peer) {
+      if (peers_ >> peer & 1) {
+        SendTagged<Gpu>(Place(peer, lane_.rank(), index), words[peer],
+                        post_.tag());
+      }
+    }
   }
-  lane.Await([&] {
-    post.LookForDigest();
-    Vector loaded[kWidth] = {};
-    COTERIE_UNROLL
-    for (int peer = 0; peer < kWidth; ++peer) {
-      if (peers >> peer & 1)
-        loaded[peer] = Gpu::LoadHalves(place(lane.rank(), peer));
-    }
-    uint32_t missing = 0;
-    COTERIE_UNROLL
-    for (int peer = 0; peer < kWidth; ++peer) {
-      if ((peers >> peer & 1) && !Untag(loaded[peer], post.tag(), words[peer]))
-        missing |= 1U << peer;
-    }
-    return missing;
-  });
-}
+
+  // Replaces each other rank's word with the one that it has sent.
+  COTERIE_DEVICE void Receive(uint32_t index, uint64_t (&words)[kWidth]) const {
+    lane_.Await([&] {
+      post_.LookForDigest();
+      Vector loaded[kWidth] = {};
+      COTERIE_UNROLL
+      for (int peer = 0; peer < kWidth; ++peer) {
+        if (peers_ >> peer & 1)
+          loaded[peer] = Gpu::LoadHalves(Place(lane_.rank(), peer, index));
+      }
+      uint32_t missing = 0;
+      COTERIE_UNROLL
+      for (int peer = 0; peer < kWidth; ++peer) {
+        if ((peers_ >> peer & 1) &&
+            !Untag(loaded[peer], post_.tag(), words[peer]))
+          missing |= 1U << peer;
+      }
+      return missing;
+    });
+  }
+
+ private:
+  COTERIE_DEVICE Vector& Place(int owner, int sender, uint32_t index) const {
+    return post_.InboxOf(owner)[sender].halves[index % 2][index / 2];
+  }
+
+  Lane<Gpu>& lane_;
+  Post<Gpu>& post_;
+  const uint32_t peers_;
+};
 
 template <typename Gpu>
 COTERIE_DEVICE_COLD void PoisonSmallCall(const SmallCallParams& params,
@@ -66,21 +86,35 @@ COTERIE_DEVICE_COLD void PoisonSmallCall(const SmallCallParams& params,
 // For up to `kWidth` ranks. It sums elements of T, or moves bytes if T is void.
 template <typename Gpu, typename T, int kWidth>
 COTERIE_DEVICE void SmallCall(const SmallCallParams& params) {
+  // A block that is only the referee starts past the end, and has no words.
+  const uint32_t num_spare_blocks = params.context.num_spare_blocks;
+  const uint32_t start = Gpu::Block() < num_spare_blocks
+                             ? params.size
+                             : (Gpu::Block() - num_spare_blocks) * params.chunk;
+  const uint32_t size = ClippedLength(start, params.chunk, params.size);
+  uint64_t words[kWidth];
+  const auto load = [&](uint32_t index) {
+    COTERIE_UNROLL
+    for (int rank = 0; rank < kWidth; ++rank) {
+      words[rank] =
+          rank < params.context.geometry.num_ranks && index < size
+              ? params.input[rank * params.input_stride + start + index]
+              : 0;
+    }
+  };
+  // First of all, so that it overlaps the lane's loads of its own state.
+  load(Gpu::Thread());
+
   const auto trade = [&](Lane<Gpu>& lane) {
-    const uint32_t start = lane.index() * params.chunk;
-    const uint32_t size = ClippedLength(start, params.chunk, params.size);
     Post<Gpu> post(lane);
+    const WordExchange<Gpu, kWidth> exchange(lane, post);
+    const uint32_t end = RoundUp(size, 2U);
+    uint32_t index = Gpu::Thread();
+    if (index < end) exchange.Send(index, words);
+    post.SendDigest();
     COTERIE_NO_UNROLL
-    for (uint32_t index = Gpu::Thread(); index < RoundUp(size, 2U);
-         index += Gpu::NumThreads()) {
-      uint64_t words[kWidth] = {};
-      COTERIE_UNROLL
-      for (int rank = 0; rank < kWidth; ++rank) {
-        if (rank < lane.num_ranks() && index < size)
-          words[rank] =
-              params.input[rank * params.input_stride + start + index];
-      }
-      TradeWords(lane, post, index, words);
+    while (index < end) {
+      exchange.Receive(index, words);
       if (index >= size) break;
       uint64_t* output = params.output + start + index;
       if constexpr (std::is_void_v<T>) {
@@ -96,6 +130,10 @@ COTERIE_DEVICE void SmallCall(const SmallCallParams& params) {
         *output =
             cuda::SumVectors<T>(Reduction::kSum, lane.num_ranks(), vectors).low;
       }
+      index += Gpu::NumThreads();
+      if (index >= end) break;
+      load(index);
+      exchange.Send(index, words);
     }
     return post.End();
   };
