@@ -53,6 +53,7 @@ FailureCallback FailureCallbackOf(const Coterie_Client_Create_Args& args) {
         .user_arg = user_arg,
         .error = error,
         .clique_id = work.clique_id.c_str(),
+        .origin_id = work.origin_id.c_str(),
         .rank = work.rank,
         .device = work.device,
         .is_repeat = work.is_repeat};

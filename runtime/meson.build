@@ -116,6 +116,7 @@ if with_cuda
     'backends/peer/probe.cc',
     'backends/router/router.cc',
     'client/gpu_catalog.cc',
+    'cuda/backend/failed_work.cc',
     'cuda/backend/gpu_backend.cc',
     'cuda/backend/gpu_communicator.cc',
     'cuda/backend/gpu_event.cc',

@@ -259,8 +259,10 @@ typedef struct Coterie_Failure_Args {
   /* What poisoned the clique, with its devices at fault. The plugin owns it. */
   const Coterie_Error* error;
   const char* clique_id; /* As Clique_GetInfo gives it. */
-  int32_t rank;          /* The local rank whose work has failed. */
-  int64_t device;        /* That rank's global device id. */
+  /* The clique whose failed work this work came after, or else `clique_id`. */
+  const char* origin_id;
+  int32_t rank;   /* The local rank whose work has failed. */
+  int64_t device; /* That rank's global device id. */
   /* Whether the work was launched after the client had heard of the failure. */
   bool is_repeat;
 } Coterie_Failure_Args;
@@ -274,9 +276,13 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Failure_Args, is_repeat);
  * It runs once for each local rank whose work fails, and stands for all the
  * work that the rank has launched. A clique that is poisoned while it is idle
  * does not cause it. Later calls are refused, but a graph can still be
- * replayed. Such a replay runs the callback again, with `is_repeat`, if
- * Clique_CheckHealth has returned the failure since the last time, and the
- * rank's earlier work has ended. NCCL has no counterpart. */
+ * replayed. A replay that is launched after Clique_CheckHealth has returned the
+ * failure runs the callback again, with `is_repeat`.
+ *
+ * When the callback returns, the device's other cliques are poisoned too if
+ * they have unfinished work, since that may read the failed call's output.
+ * Cliques that were formed after the failure are spared. NCCL has no
+ * counterpart. */
 typedef void (*Coterie_FailureCallback)(Coterie_Failure_Args* args);
 
 /* A client holds a backend, options and a store. One serves a whole process.

@@ -33,6 +33,8 @@ class CancellationToken {
   // Gives the global device id of each rank of the token's clique. From then
   // on, a cause that blames ranks blames their devices too.
   void SetDevices(std::vector<int64_t> devices);
+  // Only once they have been set.
+  const std::vector<int64_t>& devices() const { return devices_; }
 
   // Cancels the token by way of the examiner. Never waits for it.
   void Report(const absl::Status& failure);

@@ -120,6 +120,7 @@ void Clique::EndWorkForExit() {
     return false;
   };
   if (await_launches(std::chrono::milliseconds(100))) return;
+  is_cut_short_by_exit_.test_and_set();
   Poison(absl::StatusCode::kUnavailable, "exited in the middle of a call");
   await_launches(std::chrono::seconds(1));
 }
@@ -216,29 +217,16 @@ absl::Status Clique::CheckHealth() {
   return health;
 }
 
-bool Clique::IsHoldingStream() {
-  // The failure must be published and recorded before a stream goes on.
-  token_->AwaitCallbacks();
-  return std::ranges::any_of(ranks_, [](const LocalRank& rank) {
-    return rank.communicator().IsHoldingStream();
-  });
-}
-
-void Clique::StopOnRelease(Clique& other) {
-  other.token_->AwaitCallbacks();
-  for (const LocalRank& rank : ranks_) {
-    for (const LocalRank& queued : other.ranks_)
-      rank.communicator().StopOnRelease(queued.communicator());
-  }
-}
-
 void Clique::ReleaseFailedWork() {
   for (const LocalRank& rank : ranks_) {
-    rank.communicator().ReleaseFailedWork([&](bool is_repeat) {
-      if (!environment_->on_failure) return;
-      environment_->on_failure({token_->status(), id_, rank.rank(),
-                                key_.devices()[rank.rank()], is_repeat});
-    });
+    rank.communicator().ReleaseFailedWork(
+        id_, [&](bool is_repeat, const std::string& origin_id) {
+          // A program that has ended reads no output, and keeps its status.
+          if (!environment_->on_failure || is_cut_short_by_exit_.test()) return;
+          environment_->on_failure({token_->status(), id_, origin_id,
+                                    rank.rank(), key_.devices()[rank.rank()],
+                                    is_repeat});
+        });
   }
 }
 

@@ -114,10 +114,8 @@ class Clique {
   // Whether the clique can be destroyed without cutting any work short.
   bool IsIdle();
 
-  // These three are for the monitor, once the clique is poisoned. They follow
-  // those of Communicator, for all the local ranks.
-  bool IsHoldingStream();
-  void StopOnRelease(Clique& other);
+  // For the monitor, once the clique is poisoned: tells the client of work on a
+  // GPU that has failed, and then lets that work's stream go on.
   void ReleaseFailedWork();
   // CheckHealth on the client's behalf. Once the client has been given the
   // failure, it is told again of any graph that it still replays.
@@ -160,6 +158,7 @@ class Clique {
   std::set<std::string> splits_;
   Regrouping regrouping_;
   std::atomic_flag has_logged_failure_;
+  std::atomic_flag is_cut_short_by_exit_;
   CancellationToken::Subscription write_records_on_cancel_;
   std::shared_ptr<void> end_work_at_exit_;
 };

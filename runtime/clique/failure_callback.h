@@ -13,6 +13,7 @@ namespace coterie {
 struct FailedWork {
   absl::Status cause;
   const std::string& clique_id;
+  const std::string& origin_id;  // As in Coterie_Failure_Args.
   int rank;
   int64_t device;
   bool is_repeat;  // The client had heard of the failure before it launched.

@@ -51,27 +51,10 @@ absl::Status Monitor::StartRounds(const char* name, bool& is_running,
 
 void Monitor::CheckAll(Lock& lock) {
   for (Entry& entry : entries_) {
-    bool is_holding = false;
-    Visit(lock, entry, [&](Clique& clique) {
-      is_holding = !clique.CheckHealth().ok() && clique.IsHoldingStream();
-    });
-    if (is_holding) ReleaseStreams(lock, entry);
-  }
-}
-
-// The failure may have poisoned other cliques, as it does those of a program's
-// run. Their work must be stopped before the stream gets to it.
-void Monitor::ReleaseStreams(Lock& lock, Entry& failed) {
-  ++failed.num_visitors;
-  for (Entry& entry : entries_) {
-    if (&entry == &failed) continue;
-    Visit(lock, entry, [&](Clique& other) {
-      if (other.CheckHealth().ok()) return;
-      failed.clique->StopOnRelease(other);
+    Visit(lock, entry, [](Clique& clique) {
+      if (!clique.CheckHealth().ok()) clique.ReleaseFailedWork();
     });
   }
-  --failed.num_visitors;
-  Visit(lock, failed, [](Clique& clique) { clique.ReleaseFailedWork(); });
 }
 
 void Monitor::FreeUnused(Lock& lock) {

@@ -46,7 +46,6 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   absl::Status StartRounds(const char* name, bool& is_running,
                            void (Monitor::*round)(Lock&));
   void CheckAll(Lock& lock);
-  void ReleaseStreams(Lock& lock, Entry& failed);
   void FreeUnused(Lock& lock);
   void Visit(Lock& lock, Entry& entry, absl::FunctionRef<void(Clique&)> job);
   void AwaitVisitors(Lock& lock, const Entry& entry);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -77,16 +78,14 @@ class Communicator {
   // Cancels the token if asynchronous work has failed.
   virtual void Poll() = 0;
 
-  // On a GPU, failed work holds up its stream until it is released. One thread
-  // calls these three, and only after the token is cancelled.
-  virtual bool IsHoldingStream() const { return false; }
-  // `other` is of the same backend, and its clique is poisoned too. Its work
-  // that is queued behind the failed work must fail, and not pass poison on.
-  virtual void StopOnRelease(Communicator& /*other*/) {}
-  // Calls `tell_client`, and then lets the stream go on. That happens once for
-  // all the work that has been launched.
-  virtual void ReleaseFailedWork(
-      absl::FunctionRef<void(bool is_repeat)> /*tell_client*/) {}
+  // On a GPU, failed work holds up its stream. This calls `notify` and then
+  // lets the stream go on, once for all the work that has been launched. One
+  // thread calls it, and only after the token is cancelled. The arguments of
+  // `notify` are as in Coterie_Failure_Args.
+  using Notifier =
+      absl::FunctionRef<void(bool is_repeat, const std::string& origin_id)>;
+  virtual void ReleaseFailedWork(const std::string& /*clique_id*/,
+                                 Notifier /*notify*/) {}
   // Says that the client knows of the failure. Work that it launches from now
   // on, by replaying a graph, will hold up its stream again.
   virtual void HoldLaterFailures() {}

@@ -52,10 +52,13 @@ class Notices {
         {args->device, args->is_repeat, {ranks.begin(), ranks.end()}});
   }
 
-  static std::vector<Notice> Of(const Rank& rank) {
-    const char* id = client::Clique_GetInfo({.clique = rank.clique()}).id;
+  static std::vector<Notice> Of(Coterie_Clique* clique, int rank) {
+    const char* id = client::Clique_GetInfo({.clique = clique}).id;
     const std::scoped_lock lock(Get().mutex_);
-    return Get().by_rank_[{id, rank.index()}];
+    return Get().by_rank_[{id, rank}];
+  }
+  static std::vector<Notice> Of(const Rank& rank) {
+    return Of(rank.clique(), rank.index());
   }
 
  private:
@@ -274,6 +277,57 @@ RANK_TEST(PoisonIsNotPassedOnAsData, HasThreeGpuRanks(target)) {
   rank.Barrier();
 }
 
+// Ranks 0 and 2 sum the output of a failed call in a clique of their own, which
+// another client holds. Rank 2 has no part in that call.
+RANK_TEST(PoisonDoesNotCrossIntoAnotherClique, HasThreeGpuRanks(target)) {
+  rank.Rejoin(Patient());
+  const GuardedBuffer buffer(rank, Bytes(100, 1));
+  const client::Client client = rank.MakeClient(Patient(), Notices::Callback);
+  const Key pair_key = {{0, 2}};
+  const Coterie_CliqueKey key = pair_key.View();
+  client::Clique pair;
+  client::Communicator communicator;
+  const auto sum_in_pair = [&] {
+    client::Communicator_AllReduce({.communicator = communicator.get(),
+                                    .send = buffer.send(),
+                                    .recv = buffer.recv(),
+                                    .count = 100,
+                                    .element_type = COTERIE_TYPE_U8,
+                                    .launch = rank.device().launch()});
+  };
+  const auto sum_in_all = [&] {
+    Submit(rank, {.type = COTERIE_TYPE_U8, .count = 100}, buffer.send(),
+           buffer.recv(), rank.device().launch());
+  };
+  sum_in_all();
+  rank.device().Synchronize();
+  rank.Barrier();
+  if (!IsAbsent(rank.index())) {
+    const int32_t place = rank.index() / 2;
+    const int32_t ordinal = rank.device_ordinal();
+    pair.reset(client::Clique_Create({.client = client.get(),
+                                      .key = &key,
+                                      .local_ranks = &place,
+                                      .num_local_ranks = 1,
+                                      .device_ordinals = &ordinal})
+                   .clique);
+    communicator = client::GetCommunicator(pair, place);
+    sum_in_pair();
+    rank.device().Synchronize();
+  }
+  FailForWantOfRankOne(rank, [&] {
+    if (rank.index() == 0) sum_in_all();
+    sum_in_pair();
+  });
+  if (!IsAbsent(rank.index())) {
+    buffer.RequireHolds(Bytes(100, 0xff));
+    RequireEqual(Notices::Of(pair.get(), rank.index() / 2).size(), size_t{1});
+    RequireError(COTERIE_CODE_CANCELLED, {"another clique"},
+                 [&] { CheckHealth(pair.get()); });
+  }
+  rank.Barrier();
+}
+
 RANK_TEST(PoisonSparesTheRootOfABroadcastInPlace, HasThreeGpuRanks(target)) {
   rank.Rejoin(Patient());
   const Call call = {.operation = Operation::kBroadcast, .in_place = true};
@@ -319,6 +373,15 @@ RANK_TEST(PoisonedWorkCallsBackBeforeItsStreamGoesOn,
     notices = Notices::Of(rank);
     RequireEqual(notices.size(), size_t{2});
     REQUIRE(notices[1].is_repeat);
+
+    // The second replay is launched while the first one still holds the stream.
+    for (int i = 0; i < 2; ++i) {
+      RequireError(COTERIE_CODE_CANCELLED, {},
+                   [&] { CheckHealth(rank.clique()); });
+      replay();
+    }
+    rank.device().Synchronize();
+    RequireEqual(Notices::Of(rank).size(), size_t{4});
   }
   rank.Barrier();
 }

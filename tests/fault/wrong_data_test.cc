@@ -10,6 +10,7 @@
 #include "tests/support/guarded_buffer.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
+#include "tests/support/trial.h"
 
 namespace coterie::test {
 namespace {
@@ -37,7 +38,9 @@ void RecvBytes(const Rank& rank, const GuardedBuffer& buffer, int peer) {
 // The send has the size and the type of the block, so the two could be swapped.
 RANK_TEST(ASendIsNotTakenForABlockOfAnUnevenAllToAll,
           target.num_ranks == 2 && !target.reproducible) {
-  rank.Rejoin({{"check_calls", "true"}});
+  rank.Rejoin();
+  // NCCL would otherwise fail earlier, while it connects the two ranks.
+  Check(rank, {.operation = Operation::kSendRecv, .count = kLength});
   const GuardedBuffer message(rank, Bytes(kLength, 1));
   const GuardedBuffer out(rank, Bytes(kLength, 2));
   const GuardedBuffer in(rank, Bytes(kLength, 0));

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -21,13 +22,13 @@ def driver():
     return "emulated"
 
 
-def form(rank, driver, backend):
+def form(rank, driver, backend, devices=(10, 11)):
     if driver == "emulated":
         use_emulated_gpu()
     rank.let_nccl_share_the_gpu()
     client = coterie.Client(backend=backend, timeout="20s", store_directory=rank.folder / "store")
-    key = coterie.CliqueKey([10, 11])
-    return coterie.Clique(client, key, local_ranks=[rank.index], device_ordinals=[0])
+    key, place = coterie.CliqueKey(devices), devices.index(10 + rank.index)
+    return coterie.Clique(client, key, local_ranks=[place], device_ordinals=[0])
 
 
 def warm(rank, clique, dtype="f32"):
@@ -76,6 +77,33 @@ def test_different_counts_raise_on_both_ranks(rank, driver, backend):
     warm(rank, gpu.clique.regroup())
 
 
+@pytest.mark.quick_on_gpu(backend="cuda")
+@pytest.mark.parametrize("backend", BACKENDS)
+@on_ranks(3, killed=[1], seconds=60)
+def test_a_failed_sum_is_not_passed_to_a_rank_of_another_clique(rank, driver, backend):
+    """Rank 0 sums with rank 1, which dies, and has already queued a sum of that with rank 2."""
+    if rank.index != 2:
+        first = warm(rank, form(rank, driver, backend))
+    if rank.index != 1:
+        second = GpuRank(form(rank, driver, backend, devices=[10, 12]), dtype="s32")
+        second.all_reduce()
+        second.read()
+    rank.die_when_told(1)
+    with pytest.raises(coterie.Error, match="rank 1 has died") as caught:
+        if rank.index == 0:
+            first.all_reduce()
+            onward = coterie.Communicator(second.clique, stream=first.stream, events=False)
+            onward.all_reduce(replace(first.array, dtype="s32"))
+            rank.tell_to_die()
+        else:
+            second.all_reduce()
+        pytest.fail(f"read {(second if rank.index else first).read()} with no error")
+    assert caught.value.devices_at_fault == (11,)
+    # The second call has failed too, and that is no news to this thread.
+    (second if rank.index else first).waiter()()
+    assert rank.index == 0 or second.read() == {-1}
+
+
 @pytest.mark.quick_on_gpu(backend="peer")
 @pytest.mark.parametrize("backend", BACKENDS)
 @on_ranks(2, killed=[1], seconds=60)
@@ -91,7 +119,6 @@ def test_a_loop_that_only_replays_raises_and_raises_again(rank, driver, backend)
             replay()
             assert gpu.read() == {2 * step + 1}, f"step {step}"
     for _ in range(2):
-        gpu.waiter()()
         with pytest.raises(coterie.Error, match="rank 1 has died"):
             replay()
             pytest.fail(f"a later replay gave {gpu.read()} with no error")

@@ -147,12 +147,27 @@ def test_a_loop_that_only_replays_raises_and_raises_again(rank, device, backend)
             tensor.fill_(step + rank.index)
             graph.replay()
             assert values(tensor) == {2 * step + 1}, f"step {step}"
-    torch.cuda.synchronize()
     with pytest.raises(coterie.torch.Error, match="rank 1 has died") as caught:
         graph.replay()
         pytest.fail(f"a later replay gave {values(tensor)} with no error")
     torch.cuda.synchronize()
     check_survivor(rank, device, backend, caught.value)
+
+
+@pytest.mark.quick_on_gpu()
+@on_a_gpu
+@on_ranks(2, seconds=60)
+def test_destroying_a_group_waits_for_its_replays(rank, device):
+    group = start(rank, device, "cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        tensor = warm(rank, device, group)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        torch.cuda._sleep(200_000_000)
+        dist.all_reduce(tensor, group=group)
+    graph.replay()
+    dist.destroy_process_group(group)
+    assert torch.cuda.current_stream().query()
+    assert values(tensor) == {6}
 
 
 def call_beside_replay(rank, group, *, is_strided):

@@ -1,6 +1,6 @@
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -256,6 +256,17 @@ class Communicator(Handle):
 
     def _output(self, source: ArrayLike) -> Array:
         return take(source, self.device_ordinal, self._target.cuda_stream, True)
+
+    def _follow_replays(self) -> None:
+        """Makes the stream wait for the rank's work so far, the replays of graphs included."""
+        # An empty call does that. If the clique has failed, the program has yet to be told.
+        with suppress(Error):
+            call(
+                "Communicator_Permute",
+                communicator=self.handle,
+                element_type=constant("TYPE", "u8"),
+                launch=self._target.launch(None),
+            )
 
     def _pair(self, array: ArrayLike, out: ArrayLike) -> tuple[Array, Array]:
         if out is None or out is array:

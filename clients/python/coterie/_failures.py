@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -69,6 +70,7 @@ class _Pending:
 _lock = threading.RLock()
 _has_dropped = threading.Condition(_lock)
 _pending: list[_Pending] = []
+_origins: deque[tuple[str, Watch]] = deque(maxlen=256)
 _handlers: weakref.WeakValueDictionary[int, Handler] = weakref.WeakValueDictionary()
 _raised: weakref.WeakKeyDictionary[BaseException, _Pending] = weakref.WeakKeyDictionary()
 
@@ -196,8 +198,18 @@ def _arrange(watch: Watch, failure: Failure, error: BaseException, cause: Error)
             _stepper.withdraw(pending.caller)
 
 
+def _told_of(clique_id: str) -> set[Thread]:
+    """The threads that have that clique's failure, or are about to get it.
+
+    They need no second exception for work that has only come after the failed call.
+    """
+    origins = [watch for each, watch in _origins if each == clique_id]
+    callers = {pending.caller for pending in _pending if pending.watch in origins}
+    return callers.union(*(watch.told for watch in origins))
+
+
 def _handle(notice: str) -> None:
-    numbers, ranks, devices, clique_id, message = notice.split("\n", 4)
+    numbers, ranks, devices, clique_id, origin_id, message = notice.split("\n", 5)
     key, code, rank, device, is_repeat = map(int, numbers.split())
     cause = Error(Code(code), message, map(int, ranks.split()), map(int, devices.split()))
     watch = Watch.by_key.get(clique_id) or Watch.by_key.get(key) or Watch(clique_id, is_gpu=True)
@@ -208,6 +220,10 @@ def _handle(notice: str) -> None:
         device=device,
         is_repeat=bool(is_repeat),
     )
+    if origin_id == clique_id:
+        _origins.append((clique_id, watch))
+    else:
+        watch.told.update(_told_of(origin_id))
     if (handler := _handlers.get(key)) is None:
         _arrange(watch, failure, failure.error, cause)
         return

@@ -19,7 +19,7 @@ namespace coterie::python {
 namespace {
 
 // How long the stream stays held for Python to take a notice, and to act on it.
-constexpr std::chrono::seconds kTimeToTake(1);
+constexpr std::chrono::seconds kTimeToTake(3);
 constexpr std::chrono::seconds kTimeToAct(10);
 
 class FailureQueue {
@@ -94,7 +94,8 @@ class FailureQueue {
   uint64_t num_done_ = 0;
 };
 
-// Lines of numbers, the clique's id, and then the message.
+// Lines of numbers, the ids of the clique and of the failure's origin, and then
+// the message.
 std::string DescribeFailure(const Coterie_Failure_Args& failure,
                             const Coterie_Error_GetInfo_Args& error) {
   std::ostringstream text;
@@ -109,7 +110,10 @@ std::string DescribeFailure(const Coterie_Failure_Args& failure,
   for (const int64_t device :
        std::span(error.devices_at_fault, error.num_devices_at_fault))
     text << device << ' ';
-  text << '\n' << failure.clique_id << '\n' << error.message;
+  text << '\n'
+       << failure.clique_id << '\n'
+       << failure.origin_id << '\n'
+       << error.message;
   return text.str();
 }
 

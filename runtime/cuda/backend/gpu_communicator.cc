@@ -153,22 +153,6 @@ void GpuCommunicator::PoisonOutputs(const Batch& batch, CUstream stream) const {
   }
 }
 
-// NCCL's launches need nothing here, since they read their clique's abort flag.
-void GpuCommunicator::StopOnRelease(Communicator& other) {
-  auto& queued = static_cast<GpuCommunicator&>(other);
-  if (&queued.device_ == &device_ && !queued.IsIdle())
-    hold_->StopOnRelease(*queued.hold_);
-}
-
-void GpuCommunicator::HoldLaterFailures() {
-  hold_->AskForRenewal();
-  RenewHoldIfAsked();
-}
-
-void GpuCommunicator::RenewHoldIfAsked() {
-  hold_->RenewIfAsked([this] { return order_->HaveAllEnded(); });
-}
-
 void GpuCommunicator::KeepForGraph(const Batch& batch) {
   if (batch.resources != nullptr) order_->KeepForGraph(*batch.resources);
   // Another library does not say which of its windows a call uses.
@@ -209,7 +193,6 @@ bool GpuCommunicator::SweepRetired() {
 // for their own.
 void GpuCommunicator::Poll() {
   LookForFailure();
-  RenewHoldIfAsked();
   const std::unique_lock lock(events_mutex_, std::try_to_lock);
   while (lock.owns_lock() && !unsettled_events_.empty()) {
     if (auto oldest = unsettled_events_.front().lock()) {

@@ -13,6 +13,7 @@
 #include "runtime/core/communicator.h"
 #include "runtime/core/kernel_watch.h"
 #include "runtime/core/retired.h"
+#include "runtime/cuda/backend/failed_work.h"
 #include "runtime/cuda/backend/gpu_event.h"
 #include "runtime/cuda/backend/path.h"
 #include "runtime/cuda/backend/stream_hold.h"
@@ -49,9 +50,9 @@ class GpuCommunicator final
         path_(std::move(path)),
         order_(std::move(order)),
         watch_(std::move(kernel_status), site_.rank, num_ranks(), site_.timeout,
-               token_) {
-    hold_->Start();
-  }
+               token_),
+        gate_(device, site_.rank, site_.shares_context, *token_, *hold_,
+              *order_) {}
 
   absl::Status CheckTarget(const LaunchTarget& target) const override;
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
@@ -73,16 +74,14 @@ class GpuCommunicator final
   uint64_t AllocationIdOf(const MemoryRange& range) const override;
 
   void Poll() override;
-  bool IsHoldingStream() const override { return hold_->is_holding(); }
-  void StopOnRelease(Communicator& other) override;
-  void ReleaseFailedWork(
-      absl::FunctionRef<void(bool is_repeat)> tell_client) override {
-    hold_->Release(tell_client);
+  void ReleaseFailedWork(const std::string& clique_id,
+                         Notifier notify) override {
+    gate_.Release(clique_id, notify);
   }
-  void HoldLaterFailures() override;
+  void HoldLaterFailures() override { gate_.HoldLaterFailures(); }
   bool IsIdle() override { return order_->IsIdle(); }
   bool HaveLaunchesEnded() override {
-    return order_->HaveEnded(order_->num_eager_launches()) &&
+    return order_->HaveAllEnded() &&
            (token_->IsCancelled() || !path_->IsInsideLibrary());
   }
   void Retire(std::shared_ptr<const void> resource) override {
@@ -98,7 +97,6 @@ class GpuCommunicator final
   int num_ranks() const { return static_cast<int>(site_.gpus->size()); }
   absl::Status Enqueue(const Batch& batch, const StreamState& state);
   void PoisonOutputs(const Batch& batch, CUstream stream) const;
-  void RenewHoldIfAsked();
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
   void OutwaitTeardowns() const;
   void KeepForGraph(const Batch& batch);
@@ -117,6 +115,7 @@ class GpuCommunicator final
   const std::unique_ptr<StreamOrder> order_;
   Retired retired_;
   const KernelWatch watch_;
+  FailedWorkGate gate_;
 
   std::mutex events_mutex_;
   std::deque<std::weak_ptr<GpuEvent>> unsettled_events_;

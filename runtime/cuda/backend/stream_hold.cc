@@ -37,20 +37,23 @@ void StreamHold::StopOnRelease(const StreamHold& other) {
   std::atomic_ref(state_->num_stop_flags) = static_cast<uint32_t>(count + 1);
 }
 
-void StreamHold::Release(absl::FunctionRef<void(bool)> tell_client) {
-  if (!is_holding()) return;
-  tell_client(was_renewed_);
-  std::atomic_ref(state_->is_released) = 1;
-}
-
-void StreamHold::RenewIfAsked(absl::FunctionRef<bool()> has_work_ended) {
-  if (!is_renewal_wanted_.load(std::memory_order_relaxed) ||
-      !has_work_ended() || !is_renewal_wanted_.exchange(false)) {
-    return;
-  }
-  was_renewed_ = true;
+void StreamHold::Renew() {
+  std::atomic_ref(state_->was_renewed) = 1;
   std::atomic_ref(state_->is_waiting) = 0;
   std::atomic_ref(state_->is_released) = 0;
+}
+
+absl::Status StreamHold::EnqueueRenewal(CUstream stream) {
+  std::atomic_ref(state_->is_renewal_queued) = 1;
+  for (const auto& [word, value] : {std::pair{&state_->was_renewed, 1},
+                                    {&state_->is_waiting, 0},
+                                    {&state_->is_released, 0},
+                                    {&state_->is_renewal_queued, 0}}) {
+    COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuStreamWriteValue32, stream,
+                                         AddressOf(word), value,
+                                         CU_STREAM_WRITE_VALUE_DEFAULT));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status StreamHold::EnqueuePoisonIfFailed(absl::Span<const Block> outputs,

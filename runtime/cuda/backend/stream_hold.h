@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "runtime/core/batch.h"
@@ -40,14 +39,17 @@ class StreamHold {
   // is on the same device. Only the thread that calls Release calls this.
   void StopOnRelease(const StreamHold& other);
 
-  // If a kernel is waiting, calls `tell_client` and then lets that kernel go,
-  // and all later ones too. The argument says whether the hold was renewed.
-  void Release(absl::FunctionRef<void(bool is_repeat)> tell_client);
+  // Lets the kernel that is waiting go, and all later ones too.
+  void Release() { std::atomic_ref(state_->is_released) = 1; }
 
-  // Makes the next failed kernel wait again. That takes effect at the first
-  // RenewIfAsked that finds the work so far to have ended.
-  void AskForRenewal() { is_renewal_wanted_ = true; }
-  void RenewIfAsked(absl::FunctionRef<bool()> has_work_ended);
+  // These two make the next failed kernel wait again: at once, or in the order
+  // of `stream`, whose device must be current.
+  void Renew();
+  absl::Status EnqueueRenewal(CUstream stream);
+  bool was_renewed() const { return std::atomic_ref(state_->was_renewed) != 0; }
+  bool is_renewal_queued() const {
+    return std::atomic_ref(state_->is_renewal_queued) != 0;
+  }
 
   // Poisons `outputs` in the stream's order, if a kernel has failed by then.
   // Needs the device to be current.
@@ -61,8 +63,6 @@ class StreamHold {
   Kernel<PoisonParams> poison_;
   std::shared_ptr<uint32_t> stop_flag_;
   std::vector<std::shared_ptr<uint32_t>> other_stop_flags_;
-  std::atomic<bool> is_renewal_wanted_ = false;
-  std::atomic<bool> was_renewed_ = false;
 };
 
 // As many of the first of `outputs` as a kernel's argument holds.

@@ -110,12 +110,18 @@ void StreamOrder::SweepGraphs() {
   }
 }
 
-bool StreamOrder::IsIdle() const {
+bool StreamOrder::HasGraphs() const {
   const std::scoped_lock lock(graphs_mutex_);
-  return std::ranges::all_of(
-             graphs_,
-             [](const Graph& graph) { return graph.is_gone->load(); }) &&
-         HaveAllEnded();
+  return std::ranges::any_of(
+      graphs_, [](const Graph& graph) { return !graph.is_gone->load(); });
+}
+
+absl::Status StreamOrder::Insert(
+    CUstream stream, absl::FunctionRef<absl::Status()> enqueue) const {
+  COTERIE_RETURN_IF_ERROR(end_.MakeStreamWait(stream));
+  absl::Status status = enqueue();
+  status.Update(end_.Record(stream));
+  return status;
 }
 
 // CUDA destroys a user object once the graph, its copies and their replays are

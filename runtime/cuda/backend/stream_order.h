@@ -10,6 +10,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "runtime/core/symmetric_memory.h"
 #include "runtime/cuda/graph_nodes.h"
@@ -68,7 +69,14 @@ class StreamOrder {
   bool HaveEnded(uint64_t num_launches);
   // Whether the launches and replays so far have.
   bool HaveAllEnded() const { return end_.Await(Duration::zero()).has_value(); }
-  bool IsIdle() const;
+  bool HasGraphs() const;
+  bool IsIdle() const { return !HasGraphs() && HaveAllEnded(); }
+
+  // Puts what `enqueue` adds to `stream` after the work so far, and before
+  // later replays. It is for a poisoned clique, which takes no eager launch.
+  // Needs the device to be current.
+  absl::Status Insert(CUstream stream,
+                      absl::FunctionRef<absl::Status()> enqueue) const;
 
  private:
   struct Graph {

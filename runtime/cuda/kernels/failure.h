@@ -37,6 +37,8 @@ struct HoldState {
   uint32_t has_failed;  // Set by the first kernel that fails, and for good.
   uint32_t is_waiting;  // Set by a kernel that holds its stream.
   uint32_t is_released;
+  uint32_t was_renewed;
+  uint32_t is_renewal_queued;
   // Words on the device that a released kernel sets, to stop the kernels of
   // other cliques that are queued behind it.
   uint32_t num_stop_flags;

@@ -83,7 +83,11 @@ class GpuLane(Lane):
             return GpuWork(operands, self, origin, self._last_end)
 
     def drain(self, deadline: Deadline | None = None) -> None:
-        await_event(self._last_eager.stream.record_event(), deadline)
+        with self.lock:
+            self._own._follow_replays()
+            ends = [stream.record_event() for stream in (self.stream, self._last_eager.stream)]
+        for end in ends:
+            await_event(end, deadline)
 
     def stream_ending_at(self, end: torch.cuda.Event) -> torch.cuda.Stream:
         """One that has the work up to `end`, and none that started later. Needs the lock."""
