@@ -119,11 +119,9 @@ absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
   return checker;
 }
 
-absl::Status CallChecker::PostCollectives(Comm& comm,
-                                          absl::Span<const Signature> calls,
-                                          uint64_t thunk_tag, StartMark start,
-                                          CUstream stream,
-                                          Checks& checks) const {
+absl::Status CallChecker::PostCollectives(
+    Comm& comm, absl::Span<const Signature> calls, uint64_t thunk_tag,
+    cuda::StartMark start, CUstream stream, Checks& checks) const {
   Digest digest;
   for (const Signature& call : calls) {
     for (const uint64_t word : std::bit_cast<SignatureWords>(call).at)
@@ -145,8 +143,9 @@ absl::Status CallChecker::PostCollectives(Comm& comm,
 }
 
 absl::Status CallChecker::PostTransfers(const cuda::Work& work,
-                                        bool are_registered, StartMark start,
-                                        CUstream stream, Checks& checks) {
+                                        bool are_registered,
+                                        cuda::StartMark start, CUstream stream,
+                                        Checks& checks) {
   const auto transfers_of = [&](const Collective& call) {
     return Shape(call, work.lists, rank_, host_table_.num_ranks).transfers();
   };

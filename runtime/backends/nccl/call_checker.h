@@ -36,7 +36,7 @@ class CallChecker {
   // These two go before NCCL's work, mark its start, and fill in their part of
   // the epilogue's `checks`.
   absl::Status PostCollectives(Comm& comm, absl::Span<const Signature> calls,
-                               uint64_t thunk_tag, StartMark start,
+                               uint64_t thunk_tag, cuda::StartMark start,
                                CUstream stream, Checks& checks) const;
   // The records are in the order of the work's transfers, those of collectives
   // first. NCCL must carry each header just ahead of its data, since the other
@@ -44,7 +44,8 @@ class CallChecker {
   // will register the buffers despite TransferStaging, so both ends must be
   // captured.
   absl::Status PostTransfers(const cuda::Work& work, bool are_registered,
-                             StartMark start, CUstream stream, Checks& checks);
+                             cuda::StartMark start, CUstream stream,
+                             Checks& checks);
 
   // Thread-safe. The answer holds only if the stream has stood still meanwhile.
   absl::Status FindMismatch(const ThunkNames& thunk_names) const;

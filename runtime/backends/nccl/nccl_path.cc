@@ -37,7 +37,6 @@ absl::StatusOr<std::unique_ptr<NcclPath>> NcclPath::Create(
       LaunchEpilogue::Create(setup, local_index, *path->machine_,
                              path->watchdog_.word()));
   if (!setup.clique.options.check_calls || num_ranks == 1) return path;
-  path->checks_collectives_ = !setup.has_peer;
   path->signatures_.reserve(Batch::kUsualSize);
   COTERIE_ASSIGN_OR_RETURN(
       path->checker_,
@@ -181,20 +180,24 @@ absl::Status NcclPath::EnqueueWatched(const cuda::Work& work, uint32_t launch,
 // It marks the launch's start too, in a kernel if there is one.
 absl::Status NcclPath::PostChecks(const cuda::Work& work, uint32_t launch,
                                   CUstream stream, Checks& checks) {
-  const StartMark start = {watchdog_.word(), launch};
-  if (checks_collectives_ && !work.collectives.empty()) {
+  if (checker_ == nullptr) return watchdog_.MarkStart(launch, stream);
+  const cuda::StartMark start = {watchdog_.word(), launch};
+  if (!work.collectives.empty()) {
     signatures_.clear();
     for (const Collective& call : work.collectives)
       signatures_.push_back(SignatureToCompare(call, work));
-    COTERIE_RETURN_IF_ERROR(checker_->PostCollectives(
-        *comm_, signatures_, work.thunk_tag, start, stream, checks));
+    COTERIE_RETURN_IF_ERROR(
+        comparer_ != nullptr
+            ? comparer_->EnqueueCheck(signatures_, work.thunk_tag, start,
+                                      stream)
+            : checker_->PostCollectives(*comm_, signatures_, work.thunk_tag,
+                                        start, stream, checks));
   }
-  if (checker_ != nullptr)
-    COTERIE_RETURN_IF_ERROR(checker_->PostTransfers(
-        work, work.is_captured && registers_plain_memory_, start, stream,
-        checks));
+  COTERIE_RETURN_IF_ERROR(
+      checker_->PostTransfers(work, work.is_captured && registers_plain_memory_,
+                              start, stream, checks));
   const bool is_marked =
-      checks.table.data != nullptr || checks.transfers != nullptr;
+      !work.collectives.empty() || checks.transfers != nullptr;
   return is_marked ? absl::OkStatus() : watchdog_.MarkStart(launch, stream);
 }
 

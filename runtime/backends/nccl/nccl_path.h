@@ -48,8 +48,9 @@ class NcclPath final : public cuda::Path {
 
   bool Offers(Algorithm algorithm, const Collective& call) const override;
   absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
-  Signature SignatureToCompare(const Collective& call,
-                               const cuda::Work& work) const override;
+  void CompareCallsWith(cuda::CallComparer* comparer) override {
+    comparer_ = comparer;
+  }
   absl::StatusOr<Inheritance> Split(int color, int order) override {
     return comm_->Split(color, order);
   }
@@ -68,6 +69,9 @@ class NcclPath final : public cuda::Path {
            cuda::Pinned<uint32_t> word, std::shared_ptr<MachineState> machine);
 
   bool NeedsOrderedReduction(const Collective& call) const;
+  // What the ranks must agree on for NCCL to carry `call` rightly.
+  Signature SignatureToCompare(const Collective& call,
+                               const cuda::Work& work) const;
   absl::Status EnqueueWatched(const cuda::Work& work, uint32_t launch,
                               CUstream stream);
   absl::Status PostChecks(const cuda::Work& work, uint32_t launch,
@@ -99,7 +103,7 @@ class NcclPath final : public cuda::Path {
   const std::shared_ptr<MachineState> machine_;
   std::unique_ptr<LaunchEpilogue> epilogue_;
   std::unique_ptr<CallChecker> checker_;  // Null if it has nothing to check.
-  bool checks_collectives_ = false;
+  cuda::CallComparer* comparer_ = nullptr;
   std::vector<Signature> signatures_;  // Reused, so as not to allocate.
   TransferStaging staging_{device_, num_ranks_};
   Watchdog watchdog_;

@@ -80,7 +80,7 @@ absl::Status Launcher::Launch(const Shape& shape, Algorithm algorithm,
                               bool uses_switch, Destination to) const {
   if (algorithm == Algorithm::kChannel && shape.num_ranks() > 1)
     return LaunchTransfers(shape.transfers(), to, shape.signature());
-  if (shape.longest() == 0) return LaunchCheck({shape.signature()}, to);
+  if (shape.longest() == 0) return LaunchCheck({shape.signature()}, {}, to);
   if (algorithm == Algorithm::kDirect || algorithm == Algorithm::kMultimem)
     return LaunchDirect(shape, algorithm, uses_switch, to);
   ExchangeParams params = {};
@@ -122,10 +122,12 @@ absl::Status Launcher::LaunchDirect(const Shape& shape, Algorithm algorithm,
 }
 
 absl::Status Launcher::LaunchCheck(absl::Span<const Signature> calls,
+                                   cuda::StartMark start,
                                    Destination to) const {
   for (; !calls.empty();
        calls = calls.subspan(std::min<size_t>(calls.size(), kMaxFusedCalls))) {
     CheckParams params = {.context = context_};
+    if (std::ssize(calls) <= kMaxFusedCalls) params.start = start;
     Digest digest;
     for (const Signature& call : calls.subspan(0, kMaxFusedCalls))
       digest = Extend(digest, params.calls[params.num_calls++] = call);
@@ -187,7 +189,7 @@ absl::Status Launcher::Flush(Destination to) {
   absl::Status status;
   // A lone call must run as it would outside a group, since it has that digest.
   if (held_back_.num_calls == 1 && held_back_.calls[0].deal.longest == 0) {
-    status = LaunchCheck({held_back_.calls[0].signature}, to);
+    status = LaunchCheck({held_back_.calls[0].signature}, {}, to);
   } else if (held_back_.num_calls == 1) {
     ExchangeParams params = {.call = held_back_.calls[0]};
     status = LaunchExchange(params, /*has_packets=*/true, to);

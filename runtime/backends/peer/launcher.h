@@ -31,9 +31,9 @@ class Launcher {
   absl::Status Launch(const Shape& shape, Algorithm algorithm, bool uses_switch,
                       Destination to) const;
 
-  // Only compares the ranks' signatures.
+  // Only compares the ranks' signatures, and then writes `start`.
   absl::Status LaunchCheck(absl::Span<const Signature> calls,
-                           Destination to) const;
+                           cuda::StartMark start, Destination to) const;
 
   // `signature` is that of the collective that they make up, if there is one.
   absl::Status LaunchTransfers(absl::Span<const Transfer> transfers,

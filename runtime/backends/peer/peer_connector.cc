@@ -53,7 +53,6 @@ class Connection {
                       arena_size_ >> 20, " MiB of scratch for each rank"),
          true});
     setup_.clique.has_peer_access = true;
-    setup_.has_peer = true;
     for (size_t i = 0; i < ranks_.size(); ++i) {
       auto* header =
           reinterpret_cast<ArenaHeader*>((*arenas_)[ranks_[i]]->data());

@@ -21,7 +21,7 @@ namespace coterie::peer {
 using Arenas = std::vector<std::unique_ptr<cuda::VirtualMemory>>;
 
 // Chooses one rank's kernels, and puts their failures into words.
-class PeerPath final : public cuda::Path {
+class PeerPath final : public cuda::Path, public cuda::CallComparer {
  public:
   // Loads the kernels. The arenas must be zeroed before the first launch.
   static absl::StatusOr<std::unique_ptr<PeerPath>> Create(
@@ -31,9 +31,11 @@ class PeerPath final : public cuda::Path {
 
   bool Offers(Algorithm algorithm, const Collective& call) const override;
   absl::Status Enqueue(const cuda::Work& work, CUstream stream) override;
+  cuda::CallComparer* call_comparer() override { return this; }
   absl::Status EnqueueCheck(absl::Span<const Signature> calls,
-                            uint64_t thunk_tag, CUstream stream) override {
-    return launcher_->LaunchCheck(calls, {stream, thunk_tag});
+                            uint64_t thunk_tag, cuda::StartMark start,
+                            CUstream stream) override {
+    return launcher_->LaunchCheck(calls, start, {stream, thunk_tag});
   }
   absl::Status FindFailure() override;
   const char* last_algorithm() const override { return last_algorithm_; }

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
@@ -24,9 +23,10 @@ class RoutedPath final : public Path {
         nccl_(std::move(nccl)),
         table_(setup.topology, setup.meeting.num_ranks(),
                setup.options.algorithm, setup.options.tuning),
-        checks_calls_(setup.options.check_calls),
         last_used_(peer_.get()) {
-    signatures_.reserve(Batch::kUsualSize);
+    // Since peer sees every collective, ranks that disagree are caught even
+    // when they take different routes.
+    nccl_->CompareCallsWith(peer_->call_comparer());
   }
 
   bool Offers(Algorithm algorithm, const Collective& call) const override {
@@ -50,8 +50,6 @@ class RoutedPath final : public Path {
         ++count;
       const auto calls = rest.first(count);
       rest.remove_prefix(count);
-      if (goes_to_nccl && checks_calls_)
-        COTERIE_RETURN_IF_ERROR(CheckOnPeer(calls, work, stream));
       COTERIE_RETURN_IF_ERROR(use(goes_to_nccl ? *nccl_ : *peer_, calls));
     }
     return use(nccl_has_transfers_ ? *nccl_ : *peer_, {}, work.transfers);
@@ -77,16 +75,6 @@ class RoutedPath final : public Path {
   }
 
  private:
-  // Since peer sees every collective, ranks that disagree are caught even when
-  // they take different routes.
-  absl::Status CheckOnPeer(absl::Span<const Collective> calls,
-                           const cuda::Work& work, CUstream stream) {
-    signatures_.clear();
-    for (const Collective& call : calls)
-      signatures_.push_back(nccl_->SignatureToCompare(call, work));
-    return peer_->EnqueueCheck(signatures_, work.thunk_tag, stream);
-  }
-
   bool GoesToNccl(const Collective& call) const {
     return table_.Choose(call.signature, [&](Algorithm algorithm) {
       return Offers(algorithm, call);
@@ -99,8 +87,6 @@ class RoutedPath final : public Path {
   // All take one route, since those of a group must run together.
   const bool nccl_has_transfers_ =
       GoesToNccl({{0, Operation::kTransfer, ElementType::kU8}});
-  const bool checks_calls_;
-  std::vector<Signature> signatures_;  // Reused, so as not to allocate.
   std::atomic<const Path*> last_used_;
 };
 

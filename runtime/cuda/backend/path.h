@@ -15,6 +15,7 @@
 #include "runtime/cuda/backend/stream_hold.h"
 #include "runtime/cuda/backend/work.h"
 #include "runtime/cuda/device.h"
+#include "runtime/cuda/kernels/start_mark.h"
 
 namespace coterie::cuda {
 
@@ -37,6 +38,19 @@ class DeviceApi {
       const DeviceRequirements& requirements) = 0;
 };
 
+// Compares the ranks' collectives and moves no data. One thread at a time, with
+// the device current.
+class CallComparer {
+ public:
+  virtual ~CallComparer() = default;
+
+  // The stream waits until all ranks agree or the clique fails, and then writes
+  // `start`. `calls` is not empty.
+  virtual absl::Status EnqueueCheck(absl::Span<const Signature> calls,
+                                    uint64_t thunk_tag, StartMark start,
+                                    CUstream stream) = 0;
+};
+
 // One rank's way of moving data between GPUs. Once the clique's token is
 // cancelled, its work on the device must end by itself. Work that fails must
 // poison its outputs and hold its stream, as in kernels/failure.h, and
@@ -52,19 +66,12 @@ class Path {
   // One thread at a time, with the device current. An error poisons the clique.
   virtual absl::Status Enqueue(const Work& work, CUstream stream) = 0;
 
-  // What the ranks must agree on for this path to carry `call` rightly.
-  virtual Signature SignatureToCompare(const Collective& call,
-                                       const Work& /*work*/) const {
-    return call.signature;
-  }
+  // Null if this path cannot compare the calls that another one carries.
+  virtual CallComparer* call_comparer() { return nullptr; }
 
-  // Enqueues only the comparison of the ranks' signatures, for collectives that
-  // another path carries. A path that cannot compare them does nothing.
-  virtual absl::Status EnqueueCheck(absl::Span<const Signature> /*calls*/,
-                                    uint64_t /*thunk_tag*/,
-                                    CUstream /*stream*/) {
-    return absl::OkStatus();
-  }
+  // From now on `comparer`, which outlives this path, compares its collectives
+  // in its place. Call it before the first launch.
+  virtual void CompareCallsWith(CallComparer* /*comparer*/) {}
 
   // As in Communicator, with the device current.
   virtual absl::StatusOr<Inheritance> Split(int /*color*/, int /*order*/) {
@@ -92,7 +99,6 @@ struct PathSetup {
   std::vector<Device*> devices;                    // Of the local ranks.
   std::vector<std::string> gpus;                   // The UUID of every rank's.
   std::vector<std::shared_ptr<StreamHold>> holds;  // Of the local ranks.
-  bool has_peer = false;  // It has connected, and compares all collectives.
 };
 
 // One for each local rank.

@@ -12,6 +12,7 @@
 #include "runtime/base/narrow_float.h"
 #include "runtime/core/signature.h"
 #include "runtime/cuda/kernels/kernel.h"
+#include "runtime/cuda/kernels/start_mark.h"
 
 namespace coterie::nccl {
 
@@ -68,14 +69,8 @@ struct TransferRecord {
   uint64_t thunk_tag;
 };
 
-// The watchdog's word, and what to write there.
-struct StartMark {
-  uint32_t* word;
-  uint32_t launch;
-};
-
 struct PostCallsParams {
-  StartMark start;
+  cuda::StartMark start;
   const LaunchCounters* counters;
   RecordTable table;
   int32_t rank;
@@ -88,7 +83,7 @@ struct PostCallsParams {
 struct PostTransfersParams {
   static constexpr uint32_t kCapacity = 32;
 
-  StartMark start;
+  cuda::StartMark start;
   TransferRecord* records;
   uint64_t thunk_tag;
   uint32_t* abort_flag;  // Null if every receiver can read the flag itself.
@@ -113,8 +108,8 @@ COTERIE_DEVICE void PostCalls(const PostCallsParams& params) {
       Gpu::StoreRelaxed(shown[i].at[word], words.at[word]);
   }
   Gpu::Sync();
+  cuda::MarkStart<Gpu>(params.start);
   if (Gpu::Thread() != 0) return;
-  Gpu::StoreRelaxed(*params.start.word, params.start.launch);
   Gpu::StoreRelaxed(record.number, number);
   Gpu::StoreRelaxed(record.digest, params.digest);
   Gpu::StoreRelaxed(record.num_calls, params.num_calls);
@@ -125,8 +120,7 @@ COTERIE_DEVICE void PostCalls(const PostCallsParams& params) {
 
 template <typename Gpu>
 COTERIE_DEVICE void PostTransfers(const PostTransfersParams& params) {
-  if (Gpu::Thread() == 0)
-    Gpu::StoreRelaxed(*params.start.word, params.start.launch);
+  cuda::MarkStart<Gpu>(params.start);
   for (uint32_t i = Gpu::Thread(); i < params.count; i += Gpu::NumThreads()) {
     TransferRecord& record = params.records[i];
     // After a failure the data may be poison, so a send gets no header.

@@ -8,6 +8,7 @@
 #include "runtime/backends/peer/kernels/layout.h"
 #include "runtime/base/ranges.h"
 #include "runtime/cuda/kernels/failure.h"
+#include "runtime/cuda/kernels/start_mark.h"
 
 namespace coterie::peer {
 
@@ -108,6 +109,7 @@ struct FusedParams {
 // Calls that move no data here, as when NCCL moves it.
 struct CheckParams {
   Context context;
+  cuda::StartMark start;
   int32_t num_calls;
   Signature calls[kMaxFusedCalls];
 };

@@ -136,6 +136,7 @@ COTERIE_DEVICE void CheckCalls(const CheckParams& params) {
   };
   if (!Referee<Gpu>(params.context).Run(params.num_calls, signature_of))
     EndFailedBlock<Gpu>(params.context);
+  cuda::MarkStart<Gpu>(params.start);
 }
 
 }  // namespace coterie::peer
