@@ -277,7 +277,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Failure_Args, is_repeat);
  * work that the rank has launched. A clique that is poisoned while it is idle
  * does not cause it. Later calls are refused, but a graph can still be
  * replayed. A replay that is launched after Clique_CheckHealth has returned the
- * failure runs the callback again, with `is_repeat`.
+ * failure runs the callback again, with `is_repeat`. That run too stands for
+ * all the replays that have been launched by then.
  *
  * When the callback returns, the device's other cliques are poisoned too if
  * they have unfinished work, since that may read the failed call's output.

@@ -33,6 +33,8 @@ class CudaDevice final : public Device {
     COTERIE_CU(cuMemAlloc, &address, std::max<size_t>(size, 1));
     return {reinterpret_cast<std::byte*>(address), [this](std::byte* data) {
               MakeCurrent();
+              // Even a call that has returned an error may have work here.
+              COTERIE_CU_FUNCTION(cuStreamSynchronize)(stream_);
               COTERIE_CU_FUNCTION(cuMemFree)(Address(data));
             }};
   }

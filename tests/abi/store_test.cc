@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <barrier>
 #include <csignal>
 #include <cstdlib>
@@ -136,11 +135,12 @@ TEST(DirectoryStore, IsNotMisledByAnEarlierJob) {
 
 bool HoldsAFile(const std::string& directory) {
   std::error_code changed_meanwhile;
-  return std::ranges::any_of(
-      fs::recursive_directory_iterator(directory, changed_meanwhile),
-      [&](const fs::directory_entry& entry) {
-        return entry.is_regular_file(changed_meanwhile);
-      });
+  for (fs::recursive_directory_iterator entry(directory, changed_meanwhile),
+       end;
+       !changed_meanwhile && entry != end; entry.increment(changed_meanwhile)) {
+    if (entry->is_regular_file(changed_meanwhile)) return true;
+  }
+  return false;
 }
 
 TEST(DirectoryStore, IsNotMisledByAKilledJob) {

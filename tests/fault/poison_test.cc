@@ -1,5 +1,7 @@
 // What later work on a stream finds after a call on a GPU has failed: poison in
 // place of whatever is not right, and a client that has been told.
+#include <chrono>
+#include <condition_variable>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -44,6 +46,11 @@ class Notices {
 
   // It is slow, so a stream that did not wait for it would get ahead.
   static void Callback(Coterie_Failure_Args* args) {
+    {
+      const std::scoped_lock lock(Get().mutex_);
+      ++Get().num_begun_[{args->clique_id, args->rank}];
+      Get().has_begun_.notify_all();
+    }
     LetAWaitBegin();
     const auto info = client::Error_GetInfo({.error = args->error});
     const std::span ranks(info.ranks_at_fault, info.num_ranks_at_fault);
@@ -61,6 +68,15 @@ class Notices {
     return Of(rank.clique(), rank.index());
   }
 
+  // Returns once `count` of the rank's callbacks have begun.
+  static void AwaitBegun(const Rank& rank, int count) {
+    const char* id = client::Clique_GetInfo({.clique = rank.clique()}).id;
+    std::unique_lock lock(Get().mutex_);
+    REQUIRE(Get().has_begun_.wait_for(lock, std::chrono::minutes(1), [&] {
+      return Get().num_begun_[{id, rank.index()}] >= count;
+    }));
+  }
+
  private:
   static Notices& Get() {
     static auto& notices = *new Notices;
@@ -68,6 +84,8 @@ class Notices {
   }
 
   std::mutex mutex_;
+  std::condition_variable has_begun_;
+  std::map<std::pair<std::string, int>, int> num_begun_;
   std::map<std::pair<std::string, int>, std::vector<Notice>> by_rank_;
 };
 
@@ -379,6 +397,7 @@ RANK_TEST(PoisonedWorkCallsBackBeforeItsStreamGoesOn,
       RequireError(COTERIE_CODE_CANCELLED, {},
                    [&] { CheckHealth(rank.clique()); });
       replay();
+      Notices::AwaitBegun(rank, 3 + i);
     }
     rank.device().Synchronize();
     RequireEqual(Notices::Of(rank).size(), size_t{4});
