@@ -75,13 +75,10 @@ absl::Status Clique::Connect(CliquePlan plan) {
   id_ = meeting_->name().substr(meeting_->name().rfind('/') + 1);
   COTERIE_ASSIGN_OR_RETURN(health_, Health::Create(*meeting_, key_.devices()));
 
-  CliqueSetup setup = {*meeting_,
-                       std::move(plan.device_ordinals),
-                       options,
-                       token_,
-                       health_->board(),
-                       thunk_names_,
-                       std::move(plan.inheritances)};
+  CliqueSetup setup = {*meeting_,        std::move(plan.device_ordinals),
+                       options,          token_,
+                       health_->board(), health_->view()->call_readers,
+                       thunk_names_,     std::move(plan.inheritances)};
   COTERIE_ASSIGN_OR_RETURN(auto communicators,
                            environment_->backend->Connect(setup));
   for (size_t i = 0; i < communicators.size(); ++i) {

@@ -12,6 +12,7 @@
 #include "runtime/core/communicator.h"
 #include "runtime/core/device_queue.h"
 #include "runtime/core/options.h"
+#include "runtime/core/posted_calls.h"
 #include "runtime/core/stream.h"
 
 namespace coterie {
@@ -36,6 +37,7 @@ struct CliqueSetup {
   const Options& options;
   std::shared_ptr<CancellationToken> token;
   std::shared_ptr<BulletinBoard> board;
+  std::shared_ptr<PostedCallReaders> call_readers;
   std::shared_ptr<const ThunkNames> thunk_names;
   // One for each local rank if the clique is split from another, else empty.
   std::vector<Inheritance> inheritances;

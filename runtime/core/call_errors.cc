@@ -40,7 +40,12 @@ std::string ToString(const Signature& signature) {
 absl::Status DisagreementError(absl::string_view subject,
                                absl::Span<const std::string> sides) {
   std::map<absl::string_view, std::vector<int>> ranks_by_side;
+  size_t num_unknown = 0;
   for (size_t rank = 0; rank < sides.size(); ++rank) {
+    if (sides[rank].empty()) {
+      ++num_unknown;
+      continue;
+    }
     ranks_by_side[sides[rank]].push_back(static_cast<int>(rank));
   }
   std::vector<std::vector<int>> parties;
@@ -60,6 +65,13 @@ absl::Status DisagreementError(absl::string_view subject,
     }
     absl::StrAppend(&message, FormatRanks(party),
                     party.size() == 1 ? " has " : " have ", sides[party[0]]);
+  }
+  if (num_unknown != 0 &&
+      parties[0].size() <= parties[1].size() + num_unknown) {
+    at_fault.insert(at_fault.end(), parties[0].begin(), parties[0].end());
+    std::ranges::sort(at_fault);
+    absl::StrAppend(&message, "; the others have not arrived, so any of ",
+                    FormatRanks(at_fault), " may be wrong");
   }
   return Blame(absl::FailedPreconditionError(message), std::move(at_fault));
 }

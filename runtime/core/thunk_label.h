@@ -37,12 +37,17 @@ class ThunkNames {
     by_tag_.try_emplace(tag, name);
   }
 
-  absl::Status Annotate(const absl::Status& status, uint64_t tag) const {
-    if (status.ok()) return status;
+  // Empty if no program has the tag.
+  std::string NameOf(uint64_t tag) const {
     const std::scoped_lock lock(mutex_);
     const auto found = by_tag_.find(tag);
-    return found != by_tag_.end() ? coterie::Annotate(status, found->second)
-                                  : status;
+    return found != by_tag_.end() ? found->second : "";
+  }
+
+  absl::Status Annotate(const absl::Status& status, uint64_t tag) const {
+    if (status.ok()) return status;
+    const std::string name = NameOf(tag);
+    return name.empty() ? status : coterie::Annotate(status, name);
   }
 
  private:

@@ -12,6 +12,7 @@
 #include "runtime/bootstrap/wire.h"
 #include "runtime/health/explanation.h"
 #include "runtime/health/process_waits.h"
+#include "runtime/health/stall_probe.h"
 
 namespace coterie {
 namespace {
@@ -83,6 +84,7 @@ std::vector<int> Inquest::gone_ranks() const {
 }
 
 void Inquest::Run() {
+  StallProbe probe(seat_, *clique_->call_readers, KeyOf("stall/"), kPeriod / 2);
   std::unique_lock lock(mutex_);
   for (bool has_failed = false; !has_failed;) {
     has_failed = has_news_.wait_for(lock, kPeriod, [&] {
@@ -93,8 +95,12 @@ void Inquest::Run() {
         Clone(is_cancelled_ ? seat_.token->status() : unexplained_);
     lock.unlock();
     // A store that is down is no failure of a clique that does not need it.
-    if (const ExitGate gate; ExitGate::is_open())
+    if (const ExitGate gate; ExitGate::is_open()) {
       AnswerAlarm(failure).IgnoreError();
+      if (failure.ok() && !seat_.token->IsCancelled()) {
+        if (const absl::Status found = probe.Look(); !found.ok()) Open(found);
+      }
+    }
     lock.lock();
   }
   while (!unexplained_.ok()) {
@@ -150,6 +156,11 @@ absl::StatusOr<Inquest::Finding> Inquest::Judge(const absl::Status& failure) {
     if (testimony.has_value())
       known_cause.Update(ReadTestimony(*testimony, states));
   }
+  std::vector<std::optional<PostedCalls>> posted;
+  posted.reserve(states.size());
+  for (const RankState& state : states) posted.push_back(state.posted);
+  // Whatever else has gone wrong may be a symptom of this.
+  known_cause.Update(FindDisagreement(posted));
   // A hearing that was cut short says nothing of the silent.
   Finding finding = {failure};
   if (const std::scoped_lock lock(mutex_); !is_stopping_) {

@@ -16,7 +16,7 @@ namespace coterie {
 
 // Carries a clique's failure between machines, through the store, and finds out
 // who is missing when NCCL does not say. Each member's thread looks at one key,
-// the alarm, twice a second.
+// the alarm, twice a second. It also runs a StallProbe.
 //
 // A failure that is understood goes there as a finding, which all adopt. For
 // one that is not, the member that raised the alarm is the judge: the others

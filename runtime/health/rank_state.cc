@@ -1,6 +1,7 @@
 #include "runtime/health/rank_state.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "runtime/base/blame.h"
@@ -26,7 +27,8 @@ RankState ReadCalls(const CliqueView& clique, int rank) {
       .num_collectives = logbook.num_collectives(),
       .num_meetings = logbook.num_meetings(),
       .has_graphs = logbook.has_graphs(),
-      .last_call = calls.empty() ? "none" : calls.back().ToString()};
+      .last_call = calls.empty() ? "none" : calls.back().ToString(),
+      .posted = clique.call_readers->Read(rank)};
   for (int peer = 0; peer < clique.num_ranks(); ++peer) {
     const RankState::Traffic traffic = {logbook.num_sends(peer),
                                         logbook.num_receives(peer)};
@@ -34,6 +36,30 @@ RankState ReadCalls(const CliqueView& clique, int rank) {
       state.traffic[peer] = traffic;
   }
   return state;
+}
+
+void WritePosted(const PostedCalls& calls, WireWriter& writer) {
+  for (const uint64_t word :
+       {calls.launch, calls.digest, calls.num_calls, calls.sequence})
+    writer.Integer(static_cast<int64_t>(word));
+  writer.String(calls.thunk).Integer(std::ssize(calls.shown));
+  for (const Signature& call : calls.shown) {
+    for (const uint64_t word : std::bit_cast<SignatureWords>(call).at)
+      writer.Integer(static_cast<int64_t>(word));
+  }
+}
+
+PostedCalls ReadPosted(WireReader& reader) {
+  const auto word = [&] { return static_cast<uint64_t>(reader.Integer()); };
+  PostedCalls calls = {word(), word(), word(), word()};
+  calls.thunk = reader.String();
+  calls.shown.resize(reader.Length());
+  for (Signature& call : calls.shown) {
+    SignatureWords words = {};
+    for (uint64_t& each : words.at) each = word();
+    call = std::bit_cast<Signature>(words);
+  }
+  return calls;
 }
 
 }  // namespace
@@ -72,6 +98,7 @@ RankState RankState::Read(WireReader& reader, int rank, int num_ranks) {
     state.traffic[peer] = {count(), count()};
   state.has_graphs = flag();
   state.last_call = reader.String();
+  if (flag()) state.posted = ReadPosted(reader);
   state.awaited = reader.Ranks(num_ranks);
   state.is_in_nccl = flag();
   state.partners = reader.Ranks(num_ranks);
@@ -100,7 +127,10 @@ void RankState::Write(WireWriter& writer) const {
     count(counts.num_receives);
   }
   flag(has_graphs);
-  writer.String(last_call).Ranks(awaited);
+  writer.String(last_call);
+  flag(posted.has_value());
+  if (posted.has_value()) WritePosted(*posted, writer);
+  writer.Ranks(awaited);
   flag(is_in_nccl);
   writer.Ranks(partners);
   flag(is_in_meeting);

@@ -15,6 +15,7 @@
 #include "runtime/board/wait_state.h"
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/bootstrap/wire.h"
+#include "runtime/core/posted_calls.h"
 
 namespace coterie {
 
@@ -31,6 +32,8 @@ struct CliqueView {
   }
 
   std::shared_ptr<BulletinBoard> board;
+  std::shared_ptr<PostedCallReaders> call_readers =
+      std::make_shared<PostedCallReaders>();
   std::vector<int> local_ranks;
   Duration timeout;
   std::vector<int64_t> devices;                    // By rank.
@@ -55,6 +58,7 @@ struct RankState {
   std::map<int, Traffic> traffic;  // By peer, where there has been any.
   bool has_graphs = false;         // If so, the counts may be too low.
   std::string last_call;
+  std::optional<PostedCalls> posted;  // Only across machines.
 
   // The rest is as in WaitState.
   std::vector<int> awaited;

@@ -1,9 +1,11 @@
 // What NCCL leaves to its caller: that the ranks make the same calls, and that
 // in a graph it treats their buffers alike.
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "clients/common/api.h"
@@ -78,6 +80,59 @@ RANK_TEST(ChecksShowALaterCallOfAGroup, CanUseNccl(target)) {
 RANK_TEST(ChecksCrossMachinesUnasked, target.Name() == "nccl_processes_3") {
   RejoinOnNccl(rank, AcrossMachines(rank));
   RequireLaterCallOfAGroupIsShown(rank);
+}
+
+// NCCL sees no difference between these calls, so only the commit can.
+RANK_TEST(ChecksPoisonWhatNcclFinishesAcrossMachines,
+          target.Name() == "nccl_processes_3") {
+  rank.Rejoin(AcrossMachines(rank, Patient()));
+  Check(rank, {.operation = Operation::kAllGather, .count = 5});
+  const Trial trial(
+      rank, {.operation = Operation::kAllGather,
+             .type = rank.index() == 2 ? COTERIE_TYPE_U32 : COTERIE_TYPE_F32,
+             .count = 5});
+  const client::Device::Graph replay =
+      CaptureInStep(rank, [&] { trial.Launch(); });
+  replay();
+  RequireBlame(RequireDisagreement(rank, {"collective 2", "f32", "u32"}), {2});
+  trial.VerifyPoisoned();
+  rank.Barrier();
+}
+
+// NCCL never ends these calls, and rank 1 never comes, so only the store can
+// show the difference. It is too early to say which of the two is right.
+RANK_TEST(ChecksEndAHangAcrossMachines, target.Name() == "nccl_processes_3") {
+  rank.Rejoin(AcrossMachines(rank, Patient()));
+  Check(rank, {.count = 5});
+  const Trial trial(rank, {.count = rank.index() == 2 ? 6U : 5U});
+  const client::Device::Graph replay =
+      CaptureInStep(rank, [&] { trial.Launch(); });
+  if (rank.index() != 1) replay();
+  RequireBlame(
+      RequireDisagreement(rank, {"collective 2", "count 5", "count 6"}),
+      {0, 2});
+  if (rank.index() != 1) trial.VerifyPoisoned();
+  rank.Barrier();
+}
+
+// The others stall for long enough to compare their calls through the store.
+RANK_TEST(ChecksLetARankBeLateAcrossMachines,
+          target.Name() == "nccl_processes_3") {
+  rank.Rejoin(AcrossMachines(rank, Patient()));
+  Check(rank, {.count = 5});
+  if (rank.index() == 1) std::this_thread::sleep_for(std::chrono::seconds(2));
+  Check(rank, {.count = 5});
+  rank.Barrier();
+  CheckHealth(rank.clique());
+}
+
+// One kernel moves the data, and one commits.
+RANK_TEST(ChecksAddNoStepAcrossMachines, target.Name() == "nccl_processes_3") {
+  if (rank.target().on_real_gpu()) throw Skip("only the emulated NCCL counts");
+  RejoinOnNccl(rank, AcrossMachines(rank));
+  const int before = COTERIE_FAKE(FakeNcclCountKernels)();
+  Check(rank, {.count = 7});
+  RequireEqual(COTERIE_FAKE(FakeNcclCountKernels)() - before, 2);
 }
 
 RANK_TEST(ChecksLeaveAGroupWhole, CanUseNccl(target) && target.processes) {

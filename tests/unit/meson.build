@@ -6,6 +6,7 @@ unit_test = executable(
   'descriptor_socket_test.cc',
   'folder_lease_test.cc',
   'host_counters_test.cc',
+  'posted_calls_test.cc',
   'reduce_test.cc',
   'wait_graph_test.cc',
   'writer_test.cc',

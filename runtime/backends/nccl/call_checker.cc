@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <string>
 
-#include "absl/strings/str_cat.h"
 #include "runtime/base/digest.h"
+#include "runtime/base/status_macros.h"
 #include "runtime/core/call_errors.h"
 #include "runtime/core/shape.h"
 
@@ -18,7 +17,7 @@ namespace {
 
 constexpr size_t kUsualNumTransfers = 64;
 
-// A large clique shows fewer calls of a group, since all ranks gather them.
+// A large clique shows fewer calls of a group, which keeps its table small.
 RecordTable TableOf(std::byte* data, int num_ranks, uint16_t num_rows) {
   return {data, num_ranks, num_rows,
           static_cast<uint16_t>(
@@ -59,32 +58,27 @@ Signature SignatureOfHeader(uint64_t header, uint64_t other) {
                                                : Placement{}};
 }
 
-// `records` is by rank, and not all of them agree.
-absl::Status DescribeDisagreement(const RecordTable& table,
-                                  absl::Span<const CallRecord> records) {
-  const CallRecord& first = records[0];
-  const uint64_t num_common = std::min<uint64_t>(
-      table.num_shown,
-      std::ranges::min(records, {}, &CallRecord::num_calls).num_calls);
-  std::vector<Signature> calls(records.size());
-  for (uint64_t index = 0; index < num_common; ++index) {
-    for (int rank = 0; rank < table.num_ranks; ++rank) {
-      const CallRecord& record = table.At(first.number, rank);
-      calls[rank] =
-          Snapshot(reinterpret_cast<const Signature*>(&record + 1)[index]);
-    }
-    if (std::ranges::count(calls, calls[0]) != std::ssize(calls))
-      return MismatchError(first.sequence + index, calls);
-  }
-  std::vector<std::string> sides;
-  for (const CallRecord& record : records) {
-    sides.push_back(absl::StrCat(record.num_calls, " of them, with the digest ",
-                                 absl::Hex(record.digest)));
-  }
-  return DisagreementError(
-      absl::StrCat("which calls are in the group of collective ",
-                   first.sequence),
-      sides);
+// Gives nothing unless `rank` has posted all of launch `number`.
+std::optional<PostedCalls> ReadCalls(const RecordTable& table, uint64_t number,
+                                     int rank, const ThunkNames& thunk_names) {
+  const CallRecord& changing = table.At(number, rank);
+  const CallRecord record = Snapshot(changing);
+  if (number == 0 || record.number != number ||
+      record.stamp != number + record.digest)
+    return std::nullopt;
+  PostedCalls calls = {number, record.digest, record.num_calls,
+                       record.sequence};
+  const auto* shown = reinterpret_cast<const Signature*>(&changing + 1);
+  for (uint64_t i = 0;
+       i < std::min<uint64_t>(table.num_shown, record.num_calls); ++i)
+    calls.shown.push_back(Snapshot(shown[i]));
+  calls.thunk = thunk_names.NameOf(record.thunk_tag);
+  return calls;
+}
+
+uint64_t LatestLaunch(const RecordTable& table, int rank) {
+  return std::max(Snapshot(table.At(0, rank)).number,
+                  Snapshot(table.At(1, rank)).number);
 }
 
 }  // namespace
@@ -96,7 +90,8 @@ size_t CallChecker::SharedTableSize(int num_ranks) {
 absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
     cuda::Device& device, int rank, int num_ranks, const MachineState& machine,
     bool spans_machines, const LaunchCounters* counters) {
-  std::unique_ptr<CallChecker> checker(new CallChecker(device, rank));
+  std::unique_ptr<CallChecker> checker(
+      new CallChecker(device, rank, num_ranks));
   checker->counters_ = counters;
   COTERIE_RETURN_IF_ERROR(
       checker->post_calls_.Load(device, coterie_nccl_fatbin, "post_calls"));
@@ -110,7 +105,7 @@ absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
     return checker;
   }
   checker->abort_flag_ = view.abort_flag;
-  RecordTable table = TableOf(nullptr, num_ranks, 1);
+  RecordTable table = TableOf(nullptr, 1, 1);
   COTERIE_ASSIGN_OR_RETURN(checker->private_table_,
                            cuda::TakePinnedCell(device, SizeOfTable(table)));
   table.data = static_cast<std::byte*>(checker->private_table_.get());
@@ -119,27 +114,23 @@ absl::StatusOr<std::unique_ptr<CallChecker>> CallChecker::Create(
   return checker;
 }
 
-absl::Status CallChecker::PostCollectives(
-    Comm& comm, absl::Span<const Signature> calls, uint64_t thunk_tag,
-    cuda::StartMark start, CUstream stream, Checks& checks) const {
+absl::Status CallChecker::PostCollectives(absl::Span<const Signature> calls,
+                                          uint64_t thunk_tag,
+                                          cuda::StartMark start,
+                                          CUstream stream,
+                                          Checks& checks) const {
   Digest digest;
   for (const Signature& call : calls) {
     for (const uint64_t word : std::bit_cast<SignatureWords>(call).at)
       digest.Add(word);
   }
-  checks.table = device_table_;
+  if (private_table_ == nullptr) checks.table = device_table_;
   checks.digest = digest.value();
-  PostCallsParams params = {start,         counters_,    device_table_, rank_,
-                            checks.digest, calls.size(), thunk_tag};
+  PostCallsParams params = {start,           counters_,     device_table_,
+                            rank_in_table(), checks.digest, calls.size(),
+                            thunk_tag};
   std::ranges::copy(calls.subspan(0, CallRecord::kMostShown), params.shown);
-  COTERIE_RETURN_IF_ERROR(post_calls_.Launch(params, 1, stream));
-  if (private_table_ == nullptr) return absl::OkStatus();
-  return comm.Group(
-      "comparing calls", [&](const Library& library, ncclComm_t handle) {
-        return library.ncclAllGather(
-            &device_table_.At(0, rank_), device_table_.data,
-            device_table_.record_size(), ncclUint8, handle, stream);
-      });
+  return post_calls_.Launch(params, 1, stream);
 }
 
 absl::Status CallChecker::PostTransfers(const cuda::Work& work,
@@ -147,7 +138,7 @@ absl::Status CallChecker::PostTransfers(const cuda::Work& work,
                                         cuda::StartMark start, CUstream stream,
                                         Checks& checks) {
   const auto transfers_of = [&](const Collective& call) {
-    return Shape(call, work.lists, rank_, host_table_.num_ranks).transfers();
+    return Shape(call, work.lists, rank_, num_ranks_).transfers();
   };
   size_t num_left = work.transfers.size();
   for (const Collective& call : work.collectives)
@@ -209,31 +200,31 @@ absl::Status CallChecker::FindMismatch(const ThunkNames& thunk_names) const {
   return absl::OkStatus();
 }
 
+std::optional<PostedCalls> CallChecker::ReadOwnCalls(
+    const ThunkNames& thunk_names) const {
+  return ReadCalls(host_table_, LatestLaunch(host_table_, rank_in_table()),
+                   rank_in_table(), thunk_names);
+}
+
 // It waits for all ranks to post, so that the minority takes the blame.
+// Launches poll too, so it allocates nothing while the ranks agree.
 absl::Status CallChecker::FindMismatchedCollective(
     const ThunkNames& thunk_names) const {
-  const CallRecord own = std::ranges::max(Snapshot(host_table_.At(0, rank_)),
-                                          Snapshot(host_table_.At(1, rank_)),
-                                          {}, &CallRecord::number);
-  const auto record_of = [&](int rank) {
-    return Snapshot(host_table_.At(own.number, rank));
-  };
+  if (private_table_ != nullptr) return absl::OkStatus();
+  const uint64_t number = LatestLaunch(host_table_, rank_);
+  const uint64_t own_stamp = Snapshot(host_table_.At(number, rank_)).stamp;
   bool all_agree = true;
-  for (int rank = 0; rank < host_table_.num_ranks; ++rank) {
-    const CallRecord record = record_of(rank);
-    if (record.number != own.number ||
-        record.stamp != record.number + record.digest) {
+  for (int rank = 0; rank < num_ranks_; ++rank) {
+    const CallRecord record = Snapshot(host_table_.At(number, rank));
+    if (record.number != number || record.stamp != number + record.digest)
       return absl::OkStatus();
-    }
-    all_agree = all_agree && record.digest == own.digest;
+    all_agree = all_agree && record.stamp == own_stamp;
   }
   if (all_agree) return absl::OkStatus();
-  std::vector<CallRecord> records;
-  records.reserve(host_table_.num_ranks);
-  for (int rank = 0; rank < host_table_.num_ranks; ++rank)
-    records.push_back(record_of(rank));
-  return thunk_names.Annotate(DescribeDisagreement(host_table_, records),
-                              own.thunk_tag);
+  std::vector<std::optional<PostedCalls>> posted(num_ranks_);
+  for (int rank = 0; rank < num_ranks_; ++rank)
+    posted[rank] = ReadCalls(host_table_, number, rank, thunk_names);
+  return FindDisagreement(posted);
 }
 
 }  // namespace coterie::nccl

@@ -5,13 +5,14 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "runtime/backends/nccl/comm.h"
 #include "runtime/backends/nccl/kernels/checks.h"
 #include "runtime/backends/nccl/machine_state.h"
+#include "runtime/core/posted_calls.h"
 #include "runtime/core/thunk_label.h"
 #include "runtime/cuda/backend/work.h"
 #include "runtime/cuda/launch.h"
@@ -22,7 +23,8 @@ namespace coterie::nccl {
 // Compares the ranks' calls, which NCCL does not. Kernels post them, so graph
 // replays are checked too. On one machine the ranks post their collectives in
 // shared memory, and nobody waits for that before NCCL runs. Across machines
-// NCCL gathers them first. One thread at a time, with the device current.
+// each rank posts them for its own host, and the epilogue's commit compares
+// them. One thread at a time, with the device current.
 class CallChecker {
  public:
   // The room that the ranks of one machine need for a table that they share.
@@ -35,7 +37,7 @@ class CallChecker {
 
   // These two go before NCCL's work, mark its start, and fill in their part of
   // the epilogue's `checks`.
-  absl::Status PostCollectives(Comm& comm, absl::Span<const Signature> calls,
+  absl::Status PostCollectives(absl::Span<const Signature> calls,
                                uint64_t thunk_tag, cuda::StartMark start,
                                CUstream stream, Checks& checks) const;
   // The records are in the order of the work's transfers, those of collectives
@@ -50,19 +52,26 @@ class CallChecker {
   // Thread-safe. The answer holds only if the stream has stood still meanwhile.
   absl::Status FindMismatch(const ThunkNames& thunk_names) const;
 
+  // Thread-safe. Gives nothing before the first launch, or while it changes.
+  std::optional<PostedCalls> ReadOwnCalls(const ThunkNames& thunk_names) const;
+
  private:
   struct TransferRecords {
     cuda::Pinned<TransferRecord> data;
     size_t count;
   };
 
-  CallChecker(cuda::Device& device, int rank) : device_(device), rank_(rank) {}
+  CallChecker(cuda::Device& device, int rank, int num_ranks)
+      : device_(device), rank_(rank), num_ranks_(num_ranks) {}
+
+  int rank_in_table() const { return private_table_ == nullptr ? rank_ : 0; }
 
   absl::Status ReserveRecords(size_t count);
   absl::Status FindMismatchedCollective(const ThunkNames& thunk_names) const;
 
   cuda::Device& device_;
   const int rank_;
+  const int num_ranks_;
   const LaunchCounters* counters_ = nullptr;
   uint32_t* abort_flag_ = nullptr;  // As in PostTransfersParams.
   cuda::Kernel<PostCallsParams> post_calls_;

@@ -53,7 +53,7 @@ absl::Status LaunchEpilogue::Enqueue(Comm& comm, const cuda::Work& work,
                                      const Checks& checks, CUstream stream) {
   EpilogueParams params = params_;
   if (spans_machines_ && !work.collectives.empty()) {
-    COTERIE_RETURN_IF_ERROR(EnqueueCommit(comm, stream));
+    COTERIE_RETURN_IF_ERROR(EnqueueCommit(comm, checks.digest, stream));
     params.commit = &scratch()->commit;
   }
   work.ListOutputs(rank_, params.num_ranks, outputs_);
@@ -65,10 +65,11 @@ absl::Status LaunchEpilogue::Enqueue(Comm& comm, const cuda::Work& work,
       absl::MakeConstSpan(outputs_).subspan(params.outputs.count), stream);
 }
 
-absl::Status LaunchEpilogue::EnqueueCommit(Comm& comm, CUstream stream) const {
+absl::Status LaunchEpilogue::EnqueueCommit(Comm& comm, uint64_t digest,
+                                           CUstream stream) const {
   uint64_t* commit = &scratch()->commit;
-  COTERIE_RETURN_IF_ERROR(
-      vote_.Launch({params_.abort_flag, params_.counters, commit}, 1, stream));
+  COTERIE_RETURN_IF_ERROR(vote_.Launch(
+      {params_.abort_flag, params_.counters, digest, commit}, 1, stream));
   return comm.Group("a commit", [&](const Library& library, ncclComm_t handle) {
     return library.ncclAllReduce(commit, commit, 1, ncclUint64, ncclSum, handle,
                                  stream);

@@ -46,7 +46,8 @@ class LaunchEpilogue {
   Scratch* scratch() const {
     return reinterpret_cast<Scratch*>(scratch_->data());
   }
-  absl::Status EnqueueCommit(Comm& comm, CUstream stream) const;
+  absl::Status EnqueueCommit(Comm& comm, uint64_t digest,
+                             CUstream stream) const;
 
   int rank_ = 0;
   bool spans_machines_ = false;

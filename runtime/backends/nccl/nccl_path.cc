@@ -43,6 +43,10 @@ absl::StatusOr<std::unique_ptr<NcclPath>> NcclPath::Create(
       CallChecker::Create(device, rank, num_ranks, *path->machine_,
                           !meeting.IsOnOneMachine(),
                           path->epilogue_->counters()));
+  if (!meeting.IsOnOneMachine()) {
+    path->call_readers_->Set(
+        rank, [self = path.get()] { return self->ReadPostedCalls(); });
+  }
   return path;
 }
 
@@ -58,6 +62,7 @@ NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
       is_forced_(setup.options.algorithm == Algorithm::kNccl),
       registers_plain_memory_(library.RegistersPlainMemory()),
       board_(setup.board),
+      call_readers_(setup.call_readers),
       thunk_names_(setup.thunk_names),
       token_(setup.token),
       ordered_(std::move(ordered)),
@@ -72,6 +77,7 @@ NcclPath::NcclPath(const Library& library, const cuda::Device& device, int rank,
       })) {}
 
 NcclPath::~NcclPath() {
+  call_readers_->Set(rank_, nullptr);
   abort_on_cancel_.reset();
   // Aborting could drop data that NCCL's proxy has yet to send.
   if (is_connected_) {
@@ -190,8 +196,8 @@ absl::Status NcclPath::PostChecks(const cuda::Work& work, uint32_t launch,
         comparer_ != nullptr
             ? comparer_->EnqueueCheck(signatures_, work.thunk_tag, start,
                                       stream)
-            : checker_->PostCollectives(*comm_, signatures_, work.thunk_tag,
-                                        start, stream, checks));
+            : checker_->PostCollectives(signatures_, work.thunk_tag, start,
+                                        stream, checks));
   }
   COTERIE_RETURN_IF_ERROR(
       checker_->PostTransfers(work, work.is_captured && registers_plain_memory_,
@@ -306,6 +312,12 @@ absl::Status NcclPath::FindFailure() {
     logbook_.set_is_waiting(is_waiting);
   const auto overdue = watchdog_.FindOverdue();
   return overdue.has_value() ? Absence(*overdue) : absl::OkStatus();
+}
+
+std::optional<PostedCalls> NcclPath::ReadPostedCalls() const {
+  std::optional<PostedCalls> calls = checker_->ReadOwnCalls(*thunk_names_);
+  if (calls.has_value()) calls->is_running = watchdog_.is_running();
+  return calls;
 }
 
 uint32_t NcclPath::Remember(const cuda::Work& work) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -81,6 +82,7 @@ class NcclPath final : public cuda::Path {
                              CUstream stream);
   absl::Status EnqueueNative(const cuda::Work& work, TransferRecord*& records,
                              CUstream stream);
+  std::optional<PostedCalls> ReadPostedCalls() const;
   absl::Status Prove();
   absl::Status ReserveStack(std::byte* scratch, CUstream stream);
   uint32_t Remember(const cuda::Work& work);
@@ -96,6 +98,7 @@ class NcclPath final : public cuda::Path {
   const bool registers_plain_memory_;
   const std::shared_ptr<BulletinBoard> board_;
   const Logbook logbook_ = board_->logbook(rank_);
+  const std::shared_ptr<PostedCallReaders> call_readers_;
   const std::shared_ptr<const ThunkNames> thunk_names_;
   const std::shared_ptr<CancellationToken> token_;
 

@@ -73,7 +73,7 @@ struct PostCallsParams {
   cuda::StartMark start;
   const LaunchCounters* counters;
   RecordTable table;
-  int32_t rank;
+  int32_t rank;  // In the table.
   uint64_t digest;
   uint64_t num_calls;
   uint64_t thunk_tag;
@@ -137,8 +137,8 @@ COTERIE_DEVICE void PostTransfers(const PostTransfersParams& params) {
 
 // What the epilogue must find to be right. Each part may be empty.
 struct Checks {
-  RecordTable table;  // Its data is null if no collective is checked.
-  uint64_t digest;
+  RecordTable table;  // Its data is null unless all ranks post there.
+  uint64_t digest;    // Zero if no collective is checked.
   TransferRecord* transfers;
   uint32_t num_transfers;
 };

@@ -5,7 +5,7 @@
 // rank sets its machine's abort flag before it aborts, and the epilogue reads
 // that. Other machines cannot see the flag. There a launch of collectives ends
 // with a *commit*: a sum to which a rank adds a token only if its flag is
-// clear.
+// clear. The token depends on the launch's calls, so the sum compares them too.
 #ifndef COTERIE_RUNTIME_BACKENDS_NCCL_KERNELS_EPILOGUE_H_
 #define COTERIE_RUNTIME_BACKENDS_NCCL_KERNELS_EPILOGUE_H_
 
@@ -18,22 +18,24 @@ namespace coterie::nccl {
 
 // It differs in most bits from one launch to the next, so that nothing left in
 // NCCL's buffers adds up to a commit.
-COTERIE_DEVICE uint64_t CommitToken(uint64_t launch) {
-  return launch * 0x9e3779b97f4a7c15;
+COTERIE_DEVICE uint64_t CommitToken(uint64_t launch, uint64_t digest) {
+  return (launch + digest) * 0x9e3779b97f4a7c15;
 }
 
 struct VoteParams {
   uint32_t* abort_flag;
   const LaunchCounters* counters;
+  uint64_t digest;
   uint64_t* commit;
 };
 
 template <typename Gpu>
 COTERIE_DEVICE void VoteToCommit(const VoteParams& params) {
   if (Gpu::Thread() != 0) return;
-  *params.commit = Gpu::LoadRelaxed(*params.abort_flag) == 0
-                       ? CommitToken(params.counters->num_launches + 1)
-                       : 0;
+  *params.commit =
+      Gpu::LoadRelaxed(*params.abort_flag) == 0
+          ? CommitToken(params.counters->num_launches + 1, params.digest)
+          : 0;
 }
 
 struct EpilogueParams {
@@ -82,7 +84,8 @@ COTERIE_DEVICE void Epilogue(const EpilogueParams& params) {
   const bool has_succeeded =
       AwaitChecks<Gpu>(params, number) &&
       (params.commit == nullptr ||
-       *params.commit == params.num_ranks * CommitToken(number));
+       *params.commit ==
+           params.num_ranks * CommitToken(number, params.checks.digest));
   if (has_succeeded) {
     ClearHeaders<Gpu>(params.checks);
   } else {
