@@ -66,12 +66,11 @@ absl::Status DisagreementError(absl::string_view subject,
     absl::StrAppend(&message, FormatRanks(party),
                     party.size() == 1 ? " has " : " have ", sides[party[0]]);
   }
-  if (num_unknown != 0 &&
+  if (num_unknown != 0 && parties.size() > 1 &&
       parties[0].size() <= parties[1].size() + num_unknown) {
-    at_fault.insert(at_fault.end(), parties[0].begin(), parties[0].end());
-    std::ranges::sort(at_fault);
-    absl::StrAppend(&message, "; the others have not arrived, so any of ",
-                    FormatRanks(at_fault), " may be wrong");
+    return absl::FailedPreconditionError(
+        message +
+        "; too few ranks have come to this call to tell which side is wrong");
   }
   return Blame(absl::FailedPreconditionError(message), std::move(at_fault));
 }

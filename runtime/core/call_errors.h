@@ -35,10 +35,9 @@ inline const char* NameOf(Operation operation) {
 // Such as "all_reduce(f32, count 1024, sum)".
 std::string ToString(const Signature& signature);
 
-// FailedPrecondition that shows each side. `sides` is by rank, and has two that
-// differ. The ranks outside the largest side are at fault. An empty side is not
-// known yet, and if those could change which is the largest, all the known
-// ranks are at fault.
+// FailedPrecondition that shows each side. `sides` is by rank. The ranks
+// outside the largest side are at fault. An empty side is not known yet, and if
+// those could change which side is the largest, nobody is blamed.
 absl::Status DisagreementError(absl::string_view subject,
                                absl::Span<const std::string> sides);
 

@@ -25,7 +25,7 @@ struct PostedCalls {
   uint64_t sequence = 0;         // Of the first call, counted from 1.
   std::vector<Signature> shown;  // The first few.
   std::string thunk;             // Its name, if a program made the launch.
-  bool is_running = false;       // The stream is in this launch or a later one.
+  bool is_running = false;       // The stream is still in this launch.
 };
 
 // Compares the ranks that have come furthest, since no rank gets past a launch

@@ -159,8 +159,8 @@ absl::StatusOr<Inquest::Finding> Inquest::Judge(const absl::Status& failure) {
   std::vector<std::optional<PostedCalls>> posted;
   posted.reserve(states.size());
   for (const RankState& state : states) posted.push_back(state.posted);
-  // Whatever else has gone wrong may be a symptom of this.
-  known_cause.Update(FindDisagreement(posted));
+  // The failure that raised the alarm may be only a symptom of this.
+  if (known_cause.ok()) known_cause = FindDisagreement(posted);
   // A hearing that was cut short says nothing of the silent.
   Finding finding = {failure};
   if (const std::scoped_lock lock(mutex_); !is_stopping_) {
@@ -186,12 +186,14 @@ absl::StatusOr<Inquest::Finding> Inquest::AwaitFinding(const Finding& alarm) {
 }
 
 std::string Inquest::Testimony() const {
+  SettleProcessWaits();
+  // Before the cause, since a stream that goes on after a failure posts calls
+  // that mean nothing.
+  const std::vector<RankState> states = ReadStates(*clique_, seat_.local_ranks);
   WireWriter writer;
   WriteCause(seat_.token->status(), writer);
   writer.Ranks(seat_.local_ranks);
-  SettleProcessWaits();
-  for (const RankState& state : ReadStates(*clique_, seat_.local_ranks))
-    state.Write(writer);
+  for (const RankState& state : states) state.Write(writer);
   return writer.Finish();
 }
 

@@ -99,6 +99,22 @@ RANK_TEST(ChecksPoisonWhatNcclFinishesAcrossMachines,
   rank.Barrier();
 }
 
+// The headers of its transfers differ too, but they show only two ranks.
+RANK_TEST(ChecksBlameTheOddRankOfAnUnevenAllToAll,
+          target.Name() == "nccl_processes_3") {
+  RejoinOnNccl(rank, AcrossMachines(rank));
+  Check(rank, {.operation = Operation::kAllToAllV, .count = 60});
+  const Trial trial(
+      rank, {.operation = Operation::kAllToAllV,
+             .type = rank.index() == 2 ? COTERIE_TYPE_U32 : COTERIE_TYPE_F32,
+             .count = 60});
+  const client::Device::Graph replay =
+      CaptureInStep(rank, [&] { trial.Launch(); });
+  replay();
+  RequireBlame(RequireDisagreement(rank, {"collective 2", "f32", "u32"}), {2});
+  rank.Barrier();
+}
+
 // NCCL never ends these calls, and rank 1 never comes, so only the store can
 // show the difference. It is too early to say which of the two is right.
 RANK_TEST(ChecksEndAHangAcrossMachines, target.Name() == "nccl_processes_3") {
@@ -108,9 +124,8 @@ RANK_TEST(ChecksEndAHangAcrossMachines, target.Name() == "nccl_processes_3") {
   const client::Device::Graph replay =
       CaptureInStep(rank, [&] { trial.Launch(); });
   if (rank.index() != 1) replay();
-  RequireBlame(
-      RequireDisagreement(rank, {"collective 2", "count 5", "count 6"}),
-      {0, 2});
+  RequireDisagreement(rank,
+                      {"collective 2", "count 5", "count 6", "too few ranks"});
   if (rank.index() != 1) trial.VerifyPoisoned();
   rank.Barrier();
 }

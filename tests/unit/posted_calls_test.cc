@@ -39,8 +39,10 @@ TEST(PostedCalls, ARankThatIsBehindDoesNotDisagree) {
 TEST(PostedCalls, TheMinorityIsAtFaultOnceLateRanksCannotChangeIt) {
   EXPECT_EQ(Blamed({SumOf(6), SumOf(5), SumOf(5), SumOf(5), std::nullopt}),
             std::vector{0});
-  EXPECT_EQ(Blamed({SumOf(6), SumOf(5), SumOf(5), std::nullopt}),
-            (std::vector{0, 1, 2}));
+  const absl::Status undecided =
+      FindDisagreement({SumOf(6), SumOf(5), SumOf(5), std::nullopt});
+  EXPECT_TRUE(absl::IsFailedPrecondition(undecided));
+  EXPECT_TRUE(RanksAtFault(undecided).empty());
 }
 
 struct ProbedRank {

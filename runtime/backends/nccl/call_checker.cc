@@ -47,13 +47,24 @@ uint64_t HeaderOf(const Transfer& transfer, uint64_t flags) {
          static_cast<uint64_t>(transfer.signature.type) << 2 | flags;
 }
 
+ElementType TypeOfHeader(uint64_t header) {
+  return static_cast<ElementType>(header >> 2 & 0x3f);
+}
+
+// If so, the fault is in a collective, and only all its ranks' calls can show
+// whose it is.
+bool ShowsDifferentCollectives(uint64_t header, uint64_t other) {
+  return (header & other & kIsInCollective) != 0 &&
+         TypeOfHeader(header) != TypeOfHeader(other);
+}
+
 // It shows a flag only where the two sides differ in it.
 Signature SignatureOfHeader(uint64_t header, uint64_t other) {
   const uint64_t flags = header & ~other;
   return {.count = header >> 8,
           .operation = (flags & kIsInCollective) != 0 ? Operation::kAllToAllV
                                                       : Operation::kTransfer,
-          .type = static_cast<ElementType>(header >> 2 & 0x3f),
+          .type = TypeOfHeader(header),
           .send = (flags & kIsRegistered) != 0 ? Placement::RegisteredByGraph()
                                                : Placement{}};
 }
@@ -189,6 +200,7 @@ absl::Status CallChecker::FindMismatch(const ThunkNames& thunk_names) const {
       const auto [own, received, sender, thunk_tag] = Snapshot(changing);
       if (received.value != ~received.complement || received.value == own.value)
         continue;
+      if (ShowsDifferentCollectives(received.value, own.value)) continue;
       return thunk_names.Annotate(
           TransferMismatchError(static_cast<int>(sender - 1),
                                 SignatureOfHeader(received.value, own.value),
@@ -201,9 +213,15 @@ absl::Status CallChecker::FindMismatch(const ThunkNames& thunk_names) const {
 }
 
 std::optional<PostedCalls> CallChecker::ReadOwnCalls(
-    const ThunkNames& thunk_names) const {
-  return ReadCalls(host_table_, LatestLaunch(host_table_, rank_in_table()),
-                   rank_in_table(), thunk_names);
+    const ThunkNames& thunk_names, uint32_t running_launch) const {
+  const int rank = rank_in_table();
+  const uint64_t number = LatestLaunch(host_table_, rank);
+  std::optional<PostedCalls> calls =
+      ReadCalls(host_table_, number, rank, thunk_names);
+  if (calls.has_value())
+    calls->is_running =
+        Snapshot(host_table_.At(number, rank)).start_mark == running_launch;
+  return calls;
 }
 
 // It waits for all ranks to post, so that the minority takes the blame.

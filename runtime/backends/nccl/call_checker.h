@@ -53,7 +53,9 @@ class CallChecker {
   absl::Status FindMismatch(const ThunkNames& thunk_names) const;
 
   // Thread-safe. Gives nothing before the first launch, or while it changes.
-  std::optional<PostedCalls> ReadOwnCalls(const ThunkNames& thunk_names) const;
+  // `running_launch` is as in Watchdog.
+  std::optional<PostedCalls> ReadOwnCalls(const ThunkNames& thunk_names,
+                                          uint32_t running_launch) const;
 
  private:
   struct TransferRecords {

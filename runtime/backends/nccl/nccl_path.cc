@@ -44,8 +44,10 @@ absl::StatusOr<std::unique_ptr<NcclPath>> NcclPath::Create(
                           !meeting.IsOnOneMachine(),
                           path->epilogue_->counters()));
   if (!meeting.IsOnOneMachine()) {
-    path->call_readers_->Set(
-        rank, [self = path.get()] { return self->ReadPostedCalls(); });
+    path->call_readers_->Set(rank, [self = path.get()] {
+      return self->checker_->ReadOwnCalls(*self->thunk_names_,
+                                          self->watchdog_.running_launch());
+    });
   }
   return path;
 }
@@ -312,12 +314,6 @@ absl::Status NcclPath::FindFailure() {
     logbook_.set_is_waiting(is_waiting);
   const auto overdue = watchdog_.FindOverdue();
   return overdue.has_value() ? Absence(*overdue) : absl::OkStatus();
-}
-
-std::optional<PostedCalls> NcclPath::ReadPostedCalls() const {
-  std::optional<PostedCalls> calls = checker_->ReadOwnCalls(*thunk_names_);
-  if (calls.has_value()) calls->is_running = watchdog_.is_running();
-  return calls;
 }
 
 uint32_t NcclPath::Remember(const cuda::Work& work) {

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -82,7 +81,6 @@ class NcclPath final : public cuda::Path {
                              CUstream stream);
   absl::Status EnqueueNative(const cuda::Work& work, TransferRecord*& records,
                              CUstream stream);
-  std::optional<PostedCalls> ReadPostedCalls() const;
   absl::Status Prove();
   absl::Status ReserveStack(std::byte* scratch, CUstream stream);
   uint32_t Remember(const cuda::Work& work);

@@ -1,7 +1,8 @@
 // What the ranks tell each other about their calls, which NCCL does not
 // compare, and the kernels that post it ahead of NCCL's. All of it lands in
-// host memory. There the epilogue sees whether the ranks agree, and the host
-// sees how they differ even while NCCL's kernel hangs.
+// host memory. There the host can read it even while NCCL's kernel hangs. The
+// epilogue checks the headers of transfers, and on one machine the ranks'
+// records too.
 #ifndef COTERIE_RUNTIME_BACKENDS_NCCL_KERNELS_CHECKS_H_
 #define COTERIE_RUNTIME_BACKENDS_NCCL_KERNELS_CHECKS_H_
 
@@ -35,6 +36,7 @@ struct CallRecord {
   uint64_t num_calls;
   uint64_t sequence;  // Of the first call, counted from 1.
   uint64_t thunk_tag;
+  uint64_t start_mark;  // What the watchdog sees while the launch runs.
 };
 
 // A record for each rank. A view.
@@ -115,6 +117,7 @@ COTERIE_DEVICE void PostCalls(const PostCallsParams& params) {
   Gpu::StoreRelaxed(record.num_calls, params.num_calls);
   Gpu::StoreRelaxed(record.sequence, params.counters->num_collectives + 1);
   Gpu::StoreRelaxed(record.thunk_tag, params.thunk_tag);
+  Gpu::StoreRelaxed(record.start_mark, uint64_t{params.start.launch});
   Gpu::StoreRelaxed(record.stamp, number + params.digest);
 }
 

@@ -55,8 +55,9 @@ struct EpilogueParams {
   cuda::Outputs outputs;
 };
 
-// If the ranks disagree, this waits until the host has seen that and aborted.
-// It also waits for a rank that NCCL had no need of, as after a broadcast.
+// If a record or a header differs, this waits until the host has seen that and
+// aborted. It also waits for a rank that NCCL had no need of, as after a
+// broadcast.
 template <typename Gpu>
 COTERIE_DEVICE bool AwaitChecks(const EpilogueParams& params, uint64_t number) {
   // The watchdog's deadline comes first, and can name the rank at fault.
