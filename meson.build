@@ -132,9 +132,9 @@ endif
 summary('GPU backends', with_cuda, bool_yn: true)
 
 # The Python package holds the plugin and the command, laid out as under a prefix.
-# It has no extension module, so a wheel also serves later versions of Python.
 with_python = get_option('python')
-if with_python
+with_extension = with_python or get_option('nanobind') != ''
+if with_extension
   python = import('python').find_installation(pure: false)
   package_folder = python.get_install_dir() / 'coterie'
 endif
@@ -148,7 +148,9 @@ subdir('runtime')
 subdir('plugin')
 subdir('clients/common')
 subdir('clients/cli')
-subdir('clients/python')
+if with_extension
+  subdir('clients/python')
+endif
 if not with_python
   subdir('packaging')
 endif

@@ -7,11 +7,11 @@
 
 namespace coterie::client {
 
-const Coterie_Api& Api() {
-  static const Coterie_Api* const api = [] {
+const Coterie_Api& Api(const char* path) {
+  static const Coterie_Api* const api = [path] {
     std::array<char, 1024> message{};
     const Coterie_Api* loaded =
-        Coterie_Load(nullptr, message.data(), message.size());
+        Coterie_Load(path, message.data(), message.size());
     if (loaded == nullptr) throw Error(COTERIE_CODE_NOT_FOUND, message.data());
 #define COTERIE_REQUIRE_ENTRY(name)                                   \
   if (!COTERIE_REQUIRE(loaded, name, message.data(), message.size())) \

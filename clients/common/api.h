@@ -36,9 +36,10 @@ class Error : public std::runtime_error {
   std::vector<int64_t> devices_at_fault_;
 };
 
-// The plugin's function table, loaded on first use from COTERIE_PLUGIN, or else
-// from the program's library path. Throws Error if loading fails. Thread-safe.
-const Coterie_Api& Api();
+// The plugin's function table. The first call that succeeds loads the plugin:
+// from `path`, or else from COTERIE_PLUGIN, or else from the program's library
+// path. Throws Error if loading fails. Thread-safe.
+const Coterie_Api& Api(const char* path = nullptr);
 
 // Destroys `error`, which must not be null, and returns its contents.
 Error TakeError(Coterie_Error* error);

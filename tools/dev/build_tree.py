@@ -100,7 +100,12 @@ class BuildTree:
 
 def file_by_file(settings: Settings) -> BuildTree:
     """A tree with a compile command for each source. Only its generated headers are built."""
-    tree = BuildTree(replace(settings, release=False), tests=True, path=BUILD / "file_by_file")
+    tree = BuildTree(
+        replace(settings, release=False),
+        tests=True,
+        path=BUILD / "file_by_file",
+        options={"nanobind": str(wheels.nanobind())},
+    )
     outputs = (name for target in tree.introspect("targets") for name in target["filename"])
     if generated := [Path(name) for name in outputs if name.endswith((".h", ".inc"))]:
         tree.build(generated)

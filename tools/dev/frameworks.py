@@ -6,15 +6,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import product
 import results
 import wheels
 from build_tree import BUILD, BuildTree
-from shell import ROOT, DevError, attempt, run, say
+from shell import ROOT, DevError, attempt, output_of, run, say
 
 _ENVIRONMENT = wheels.VENV / "frameworks"
 _STAGE = BUILD / "python"
-_INSTALLED = (product.PLUGIN, product.COMMAND, "clients/python/libcoterie_python.so")
 _TORCH = "2.14.1"
 _JAX = "jax==0.12.2"
 _WHEELS = ("numpy", "protobuf", "pytest==9.2.0")
@@ -75,10 +73,21 @@ def python() -> Path:
     return _ENVIRONMENT / "bin/python"
 
 
+def extension_options(interpreter: Path | None = None) -> dict[str, str]:
+    """Meson's options for an extension that loads in `interpreter`.
+
+    By default it loads in Python 3.12 and later, whose stable ABI needs one of those to build.
+    """
+    interpreter = interpreter or (Path(sys.executable) if sys.version_info >= (3, 12) else python())
+    headers = output_of([interpreter, "-c", "import sysconfig as s; print(s.get_path('include'))"])
+    return {"nanobind": str(wheels.nanobind()), "python_headers": headers.strip()}
+
+
 def stage(tree: BuildTree) -> dict[str, str]:
     """Lays out the package as a wheel has it. Gives the variables with which Python finds it."""
-    tree.configure({"python": "true", "prefix": "/usr/local"})
-    tree.build([tree.path / name for name in _INSTALLED])
+    tree.configure({"python": "true", "prefix": "/usr/local", **extension_options(named_python())})
+    targets = (each for each in tree.introspect("targets") if not each.get("subproject"))
+    tree.build(Path(each["filename"][0]) for each in targets if each["installed"])
     shutil.rmtree(_STAGE, ignore_errors=True)
     install = ["install", "--no-rebuild", "--quiet", "--skip-subprojects"]
     run([tree.meson, *install, "-C", tree.path, "--destdir", _STAGE])

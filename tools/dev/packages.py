@@ -48,9 +48,10 @@ def dist(settings: Settings) -> Path:
     apt.ensure(apt.for_building(tests=False, libraries=False))
     if capture(["git", "status", "--porcelain"])[1]:
         say("the packages hold the last commit, and not the changes since")
-    wheels.ensure("auditwheel", "build", "meson", "meson-python", "patchelf")
+    wheels.ensure("auditwheel", "build", "meson", "meson-python", "patchelf", "wheel")
     nvcc = None if settings.cuda is False else cuda.find_nvcc(required=True)
     options = ["-Dcuda=enabled", f"-Dnvcc={nvcc}"] if nvcc else ["-Dcuda=disabled"]
+    options += [f"-D{name}={value}" for name, value in frameworks.extension_options().items()]
     configuration = [f"-Csetup-args={option}" for option in options]
     configuration.append(f"-Ccompile-args=-j{settings.jobs}")
     tools = ["env", f"PATH={wheels.VENV / 'bin'}{os.pathsep}{os.environ['PATH']}"]
@@ -58,6 +59,9 @@ def dist(settings: Settings) -> Path:
     with tempfile.TemporaryDirectory() as scratch:
         plain, labelled = Path(scratch, "plain"), Path(scratch, "labelled")
         run([*tools, "pyproject-build", "--no-isolation", "--outdir", plain, *configuration])
+        # meson-python names the wheel for its own interpreter, not for the extension's headers.
+        stable_abi = ["--python-tag=cp312", "--abi-tag=abi3"]
+        run([*tools, "wheel", "tags", "--remove", *stable_abi, *plain.glob("*.whl")])
         # This finds the oldest systems that the wheel runs on, and names it for them.
         run([*tools, "auditwheel", "repair", "--wheel-dir", labelled, *plain.glob("*.whl")])
         _DIST.mkdir(exist_ok=True)

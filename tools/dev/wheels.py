@@ -1,6 +1,7 @@
 """Pinned tools from Python wheels, kept in .venv."""
 
 import sys
+import sysconfig
 from pathlib import Path
 
 import apt
@@ -17,6 +18,7 @@ PINS = {
     "meson": "1.12.1",
     "meson-python": "0.22.1",
     "mypy": "2.5.0",
+    "nanobind": "3.1.0",
     "nvidia-cuda-cccl": "13.0.85",
     "nvidia-cuda-crt": "13.0.88",
     "nvidia-cuda-nvcc": "13.0.88",
@@ -27,10 +29,14 @@ PINS = {
     "nvidia-nvvm": "13.0.88",
     "patchelf": "0.19.3.0",
     "ruff": "0.17.8",
+    "wheel": "0.48.0",
 }
 
 _PYTHON_VENV = apt.Package(
     "python3-venv", lambda: succeeds([sys.executable, "-c", "import ensurepip"])
+)
+_PYTHON_HEADERS = apt.Package(
+    "python3-dev", lambda: Path(sysconfig.get_path("include"), "Python.h").exists()
 )
 
 
@@ -74,3 +80,10 @@ def program(name: str) -> Path:
     """The command of the wheel `name`, installed if need be."""
     ensure(name)
     return VENV / "bin" / name
+
+
+def nanobind() -> Path:
+    """The folder of nanobind, which is installed if need be, as are Python's headers."""
+    apt.ensure([_PYTHON_HEADERS])
+    ensure("nanobind")
+    return SITE_PACKAGES / "nanobind"

@@ -1,0 +1,3 @@
+"""The types of the extension module, whose sources are in clients/python/native."""
+
+def load_plugin(path: bytes, /) -> None: ...
