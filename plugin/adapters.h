@@ -56,6 +56,19 @@ inline LaunchTarget TargetOf(const Coterie_Launch& launch) {
           launch.cuda_stream};
 }
 
+// Calls `action` with a place to store the launch's event, or with null if the
+// caller wants no event. `owner` is the handle that the launch is made on.
+template <typename Handle, typename Action>
+absl::Status WithEvent(const Handle& owner, Coterie_Event** wanted,
+                       Action action) {
+  if (wanted == nullptr) return action(nullptr);
+  // Allocate the handle first, because a launch cannot be undone.
+  auto handle = std::make_unique<Coterie_Event>(owner.waiting);
+  COTERIE_RETURN_IF_ERROR(action(&handle->event));
+  *wanted = handle.release();
+  return absl::OkStatus();
+}
+
 // These two check and convert keys. The results have no local ranks. Here and
 // below, `field` is the argument's name for error messages.
 absl::StatusOr<CliqueKey> KeyOf(const CliqueEnvironment& environment,

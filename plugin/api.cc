@@ -5,6 +5,7 @@
 
 #include "coterie/coterie.h"
 #include "plugin/adapters.h"
+#include "runtime/backend/completion_queue.h"
 
 namespace coterie::plugin {
 namespace {
@@ -20,6 +21,12 @@ constexpr size_t kSizeBeforeGrowth<Coterie_Error_GetInfo_Args> =
 template <>
 constexpr size_t kSizeBeforeGrowth<Coterie_Client_Create_Args> =
     COTERIE_SIZE_THROUGH(Coterie_Client_Create_Args, client);
+template <>
+constexpr size_t kSizeBeforeGrowth<Coterie_Event_Await_Args> =
+    COTERIE_SIZE_THROUGH(Coterie_Event_Await_Args, timeout_ms);
+template <>
+constexpr size_t kSizeBeforeGrowth<Coterie_Event_OnReady_Args> =
+    COTERIE_SIZE_THROUGH(Coterie_Event_OnReady_Args, user_arg);
 
 // Every call enters the plugin here. This checks the struct's size, runs the
 // adapter, and turns an exception into an error, so that none reaches the
@@ -29,6 +36,7 @@ Coterie_Error* Enter(absl::Status (&adapter)(Args&), const char* type,
                      Args* args, size_t present_size) {
   const size_t first_released_size =
       kSizeBeforeGrowth<Args> != 0 ? kSizeBeforeGrowth<Args> : present_size;
+  const CompletionQueue::PluginCall call;
   try {
     absl::Status status = CheckStruct("args", type, args, first_released_size);
     if (status.ok()) status = adapter(*args);

@@ -63,6 +63,11 @@ FailureCallback FailureCallbackOf(const Coterie_Client_Create_Args& args) {
   };
 }
 
+WaitCallback WaitCallbackOf(const Coterie_Client_Create_Args& args) {
+  if (!COTERIE_HAS_FIELD(args, on_wait_user_arg)) return {};
+  return {args.on_wait, args.on_wait_user_arg};
+}
+
 }  // namespace
 
 absl::Status Client_Create(Coterie_Client_Create_Args& args) {
@@ -72,8 +77,9 @@ absl::Status Client_Create(Coterie_Client_Create_Args& args) {
     COTERIE_ASSIGN_OR_RETURN(store, WrapStore(args.store));
   }
   COTERIE_ASSIGN_OR_RETURN(
-      Client client, Client::Create(options, std::move(store), SinkOf(args),
-                                    FailureCallbackOf(args)));
+      Client client,
+      Client::Create(options, std::move(store), SinkOf(args),
+                     FailureCallbackOf(args), WaitCallbackOf(args)));
   args.client = new Coterie_Client{std::move(client)};
   return absl::OkStatus();
 }

@@ -69,7 +69,8 @@ absl::Status Clique_GetCommunicator(Coterie_Clique_GetCommunicator_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
   const std::shared_ptr<Clique>& clique = args.clique->clique;
   COTERIE_ASSIGN_OR_RETURN(LocalRank * rank, clique->FindRank(args.rank));
-  args.communicator = new Coterie_Communicator{{clique, rank}};
+  args.communicator =
+      new Coterie_Communicator{{clique, rank}, clique->environment()->waiting};
   return absl::OkStatus();
 }
 

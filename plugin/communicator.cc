@@ -37,26 +37,16 @@ Elements ElementsOf(const Args& args) {
   return {args.element_type, args.count};
 }
 
-// Calls `action` with a place to store the launch's event, or with null if the
-// caller wants no event.
-template <typename Action>
-absl::Status WithEvent(Coterie_Event** wanted, Action action) {
-  if (wanted == nullptr) return action(nullptr);
-  // Allocate the handle first, because a launch cannot be undone.
-  auto handle = std::make_unique<Coterie_Event>();
-  COTERIE_RETURN_IF_ERROR(action(&handle->event));
-  *wanted = handle.release();
-  return absl::OkStatus();
-}
-
 template <typename Args, typename Call>
 absl::Status Submit(const Args& args, const Call& call) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
   COTERIE_RETURN_IF_ERROR(CheckLaunch(args.launch));
   const LaunchTarget target = TargetOf(args.launch);
-  return WithEvent(args.launch.event, [&](std::shared_ptr<Event>* event) {
-    return args.communicator->rank->Submit(call, target, event);
-  });
+  return WithEvent(*args.communicator, args.launch.event,
+                   [&](std::shared_ptr<Event>* event) {
+                     return args.communicator->rank->Submit(call, target,
+                                                            event);
+                   });
 }
 
 }  // namespace
@@ -186,9 +176,10 @@ absl::Status Communicator_BeginGroup(
 
 absl::Status Communicator_EndGroup(Coterie_Communicator_EndGroup_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
-  return WithEvent(args.event, [&](std::shared_ptr<Event>* event) {
-    return args.communicator->rank->EndGroup(args.discard, event);
-  });
+  return WithEvent(
+      *args.communicator, args.event, [&](std::shared_ptr<Event>* event) {
+        return args.communicator->rank->EndGroup(args.discard, event);
+      });
 }
 
 }  // namespace coterie::plugin

@@ -1,5 +1,6 @@
 // The adapters of Coterie_Event.
 #include "plugin/adapters.h"
+#include "runtime/base/per_process.h"
 
 namespace coterie::plugin {
 
@@ -16,9 +17,10 @@ absl::Status Event_IsReady(Coterie_Event_IsReady_Args& args) {
 absl::Status Event_Await(Coterie_Event_Await_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("event", args.event));
   COTERIE_ASSIGN_OR_RETURN(const Duration timeout, TimeoutOf(args.timeout_ms));
-  if (auto status = args.event->event->Await(timeout)) return *status;
-  return absl::DeadlineExceededError("the event is not ready after " +
-                                     ToString(timeout));
+  const bool may_run_work = COTERIE_HAS_FIELD(args, may_run_work) &&
+                            args.may_run_work && args.timeout_ms == 0;
+  return args.event->event->Wait(
+      {timeout, may_run_work, args.event->waiting->on_wait});
 }
 
 absl::Status Event_OnReady(Coterie_Event_OnReady_Args& args) {
@@ -26,9 +28,25 @@ absl::Status Event_OnReady(Coterie_Event_OnReady_Args& args) {
   if (args.callback == nullptr) return NullError("callback");
   // Copy the pointer, because the callback may destroy the handle.
   const std::shared_ptr<Event> event = args.event->event;
-  return event->OnReady([callback = args.callback,
-                         user_arg = args.user_arg](const absl::Status& status) {
-    callback(ToError(status), user_arg);
+  const auto prepare = [callback = args.callback,
+                        user_arg = args.user_arg](const absl::Status& status) {
+    return [=, error = ToError(status)] { callback(error, user_arg); };
+  };
+  if (COTERIE_HAS_FIELD(args, may_wait) && args.may_wait) {
+    return event->Then(
+        [prepare, waiting = args.event->waiting](const absl::Status& status) {
+          waiting->completions.Post(prepare(status));
+        });
+  }
+  if (const auto status = event->Await(Duration::zero())) {
+    prepare (*status)();
+    return absl::OkStatus();
+  }
+  return event->OnReady([prepare](const absl::Status& status) {
+    // A client's thread that finishes the work, inside some other call, may
+    // hold a lock that the callback needs.
+    if (IsBackgroundThread()) return prepare(status)();
+    PerProcess<CompletionQueue>().Post(prepare(status));
   });
 }
 

@@ -84,7 +84,8 @@ absl::Status Executor_Create(Coterie_Executor_Create_Args& args) {
   }
   COTERIE_ASSIGN_OR_RETURN(auto executor, args.client->client.CreateExecutor(
                                               program, std::move(plan)));
-  args.executor = new Coterie_Executor{std::move(executor)};
+  args.executor = new Coterie_Executor{
+      std::move(executor), args.client->client.environment().waiting};
   return absl::OkStatus();
 }
 
@@ -109,8 +110,9 @@ absl::Status Executor_Run(Coterie_Executor_Run_Args& args) {
     request.buffers.push_back(RangeOf(buffer));
   COTERIE_RETURN_IF_ERROR(CheckLaunch(args.launch));
   request.target = TargetOf(args.launch);
-  auto event = args.launch.event != nullptr ? std::make_unique<Coterie_Event>()
-                                            : nullptr;
+  auto event = args.launch.event != nullptr
+                   ? std::make_unique<Coterie_Event>(args.executor->waiting)
+                   : nullptr;
   if (event != nullptr) request.event = &event->event;
   if (args.before_thunk != nullptr)
     request.before_thunk = [&](size_t index) {

@@ -49,6 +49,7 @@ struct Coterie_Blob {
 };
 
 struct Coterie_Event {
+  std::shared_ptr<const coterie::WaitContext> waiting;
   std::shared_ptr<coterie::Event> event;
   coterie::plugin::Origin origin;
 };
@@ -64,6 +65,7 @@ struct Coterie_Client {
 
 struct Coterie_Stream {
   std::shared_ptr<coterie::Stream> stream;
+  std::shared_ptr<const coterie::WaitContext> waiting;
   coterie::plugin::Origin origin;
 };
 
@@ -86,6 +88,7 @@ struct Coterie_CliqueLock {
 
 struct Coterie_Communicator {
   std::shared_ptr<coterie::LocalRank> rank;  // Keeps its clique alive.
+  std::shared_ptr<const coterie::WaitContext> waiting;
   coterie::plugin::Origin origin;
 };
 
@@ -142,6 +145,7 @@ struct Coterie_Program {
 
 struct Coterie_Executor {
   std::unique_ptr<coterie::Executor> executor;
+  std::shared_ptr<const coterie::WaitContext> waiting;
   coterie::plugin::Origin origin;
 };
 

@@ -9,7 +9,8 @@ absl::Status Stream_Create(Coterie_Stream_Create_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
   COTERIE_ASSIGN_OR_RETURN(
       auto stream, args.client->client.CreateStream(args.device_ordinal));
-  args.stream = new Coterie_Stream{std::move(stream)};
+  args.stream = new Coterie_Stream{std::move(stream),
+                                   args.client->client.environment().waiting};
   return absl::OkStatus();
 }
 
@@ -27,7 +28,26 @@ absl::Status Stream_GetInfo(Coterie_Stream_GetInfo_Args& args) {
 absl::Status Stream_Synchronize(Coterie_Stream_Synchronize_Args& args) {
   COTERIE_RETURN_IF_ERROR(CheckHandle("stream", args.stream));
   COTERIE_ASSIGN_OR_RETURN(const Duration timeout, TimeoutOf(args.timeout_ms));
-  return args.stream->stream->Synchronize(timeout);
+  absl::Status status;
+  if (!args.stream->waiting->on_wait.WaitInParts(timeout, [&](Duration part) {
+        status = args.stream->stream->Synchronize(part);
+        return !absl::IsDeadlineExceeded(status);
+      }))
+    return WaitCallback::InterruptedError();
+  return absl::IsDeadlineExceeded(status) ? Stream::StillBusyError(timeout)
+                                          : status;
+}
+
+absl::Status Stream_AddCallback(Coterie_Stream_AddCallback_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("stream", args.stream));
+  if (args.callback == nullptr) return NullError("callback");
+  const auto run = [callback = args.callback, user_arg = args.user_arg] {
+    return TakeError(callback(user_arg));
+  };
+  return WithEvent(*args.stream, args.event,
+                   [&](std::shared_ptr<Event>* event) {
+                     return args.stream->stream->AddCallback(run, event);
+                   });
 }
 
 }  // namespace coterie::plugin

@@ -3,6 +3,7 @@ runtime_args = cpp.get_supported_arguments('-Wno-tsan')
 
 runtime_sources = files(
   'backend/allocation.cc',
+  'backend/completion_queue.cc',
   'backend/event.cc',
   'backends/common/kernel_watch.cc',
   'backends/common/range_exchange.cc',
@@ -25,6 +26,7 @@ runtime_sources = files(
   'base/exit_hook.cc',
   'base/posix.cc',
   'base/shared_library.cc',
+  'base/wait_callback.cc',
   'bootstrap/bootstrap_group.cc',
   'bootstrap/contribution.cc',
   'bootstrap/descriptor_socket.cc',

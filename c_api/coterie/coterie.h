@@ -183,15 +183,21 @@ typedef struct Coterie_Event_Await_Args {
   Coterie_Event* event;
   /* Optional: by default the work's own deadline ends the wait. */
   int64_t timeout_ms;
+  /* Optional, since 1.1. On "host", lets this thread run the event's stream up
+   * to the event, callbacks included, so that a short call needs no switch of
+   * threads. If `on_wait` interrupts a call that this thread is running, that
+   * call's clique is cancelled. Ignored with a `timeout_ms`, since such work
+   * cannot stop halfway. */
+  bool may_run_work;
 } Coterie_Event_Await_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_Await_Args, timeout_ms);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_Await_Args, may_run_work);
 
 /* The callback owns `error`, which is null on success. */
 typedef void (*Coterie_Event_Callback)(Coterie_Error* error, void* user_arg);
 
 /* Runs `callback` once: in this call if the event is ready, and otherwise on
  * one of the plugin's threads, where it must not wait for other events or
- * ranks.
+ * ranks. `may_wait` changes both rules.
  * Counterpart: PJRT_Event_OnReady. */
 typedef struct Coterie_Event_OnReady_Args {
   size_t struct_size;
@@ -199,8 +205,15 @@ typedef struct Coterie_Event_OnReady_Args {
   Coterie_Event* event;
   Coterie_Event_Callback callback;
   void* user_arg;
+  /* Optional, since 1.1. The callback runs on a completion thread, even if the
+   * event is ready, and may make calls and wait for events. A client's such
+   * callbacks run one at a time, in the order in which their events became
+   * ready, so they make collective calls in the same order on every rank. Only
+   * a callback that stays outside the plugin for a second is overtaken, since
+   * it may be waiting for a later callback. */
+  bool may_wait;
 } Coterie_Event_OnReady_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_OnReady_Args, user_arg);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_OnReady_Args, may_wait);
 
 /* ----------------------------- Key-value stores --------------------------- */
 
@@ -307,6 +320,14 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Failure_Args, is_repeat);
  * counterpart. */
 typedef void (*Coterie_FailureCallback)(Coterie_Failure_Args* args);
 
+/* Lets a client end its threads' waits, as on Ctrl-C. It is called about every
+ * 50 ms on a thread of the client that is asleep in Event_Await, in
+ * Stream_Synchronize, or on "host" in a collective, send or receive without a
+ * stream. The plugin holds no lock meanwhile. Returning true ends the wait with
+ * CANCELLED. A call that this thread was running then cancels its clique, and
+ * other work goes on. NCCL has no counterpart. */
+typedef bool (*Coterie_WaitCallback)(void* user_arg);
+
 /* Creates a client, which holds a backend, options and a store. One client can
  * serve a whole process. The caller owns it. Its callbacks must stay usable
  * until the client and everything made from it are destroyed and their work has
@@ -327,8 +348,10 @@ typedef struct Coterie_Client_Create_Args {
   Coterie_Client* client;             /* out */
   Coterie_FailureCallback on_failure; /* Optional, since 1.1. */
   void* on_failure_user_arg;
+  Coterie_WaitCallback on_wait; /* Optional, since 1.1. */
+  void* on_wait_user_arg;
 } Coterie_Client_Create_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Create_Args, on_failure_user_arg);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_Create_Args, on_wait_user_arg);
 
 /* Cliques and streams made from the client keep working.
  * Counterpart: PJRT_Client_Destroy. */
@@ -413,9 +436,10 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_UpdateTaskStates_Args, num_tasks);
 /* --------------------------------- Streams -------------------------------- */
 
 /* Creates a stream, which runs calls in order and asynchronously. On "host" it
- * has a thread of its own, and elsewhere it is a non-blocking CUDA stream.
- * Ranks that wait for each other need a stream each. The caller owns the
- * stream.
+ * has a thread of its own while it is in use, and elsewhere it is a
+ * non-blocking CUDA stream. On "host", a call without a stream may itself run
+ * the queued work that it must follow. Ranks that wait for each other need a
+ * stream each. The caller owns the stream.
  * Counterpart: XLA's StreamExecutor::CreateStream. */
 typedef struct Coterie_Stream_Create_Args {
   size_t struct_size;
@@ -458,6 +482,29 @@ typedef struct Coterie_Stream_Synchronize_Args {
   int64_t timeout_ms;
 } Coterie_Stream_Synchronize_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_Synchronize_Args, timeout_ms);
+
+/* Returns null, or an error made by Error_Create, which the plugin then owns.
+ */
+typedef Coterie_Error* (*Coterie_Stream_Callback)(void* user_arg);
+
+/* Since 1.1. Runs `callback` after the stream's earlier work, and holds up its
+ * later work meanwhile. Only on "host": other backends give UNIMPLEMENTED.
+ *
+ * The callback runs on the stream's thread, or on a thread that waits for the
+ * stream's work, in the default floating-point mode. It may call the plugin,
+ * but must not wait for the stream's later work. It runs even if earlier work
+ * has failed and left poison, and its own error fails only its event.
+ * Counterpart: XLA's Stream::DoHostCallbackWithStatus, cudaLaunchHostFunc. */
+typedef struct Coterie_Stream_AddCallback_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Stream* stream;
+  Coterie_Stream_Callback callback;
+  void* user_arg;
+  /* Optional: where to put an event, which the caller owns. */
+  Coterie_Event** event;
+} Coterie_Stream_AddCallback_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_AddCallback_Args, event);
 
 /* --------------------------------- Cliques -------------------------------- */
 
@@ -1976,7 +2023,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Executor_Create)                 \
   X(Executor_Destroy)                \
   X(Executor_Run)                    \
-  X(Clique_GetAlgorithm)
+  X(Clique_GetAlgorithm)             \
+  X(Stream_AddCallback)
 
 typedef struct Coterie_Api {
   size_t struct_size;

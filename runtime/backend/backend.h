@@ -13,6 +13,7 @@
 #include "runtime/backend/communicator.h"
 #include "runtime/backend/device_queue.h"
 #include "runtime/backend/stream.h"
+#include "runtime/base/wait_callback.h"
 #include "runtime/bootstrap/topology.h"
 #include "runtime/fault/fault_handler.h"
 #include "runtime/options/options.h"
@@ -43,6 +44,7 @@ struct CliqueSetup {
   // The results of Communicator::Split, one for each local rank. Empty unless
   // the clique is split from another.
   std::vector<std::shared_ptr<SplitHandle>> split_handles;
+  WaitCallback on_wait;
   // Connect fills in the remaining fields.
   std::vector<Capability> paths;  // The transports that the backend tried.
   bool has_peer_access = false;

@@ -1,4 +1,4 @@
-// Implements SettableEvent.
+// Implements the waits of Event and SettableEvent.
 #include "runtime/backend/event.h"
 
 #include <utility>
@@ -7,11 +7,23 @@
 
 namespace coterie {
 
+absl::Status Event::Wait(const WaitOptions& options) {
+  std::optional<absl::Status> status;
+  if (!options.on_wait.WaitInParts(options.timeout, [&](Duration part) {
+        status = Await(part);
+        return status.has_value();
+      }))
+    return WaitCallback::InterruptedError();
+  return status.has_value() ? *std::move(status)
+                            : NotReadyError(options.timeout);
+}
+
 void SettableEvent::Set(const absl::Status& status) {
   std::vector<Callback> callbacks;
   {
     const std::scoped_lock lock(mutex_);
     status_ = Clone(status);
+    is_ready_.store(true, std::memory_order_release);
     callbacks.swap(callbacks_);
   }
   ready_.notify_all();
@@ -19,20 +31,19 @@ void SettableEvent::Set(const absl::Status& status) {
 }
 
 std::optional<absl::Status> SettableEvent::Await(Duration timeout) {
-  std::unique_lock lock(mutex_);
-  if (timeout > Duration::zero()) {
-    ready_.wait_for(lock, timeout, [&] { return status_.has_value(); });
+  if (!is_ready() && timeout > Duration::zero()) {
+    std::unique_lock lock(mutex_);
+    ready_.wait_for(lock, timeout, [&] { return is_ready(); });
   }
-  if (!status_.has_value()) return std::nullopt;
-  return Clone(*status_);
+  if (!is_ready()) return std::nullopt;
+  return Clone(status_);
 }
 
 absl::Status SettableEvent::OnReady(Callback callback) {
   std::unique_lock lock(mutex_);
-  if (status_.has_value()) {
-    absl::Status status = Clone(*status_);
+  if (is_ready()) {
     lock.unlock();
-    callback(std::move(status));
+    callback(Clone(status_));
   } else {
     callbacks_.push_back(std::move(callback));
   }

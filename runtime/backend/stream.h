@@ -2,9 +2,11 @@
 #ifndef COTERIE_RUNTIME_BACKEND_STREAM_H_
 #define COTERIE_RUNTIME_BACKEND_STREAM_H_
 
+#include <functional>
 #include <memory>
 
 #include "absl/status/status.h"
+#include "runtime/backend/event.h"
 #include "runtime/base/deadline.h"
 
 namespace coterie {
@@ -19,6 +21,16 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Returns the CUstream, or null for a stream of the `host` backend.
   virtual void* cuda_stream() const = 0;
+
+  // Runs `callback` in the stream's order. Sets `*event`, which gets the
+  // callback's status, unless `event` is null.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): CpuStream keeps it.
+  virtual absl::Status AddCallback(std::function<absl::Status()> /*callback*/,
+                                   std::shared_ptr<Event>* /*event*/) {
+    return absl::UnimplementedError(
+        "only a stream of the backend host runs callbacks; on a GPU, pass the "
+        "stream's cuda_stream to cuLaunchHostFunc");
+  }
 
   // Waits for the work enqueued so far, or returns StillBusyError at `timeout`.
   virtual absl::Status Synchronize(Duration timeout) = 0;

@@ -2,6 +2,7 @@
 #ifndef COTERIE_RUNTIME_BASE_POSIX_H_
 #define COTERIE_RUNTIME_BASE_POSIX_H_
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -67,6 +68,9 @@ inline constexpr size_t kRandomTokenSize = 32;
 // signals, which belong to the host program. It is detached, so that nothing
 // has to wait for it at exit.
 absl::Status StartThread(const char* name, std::function<void()> body);
+// How long a thread that starts on demand stays after its last work. A job may
+// have hundreds of streams and cliques, and use few of them at a time.
+inline constexpr std::chrono::seconds kIdleThreadLifetime{1};
 // Whether the calling thread was started by StartThread.
 bool IsBackgroundThread();
 

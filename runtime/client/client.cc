@@ -72,7 +72,8 @@ absl::StatusOr<CliqueKey> MakeKey(const CliqueEnvironment& environment,
 absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
                                       std::unique_ptr<Store> store,
                                       Logger::Sink log,
-                                      FailureCallback on_failure) {
+                                      FailureCallback on_failure,
+                                      WaitCallback on_wait) {
   COTERIE_ASSIGN_OR_RETURN(Options parsed, ParseOptions(options));
   Logger logger(parsed.log_level,
                 log ? UntilExit(std::move(log)) : LogToStandardError);
@@ -99,6 +100,7 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
   if (on_failure)
     client.environment_->on_failure = UntilExit(std::move(on_failure));
   client.environment_->job = JobIdentity::Detect(client.options().job_id);
+  client.environment_->waiting = std::make_shared<WaitContext>(on_wait);
   client.cache_ = std::make_shared<CliqueCache>(client.environment_);
   return client;
 }

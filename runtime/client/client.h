@@ -40,7 +40,8 @@ class Client {
   static absl::StatusOr<Client> Create(absl::Span<const NamedValue> options,
                                        std::unique_ptr<Store> store,
                                        Logger::Sink log,
-                                       FailureCallback on_failure);
+                                       FailureCallback on_failure,
+                                       WaitCallback on_wait);
 
   const CliqueEnvironment& environment() const { return *environment_; }
   // The `backend` of these options is the backend in use, and never kAuto.

@@ -78,9 +78,13 @@ absl::Status Clique::Connect(CliquePlan plan) {
   id_ = bootstrap_->name().substr(bootstrap_->name().rfind('/') + 1);
   COTERIE_RETURN_IF_ERROR(faults_->Start(*bootstrap_));
 
-  CliqueSetup setup = {*bootstrap_,  std::move(plan.device_ordinals),
-                       options,      faults_,
-                       thunk_names_, std::move(plan.split_handles)};
+  CliqueSetup setup = {*bootstrap_,
+                       std::move(plan.device_ordinals),
+                       options,
+                       faults_,
+                       thunk_names_,
+                       std::move(plan.split_handles),
+                       environment_->waiting->on_wait};
   COTERIE_ASSIGN_OR_RETURN(auto communicators,
                            environment_->backend->Connect(setup));
   for (size_t i = 0; i < communicators.size(); ++i) {

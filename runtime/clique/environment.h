@@ -5,8 +5,10 @@
 #include <memory>
 
 #include "runtime/backend/backend.h"
+#include "runtime/backend/completion_queue.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/logger.h"
+#include "runtime/base/wait_callback.h"
 #include "runtime/bootstrap/job_identity.h"
 #include "runtime/bootstrap/store.h"
 #include "runtime/clique/failure_callback.h"
@@ -16,6 +18,13 @@
 namespace coterie {
 
 class Monitor;  // runtime/clique/monitor.h
+
+// How a client waits for its events. An event keeps this much of its client
+// alive, and not the store or the backend.
+struct WaitContext {
+  WaitCallback on_wait;
+  CompletionQueue completions;
+};
 
 // Each clique keeps the environment alive, so a clique may outlive its client.
 struct CliqueEnvironment {
@@ -29,6 +38,7 @@ struct CliqueEnvironment {
   TaskStates task_states;
   FailureCallback on_failure;  // May be empty.
   JobIdentity job;
+  std::shared_ptr<const WaitContext> waiting;
 };
 
 }  // namespace coterie

@@ -62,7 +62,15 @@ void VisitEvents(SampleCaller& caller, Coterie_Event* event) {
 void VisitStreams(SampleCaller& caller, Coterie_Client* client) {
   Coterie_Stream* stream = VISIT(Stream_Create, .client = client).stream;
   REQUIRE(VISIT(Stream_GetInfo, .stream = stream).cuda_stream == nullptr);
+  bool has_run = false;
+  const auto note = [](void* user_arg) -> Coterie_Error* {
+    *static_cast<bool*>(user_arg) = true;
+    return nullptr;
+  };
+  VISIT(Stream_AddCallback, .stream = stream, .callback = note,
+        .user_arg = &has_run);
   VISIT(Stream_Synchronize, .stream = stream);
+  REQUIRE(has_run);
   VISIT(Stream_Destroy, .stream = stream);
 }
 

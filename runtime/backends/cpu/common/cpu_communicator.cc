@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/backends/cpu/common/cpu_queue.h"
+#include "runtime/backends/cpu/common/interrupt.h"
 #include "runtime/backends/cpu/common/poison.h"
 #include "runtime/backends/cpu/common/writer.h"
 
@@ -16,6 +17,7 @@ CpuCommunicator::CpuCommunicator(const CliqueSetup& setup, int rank,
     : rank_(rank),
       num_ranks_(setup.bootstrap.num_ranks()),
       faults_(setup.faults),
+      on_wait_(setup.on_wait),
       thunk_names_(setup.thunk_names),
       transport_(std::move(transport)),
       watch_(std::move(watch)),
@@ -29,21 +31,30 @@ absl::Status CpuCommunicator::Launch(const Batch& batch,
                                      const LaunchTarget& target,
                                      std::shared_ptr<Event>* event,
                                      absl::FunctionRef<void()> on_accepted) {
-  auto done = event != nullptr ? std::make_shared<SettableEvent>() : nullptr;
-  if (event != nullptr) *event = done;
+  auto done = event != nullptr && target.stream == nullptr
+                  ? std::make_shared<SettableEvent>()
+                  : nullptr;
   on_accepted();
   last_algorithm_.store(transport_->ChooseAlgorithms(batch),
                         std::memory_order_relaxed);
   const uint64_t turn = order_.next_turn();
   if (target.stream != nullptr) {
-    static_cast<CpuStream*>(target.stream)
-        ->Enqueue(shared_from_this(), batch, turn, std::move(done));
+    last_queued_ = static_cast<CpuStream*>(target.stream)
+                       ->Enqueue(shared_from_this(), batch, turn, event);
     order_.TakeTurn();
     return absl::OkStatus();
   }
   order_.TakeTurn();
+  // This call must follow the queued launches, and running them here is faster
+  // than waiting for the stream's thread.
+  if (last_queued_.queue != nullptr &&
+      !std::exchange(last_queued_, {}).RunTasks())
+    CancelForInterrupt(*faults_, rank_);
   absl::Status status = RunInTurn(batch, turn, /*is_on_stream=*/false);
-  if (done != nullptr) done->Set(status);
+  if (done != nullptr) {
+    done->Set(status);
+    *event = std::move(done);
+  }
   return status;
 }
 
@@ -56,7 +67,9 @@ void CpuCommunicator::Poll() {
 
 absl::Status CpuCommunicator::RunInTurn(const Batch& batch, uint64_t turn,
                                         bool is_on_stream) {
-  order_.AwaitTurn(turn);
+  order_.AwaitTurn(turn, [&] {
+    if (on_wait_.Interrupts()) CancelForInterrupt(*faults_, rank_);
+  });
   absl::Status status = faults_->Check();
   if (status.ok()) status = transport_->Run(batch);
   if (status.ok()) {

@@ -15,8 +15,8 @@
 
 namespace coterie::cpu {
 
-// Runs each batch on its stream's thread, or on the caller's thread if there is
-// no stream. A Transport moves the data.
+// Runs each batch on its stream, or on the caller's thread if there is no
+// stream. A Transport moves the data.
 class CpuCommunicator final
     : public Communicator,
       public BatchRunner,
@@ -49,10 +49,13 @@ class CpuCommunicator final
   const int rank_;
   const int num_ranks_;
   const std::shared_ptr<FaultHandler> faults_;
+  const WaitCallback on_wait_;
   const std::shared_ptr<const ThunkNames> thunk_names_;
   const std::unique_ptr<Transport> transport_;
   const std::shared_ptr<const KernelWatch> watch_;
   const std::unique_ptr<MemoryRegistrar> memory_;
+  // The latest launch, if it was on a stream. Only Launch uses it.
+  CpuStream::Ticket last_queued_;
   std::atomic<const char*> last_algorithm_ = "";
 };
 

@@ -68,7 +68,10 @@ class CpuQueue final : public DeviceQueue {
   template <typename Work>
   static void InTurn(Work work, const LaunchTarget& target) {
     if (target.stream == nullptr) return work();
-    static_cast<CpuStream*>(target.stream)->Enqueue(std::move(work));
+    static_cast<CpuStream*>(target.stream)->Enqueue([work = std::move(work)] {
+      work();
+      return absl::OkStatus();
+    });
   }
 
   std::vector<std::shared_ptr<Event>> marks_;
@@ -80,10 +83,11 @@ absl::Status CheckTarget(const LaunchTarget& target) {
   if (target.cuda_stream != nullptr)
     return absl::InvalidArgumentError(
         "launch.cuda_stream is set, but the backend is host");
-  if (target.stream != nullptr && target.stream->cuda_stream() != nullptr)
+  if (target.stream == nullptr) return absl::OkStatus();
+  if (target.stream->cuda_stream() != nullptr)
     return absl::InvalidArgumentError(
         "launch.stream is a GPU's, but the backend is host");
-  return absl::OkStatus();
+  return static_cast<CpuStream*>(target.stream)->Prepare();
 }
 
 void RunCopy(const LocalCopy& copy) {

@@ -10,7 +10,8 @@
 
 namespace coterie::cpu {
 
-// Refuses a target that names a GPU's stream.
+// Refuses a target that names a GPU's stream, or a stream whose thread cannot
+// start.
 absl::Status CheckTarget(const LaunchTarget& target);
 
 // Copies at once. A null source means that the destination is zeroed.

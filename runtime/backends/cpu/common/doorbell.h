@@ -10,6 +10,7 @@
 
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/deadline.h"
+#include "runtime/base/wait_callback.h"
 
 namespace coterie::cpu {
 
@@ -76,8 +77,9 @@ class alignas(128) Doorbell {
   // each of two ranks would fall asleep while the other woke, in every round.
   static constexpr Duration kYieldTime = std::chrono::microseconds(300);
   // A sleeper checks its condition at least this often, because a rank may be
-  // stopped after it makes the condition true and before it calls Ring.
-  static constexpr Duration kLongestSleep = std::chrono::milliseconds(100);
+  // stopped after it makes the condition true and before it calls Ring. It is
+  // also how often the client may interrupt a wait.
+  static constexpr Duration kLongestSleep = WaitCallback::kPeriod;
   // The lowest bit of `state_`. The other bits count rings, so that a ring just
   // before Sleep changes the futex's value, and is not lost.
   static constexpr uint32_t kHasSleepers = 1;

@@ -29,10 +29,11 @@ class LaunchOrder final : public Reclaimer {
   // Waits until the earlier launches have ended. Even a cancelled launch must
   // wait, because they may still be using their buffers. The wait needs no
   // limit, since those launches end at their deadlines or when the clique
-  // fails.
-  void AwaitTurn(uint64_t turn) {
+  // fails. It calls `before_sleep` as Doorbell::Await does.
+  template <typename Hook>
+  void AwaitTurn(uint64_t turn, Hook before_sleep) {
     const auto has_come = [&] { return num_finished_ >= turn; };
-    if (!has_come()) bell_.Await(has_come, {.timeout = kForever});
+    if (!has_come()) bell_.Await(has_come, {.timeout = kForever}, before_sleep);
   }
   void EndTurn() {
     ++num_finished_;

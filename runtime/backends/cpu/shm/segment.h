@@ -12,6 +12,8 @@
 
 #include "runtime/backends/cpu/common/cache_line.h"
 #include "runtime/backends/cpu/common/doorbell.h"
+#include "runtime/backends/cpu/common/interrupt.h"
+#include "runtime/base/wait_callback.h"
 #include "runtime/bootstrap/shared_memory.h"
 #include "runtime/collective/signature.h"
 #include "runtime/fault/fault_handler.h"
@@ -125,6 +127,7 @@ struct Endpoint {
     const bool has_ended_well = bell.Await(is_ready, limits, [&] {
       shown = &faults->node_state().waits(rank);
       shown->set_awaited(find_absent());
+      if (on_wait.Interrupts()) CancelForInterrupt(*faults, rank);
     });
     if (shown != nullptr && has_ended_well) shown->set_awaited(0);
     return has_ended_well;
@@ -138,6 +141,7 @@ struct Endpoint {
   int rank;
   WaitLimits limits;
   std::shared_ptr<FaultHandler> faults;
+  WaitCallback on_wait;
 };
 
 }  // namespace coterie::cpu::shm

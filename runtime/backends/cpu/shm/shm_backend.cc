@@ -49,7 +49,7 @@ class ShmBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       int /*device_ordinal*/) override {
-    return CpuStream::Create();
+    return std::make_unique<CpuStream>();
   }
 
   absl::StatusOr<std::unique_ptr<DeviceQueue>> CreateQueue(
@@ -79,7 +79,7 @@ class ShmBackend final : public Backend {
       const WaitLimits limits = {spin_time, setup.options.timeout,
                                  setup.faults->token()};
       const Endpoint endpoint = {Segment(memory, bootstrap.num_ranks()), rank,
-                                 limits, setup.faults};
+                                 limits, setup.faults, setup.on_wait};
       const auto watch = std::make_shared<const KernelWatch>(
           std::make_shared<Coterie_KernelStatus>(), rank, bootstrap.num_ranks(),
           limits.timeout, limits.token);

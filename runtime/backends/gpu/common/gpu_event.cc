@@ -29,15 +29,19 @@ class CallbackThread {
   struct Waiter {
     std::shared_ptr<Event> event;
     Event::Callback callback;
+    std::optional<absl::Status> status;
   };
 
   void Run() {
     std::list<Waiter> waiters;
     for (Backoff backoff;; backoff.Pause()) {
+      // The latest events are polled first. If one of them is ready, its
+      // stream's earlier events are then found ready too, and keep their order.
+      for (auto waiter = waiters.rbegin(); waiter != waiters.rend(); ++waiter)
+        waiter->status = waiter->event->Await(Duration::zero());
       const size_t num_served = waiters.remove_if([](const Waiter& waiter) {
-        const auto status = waiter.event->Await(Duration::zero());
-        if (status.has_value()) waiter.callback(*status);
-        return status.has_value();
+        if (waiter.status.has_value()) waiter.callback(*waiter.status);
+        return waiter.status.has_value();
       });
       const std::scoped_lock lock(mutex_);
       if (num_served > 0 || !added_.empty()) backoff = Backoff();
@@ -69,6 +73,10 @@ absl::Status GpuEvent::OnReady(Callback callback) {
     callback(*status);
     return absl::OkStatus();
   }
+  return Then(std::move(callback));
+}
+
+absl::Status GpuEvent::Then(Callback callback) {
   static CallbackThread& thread = *new CallbackThread;
   return thread.Add(shared_from_this(), std::move(callback));
 }

@@ -28,6 +28,7 @@ class GpuEvent final : public Event,
 
   std::optional<absl::Status> Await(Duration timeout) override;
   absl::Status OnReady(Callback callback) override;
+  absl::Status Then(Callback callback) override;
 
  private:
   const cuda::CudaEvent cuda_event_;
