@@ -23,13 +23,17 @@ const Coterie_Api& Api(const char* path) {
   return *api;
 }
 
-Error TakeError(Coterie_Error* error) {
+Error ReadError(const Coterie_Error* error) {
   const auto info = Error_GetInfo({.error = error});
-  Error taken(
+  return Error(
       info.code, info.message,
       {info.ranks_at_fault, info.ranks_at_fault + info.num_ranks_at_fault},
       {info.devices_at_fault,
        info.devices_at_fault + info.num_devices_at_fault});
+}
+
+Error TakeError(Coterie_Error* error) {
+  Error taken = ReadError(error);
   Error_Destroy({.error = error});
   return taken;
 }

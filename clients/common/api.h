@@ -41,7 +41,10 @@ class Error : public std::runtime_error {
 // path. Throws Error if loading fails. Thread-safe.
 const Coterie_Api& Api(const char* path = nullptr);
 
-// Destroys `error`, which must not be null, and returns its contents.
+// Copies the contents of `error`, which must not be null.
+Error ReadError(const Coterie_Error* error);
+
+// Like ReadError, and destroys `error`.
 Error TakeError(Coterie_Error* error);
 
 inline void ThrowIfError(Coterie_Error* error) {

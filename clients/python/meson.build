@@ -1,10 +1,7 @@
 native_export_map = meson.current_source_dir() / 'native/exports.map'
 python_native = shared_library(
   'coterie_python',
-  'native/callback_guard.cc',
   'native/communicators.cc',
-  'native/failure_queue.cc',
-  'native/interpreter.cc',
   'native/xla_call.cc',
   'native/xla_handler.cc',
   dependencies: client_common,
@@ -54,7 +51,21 @@ nanobind = declare_dependency(
 
 shared_module(
   '_native',
+  'native/array.cc',
+  'native/client.cc',
+  'native/clique.cc',
+  'native/communicator.cc',
+  'native/errors.cc',
+  'native/event.cc',
+  'native/failure_queue.cc',
+  'native/gil.cc',
+  'native/handle.cc',
+  'native/instruction_hook.cc',
+  'native/memory.cc',
   'native/module.cc',
+  'native/names.cc',
+  'native/program.cc',
+  'native/stream.cc',
   dependencies: [client_common, nanobind],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: ['-Wl,--exclude-libs=ALL', '-Wl,--gc-sections'],

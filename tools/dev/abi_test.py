@@ -126,14 +126,14 @@ class NamesTest(EditTest):
         self.assertIn("python coterie.Client is gone", verdict)
 
     def test_a_new_parameter_needs_a_default(self):
-        name, method = "coterie/_communicator.py", "def group(self"
+        name, method = "coterie/_native/__init__.pyi", "def group(self"
         verdict = self.verdict(name, (method, method + ", added"))
         self.assertIn("Communicator.group(added) is new, and has no default", verdict)
         self.assertEqual(self.verdict(name, (method, method + ", added=0")), "")
 
     def test_a_parameter_keeps_its_name(self):
-        edit = ("client: Client, *, device_ordinal", "client: Client, /, *, device_ordinal")
-        self.assertIn("(client) by name is gone", self.verdict("coterie/_streams.py", edit))
+        edit = ("nbytes: int, *, device_ordinal", "nbytes: int, /, *, device_ordinal")
+        self.assertIn("(client) by name is gone", self.verdict("coterie/_memory.py", edit))
 
     def test_a_flag_must_stay(self):
         frozen = RELEASE.facts()

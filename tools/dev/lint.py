@@ -25,7 +25,7 @@ def run(settings: Settings, paths: Sequence[Path], *, fix: bool) -> bool:
     if formatted := [file for file in files if file.suffix in _CPP + _CUDA]:
         mode = ["-i"] if fix else ["--dry-run", "--Werror"]
         verdicts["clang-format"] = attempt([_llvm_tool("clang-format"), *mode, *formatted])
-    if python := [file for file in files if file.suffix == ".py"]:
+    if python := [file for file in files if file.suffix in (".py", ".pyi")]:
         with timed("ruff and mypy"):
             verdicts |= _check_python(python, fix=fix)
     # What a wrap adds needs headers that only its download has.

@@ -8,10 +8,10 @@ from coterie._errors import Code, Error
 from coterie._executor import Executor
 from coterie._failures import Failure
 from coterie._memory import Allocation, SymmetricMemory
+from coterie._native import Event, Stream
 from coterie._plugin import plugin_path
 from coterie._program import Operand, Program, ProgramBuilder, Slice
 from coterie._store import Store
-from coterie._streams import Event, Stream
 
 __all__ = [
     "Allocation",

@@ -1,17 +1,17 @@
 """The client, which holds a backend, options and a store."""
 
-import ctypes
 import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
-from coterie import _abi, _failures
+from coterie import _failures, _native
 from coterie._errors import refusal
 from coterie._failure_tracker import FailureTracker, SharedWeakSet
-from coterie._plugin import Handle, c_list, c_string, call, fold, text_of
+from coterie._names import fold
+from coterie._native import Handle
+from coterie._plugin import c_string, load
 from coterie._store import Store, wrap_store
 
 _keys = itertools.count(1)
@@ -27,11 +27,8 @@ class Capability:
         return self.is_available
 
 
-def capabilities_of(entries: Any, count: int) -> dict[str, Capability]:
-    return {
-        text_of(e.name): Capability(is_available=e.is_available, detail=text_of(e.detail))
-        for e in entries[:count]
-    }
+def capabilities_of(entries: Iterable[tuple[str, bool, str]]) -> dict[str, Capability]:
+    return {name: Capability(is_available=flag, detail=detail) for name, flag, detail in entries}
 
 
 def _option_text(value: object) -> str:
@@ -73,23 +70,16 @@ class Client(Handle):
             raise refusal(f"on_failure must be a function, not {on_failure!r}")
         key = next(_keys)
         self._handler = None if on_failure is None else _failures.Handler(key, on_failure)
-        callbacks, target = (None, None) if store is None else wrap_store(store)
-        self._store: object = target
+        self._store = None if store is None else wrap_store(store)
         pairs = [(c_string(name), c_string(_option_text(value))) for name, value in options.items()]
-        made = call(
-            "Client_Create",
-            options=c_list(_abi.STRUCTS["Option"], pairs),
-            num_options=len(pairs),
-            store=None if callbacks is None else ctypes.pointer(callbacks),
-            on_failure=_failures.callback_address(),
-            on_failure_user_arg=key,
-        )
-        super().__init__("Client", made.client)
-        info = call("Client_GetInfo", client=self.handle)
-        self.plugin_version: str = text_of(info.plugin_version)
-        self.backend: str = text_of(info.backend)
-        self.num_devices: int = info.num_devices
-        self.timeout = timedelta(milliseconds=info.timeout_ms)
+        load()
+        store_key = 0 if self._store is None else self._store.user_arg
+        super().__init__(_native.create_client(pairs, store_key, key))
+        version, backend, num_devices, timeout_ms = _native.describe_client(self)
+        self.plugin_version: str = version
+        self.backend: str = backend
+        self.num_devices: int = num_devices
+        self.timeout = timedelta(milliseconds=timeout_ms)
         self._tracker = FailureTracker(key, is_gpu=self.backend != "host")
         self._clique_trackers: SharedWeakSet[FailureTracker] = SharedWeakSet()
         if self._tracker.is_gpu:
@@ -97,11 +87,10 @@ class Client(Handle):
 
     def capabilities(self) -> dict[str, Capability]:
         """What this machine offers, whichever backend the client has."""
-        found = call("Client_GetCapabilities", client=self.handle)
-        return capabilities_of(found.capabilities, found.num_capabilities)
+        return capabilities_of(_native.client_capabilities(self))
 
     def cancel(self) -> None:
         """Cancels every clique of the client for good, those being created included."""
-        call("Client_Cancel", client=self.handle)
+        _native.cancel_client(self)
         for tracker in [self._tracker, *self._clique_trackers]:
             tracker.mark_notified()

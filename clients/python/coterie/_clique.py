@@ -1,19 +1,17 @@
 """Cliques: forming, splitting, regrouping and their health."""
 
 import copy
-import ctypes
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from coterie import _abi, _failures
+from coterie import _failures, _native
 from coterie._client import Capability, Client, capabilities_of
 from coterie._errors import Error, refusal
 from coterie._failure_tracker import FailureTracker
 from coterie._interrupt import on_helper_thread
-from coterie._plugin import Handle, c_integers, c_list, call, checked, take_blob, text_of
-from coterie._streams import Event
+from coterie._native import Handle, RankState, Resource
 
 
 @dataclass(frozen=True)
@@ -26,27 +24,6 @@ class CliqueKey:
     communication_id: int = 0
     """Tells apart cliques of the same devices."""
     incarnations: Sequence[int] = ()
-
-
-class OpenGroup:
-    """A rank's group, which takes the calls of all its communicators."""
-
-    event: Event | None = None
-
-
-def _c_key(key: CliqueKey | int) -> Any:
-    if not isinstance(key, CliqueKey):
-        return ctypes.pointer(_abi.make("CliqueKey", num_devices=checked(ctypes.c_size_t, key)))
-    return ctypes.pointer(
-        _abi.make(
-            "CliqueKey",
-            num_devices=len(key.devices),
-            devices=c_integers(ctypes.c_int64, key.devices),
-            communication_id=checked(ctypes.c_int64, key.communication_id),
-            incarnations=c_integers(ctypes.c_uint64, key.incarnations),
-            num_incarnations=len(key.incarnations),
-        )
-    )
 
 
 class Clique(Handle):
@@ -67,39 +44,28 @@ class Clique(Handle):
         num_ranks = len(key.devices) if isinstance(key, CliqueKey) else key
         if local_ranks is not None and len(local_ranks) == 0:
             raise refusal("local_ranks is empty")
-        num_local_ranks = 0 if local_ranks is None else len(local_ranks)
-        if device_ordinals is not None and len(device_ordinals) != (num_local_ranks or num_ranks):
+        num_local_ranks = num_ranks if local_ranks is None else len(local_ranks)
+        if device_ordinals is not None and len(device_ordinals) != num_local_ranks:
             raise refusal("device_ordinals must have an entry for each local rank")
 
         def create() -> None:
-            made = call(
-                "Clique_Create",
-                client=client.handle,
-                key=_c_key(key),
-                local_ranks=c_integers(ctypes.c_int32, local_ranks),
-                num_local_ranks=num_local_ranks,
-                device_ordinals=c_integers(ctypes.c_int32, device_ordinals),
-            )
-            self._adopt(client, made.clique)
+            self._adopt(client, _native.create_clique(client, key, local_ranks, device_ordinals))
 
         on_helper_thread(create, client.cancel)
         self._note_creator()
 
-    def _adopt(self, client: Client, address: int) -> "Clique":
-        super().__init__("Clique", address)
-        info = call("Clique_GetInfo", clique=address)
-        key = info.key.contents
+    def _adopt(self, client: Client, resource: Resource) -> "Clique":
+        super().__init__(resource)
+        name, devices, communication_id, incarnations, ranks, paths = _native.describe_clique(self)
         self.client: Client = client
         self.key: CliqueKey = CliqueKey(
-            tuple(key.devices[: key.num_devices]),
-            communication_id=key.communication_id,
-            incarnations=tuple(key.incarnations[: key.num_incarnations]),
+            devices, communication_id=communication_id, incarnations=incarnations
         )
-        self.num_ranks: int = key.num_devices
-        self.local_ranks: tuple[int, ...] = tuple(info.local_ranks[: info.num_local_ranks])
-        self._groups = {rank: OpenGroup() for rank in self.local_ranks}
-        self.id: str = text_of(info.id)
-        self.paths: dict[str, Capability] = capabilities_of(info.paths, info.num_paths)
+        self.num_ranks: int = len(devices)
+        self.local_ranks: tuple[int, ...] = ranks
+        self._rank_states = {rank: RankState(devices[rank]) for rank in ranks}
+        self.id: str = name
+        self.paths: dict[str, Capability] = capabilities_of(paths)
         self._tracker: FailureTracker = FailureTracker.of_clique(
             self.id, self.key.devices, is_gpu=client._tracker.is_gpu
         )
@@ -114,29 +80,21 @@ class Clique(Handle):
         return self
 
     def _failure(self) -> Error | None:
+        """Gives None for a closed clique too."""
         try:
-            if (address := self._address) is not None:
-                call("Clique_CheckHealth", clique=address)
+            _native.check_health(self)
         except Error as error:
-            return copy.copy(error)
+            return None if self._is_closed else copy.copy(error)
         return None
 
-    def _child(self, address: int) -> "Clique":
-        return Clique.__new__(Clique)._adopt(self.client, address)
+    def _child(self, resource: Resource) -> "Clique":
+        return Clique.__new__(Clique)._adopt(self.client, resource)
 
     def split(self, keys: Sequence[CliqueKey]) -> list["Clique | None"]:
         """Collective. Gives a clique for each key that has a local device, and else None."""
-        children = (ctypes.c_void_p * len(keys))()
-        c_keys = c_list(ctypes.POINTER(_abi.STRUCTS["CliqueKey"]), map(_c_key, keys))
 
         def split() -> list[Clique | None]:
-            call(
-                "Clique_Split",
-                clique=self.handle,
-                keys=c_keys,
-                num_keys=len(keys),
-                children=children,
-            )
+            children = _native.split_clique(self, keys)
             return [None if child is None else self._child(child) for child in children]
 
         with self._tracker:
@@ -146,19 +104,13 @@ class Clique(Handle):
 
     def regroup(self, excluded_ranks: Iterable[int] = ()) -> "Clique":
         """Collective among the survivors. Poisons this clique, and gives a new clique of them."""
-        excluded = c_integers(ctypes.c_int32, excluded_ranks)
 
         def regroup() -> Clique:
-            made = call(
-                "Clique_Regroup",
-                clique=self.handle,
-                excluded_ranks=excluded,
-                num_excluded_ranks=len(excluded),
-            )
-            return self._child(made.new_clique)
+            return self._child(_native.regroup_clique(self, excluded_ranks))
 
         try:
-            return on_helper_thread(regroup, self.client.cancel)._note_creator()
+            with self._tracker:
+                return on_helper_thread(regroup, self.client.cancel)._note_creator()
         finally:
             if (failure := self._failure()) is not None:
                 self._tracker.mark_notified(failure)
@@ -166,20 +118,19 @@ class Clique(Handle):
     def check_health(self) -> None:
         """Raises the failure that has poisoned the clique, if one has."""
         with self._tracker:
-            call("Clique_CheckHealth", clique=self.handle)
+            _native.check_health(self)
 
     def cancel(self) -> None:
         """Poisons the clique, which ends its waits on every rank. From any thread."""
-        call("Clique_Cancel", clique=self.handle)
+        _native.cancel_clique(self)
         self._tracker.mark_notified()
 
     def abort(self) -> bool:
         """Like `cancel`, and gives the local work 50 ms to end. Returns whether it has."""
-        is_idle = bool(call("Clique_Abort", clique=self.handle).is_idle)
+        is_idle = _native.abort_clique(self)
         self._tracker.mark_notified()
         return is_idle
 
     def flight_record(self) -> dict[str, Any]:
         """The last calls of the ranks on this machine, as docs/failures.md describes them."""
-        got = call("Clique_GetFlightRecord", clique=self.handle)
-        return dict(json.loads(take_blob(got.blob, got.json, got.json_size)))
+        return dict(json.loads(_native.flight_record(self)))

@@ -1,28 +1,26 @@
 """Runs programs."""
 
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
-from coterie import _abi, _callbacks
-from coterie._arrays import Array, ArrayLike, take
+from coterie import _callbacks, _native
+from coterie._arrays import Array, ArrayLike
 from coterie._client import Client
+from coterie._errors import Error
 from coterie._instruction_hook import unshielded
 from coterie._interrupt import on_helper_thread
-from coterie._plugin import Handle, c_integers, c_list, c_string, call, checked
+from coterie._native import Event, Handle, Launcher, Stream, take
+from coterie._plugin import c_string
 from coterie._program import Program
-from coterie._streams import Event, Stream, Target
 
 Callback = Callable[[list[Array], int], object]
 
 
-def _wrap(callback: Callback, device_ordinal: int | None) -> _callbacks.Handlers:
-    def handle(args: Any) -> None:
-        buffers = args.buffers[: args.num_buffers]
-        arrays = [Array(buffer.data or 0, buffer.size, "u8", device_ordinal) for buffer in buffers]
-        unshielded(callback, arrays, args.cuda_stream or 0)
+def _wrap(callback: Callback, device_ordinal: int | None) -> _callbacks.Callback:
+    def run(buffers: list[tuple[int, int]], cuda_stream: int) -> None:
+        arrays = [Array(address, size, "u8", device_ordinal) for address, size in buffers]
+        unshielded(callback, arrays, cuda_stream)
 
-    return _callbacks.Handlers(Callback_Args=handle)
+    return _callbacks.Callback(run)
 
 
 class Executor(Handle):
@@ -49,23 +47,12 @@ class Executor(Handle):
             name: _wrap(callback, self._device_ordinal)
             for name, callback in (callbacks or {}).items()
         }
-        entries = [
-            (c_string(name), _callbacks.function_for("Callback_Args"), target.user_arg)
-            for name, target in self._targets.items()
-        ]
-        made = call(
-            "Executor_Create",
-            client=client.handle,
-            program=program.handle,
-            device=checked(ctypes.c_int64, device),
-            device_ordinal=checked(ctypes.c_int32, device_ordinal),
-            local_devices=c_integers(ctypes.c_int64, local_devices),
-            num_local_devices=len(local_devices or ()),
-            callbacks=c_list(_abi.STRUCTS["Callback"], entries),
-            num_callbacks=len(entries),
-            communication_id=checked(ctypes.c_int64, communication_id),
+        entries = [(c_string(name), target.user_arg) for name, target in self._targets.items()]
+        super().__init__(
+            _native.create_executor(
+                client, program, device, device_ordinal, local_devices, entries, communication_id
+            )
         )
-        super().__init__("Executor", made.executor)
         self._last_arrays: list[Array] = []
 
     def run(
@@ -81,30 +68,27 @@ class Executor(Handle):
         There is an array for each allocation. `stream` and `events` are as for a Communicator,
         but Ctrl-C cancels the whole client.
         """
-        target = Target(stream, self._client._tracker, events=events)
+        tracker, cancel = self._client._tracker, self._client.cancel
+        launcher = Launcher(stream, tracker, events)
         arrays = [
-            take(buffer, self._device_ordinal, target.cuda_stream, is_written=True)
+            take(buffer, self._device_ordinal, launcher.cuda_stream, is_written=True)
             for buffer in buffers
         ]
 
-        def enqueue(where: Any) -> None:
-            call(
-                "Executor_Run",
-                executor=self.handle,
-                run_id=checked(ctypes.c_int64, run_id),
-                buffers=c_list(
-                    _abi.STRUCTS["Buffer"], ((array.address, array.nbytes) for array in arrays)
-                ),
-                num_buffers=len(arrays),
-                launch=target.launch(where),
-            )
+        def launch() -> Event:
+            event = _native.run_executor(self, launcher, run_id, arrays, self._targets)
             # Other ranks may still map these arrays, until a later run is given different arrays.
             self._last_arrays = arrays
+            return event
 
-        self._client._tracker.note_run(self._device)
-        cancel = self._client.cancel
-        return target.run(
-            lambda where: on_helper_thread(lambda: enqueue(where), cancel),
-            cancel,
-            (arrays, self._targets),
-        )
+        tracker.note_run(self._device)
+        with tracker:
+            event = on_helper_thread(launch, cancel)
+        if stream is None:
+            try:
+                event.wait()
+            except BaseException as error:
+                if not isinstance(error, Error):
+                    cancel()
+                raise
+        return event

@@ -46,7 +46,7 @@ class FailureTracker:
     """Tracks which threads use a clique, and which have been notified of its failure.
 
     Each clique has a tracker, and each client has one more for the cliques that its programs use.
-    As a context manager, a tracker notes a failure that the block raises.
+    As a context manager, a tracker notes a failure that the block raises, and translates it.
     """
 
     by_key: ClassVar[weakref.WeakValueDictionary[Hashable, "FailureTracker"]] = (
@@ -110,6 +110,11 @@ class FailureTracker:
         elif not self.sources and isinstance(error, Error) and error.code != Code.INVALID_ARGUMENT:
             self.mark_notified(error)
 
+    def report(self, error: Error) -> Error:
+        """Notes the error of a call that this thread has made, and gives the exception to raise."""
+        self.note_error(error)
+        return self.translate(error)
+
     def mark_notified(self, failure: Error | None = None, *, thread: Thread | None = None) -> None:
         """Notes that this thread knows of the failure, or has caused it on purpose."""
         threads = [thread or threading.current_thread()]
@@ -160,3 +165,6 @@ class FailureTracker:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None:
             self.note_error(error)
+        # A subclass has been translated already.
+        if type(error) is Error and (translated := self.translate(error)) is not error:
+            raise translated from None

@@ -7,7 +7,6 @@ as its wait ends. docs/python.md says which thread gets the exception.
 
 import atexit
 import copy
-import ctypes
 import os
 import sys
 import threading
@@ -21,10 +20,9 @@ from functools import cache, partial
 from threading import Thread
 from typing import Any
 
-from coterie import _instruction_hook
+from coterie import _instruction_hook, _native
 from coterie._errors import Code, Error
 from coterie._failure_tracker import FailureTracker, describes, is_native_thread
-from coterie._plugin import native, text_of
 
 # How long other threads pause for the caller to take its exception, before they get it too.
 _SECONDS_FOR_THE_CALLER = 2.0
@@ -213,10 +211,9 @@ def _threads_notified_of(clique_id: str) -> set[Thread]:
     return callers.union(*(tracker.notified for tracker in origins))
 
 
-def _handle(notice: str) -> None:
-    numbers, ranks, devices, clique_id, origin_id, message = notice.split("\n", 5)
-    key, code, rank, device, is_repeat = map(int, numbers.split())
-    cause = Error(Code(code), message, map(int, ranks.split()), map(int, devices.split()))
+def _handle(notice: "_native.Notice") -> None:
+    key, code, message, ranks, devices, clique_id, origin_id, rank, device, is_repeat = notice
+    cause = Error(Code(code), message, ranks, devices)
     tracker = (
         FailureTracker.by_key.get(clique_id)
         or FailureTracker.by_key.get(key)
@@ -227,7 +224,7 @@ def _handle(notice: str) -> None:
         clique_id=clique_id,
         rank=rank,
         device=device,
-        is_repeat=bool(is_repeat),
+        is_repeat=is_repeat,
     )
     if origin_id == clique_id:
         _origins.append((clique_id, tracker))
@@ -249,33 +246,27 @@ def _collect() -> None:
 
     It also runs on the main thread, if that thread has kept the GIL from the collecting thread.
     """
-    take = ctypes.PYFUNCTYPE(ctypes.c_char_p)(("CoteriePython_TakeFailure", native()))
     with _lock:
-        while (notice := take()) is not None:
+        while (notice := _native.take_failure()) is not None:
             try:
-                _handle(text_of(notice))
+                _handle(notice)
             except Exception as error:
-                _end_process(Error(Code.INTERNAL, f"{text_of(notice)}; then {error!r}"))
+                _end_process(Error(Code.INTERNAL, f"{notice}; then {error!r}"))
             finally:
-                native().CoteriePython_FinishFailure()
+                _native.finish_failure()
 
 
 def _keep_collecting() -> None:
     while True:
-        native().CoteriePython_AwaitFailure()
+        _native.await_failure()
         _collect()
 
 
 @cache
 def start() -> None:
     """Must be called before a client launches work on a GPU."""
-    native().CoteriePython_OpenFailures(ctypes.py_object(_collect))
+    _native.open_failures(_collect)
     Thread(target=_keep_collecting, name="coterie-failures", daemon=True).start()
-
-
-def callback_address() -> int | None:
-    """The address of the Coterie_FailureCallback. Its `user_arg` is the client's tracker key."""
-    return ctypes.cast(native().CoteriePython_OnFailure, ctypes.c_void_p).value
 
 
 # Registered on import, so that it runs after the exit handlers of modules that import this one.
@@ -285,7 +276,7 @@ def _stop() -> None:
         has_heard = hasattr(sys, "last_value") or any(
             w.is_gpu for w in FailureTracker.recently_notified
         )
-        native().CoteriePython_CloseFailures(ctypes.c_bool(has_heard))
+        _native.close_failures(has_heard)
         _collect()
         for pending in _pending:
             if not pending.notified:

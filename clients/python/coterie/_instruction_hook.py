@@ -5,7 +5,6 @@ or `a[0]` it would run further statements first. So while a failure waits to be 
 runs before every instruction. At other times nothing is installed, and nothing is slowed.
 """
 
-import ctypes
 import dis
 import inspect
 import sys
@@ -16,7 +15,7 @@ from threading import Thread, get_ident, main_thread
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
-from coterie._plugin import native
+from coterie import _native
 
 _T = TypeVar("_T")
 
@@ -33,10 +32,6 @@ _BOOKKEEPING = {
     *("NOP", "SWAP", "COPY", "ROT_TWO", "PRECALL"),
     *("PUSH_EXC_INFO", "POP_EXCEPT", "RERAISE", "WITH_EXCEPT_START"),
 }
-
-_post_exception = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.c_void_p)(
-    ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
-)
 
 
 def shield(function: Callable[..., object]) -> None:
@@ -120,14 +115,14 @@ class InstructionHook:
             take = cache(take)
             # Python takes only a class, which it calls in that thread.
             carrier = type("Carrier", (BaseException,), {"__new__": lambda *_: take()})
-            _post_exception(thread.ident, id(carrier))
+            _native.post_exception(thread.ident or 0, carrier)
         # A posted exception would make the traced threads of Python 3.11 spin.
         elif thread is main_thread():
-            native().CoteriePython_CallSoonOnMainThread(ctypes.py_object(self._hook))
+            _native.call_soon_on_main_thread(self._hook)
 
     def withdraw(self, thread: Thread) -> None:
         if hasattr(sys, "monitoring") and thread.is_alive():
-            _post_exception(thread.ident, None)
+            _native.withdraw_exception(thread.ident or 0)
 
     def _monitor(self, monitoring: Any, on: bool) -> None:
         event = monitoring.events.INSTRUCTION
@@ -136,22 +131,18 @@ class InstructionHook:
             monitoring.free_tool_id(self._tool)
             # After a withdrawal, Python 3.12 keeps looking for an exception until it finds one.
             with suppress(StopIteration):
-                _post_exception(get_ident(), id(StopIteration))
+                _native.post_exception(get_ident(), StopIteration)
             return
         # Python suggests the other numbers for debuggers, coverage, profilers and optimizers.
         self._tool = next(n for n in (4, 3, 5, 2, 1, 0) if monitoring.get_tool(n) is None)
         monitoring.use_tool_id(self._tool, "coterie")
-        wrap = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
-            ("CoteriePython_MakeMonitoringCallback", native())
+        monitoring.register_callback(
+            self._tool, event, _native.make_monitoring_callback(self._hook)
         )
-        monitoring.register_callback(self._tool, event, wrap(self._hook))
         monitoring.set_events(self._tool, event)
 
     def _trace(self, on: bool) -> None:
-        trace = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(
-            ("CoteriePython_TraceAllThreads", native())
-        )
-        trace(id(self._hook) if on else None)
+        _native.trace_all_threads(self._hook if on else None)
         for top in sys._current_frames().values():
             for frame in _stack(top):
                 frame.f_trace_opcodes = on

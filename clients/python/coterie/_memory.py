@@ -1,14 +1,14 @@
 """Memory that every rank can reach, so that collectives skip staging."""
 
-import ctypes
-from typing import Any
+from functools import partial
 
-from coterie._arrays import Array, ArrayLike, take
+from coterie import _native
+from coterie._arrays import Array, ArrayLike
 from coterie._client import Client
 from coterie._communicator import Communicator
 from coterie._errors import refusal
 from coterie._interrupt import on_helper_thread
-from coterie._plugin import Handle, call, checked
+from coterie._native import Handle, take
 
 
 class Allocation:
@@ -19,23 +19,14 @@ class Allocation:
     """
 
     def __init__(self, client: Client, nbytes: int, *, device_ordinal: int = 0) -> None:
-        made = call(
-            "Allocation_Create",
-            client=client.handle,
-            size=checked(ctypes.c_size_t, nbytes),
-            device_ordinal=checked(ctypes.c_int32, device_ordinal),
-        )
+        owner, address = _native.allocate(client, nbytes, device_ordinal)
         device = None if client.backend == "host" else device_ordinal
-        self.array = Array(
-            made.data or 0, nbytes, "u8", device, owner=Handle("Allocation", made.allocation)
-        )
+        self.array = Array(address, nbytes, "u8", device, owner=owner)
 
     def host_view(self) -> memoryview:
         if self.array.device_ordinal is not None:
             raise refusal("the allocation is on a GPU")
-        data: Any = (ctypes.c_uint8 * self.array.size).from_address(self.array.address)
-        data.owner = self
-        return memoryview(data).cast("B")
+        return _native.view_of_bytes(self.array)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
@@ -59,20 +50,12 @@ class SymmetricMemory(Handle):
 
     def __init__(self, communicator: Communicator, memory: Allocation | ArrayLike) -> None:
         source = memory.array if isinstance(memory, Allocation) else memory
-        array = take(source, communicator.device_ordinal, 0, is_written=True)
-        self._array = array
-
-        def register() -> None:
-            made = call(
-                "SymmetricMemory_Create",
-                communicator=communicator.handle,
-                range=(array.address, array.nbytes),
-            )
-            Handle.__init__(self, "SymmetricMemory", made.symmetric_memory)
-
-        with communicator._tracker:
-            on_helper_thread(register, communicator.clique.cancel)
-        info = call("SymmetricMemory_GetInfo", symmetric_memory=self.handle)
-        self.peer_addresses: tuple[int | None, ...] = tuple(info.peer_addresses[: info.num_ranks])
+        clique = communicator.clique
+        with clique._tracker:
+            self._array = take(source, communicator.device_ordinal, 0, is_written=True)
+            register = partial(_native.register_memory, communicator, self._array)
+            super().__init__(on_helper_thread(register, clique.cancel))
+        peer_addresses, multimem_address = _native.describe_registration(self)
+        self.peer_addresses: tuple[int | None, ...] = peer_addresses
         """Each rank's memory as this rank reaches it, or None across machines."""
-        self.multimem_address: int | None = info.multimem_address
+        self.multimem_address: int | None = multimem_address

@@ -1,14 +1,16 @@
 """Programs as data. docs/programs.md teaches them."""
 
-import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TypeVar
 
-from coterie import _abi
-from coterie._arrays import ArrayLike, take
+from coterie import _native
+from coterie._arrays import ArrayLike
 from coterie._errors import refusal
-from coterie._plugin import Handle, c_integers, c_list, c_string, call, checked, constant, take_blob
+from coterie._native import Handle, Resource, take
+from coterie._plugin import c_string, constant, load
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,10 @@ class Operand:
     dtype: str
 
 
-def _c_slice(part: Slice | None) -> tuple[int, ...]:
+def _c_slice(part: Slice | None) -> tuple[int, int, int, int] | None:
     if part is None:
-        return ()
-    return (
-        checked(ctypes.c_uint32, part.allocation),
-        constant("MEMORY", part.memory_space),
-        checked(ctypes.c_uint64, part.offset),
-        checked(ctypes.c_uint64, part.size),
-    )
+        return None
+    return part.allocation, constant("MEMORY", part.memory_space), part.offset, part.size
 
 
 class Program(Handle):
@@ -50,31 +47,19 @@ class Program(Handle):
 
     def __init__(self, saved: ArrayLike, *, devices: Sequence[int] | None = None) -> None:
         """Loads the bytes that `save` gave. `devices` replaces the saved assignment."""
-        data = take(saved, None, 0, is_written=False)
-        made = call(
-            "Program_Load",
-            data=data.address,
-            size=data.nbytes,
-            devices=c_integers(ctypes.c_int64, devices),
-            num_devices=len(devices or ()),
-        )
-        self._adopt(made.program)
+        load()
+        self._adopt(_native.load_program(take(saved, None, 0, is_written=False), devices))
 
-    def _adopt(self, address: int) -> "Program":
-        super().__init__("Program", address)
-        info = call("Program_GetInfo", program=address)
-        self.devices: tuple[int, ...] = tuple(
-            info.devices[: info.num_replicas * info.num_partitions]
-        )
-        self.allocation_sizes: tuple[int, ...] = tuple(
-            info.allocation_sizes[: info.num_allocations]
-        )
-        self.num_thunks: int = info.num_thunks
+    def _adopt(self, resource: Resource) -> "Program":
+        super().__init__(resource)
+        devices, allocation_sizes, num_thunks = _native.describe_program(self)
+        self.devices: tuple[int, ...] = devices
+        self.allocation_sizes: tuple[int, ...] = allocation_sizes
+        self.num_thunks: int = num_thunks
         return self
 
     def save(self) -> bytes:
-        saved = call("Program_Save", program=self.handle)
-        return take_blob(saved.blob, saved.data, saved.size)
+        return _native.save_program(self)
 
 
 class ProgramBuilder(Handle):
@@ -92,15 +77,10 @@ class ProgramBuilder(Handle):
             raise refusal("a program has at least one replica and one partition")
         if devices is not None and len(devices) != num_replicas * num_partitions:
             raise refusal("devices must have an entry for each partition of each replica")
-        made = call(
-            "ProgramBuilder_Create",
-            num_replicas=checked(ctypes.c_uint32, num_replicas),
-            num_partitions=checked(ctypes.c_uint32, num_partitions),
-            devices=c_integers(ctypes.c_int64, devices),
-            allocation_sizes=c_integers(ctypes.c_uint64, allocation_sizes),
-            num_allocations=len(allocation_sizes),
+        load()
+        super().__init__(
+            _native.create_builder(allocation_sizes, num_replicas, num_partitions, devices)
         )
-        super().__init__("ProgramBuilder", made.builder)
         self._num_thunks = 0
 
     def add_grouping(
@@ -111,19 +91,9 @@ class ProgramBuilder(Handle):
         use_global_device_ids: bool | None = None,
     ) -> int:
         """Adds a division of the devices, as XLA's, and gives its number. No group means all."""
-        flag = None if use_global_device_ids is None else [use_global_device_ids]
-        made = call(
-            "ProgramBuilder_AddGrouping",
-            builder=self.handle,
-            ids=c_integers(
-                ctypes.c_uint32, (member for group in replica_groups for member in group)
-            ),
-            group_sizes=c_list(ctypes.c_size_t, map(len, replica_groups)),
-            num_groups=len(replica_groups),
-            channel_id=c_integers(ctypes.c_int64, None if channel_id is None else [channel_id]),
-            use_global_device_ids=c_list(ctypes.c_bool, flag),
-        )
-        return int(made.grouping)
+        ids = [member for group in replica_groups for member in group]
+        sizes = [len(group) for group in replica_groups]
+        return _native.add_grouping(self, ids, sizes, channel_id, use_global_device_ids)
 
     def add_collective(
         self,
@@ -146,31 +116,27 @@ class ProgramBuilder(Handle):
             (
                 _c_slice(operand.source),
                 _c_slice(operand.destination),
-                checked(ctypes.c_uint64, operand.count),
+                operand.count,
                 constant("TYPE", operand.dtype),
             )
             for operand in operands
         ]
-        made = self._add(
-            "Collective",
+        return self._add(
+            _native.add_collective,
             annotation,
-            kind=constant("THUNK", kind),
-            grouping=checked(ctypes.c_int32, grouping),
-            operands=c_list(_abi.STRUCTS["Operand"], c_operands),
-            num_operands=len(operands),
-            reduction=constant("REDUCTION", reduction),
-            root=checked(ctypes.c_int32, root),
-            sources=c_integers(ctypes.c_int32, (source for source, _ in pairs)),
-            targets=c_integers(ctypes.c_int32, (target for _, target in pairs)),
-            num_pairs=len(pairs),
-            is_asynchronous=is_asynchronous,
-            use_symmetric_buffer=use_symmetric_buffer,
+            constant("THUNK", kind),
+            grouping,
+            c_operands,
+            constant("REDUCTION", reduction),
+            root,
+            pairs,
+            bool(is_asynchronous),
+            bool(use_symmetric_buffer),
         )
-        return int(made.async_id)
 
     def add_done(self, async_id: int, *, annotation: str = "") -> None:
         """Makes later thunks wait for an asynchronous collective."""
-        self._add("Done", annotation, async_id=checked(ctypes.c_uint64, async_id))
+        self._add(_native.add_done, annotation, async_id)
 
     def add_call(
         self,
@@ -184,21 +150,12 @@ class ProgramBuilder(Handle):
         uses = [(_c_slice(part), False) for part in reads] + [
             (_c_slice(part), True) for part in writes
         ]
-        self._add(
-            "Call",
-            annotation,
-            name=c_string(name),
-            uses=c_list(_abi.STRUCTS["BufferUse"], uses),
-            num_uses=len(uses),
-        )
+        self._add(_native.add_call, annotation, c_string(name), uses)
 
     def build(self) -> Program:
-        return Program.__new__(Program)._adopt(
-            call("ProgramBuilder_Build", builder=self.handle).program
-        )
+        return Program.__new__(Program)._adopt(_native.build_program(self))
 
-    def _add(self, what: str, annotation: str, /, **fields: Any) -> Any:
-        thunk = (self._num_thunks, c_string(annotation))
-        made = call(f"ProgramBuilder_Add{what}", builder=self.handle, thunk=thunk, **fields)
+    def _add(self, add: Callable[..., _T], annotation: str, *arguments: object) -> _T:
+        result = add(self, (self._num_thunks, c_string(annotation)), *arguments)
         self._num_thunks += 1
-        return made
+        return result

@@ -1,5 +1,6 @@
-// The plugin's failure callback, which queues notices for coterie/_failures.py.
-// It never takes the GIL, whose holder may be waiting for the held stream.
+// Hands notices of failures from the plugin's threads to Python.
+#include "clients/python/native/failure_queue.h"
+
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -7,13 +8,13 @@
 #include <cstdlib>
 #include <deque>
 #include <mutex>
-#include <span>
-#include <sstream>
+#include <optional>
 #include <string>
 #include <utility>
 
-#include "clients/common/api.h"
-#include "clients/python/native/interpreter.h"
+#include "clients/python/native/instruction_hook.h"
+#include "clients/python/native/module.h"
+#include "clients/python/native/values.h"
 
 namespace coterie::python {
 namespace {
@@ -21,6 +22,17 @@ namespace {
 // How long the stream stays held for Python to take a notice, and to act on it.
 constexpr std::chrono::seconds kTimeToTake(3);
 constexpr std::chrono::seconds kTimeToAct(10);
+
+// A copy of Coterie_Failure_Args.
+struct Notice {
+  uintptr_t client_key;
+  client::Error error;
+  std::string clique_id;
+  std::string origin_id;
+  int32_t rank;
+  int64_t device;
+  bool is_repeat;
+};
 
 class FailureQueue {
  public:
@@ -30,7 +42,8 @@ class FailureQueue {
     return *queue;
   }
 
-  void Open(Object* collect) {
+  // `collect` is a Python function that takes the queued notices.
+  void Open(PyObject* collect) {
     const std::scoped_lock lock(mutex_);
     collect_ = collect;
   }
@@ -42,7 +55,7 @@ class FailureQueue {
   }
 
   // Returns false if the program can no longer learn of the failure.
-  bool Post(std::string notice) {
+  bool Post(Notice notice) {
     std::unique_lock lock(mutex_);
     if (collect_ == nullptr) return has_program_heard_;
     notices_.push_back(std::move(notice));
@@ -57,8 +70,7 @@ class FailureQueue {
         has_changed_.wait_for(lock, kTimeToAct, is_done);
     // Some thread is holding the GIL. If that is the main thread, it collects
     // the notice itself as its native call returns.
-    if (!was_handled && collect_ != nullptr)
-      CoteriePython_CallSoonOnMainThread(collect_);
+    if (!was_handled && collect_ != nullptr) CallSoonOnMainThread(collect_);
     return true;
   }
 
@@ -67,16 +79,16 @@ class FailureQueue {
     has_changed_.wait(lock, [&] { return !notices_.empty(); });
   }
 
-  // The text lasts until the next call. Python makes one call at a time.
-  const char* Take() {
+  std::optional<Notice> Take() {
     const std::scoped_lock lock(mutex_);
-    if (notices_.empty()) return nullptr;
-    taken_ = std::move(notices_.front());
+    if (notices_.empty()) return std::nullopt;
+    Notice notice = std::move(notices_.front());
     notices_.pop_front();
     has_changed_.notify_all();
-    return taken_.c_str();
+    return notice;
   }
 
+  // Releases the stream of the notice that was taken last.
   void Finish() {
     const std::scoped_lock lock(mutex_);
     ++num_done_;
@@ -86,64 +98,55 @@ class FailureQueue {
  private:
   std::mutex mutex_;
   std::condition_variable has_changed_;
-  Object* collect_ = nullptr;
+  PyObject* collect_ = nullptr;
   bool has_program_heard_ = false;
-  std::deque<std::string> notices_;
-  std::string taken_;
+  std::deque<Notice> notices_;
   uint64_t num_posted_ = 0;
   uint64_t num_done_ = 0;
 };
 
-// Encodes a notice for _handle in coterie/_failures.py: three lines of numbers,
-// the ids of the clique and of the failure's origin, and then the message.
-std::string DescribeFailure(const Coterie_Failure_Args& failure,
-                            const Coterie_Error_GetInfo_Args& error) {
-  std::ostringstream text;
-  text.imbue(std::locale::classic());
-  text << reinterpret_cast<uintptr_t>(failure.user_arg) << ' ' << error.code
-       << ' ' << failure.rank << ' ' << failure.device << ' '
-       << failure.is_repeat << '\n';
-  for (const int32_t rank :
-       std::span(error.ranks_at_fault, error.num_ranks_at_fault))
-    text << rank << ' ';
-  text << '\n';
-  for (const int64_t device :
-       std::span(error.devices_at_fault, error.num_devices_at_fault))
-    text << device << ' ';
-  text << '\n'
-       << failure.clique_id << '\n'
-       << failure.origin_id << '\n'
-       << error.message;
-  return text.str();
+// It runs no Python code, so nothing can interrupt it and lose the notice.
+nb::object TakeNotice() {
+  const std::optional<Notice> notice = FailureQueue::Get().Take();
+  if (!notice) return nb::none();
+  const auto& ranks = notice->error.ranks_at_fault();
+  const auto& devices = notice->error.devices_at_fault();
+  return nb::make_tuple(
+      notice->client_key, notice->error.code(), Text(notice->error.what()),
+      TupleOf(ranks.data(), ranks.size()),
+      TupleOf(devices.data(), devices.size()), Text(notice->clique_id.c_str()),
+      Text(notice->origin_id.c_str()), notice->rank, notice->device,
+      notice->is_repeat);
 }
 
 }  // namespace
 
-extern "C" {
-
-// Ends the process if Python's shutdown has gone too far to raise an exception.
-void CoteriePython_OnFailure(Coterie_Failure_Args* failure) noexcept {
-  const auto error = client::Error_GetInfo({.error = failure->error});
-  if (FailureQueue::Get().Post(DescribeFailure(*failure, error))) return;
+void OnGpuFailure(Coterie_Failure_Args* failure) noexcept {
+  const client::Error error = client::ReadError(failure->error);
+  if (FailureQueue::Get().Post({reinterpret_cast<uintptr_t>(failure->user_arg),
+                                error, failure->clique_id, failure->origin_id,
+                                failure->rank, failure->device,
+                                failure->is_repeat})) {
+    return;
+  }
   std::fprintf(stderr,
                "coterie: ending the process, since a call on a GPU failed "
                "while Python was exiting: %s\n",
-               error.message);
+               error.what());
   std::abort();
 }
 
-// `collect` is a Python function that takes the queued notices.
-void CoteriePython_OpenFailures(Object* collect) {
-  FailureQueue::Get().Open(collect);
+void DefineFailureQueue(nb::module_& module) {
+  module.def("open_failures", [](nb::object collect) {
+    FailureQueue::Get().Open(collect.release().ptr());
+  });
+  module.def("close_failures", [](bool has_program_heard) {
+    FailureQueue::Get().Close(has_program_heard);
+  });
+  module.def("await_failure",
+             [] { WithoutGil([] { FailureQueue::Get().Await(); }); });
+  module.def("take_failure", &TakeNotice);
+  module.def("finish_failure", [] { FailureQueue::Get().Finish(); });
 }
-void CoteriePython_CloseFailures(bool has_program_heard) {
-  FailureQueue::Get().Close(has_program_heard);
-}
-void CoteriePython_AwaitFailure() { FailureQueue::Get().Await(); }
-const char* CoteriePython_TakeFailure() { return FailureQueue::Get().Take(); }
-// Releases the stream of the notice that was taken last.
-void CoteriePython_FinishFailure() { FailureQueue::Get().Finish(); }
-
-}  // extern "C"
 
 }  // namespace coterie::python

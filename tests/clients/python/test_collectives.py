@@ -1,8 +1,13 @@
 """The Python API, with ranks as threads."""
 
 import array
+import copy
+import dataclasses
 import gc
 import pickle
+import queue
+import sys
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -117,6 +122,50 @@ def test_an_array_is_taken_where_it_lies(source, dtype):
     )
 
 
+def test_an_array_is_a_dataclass():
+    array = coterie.Array(64, np.int64(4), " F32", owner="memory")
+    part = dataclasses.replace(array, address=72, size=2)
+    assert array.part(2, 2) == part == copy.copy(part) != array
+    assert repr(part) == (
+        "Array(address=72, size=2, dtype='f32', device_ordinal=None, owner='memory', "
+        "is_writable=True)"
+    )
+    part.dtype, part.device_ordinal, part.owner = "s16", 1, None
+    assert (part.nbytes, part.device_ordinal, part.owner) == (4, 1, None)
+    assert coterie.Array.of(part) is part
+
+
+class Plain:
+    """It takes attributes and weak references."""
+
+
+def test_cycles_through_native_objects_are_collected():
+    holder = Plain()
+    holder.array = coterie.Array(0, 0, "u8", owner=holder)
+    client = coterie.Client(backend="host", on_failure=lambda _, holder=holder: None)
+    holder.communicator = coterie.Communicator(coterie.Clique(client, 1))
+    holder.stream = coterie.Stream(client)
+    holder.event = holder.stream.call(lambda holder=holder: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        holder.event.wait()
+    watched = weakref.ref(holder)
+    del holder, client
+    gc.collect()
+    assert watched() is None
+
+
+def test_a_call_leaves_no_reference_behind(client, alone):
+    queued = coterie.Communicator(alone.clique, stream=coterie.Stream(client))
+    for source in (np.ones(2), torch.ones(2), coterie.Array.of(np.ones(2))):
+        before = sys.getrefcount(source)
+        alone.all_reduce(source)
+        queued.all_gather_v(source, [source]).wait()
+        queued.all_reduce(source).wait()
+        with pytest.raises(coterie.Error):
+            queued.all_reduce(source, reduction="mode")
+        assert sys.getrefcount(source) == before
+
+
 def test_arrays_of_different_libraries_mix(alone):
     out = torch.zeros(4, dtype=torch.bfloat16)
     with jax.default_device(jax.devices("cpu")[0]):
@@ -142,6 +191,9 @@ def test_arrays_of_different_libraries_mix(alone):
             "on GPU 0, but the rank is on the CPU",
         ),
         (lambda c: c.all_reduce(coterie.Array(8, -1, "f32")), "-1 elements"),
+        (lambda c: c.all_reduce(coterie.Array(8, 1, "f31")), "'f31' is no type"),
+        (lambda c: coterie.Array(8, 4, "f32").part(3, 2), "2 elements from 3 on are not among 4"),
+        (lambda c: c.all_reduce(None), "a NoneType is no array"),
         (lambda c: c.broadcast(np.ones(2), root=1), "root is 1"),
         (lambda c: c.broadcast(np.ones(2), root=1 << 32), "out of range"),
         (lambda c: c.all_gather_v(np.ones(2), []), "a list has 0 arrays"),
@@ -247,6 +299,75 @@ def test_a_failure_that_its_own_event_has_raised_is_not_raised_again(client):
     with pytest.raises(coterie.Error, match="disagree"):
         first.wait()
     coterie.Communicator(coterie.Clique(client, 1), stream=stream).barrier().wait()
+
+
+@pytest.mark.parametrize("wait", ["wait", "join"])
+def test_a_stream_runs_functions_in_order_and_raises_their_exceptions(client, alone, wait):
+    stream, seen = coterie.Stream(client), []
+    source, out = np.zeros(1), np.zeros(1)
+    stream.call(lambda: source.fill(7))
+    coterie.Communicator(alone.clique, stream=stream).all_reduce(source, out)
+    before = stream.call(lambda: seen.append(out[0]))
+    failing, ignored = stream.call(lambda: {}["key"]), stream.call(lambda: 1 / 0)
+    last = stream.call(lambda: seen.append("after"))
+    with pytest.raises(KeyError, match="key"):
+        getattr(failing, wait)()
+    getattr(before, wait)()
+    # The program has not looked at this exception, so a later wait raises it, once.
+    with pytest.raises(ZeroDivisionError):
+        getattr(last, wait)()
+    getattr(last, wait)()
+    with pytest.raises(ZeroDivisionError):
+        getattr(ignored, wait)()
+    assert seen == [7, "after"]
+
+
+def test_done_callbacks_run_on_another_thread_and_may_make_calls(client, alone, monkeypatch):
+    heard, stream, gate = queue.SimpleQueue(), coterie.Stream(client), threading.Event()
+    monkeypatch.setattr(sys, "unraisablehook", lambda event: heard.put(event.exc_type))
+
+    def follow(event):
+        alone.barrier()
+        heard.put((event.is_ready(), threading.current_thread() is threading.main_thread()))
+
+    event = stream.call(gate.wait)
+    event.add_done_callback(lambda _: 1 / 0)
+    event.add_done_callback(follow)
+    del event
+    gate.set()
+    assert [heard.get(timeout=60) for _ in range(2)] == [ZeroDivisionError, (True, False)]
+    # A blocking call's event has nothing to wait for.
+    alone.barrier().add_done_callback(follow)
+    assert heard.get_nowait() == (True, True)
+
+
+def test_a_cliques_errors_all_go_through_its_translation(client):
+    class TranslatedError(coterie.Error):
+        pass
+
+    clique = coterie.Clique(client, 2)
+    clique._tracker.translate = lambda error: TranslatedError(*error.args)
+    blocking = coterie.Communicator(clique, 0)
+    pending = coterie.Communicator(clique, 0, stream=coterie.Stream(client)).barrier()
+
+    def call_in_a_group():
+        with blocking.group():
+            blocking.barrier()
+
+    for fail in (
+        lambda: blocking.all_reduce(b"read-only"),
+        lambda: blocking.all_reduce([]),
+        lambda: blocking.broadcast(np.ones(1), root=5),
+        lambda: pending.wait(0),
+        lambda: (clique.cancel(), pending.wait()),
+        pending.is_ready,
+        blocking.barrier,
+        call_in_a_group,
+        clique.check_health,
+        lambda: clique.split([]),
+    ):
+        with pytest.raises(TranslatedError):
+            fail()
 
 
 def test_closing_a_handle_lets_another_threads_call_finish(client):

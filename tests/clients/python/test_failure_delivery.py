@@ -371,7 +371,7 @@ def test_the_process_ends_if_python_can_no_longer_raise(ending, code):
         gpu = GpuRank(coterie.Clique(coterie.Client(backend="peer"), 2), 0)
         def fail(gpu):
             gpu.all_reduce()
-            coterie._plugin.call("Clique_Cancel", clique=gpu.clique.handle)
+            coterie._native.cancel_clique(gpu.clique)
         {ending}
     """
     done = subprocess.run(

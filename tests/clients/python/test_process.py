@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 
@@ -52,64 +53,157 @@ def test_the_command_is_in_the_package():
     assert json.loads(run_python("-m", "coterie", *arguments, COTERIE_PLUGIN=""))["wrong"] == 0
 
 
-def test_a_missing_plugin_is_named():
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (None, "NOT_FOUND: cannot load the plugin {}: "),
+        ("", "is not a Coterie plugin"),
+        ("{40, 0, 24, 0, 2}", "has ABI 2.0, but this program needs major version 1"),
+        ("{48, 0, 24, 0, 1}", "cannot load the plugin {}: the plugin has ABI 1.0, which lacks"),
+    ],
+)
+def test_a_missing_foreign_or_older_plugin_is_named(tmp_path, table, message):
+    path = tmp_path / "plugin.so"
+    if table is not None:
+        source = table and f"long table[6] = {table}; long* GetCoterieApi(void) {{ return table; }}"
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path], input=source, text=True, check=True
+        )
     script = """
         import coterie
-        try:
-            coterie.Client()
-        except coterie.Error as error:
-            print(error)
+        from coterie import Client, Program, ProgramBuilder
+        for make in (Client, lambda: Program(b""), lambda: ProgramBuilder([])):
+            try:
+                make()
+            except coterie.Error as error:
+                print(error)
     """
-    assert "cannot load the plugin /no/such.so" in run_script(script, COTERIE_PLUGIN="/no/such.so")
+    assert run_script(script, COTERIE_PLUGIN=f" {path}\n").count(message.format(path)) == 3
 
 
 WAITING = """
 import coterie, os, signal, sys, threading
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 class Store(dict):
     put, try_get = dict.setdefault, dict.get
 
-client = coterie.Client(backend="host", timeout="1h", store=Store())
-clique = coterie.Clique(client, 2)
-# It fires only if the wait has released the GIL.
-threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+def connect():
+    client = coterie.Client(backend="host", timeout="1h", store=Store())
+    return client, coterie.Clique(client, 2)
+
+def send_soon(number):
+    # The timer fires only if the wait has released the GIL.
+    threading.Timer(0.15, os.kill, [os.getpid(), number]).start()
 """
+
+WAITS = {
+    "coterie.Communicator(clique, 0).barrier()": "CANCELLED",
+    "coterie.Communicator(clique, 0, stream=coterie.Stream(client)).barrier().wait()": "OK",
+    "coterie.Communicator(clique, 0, stream=coterie.Stream(client)).barrier().wait(1e99)": "OK",
+    "coterie.Clique(client, coterie.CliqueKey([5, 6]), local_ranks=[0])": "CANCELLED",
+    "coterie.SymmetricMemory(coterie.Communicator(clique, 0), bytearray(8))": "CANCELLED",
+}
 
 
 @pytest.mark.parametrize(
-    ("wait", "health"),
+    ("name", "handler", "raised"),
     [
-        ("coterie.Communicator(clique, 0).barrier()", "CANCELLED"),
-        ("coterie.Communicator(clique, 0, stream=coterie.Stream(client)).barrier().wait()", "OK"),
-        ("coterie.Clique(client, coterie.CliqueKey([5, 6]), local_ranks=[0])", "CANCELLED"),
-        ("coterie.SymmetricMemory(coterie.Communicator(clique, 0), bytearray(8))", "CANCELLED"),
+        ("SIGINT", "signal.default_int_handler", "KeyboardInterrupt"),
+        ("SIGTERM", "lambda *_: 1 / 0", "ZeroDivisionError"),
     ],
 )
-def test_ctrl_c_ends_a_wait(wait, health):
+def test_a_signal_handler_that_raises_ends_a_wait(name, handler, raised):
     script = f"""
-try:
-    {wait}
-except KeyboardInterrupt:
+signal.signal(signal.{name}, {handler})
+for wait in {list(WAITS)}:
+    client, clique = connect()
     try:
-        clique.check_health()
-        print("OK")
-    except coterie.Error as error:
-        print(error.code.name)
+        send_soon(signal.{name})
+        eval('lambda: ' + wait)()
+    except {raised}:
+        try:
+            clique.check_health()
+            print("OK")
+        except coterie.Error as error:
+            print(error.code.name)
+client, clique = connect()
+try:
+    send_soon(signal.{name})
+    coterie.Communicator(clique, 0, stream=coterie.Stream(client)).barrier().join()
+except {raised}:
+    print("ended")
 """
-    assert run_script(WAITING + script) == health + "\n"
+    assert run_script(WAITING + script).split() == [*WAITS.values(), "ended"]
 
 
-def test_a_handler_of_ones_own_lets_the_call_finish_and_still_hears_the_signal():
+def test_a_handler_that_returns_runs_during_the_call_and_lets_it_finish():
     script = """
+client, clique = connect()
 reader, writer = os.pipe2(os.O_NONBLOCK)
 signal.set_wakeup_fd(writer)
-signal.signal(signal.SIGINT, lambda *_: print("handled"))
-threading.Timer(1, coterie.Communicator(clique, 1).barrier).start()
+# The call can end only if the handler runs during it.
+signal.signal(signal.SIGTERM, lambda *_: coterie.Communicator(clique, 1).barrier())
+send_soon(signal.SIGTERM)
 coterie.Communicator(clique, 0).barrier()
 print(list(os.read(reader, 9)), signal.set_wakeup_fd(-1) == writer)
 """
-    assert run_script(WAITING + script) == "handled\n[2] True\n"
+    assert run_script(WAITING + script) == "[15] True\n"
+
+
+def test_python_may_exit_beside_daemon_threads_callbacks_and_unfinished_work():
+    script = """
+import time
+client, stuck = connect()
+
+class SlowToGo:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+
+def keep_calling(stream):
+    communicator = coterie.Communicator(coterie.Clique(client, 1), stream=stream)
+    while True:
+        event = communicator.all_reduce(bytearray(8))
+        event.add_done_callback(id)
+        event.wait()
+        try:
+            communicator.all_reduce([])
+        except coterie.Error:
+            started.release()
+
+started, last = threading.Semaphore(0), SlowToGo()
+for stream in (None, coterie.Stream(client)):
+    threading.Thread(target=keep_calling, args=[stream], daemon=True).start()
+stream = coterie.Stream(client)
+coterie.Communicator(stuck, 0, stream=stream).all_reduce(bytearray(8)).add_done_callback(print)
+stream.call(print)
+for _ in range(100):
+    started.acquire()
+print("done")
+"""
+    assert run_script(WAITING + script) == "done\n"
+
+
+def test_a_forked_child_is_refused_its_parents_handles_and_can_make_its_own():
+    script = """
+client, clique = connect()
+communicator = coterie.Communicator(clique, 0, stream=coterie.Stream(client))
+event = communicator.all_reduce(bytearray(8))
+# This event is dropped while its work is unfinished.
+coterie.Communicator(connect()[1], 0, stream=coterie.Stream(client)).all_reduce(bytearray(8))
+if os.fork() == 0:
+    for use in (communicator.barrier, event.wait, clique.check_health):
+        try:
+            use()
+        except coterie.Error as error:
+            print(error.code.name)
+    coterie.Stream(connect()[0]).call(lambda: print("own")).wait()
+    sys.exit()
+status = os.wait()[1]
+coterie.Communicator(clique, 1).all_reduce(bytearray(8))
+event.wait()
+print(status)
+"""
+    assert run_script(WAITING + script).split() == [*["FAILED_PRECONDITION"] * 3, "own", "0"]
 
 
 def test_a_stores_exception_reaches_the_caller():

@@ -28,7 +28,8 @@ def describe(root: Path) -> Facts:
 def _find(root: Path, module: str, name: str) -> tuple[str, ast.stmt | None]:
     """The statement that defines `name`, and its module. None if it is not the package's."""
     path = root.joinpath(*module.split("."))
-    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    # The extension module has a stub in place of a source.
+    path = min(path.glob("__init__.py*")) if path.is_dir() else path.with_suffix(".py")
     for statement in ast.parse(path.read_text("utf-8")).body if path.exists() else []:
         if isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
@@ -70,7 +71,8 @@ def _is_property(function: ast.FunctionDef) -> bool:
 
 def _members(root: Path, subject: str, module: str, definition: ast.ClassDef) -> _Found:
     for base in map(ast.unparse, definition.bases):
-        base_module, inherited = _find(root, module, base)
+        owner, _, name = base.rpartition(".")
+        base_module, inherited = _find(root, f"coterie.{owner}" if owner else module, name)
         if isinstance(inherited, ast.ClassDef):
             members = _members(root, subject, base_module, inherited)
             yield from (fact for fact in members if ".__init__" not in fact[0])
