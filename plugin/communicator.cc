@@ -7,8 +7,8 @@
 namespace coterie::plugin {
 namespace {
 
-static_assert(COTERIE_TYPE_C128 == kLastElementType &&
-              COTERIE_REDUCTION_AVERAGE == kLastReduction);
+static_assert(COTERIE_TYPE_F4E2M1FNX2 == kLastElementType &&
+              COTERIE_REDUCTION_XOR == kLastReduction);
 
 template <typename CBuffer>
 Buffer FromC(const CBuffer& buffer) {
@@ -30,6 +30,13 @@ absl::StatusOr<BufferReader<CBuffer>> ListOf(const char* field,
                                              size_t size) {
   COTERIE_RETURN_IF_ERROR(CheckList(field, buffers, size).status());
   return BufferReader<CBuffer>{buffers};
+}
+
+// The size of a gather's or scatter's list, which only the root has.
+template <typename Args>
+absl::StatusOr<size_t> SizeOfRootsList(const Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
+  return args.communicator->rank->rank() == args.root ? args.num_blocks : 0;
 }
 
 template <typename Args>
@@ -103,6 +110,22 @@ absl::Status Communicator_AllToAll(Coterie_Communicator_AllToAll_Args& args) {
 absl::Status Communicator_Reduce(Coterie_Communicator_Reduce_Args& args) {
   return Submit(args, ReduceCall{FromC(args.send), FromC(args.recv),
                                  ElementsOf(args), args.reduction, args.root});
+}
+
+absl::Status Communicator_Gather(Coterie_Communicator_Gather_Args& args) {
+  COTERIE_ASSIGN_OR_RETURN(const size_t size, SizeOfRootsList(args));
+  COTERIE_ASSIGN_OR_RETURN(const auto recv, ListOf("recv", args.recv, size));
+  return Submit(
+      args,
+      GatherCall{FromC(args.send), {size, recv}, ElementsOf(args), args.root});
+}
+
+absl::Status Communicator_Scatter(Coterie_Communicator_Scatter_Args& args) {
+  COTERIE_ASSIGN_OR_RETURN(const size_t size, SizeOfRootsList(args));
+  COTERIE_ASSIGN_OR_RETURN(const auto send, ListOf("send", args.send, size));
+  return Submit(
+      args,
+      ScatterCall{{size, send}, FromC(args.recv), ElementsOf(args), args.root});
 }
 
 absl::Status Communicator_Barrier(Coterie_Communicator_Barrier_Args& args) {

@@ -42,6 +42,10 @@ absl::StatusOr<Collective::Operation> OperationOf(Coterie_ThunkKind kind) {
 absl::StatusOr<Collective::Reduction> ReductionOf(Coterie_Reduction reduction) {
   if (Collective::Reduction_IsValid(reduction))
     return static_cast<Collective::Reduction>(reduction);
+  if (reduction > 0 && reduction <= kLastReduction) {
+    return Refuse("reduction is ", NameOf(static_cast<Reduction>(reduction)),
+                  ", but programs have no bitwise reductions");
+  }
   return Refuse("reduction is ", reduction,
                 ", which is no COTERIE_REDUCTION_* value");
 }
@@ -72,8 +76,7 @@ absl::Status Convert(const Coterie_Slice& from, proto::Slice& to) {
 absl::Status Convert(const Coterie_Operand& from,
                      Collective::Operation operation, proto::Operand& to) {
   if (!proto::ElementType_IsValid(from.element_type))
-    return Refuse("element_type is ", from.element_type,
-                  ", which is no COTERIE_TYPE_* value");
+    return Refuse("element_type is ", DescribeMissingType(from.element_type));
   to.set_element_type(static_cast<proto::ElementType>(from.element_type));
   to.set_count(from.count);
   if (operation != Collective::RECV)

@@ -850,7 +850,13 @@ enum {
   COTERIE_TYPE_F32 = 14,
   COTERIE_TYPE_F64 = 15,
   COTERIE_TYPE_C64 = 16,
-  COTERIE_TYPE_C128 = 17
+  COTERIE_TYPE_C128 = 17,
+  /* Since 1.1. These types have one byte each. They can be moved, but not
+   * reduced or used in programs. */
+  COTERIE_TYPE_F8E4M3FNUZ = 18,
+  COTERIE_TYPE_F8E5M2FNUZ = 19,
+  COTERIE_TYPE_F8E8M0FNU = 20,
+  COTERIE_TYPE_F4E2M1FNX2 = 21 /* Two 4-bit floats, which count as one. */
 };
 
 /* docs/numbers.md defines each result to the bit. Complex types have no min or
@@ -861,7 +867,11 @@ enum {
   COTERIE_REDUCTION_PRODUCT = 1,
   COTERIE_REDUCTION_MIN = 2,
   COTERIE_REDUCTION_MAX = 3,
-  COTERIE_REDUCTION_AVERAGE = 4
+  COTERIE_REDUCTION_AVERAGE = 4,
+  /* Since 1.1. Bitwise, for integers and bool only. Programs lack them. */
+  COTERIE_REDUCTION_AND = 5,
+  COTERIE_REDUCTION_OR = 6,
+  COTERIE_REDUCTION_XOR = 7
 };
 
 /* Host memory on "host", device memory elsewhere. `size` is in bytes. These
@@ -981,6 +991,44 @@ typedef struct Coterie_Communicator_Reduce_Args {
   Coterie_Launch launch;
 } Coterie_Communicator_Reduce_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Reduce_Args, launch);
+
+/* Collective, since 1.1. The root's recv[r] gets the `count` elements of rank
+ * r's `send`. On the root the list has `num_blocks` buffers, one for each rank,
+ * which may lie anywhere. Other ranks' `recv` and `num_blocks` are not used. In
+ * place: the root's send is recv[root].
+ * Counterpart: ncclGather, MPI_Gather. */
+typedef struct Coterie_Communicator_Gather_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  const Coterie_Buffer* recv;
+  size_t num_blocks;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t root;
+  Coterie_Launch launch;
+} Coterie_Communicator_Gather_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Gather_Args, launch);
+
+/* Collective, since 1.1. Rank r's `recv` gets the `count` elements of the
+ * root's send[r]. On the root the list has `num_blocks` buffers, one for each
+ * rank, which may lie anywhere. Other ranks' `send` and `num_blocks` are not
+ * used. In place: the root's recv is send[root].
+ * Counterpart: ncclScatter, MPI_Scatter. */
+typedef struct Coterie_Communicator_Scatter_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  const Coterie_ConstBuffer* send;
+  Coterie_Buffer recv;
+  size_t num_blocks;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t root;
+  Coterie_Launch launch;
+} Coterie_Communicator_Scatter_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Scatter_Args, launch);
 
 /* Collective. No rank's stream passes the barrier before every rank's stream
  * has reached it. To wait on the host, wait for the call's event.
@@ -2024,7 +2072,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Executor_Destroy)                \
   X(Executor_Run)                    \
   X(Clique_GetAlgorithm)             \
-  X(Stream_AddCallback)
+  X(Stream_AddCallback)              \
+  X(Communicator_Gather)             \
+  X(Communicator_Scatter)
 
 typedef struct Coterie_Api {
   size_t struct_size;

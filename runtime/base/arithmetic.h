@@ -25,10 +25,11 @@ concept IsNarrowFloat = requires { FloatFormat<T>::kMantissaBits; };
 template <typename T>
 concept IsComplexNumber = requires(T value) { value.imag; };
 
-// Whether the reduction is defined for the storage type T. This is the
-// compile-time form of HasMeaning.
+// Whether the storage type T has code for the reduction. This is the
+// compile-time form of HasMeaning and ReducedAs.
 template <typename T, Reduction kReduction>
 concept Reducible =
+    (kReduction < Reduction::kAnd || std::is_same_v<T, uint8_t>) &&
     !(std::is_same_v<T, Bool> && kReduction == Reduction::kAverage) &&
     !(IsComplexNumber<T> &&
       (kReduction == Reduction::kMin || kReduction == Reduction::kMax));
@@ -64,6 +65,12 @@ COTERIE_HOST_DEVICE T Combine(T a, T b) {
     return b < a ? b : a;
   } else if constexpr (kReduction == Reduction::kMax) {
     return b > a ? b : a;
+  } else if constexpr (kReduction == Reduction::kAnd) {
+    return a & b;
+  } else if constexpr (kReduction == Reduction::kOr) {
+    return a | b;
+  } else if constexpr (kReduction == Reduction::kXor) {
+    return a ^ b;
   } else if constexpr (kReduction == Reduction::kProduct) {
     return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
   } else {
@@ -134,8 +141,8 @@ COTERIE_HOST_DEVICE T Narrow(Accumulator<T> total) {
 }
 
 // Turns `reduction` into a template argument, by calling
-// `visit.operator()<reduction>()`. Does nothing if the reduction is not defined
-// for T.
+// `visit.operator()<reduction>()`. Does nothing if T has no code for the
+// reduction.
 template <typename T, int kCandidate = 0, typename Visitor>
 COTERIE_HOST_DEVICE void VisitReduction(Reduction reduction,
                                         const Visitor& visit) {

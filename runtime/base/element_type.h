@@ -30,25 +30,35 @@ struct Complex {
   Real imag;
 };
 
-// Applies X(enumerator, storage type, name) to every element type.
-#define COTERIE_FOR_EACH_ELEMENT_TYPE(X) \
-  X(kBool, Bool, bool)                   \
-  X(kS8, int8_t, s8)                     \
-  X(kS16, int16_t, s16)                  \
-  X(kS32, int32_t, s32)                  \
-  X(kS64, int64_t, s64)                  \
-  X(kU8, uint8_t, u8)                    \
-  X(kU16, uint16_t, u16)                 \
-  X(kU32, uint32_t, u32)                 \
-  X(kU64, uint64_t, u64)                 \
-  X(kF8E4M3FN, F8E4M3FN, f8e4m3fn)       \
-  X(kF8E5M2, F8E5M2, f8e5m2)             \
-  X(kF16, F16, f16)                      \
-  X(kBF16, BF16, bf16)                   \
-  X(kF32, float, f32)                    \
-  X(kF64, double, f64)                   \
-  X(kC64, Complex<float>, c64)           \
+// Applies X(enumerator, storage type, name) to every type that has arithmetic.
+#define COTERIE_FOR_EACH_REDUCIBLE_TYPE(X) \
+  X(kBool, Bool, bool)                     \
+  X(kS8, int8_t, s8)                       \
+  X(kS16, int16_t, s16)                    \
+  X(kS32, int32_t, s32)                    \
+  X(kS64, int64_t, s64)                    \
+  X(kU8, uint8_t, u8)                      \
+  X(kU16, uint16_t, u16)                   \
+  X(kU32, uint32_t, u32)                   \
+  X(kU64, uint64_t, u64)                   \
+  X(kF8E4M3FN, F8E4M3FN, f8e4m3fn)         \
+  X(kF8E5M2, F8E5M2, f8e5m2)               \
+  X(kF16, F16, f16)                        \
+  X(kBF16, BF16, bf16)                     \
+  X(kF32, float, f32)                      \
+  X(kF64, double, f64)                     \
+  X(kC64, Complex<float>, c64)             \
   X(kC128, Complex<double>, c128)
+
+// The same for the types that are only moved, and so have no kernels.
+#define COTERIE_FOR_EACH_MOVED_TYPE(X)  \
+  X(kF8E4M3FNUZ, std::byte, f8e4m3fnuz) \
+  X(kF8E5M2FNUZ, std::byte, f8e5m2fnuz) \
+  X(kF8E8M0FNU, std::byte, f8e8m0fnu)   \
+  X(kF4E2M1FNX2, std::byte, f4e2m1fnx2)
+
+#define COTERIE_FOR_EACH_ELEMENT_TYPE(X) \
+  COTERIE_FOR_EACH_REDUCIBLE_TYPE(X) COTERIE_FOR_EACH_MOVED_TYPE(X)
 
 enum class ElementType : uint8_t {
   kInvalid = 0,
@@ -56,10 +66,21 @@ enum class ElementType : uint8_t {
   COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_ENUMERATOR)
 #undef COTERIE_ENUMERATOR
 };
-inline constexpr int kLastElementType = static_cast<int>(ElementType::kC128);
+inline constexpr int kLastReducibleType = static_cast<int>(ElementType::kC128);
+inline constexpr int kLastElementType =
+    static_cast<int>(ElementType::kF4E2M1FNX2);
 
-enum class Reduction : uint8_t { kSum, kProduct, kMin, kMax, kAverage };
-inline constexpr int kLastReduction = static_cast<int>(Reduction::kAverage);
+enum class Reduction : uint8_t {
+  kSum,
+  kProduct,
+  kMin,
+  kMax,
+  kAverage,
+  kAnd,
+  kOr,
+  kXor
+};
+inline constexpr int kLastReduction = static_cast<int>(Reduction::kXor);
 
 struct ElementInfo {
   const char* name;
@@ -86,7 +107,8 @@ constexpr size_t SizeOf(ElementType type) { return InfoOf(type).size; }
 constexpr const char* NameOf(ElementType type) { return InfoOf(type).name; }
 
 constexpr const char* NameOf(Reduction reduction) {
-  constexpr const char* kNames[] = {"sum", "product", "min", "max", "average"};
+  constexpr const char* kNames[] = {"sum",     "product", "min", "max",
+                                    "average", "and",     "or",  "xor"};
   const int index = static_cast<int>(reduction);
   return index <= kLastReduction ? kNames[index] : "invalid";
 }
@@ -95,9 +117,25 @@ constexpr bool IsComplex(ElementType type) {
   return type == ElementType::kC64 || type == ElementType::kC128;
 }
 
-// Whether `reduction` is defined for `type`. Complex numbers have no order, and
-// booleans have no average.
+constexpr bool IsReducible(ElementType type) {
+  return static_cast<int>(type) <= kLastReducibleType;
+}
+
+constexpr bool IsBitwise(Reduction reduction) {
+  return reduction >= Reduction::kAnd;
+}
+
+// The type whose code computes a reduction of `type`. A bitwise reduction does
+// not depend on an element's width, so only bytes have code for it.
+constexpr ElementType ReducedAs(ElementType type, Reduction reduction) {
+  return IsBitwise(reduction) ? ElementType::kU8 : type;
+}
+
+// Whether `reduction` is defined for `type`. Complex numbers have no order,
+// booleans have no average, and floats have no bitwise reductions.
 constexpr bool HasMeaning(ElementType type, Reduction reduction) {
+  if (!IsReducible(type)) return false;
+  if (IsBitwise(reduction)) return type <= ElementType::kU64;
   if (reduction == Reduction::kMin || reduction == Reduction::kMax) {
     return !IsComplex(type);
   }

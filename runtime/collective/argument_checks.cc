@@ -55,9 +55,16 @@ absl::Status ReductionError(int32_t reduction, ElementType type) {
     return Refuse({"reduction"}, " is ", reduction,
                   ", which is no COTERIE_REDUCTION_* value");
   }
-  return Refuse({"reduction"}, " is ",
-                NameOf(static_cast<Reduction>(reduction)),
-                ", which has no meaning for the element_type ", NameOf(type));
+  const auto known = static_cast<Reduction>(reduction);
+  const char* reason = "";
+  if (!IsReducible(type)) {
+    reason = "; that type can be moved, but not reduced";
+  } else if (IsBitwise(known)) {
+    reason = "; bitwise reductions take only integers and bool";
+  }
+  return Refuse({"reduction"}, " is ", NameOf(known),
+                ", which has no meaning for the element_type ", NameOf(type),
+                reason);
 }
 
 absl::Status RankError(Field field, int32_t rank, int num_ranks) {

@@ -33,7 +33,7 @@ struct Collective {
   // Lists, and the pointer serves only to locate them in symmetric memory. It
   // is the start of the first block that has data, provided that the blocks are
   // contiguous and the rank has registered some symmetric memory. Otherwise it
-  // is null, as it always is for an uneven all-to-all.
+  // is null, as it always is unless the operation CanBeSymmetric.
   const std::byte* send;
   std::byte* recv;
   // For a call with lists: the index of its first entry in Lists::blocks, or in

@@ -52,6 +52,8 @@ class BatchBuilder {
   // These calls take lists of buffers. They are defined in
   // batch_builder_lists.cc.
   absl::Status Add(const AllToAllCall& call);
+  absl::Status Add(const GatherCall& call);
+  absl::Status Add(const ScatterCall& call);
   absl::Status Add(const AllGatherVCall& call);
   absl::Status Add(const ReduceScatterVCall& call);
   absl::Status Add(const AllToAllVCall& call);
@@ -113,10 +115,15 @@ class BatchBuilder {
   absl::Status CheckBlock(const Field& field, int index, Buffer buffer,
                           Elements elements, ByteSpan& block);
   // Checks `extents_` for overlaps, and adds the collective that owns the last
-  // `num_ranks_` entries of Lists::blocks. `digest` is the hash of the call's
-  // counts, if they differ by rank.
+  // `num_ranks_` entries of Lists::blocks. `root` is as in Signature, so it is
+  // the hash of the call's counts if they differ by rank.
   absl::Status AddBlocks(Operation operation, Elements elements,
-                         int32_t reduction = 0, int32_t digest = 0);
+                         int32_t reduction = 0, int32_t root = 0);
+  // Adds a gather or a scatter. Each rank exchanges its `buffer` with its entry
+  // of the root's `list`.
+  absl::Status AddRootedBlocks(Operation operation, Buffer buffer,
+                               const BufferList& list, Elements elements,
+                               int32_t root);
   absl::Status CheckTargets(absl::Span<const int32_t> targets);
 
   const WindowTable& windows_;

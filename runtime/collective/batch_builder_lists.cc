@@ -91,6 +91,44 @@ absl::Status BatchBuilder::Add(const AllToAllCall& call) {
   return AddBlocks(Operation::kAllToAll, call.elements);
 }
 
+absl::Status BatchBuilder::Add(const GatherCall& call) {
+  return AddRootedBlocks(Operation::kGather, call.send, call.recv,
+                         call.elements, call.root);
+}
+
+absl::Status BatchBuilder::Add(const ScatterCall& call) {
+  return AddRootedBlocks(Operation::kScatter, call.recv, call.send,
+                         call.elements, call.root);
+}
+
+absl::Status BatchBuilder::AddRootedBlocks(Operation operation, Buffer buffer,
+                                           const BufferList& list,
+                                           Elements elements, int32_t root) {
+  COTERIE_RETURN_IF_ERROR(CheckElements(elements, num_ranks_));
+  COTERIE_RETURN_IF_ERROR(CheckRank({"root"}, root, num_ranks_));
+  const bool gathers = operation == Operation::kGather;
+  std::vector<BlockPair>& blocks = batch_.lists.blocks;
+  blocks.resize(blocks.size() + num_ranks_);
+  const auto pairs = absl::MakeSpan(blocks).last(num_ranks_);
+  const auto check = [&](bool is_send, int index, Buffer given, int peer) {
+    return CheckBlock(is_send ? kSend : kRecv, index, given, elements,
+                      is_send ? pairs[peer].send : pairs[peer].recv);
+  };
+  extents_.clear();
+  COTERIE_RETURN_IF_ERROR(check(gathers, -1, buffer, root));
+  if (rank_ == root) {
+    COTERIE_RETURN_IF_ERROR(CheckListSize("num_blocks", list.size, num_ranks_));
+    // In an in-place call, the buffer is also the root's entry of the list.
+    // Only that entry is checked for overlaps, and nothing moves between them.
+    const bool is_in_place = buffer.data == list.at(root).data;
+    if (is_in_place) extents_.clear();
+    for (int rank = 0; rank < num_ranks_; ++rank)
+      COTERIE_RETURN_IF_ERROR(check(!gathers, rank, list.at(rank), rank));
+    if (is_in_place) pairs[root] = {};
+  }
+  return AddBlocks(operation, elements, /*reduction=*/0, root);
+}
+
 absl::Status BatchBuilder::Add(const AllGatherVCall& call) {
   COTERIE_RETURN_IF_ERROR(
       CheckCounts("counts", call.counts, call.type, num_ranks_));
@@ -174,15 +212,16 @@ absl::Status BatchBuilder::Add(const AllToAllVCall& call) {
 }
 
 absl::Status BatchBuilder::AddBlocks(Operation operation, Elements elements,
-                                     int32_t reduction, int32_t digest) {
+                                     int32_t reduction, int32_t root) {
   COTERIE_RETURN_IF_ERROR(CheckOutputsDisjoint(absl::MakeSpan(extents_)));
   const auto blocks = absl::MakeConstSpan(batch_.lists.blocks).last(num_ranks_);
-  const bool may_be_symmetric = !windows_.is_empty();
+  const bool may_be_symmetric =
+      !windows_.is_empty() && CanBeSymmetric(operation);
   AddCollective(
       operation, elements,
       may_be_symmetric ? StartIfPacked(blocks, &BlockPair::send) : nullptr,
       may_be_symmetric ? StartIfPacked(blocks, &BlockPair::recv) : nullptr,
-      reduction, digest);
+      reduction, root);
   Collective& call = batch_.collectives.back();
   call.first_entry = batch_.lists.blocks.size() - num_ranks_;
   for (const auto& [send, recv] : blocks)

@@ -80,6 +80,22 @@ struct ReduceCall {
   int32_t root;
 };
 
+// In the next two calls, only the root's list is used.
+
+struct GatherCall {
+  Buffer send;
+  BufferList recv;
+  Elements elements;
+  int32_t root;
+};
+
+struct ScatterCall {
+  BufferList send;
+  Buffer recv;
+  Elements elements;
+  int32_t root;
+};
+
 struct BarrierCall {};
 
 // In each of the next three calls, all lists have the same size.

@@ -47,7 +47,8 @@ class CollectiveView {
   size_t fresh_output_size() const {
     if (call_.send == call_.recv && ReducesWholeInputs(operation())) return 0;
     const size_t size = MessageSize(signature(), num_ranks_);
-    const bool has_one_copy = info_.reduces && !ReplicatesOutput(operation());
+    const bool has_one_copy =
+        (info_.reduces || info_.has_root) && !ReplicatesOutput(operation());
     return has_one_copy ? size : size * num_ranks_;
   }
 

@@ -23,6 +23,8 @@ enum class Operation : uint16_t {
   kReduceScatterV,
   kAllToAllV,
   kTransfer,  // A send, or the receive that matches it.
+  kGather,
+  kScatter,
 };
 
 // How a rank's send or receive buffer divides into blocks. A block is the data
@@ -108,6 +110,20 @@ inline constexpr OperationInfo kOperations[] = {
     {.value = Operation::kTransfer,
      .name = "send_recv",
      .counts = Counts::kPairwise},
+    // These two are all-to-alls whose blocks are empty, except for those to the
+    // root in a gather and those from the root in a scatter.
+    {.value = Operation::kGather,
+     .name = "gather",
+     .send = Layout::kPerRank,
+     .recv = Layout::kPerRank,
+     .has_root = true,
+     .has_block_list = true},
+    {.value = Operation::kScatter,
+     .name = "scatter",
+     .send = Layout::kPerRank,
+     .recv = Layout::kPerRank,
+     .has_root = true,
+     .has_block_list = true},
 };
 inline constexpr size_t kNumOperations = std::size(kOperations);
 inline constexpr OperationInfo kUnknownOperation = {.name = "unknown"};
@@ -152,6 +168,14 @@ constexpr bool HasSharedCounts(Operation operation) {
 // receive or an uneven all-to-all.
 constexpr bool IsPairwise(Operation operation) {
   return InfoOf(operation).counts == Counts::kPairwise;
+}
+
+// Whether the ranks can work on each other's buffers in symmetric memory. For
+// that each rank must know where the others' blocks lie, which it cannot if
+// only a pair knows a block's size, or if only the root has a list of blocks.
+constexpr bool CanBeSymmetric(Operation operation) {
+  return !IsPairwise(operation) &&
+         !(HasRoot(operation) && HasBlockList(operation));
 }
 
 // Whether a rank sends a different block to each rank.

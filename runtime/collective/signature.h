@@ -59,6 +59,9 @@ struct Signature {
 
   bool is_symmetric() const { return (send.bits | recv.bits) != 0; }
 
+  // The type whose kernel runs the call's reduction.
+  ElementType reduced_as() const { return ReducedAs(type, reduction); }
+
   // The size of `count` elements, in bytes.
   uint64_t bytes() const { return count * SizeOf(type); }
 };

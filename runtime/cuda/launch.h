@@ -43,7 +43,7 @@ class Kernel {
   int num_threads_ = 0;
 };
 
-// One kernel for each element type, with names such as "`prefix`_f32". Load
+// One kernel for each reducible type, with names such as "`prefix`_f32". Load
 // skips the types for which `has_kernel` returns false.
 template <typename Params>
 class KernelsByType {
@@ -51,7 +51,7 @@ class KernelsByType {
   absl::Status Load(Device& device, const void* fatbin,
                     const std::string& prefix,
                     bool (*has_kernel)(ElementType) = nullptr) {
-    for (int index = 1; index <= kLastElementType; ++index) {
+    for (int index = 1; index <= kLastReducibleType; ++index) {
       const auto type = static_cast<ElementType>(index);
       if (has_kernel != nullptr && !has_kernel(type)) continue;
       COTERIE_RETURN_IF_ERROR(kernels_[index].Load(
@@ -65,7 +65,7 @@ class KernelsByType {
   }
 
  private:
-  std::array<Kernel<Params>, kLastElementType + 1> kernels_;
+  std::array<Kernel<Params>, kLastReducibleType + 1> kernels_;
 };
 
 }  // namespace coterie::cuda

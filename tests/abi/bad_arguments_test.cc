@@ -98,7 +98,8 @@ RANK_TEST(EveryOperationRefusesBadFields, IsChosen(target)) {
       bad = good;
     };
 
-    for (const Coterie_ElementType type : {-1, 0, COTERIE_TYPE_C128 + 1}) {
+    for (const Coterie_ElementType type :
+         {-1, 0, COTERIE_TYPE_F4E2M1FNX2 + 1}) {
       bad.call.type = type;
       refuses("element_type");
     }
@@ -134,9 +135,9 @@ RANK_TEST(RefusesBadReductions, IsChosen(target)) {
     if (!Reduces(operation)) continue;
     for (const ElementType& type : AllTypes()) {
       for (Coterie_Reduction reduction = -1;
-           reduction <= std::ssize(kAllReductions); ++reduction) {
+           reduction <= COTERIE_REDUCTION_XOR + 1; ++reduction) {
         const bool is_known =
-            reduction >= 0 && reduction < std::ssize(kAllReductions);
+            reduction >= 0 && reduction <= COTERIE_REDUCTION_XOR;
         if (is_known && type.Has(reduction)) continue;
         fixture.Refuses("reduction", [&] {
           Submit(rank, {operation, type.id, reduction, /*count=*/1},
@@ -145,6 +146,16 @@ RANK_TEST(RefusesBadReductions, IsChosen(target)) {
       }
     }
   }
+  const auto explains = [&](const char* reason, const Call& call) {
+    fixture.Refuses(reason, [&] {
+      Submit(rank, call, fixture.send(), fixture.recv(),
+             rank.device().launch());
+    });
+  };
+  explains("f32; bitwise reductions take only integers and bool",
+           {.reduction = COTERIE_REDUCTION_AND});
+  explains("f8e8m0fnu; that type can be moved, but not reduced",
+           {.type = COTERIE_TYPE_F8E8M0FNU});
   Check(rank, {.count = kCount});
 }
 
@@ -157,6 +168,10 @@ RANK_TEST(RefusesRanksOutsideTheClique, IsChosen(target)) {
                     {.send = send, .recv = recv, .root = outsider});
     fixture.Refuses("root", client::Communicator_Reduce,
                     {.send = send, .recv = recv, .root = outsider});
+    fixture.Refuses("root", client::Communicator_Gather,
+                    {.send = send, .root = outsider});
+    fixture.Refuses("root", client::Communicator_Scatter,
+                    {.recv = recv, .root = outsider});
     fixture.Refuses("peer", client::Communicator_Send,
                     {.send = send, .peer = outsider});
     fixture.Refuses("peer", client::Communicator_Recv,

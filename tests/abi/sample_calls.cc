@@ -93,6 +93,10 @@ void VisitCollectives(SampleCaller& caller,
   VISIT_COPY(Communicator_AllToAll, .send = &send, .recv = &recv,
              .num_blocks = 1, ONE_S32);
   VISIT_COPY(Communicator_Reduce, .send = send, .recv = recv, ONE_S32);
+  VISIT_COPY(Communicator_Gather, .send = send, .recv = &recv, .num_blocks = 1,
+             ONE_S32);
+  VISIT_COPY(Communicator_Scatter, .send = &send, .recv = recv, .num_blocks = 1,
+             ONE_S32);
   VISIT(Communicator_Barrier, .communicator = communicator);
   const uint64_t one = 1;
 #define ONE_BLOCK .num_blocks = 1, .element_type = COTERIE_TYPE_S32

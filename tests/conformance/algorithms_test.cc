@@ -17,8 +17,8 @@ namespace {
 using enum Operation;
 
 const std::vector<Operation> kWithBlocks = {
-    kAllReduce, kAllGather, kReduceScatter, kBroadcast,
-    kAllToAll,  kReduce,    kAllGatherV,    kReduceScatterV};
+    kAllReduce, kAllGather,  kReduceScatter,  kBroadcast, kAllToAll,
+    kReduce,    kAllGatherV, kReduceScatterV, kGather,    kScatter};
 
 // The operations of kWithBlocks that each algorithm serves on ordinary buffers,
 // as the plugin lists them.
@@ -70,6 +70,12 @@ RANK_TEST(ListsTheDocumentedAlgorithms,
     REQUIRE(served["two_shot_packets"] == std::vector({kAllReduce}));
   } else {
     REQUIRE(!served.contains("packets"));
+  }
+  for (size_t index = 0;; ++index) {
+    const auto algorithm = client::Clique_GetAlgorithm(
+        {.clique = rank.clique(), .operation = "gather", .index = index});
+    if (algorithm.name == nullptr) break;
+    REQUIRE(!algorithm.needs_symmetric_buffers);
   }
   REQUIRE(!served.contains("direct") && !served.contains("nccl"));
   RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"\"scan\"", "all_reduce"}, [&] {
@@ -135,7 +141,7 @@ RANK_TEST(ALongGroupOfSmallCallsIsRight, IsRepresentative(target)) {
     checked_calls.emplace_back(
         rank, Call{.operation = kWithBlocks[i % kWithBlocks.size()],
                    .type = types[i < 20 ? i % 3 : i / 5 % types.size()],
-                   .reduction = kAllReductions[i % 4],
+                   .reduction = kArithmeticReductions[i % 4],
                    .count = i % 7 == 6 ? 1500 : i,
                    .root = static_cast<int>(i % rank.size())});
   }

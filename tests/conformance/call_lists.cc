@@ -37,13 +37,20 @@ size_t SeveralChunks(const Rank& rank, Operation operation) {
 
 std::vector<Call> EveryReduction(const std::vector<Operation>& operations) {
   std::vector<Call> calls;
+  int turn = 0;
   for (const Operation operation : operations) {
     if (!Reduces(operation)) continue;
     for (const ElementType& type : AllTypes()) {
-      for (const Coterie_Reduction reduction : kAllReductions) {
+      for (const Coterie_Reduction reduction : kArithmeticReductions) {
         if (!type.Has(reduction)) continue;
         calls.push_back({operation, type.id, reduction, kAwkwardCount});
       }
+    }
+    // All types share one code for these, so bool and the integers take turns.
+    for (const Coterie_Reduction reduction : kBitwiseReductions) {
+      const Coterie_ElementType type =
+          COTERIE_TYPE_BOOL + 2 * turn++ % COTERIE_TYPE_U64;
+      calls.push_back({operation, type, reduction, kAwkwardCount});
     }
   }
   return calls;
@@ -104,8 +111,12 @@ std::vector<Call> EveryMove(const Rank& rank,
                             const std::vector<Operation>& operations) {
   std::vector<Call> calls;
   for (const Operation operation : operations) {
-    if (Reduces(operation)) continue;
+    if (Reduces(operation) || operation == Operation::kBarrier) continue;
     for (const ElementType& type : AllTypes()) {
+      // The four types that are only moved differ only in name, and take turns.
+      if (type.kind == ElementType::kMovedOnly &&
+          (type.id + static_cast<int>(operation)) % 4 != 0)
+        continue;
       calls.push_back({.operation = operation,
                        .type = type.id,
                        .count = kAwkwardCount,

@@ -70,7 +70,7 @@ RANK_TEST(TheCallersFloatModeIsNeitherUsedNorChanged, !target.on_gpu()) {
   }();
   for (const Coterie_ElementType type : {COTERIE_TYPE_F16, COTERIE_TYPE_BF16,
                                          COTERIE_TYPE_F32, COTERIE_TYPE_F64}) {
-    for (const Coterie_Reduction reduction : kAllReductions) {
+    for (const Coterie_Reduction reduction : kArithmeticReductions) {
       const Call call = {.type = type, .reduction = reduction, .count = 709};
       const CheckedCall on_this_thread(rank, call);
       const CheckedCall on_stream(rank, call);

@@ -124,7 +124,7 @@ TEST(Reference, InputsShowTheOrderUnlessAskedNotTo) {
 
 TEST(Reference, ResultsIncludeEveryClassOfFloat) {
   const ElementType& type = TypeOf(COTERIE_TYPE_F64);
-  for (const Coterie_Reduction reduction : kAllReductions) {
+  for (const Coterie_Reduction reduction : kArithmeticReductions) {
     const Inputs inputs = {
         .type = type.id, .count = 709, .num_ranks = 2, .reduction = reduction};
     const Bytes results = inputs.Reduced();

@@ -1,4 +1,4 @@
-// What sets the barrier and the calls with uneven counts apart from the rest.
+// What sets the barrier and the calls with lists of blocks apart from the rest.
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -109,6 +109,42 @@ RANK_TEST(UnevenBlocksMayLieAnywhere, IsRepresentative(target)) {
   got.RequireHold([&](int from) { return letter(from, self); });
 }
 
+// Only the root has a list. The other ranks' `num_blocks` must be ignored.
+RANK_TEST(ARootsBlocksMayLieAnywhere, IsRepresentative(target)) {
+  constexpr size_t kSize = 50'003;
+  const int root = rank.size() - 1;
+  const bool is_root = rank.index() == root;
+  const auto call = [&]<typename Args>(Args (*function)(Args), Args args) {
+    args.communicator = rank.communicator();
+    args.num_blocks = is_root ? rank.size() : SIZE_MAX;
+    args.count = kSize;
+    args.element_type = COTERIE_TYPE_U8;
+    args.root = root;
+    args.launch = rank.device().launch();
+    function(args);
+  };
+  const auto block_of = [&](int from) {
+    return InputsFor(rank, root, kSize).Of(from);
+  };
+  const Bytes own = block_of(rank.index());
+  const GuardedBuffer given(rank, own);
+  const GuardedBuffer returned(rank, Poison(own));
+  const Blocks all(rank, [&](int from) { return Poison(block_of(from)); });
+  call(client::Communicator_Gather,
+       {.send = given.send(), .recv = is_root ? all.recvs.data() : nullptr});
+  call(client::Communicator_Scatter,
+       {.send = is_root ? all.sends.data() : nullptr, .recv = returned.recv()});
+  returned.RequireHolds(own);
+  if (is_root) all.RequireHold(block_of);
+
+  // The root may give all ranks one buffer, and keep that buffer in place.
+  const GuardedBuffer shared(rank, is_root ? own : Poison(block_of(root)));
+  const std::vector repeated(rank.size(), shared.send());
+  call(client::Communicator_Scatter,
+       {.send = repeated.data(), .recv = shared.recv()});
+  shared.RequireHolds(block_of(root));
+}
+
 // Only rank 0 makes the bad calls, so the last shows that they changed nothing.
 RANK_TEST(UnevenCallsRefuseBadLists, target.Name() == "host_threads_3") {
   Blocks sent(rank, [](int) { return Bytes(8, 1); });
@@ -165,6 +201,26 @@ RANK_TEST(UnevenCallsRefuseBadLists, target.Name() == "host_threads_3") {
            .send_counts = counts,
            .recv = sent.recvs.data(),
            .recv_counts = counts});
+
+  const auto collect = client::Communicator_Gather;
+  refuses("num_blocks", collect,
+          {.send = send, .recv = recvs, .num_blocks = 2, .count = 8});
+  refuses("recv", collect, {.send = send, .count = 8});
+  refuses("send.size", collect, {.send = send, .recv = recvs, .count = 9});
+  refuses("count", collect,
+          {.send = send, .recv = recvs, .count = uint64_t{1} << 62});
+  refuses("overlap", collect, {.send = send, .recv = twice.data(), .count = 8});
+  refuses("overlap", collect,
+          {.send = got.sends[1], .recv = recvs, .count = 8});
+
+  const auto deal = client::Communicator_Scatter;
+  const std::vector<Coterie_ConstBuffer> one_short = {
+      sends[0], {sends[1].data, 7}, sends[2]};
+  refuses("send", deal, {.recv = recvs[0], .count = 8});
+  refuses("send[1].size", deal,
+          {.send = one_short.data(), .recv = recvs[0], .count = 8});
+  refuses("recv.data", deal, {.count = 8, .root = 1});
+  refuses("overlap", deal, {.send = sends, .recv = sent.recvs[2], .count = 8});
 
   got.RequireHold([](int) { return Bytes(8, 2); });
   Check(rank, {.operation = Operation::kAllToAllV, .count = 8});

@@ -125,6 +125,24 @@ std::vector<Disagreement> Disagreements() {
       {{.count = 60},
        {.operation = kBroadcast, .count = 60},
        {"all_reduce", "broadcast"}},
+      // No rank takes itself for the root, so each only sends.
+      {{.operation = Operation::kGather, .count = 60, .root = 2},
+       {.operation = Operation::kGather, .count = 60, .root = 0},
+       {"gather(f32, count 60, root 2)", "gather(f32, count 60, root 0)"}},
+      {{.operation = Operation::kScatter,
+        .type = COTERIE_TYPE_F8E4M3FNUZ,
+        .count = 60},
+       {.operation = Operation::kScatter,
+        .type = COTERIE_TYPE_F8E5M2FNUZ,
+        .count = 0},
+       {"scatter(f8e4m3fnuz, count 60", "scatter(f8e5m2fnuz, count 0"}},
+      {{.type = COTERIE_TYPE_S32,
+        .reduction = COTERIE_REDUCTION_AND,
+        .count = 60},
+       {.type = COTERIE_TYPE_S32,
+        .reduction = COTERIE_REDUCTION_OR,
+        .count = 60},
+       {"count 60, and)", "count 60, or)"}},
   };
 }
 
@@ -167,6 +185,14 @@ RANK_TEST(EveryRankLearnsOfADisagreement, HasThreeRanks(target)) {
   rank.Rejoin();
   for (const Operation operation : kAllOperations)
     Check(rank, {.operation = operation, .count = 10});
+}
+
+RANK_TEST(ChecksTellAGatherFromAScatter, HasThreeRanks(target)) {
+  RequireAllLearn(rank, {},
+                  {{.operation = Operation::kGather, .count = 60},
+                   {.operation = Operation::kScatter, .count = 60},
+                   {"ranks 0, 1 have gather(f32, count 60, root 0)",
+                    "rank 2 has scatter(f32, count 60, root 0)"}});
 }
 
 RANK_TEST(ADisagreementShowsTheSequenceNumberAndWholeCalls,

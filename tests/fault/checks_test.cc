@@ -204,6 +204,8 @@ RANK_TEST(CheckedCallsInAGraphMayMixAllocators, CanUseNccl(target)) {
            {.operation = Operation::kAllGather},
            {.operation = Operation::kAllGather, .in_place = true},
            {.operation = Operation::kAllGatherV},
+           {.operation = Operation::kGather, .in_place = true},
+           {.operation = Operation::kScatter},
            {.operation = Operation::kBroadcast},
            {.operation = Operation::kBroadcast, .in_place = true}}) {
     call.type = COTERIE_TYPE_U8;

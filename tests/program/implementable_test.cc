@@ -61,6 +61,7 @@ TEST(Implementable, OperandsAreDenseArraysOfAKnownType) {
   refuses({.kind = COTERIE_SHAPE_TUPLE}, "each of its arrays");
   refuses({.kind = COTERIE_SHAPE_TOKEN}, "leave it out");
   refuses({.type = 99}, "bitcast");
+  refuses({.type = COTERIE_TYPE_F8E8M0FNU}, "f8e8m0fnu, which programs can");
   refuses({.type = COTERIE_TYPE_C64}, "max has no meaning for c64");
 }
 

@@ -76,8 +76,13 @@ TEST(Validation, AnOperandFitsItsSlicesInTheLargestGroup) {
           "too few");
   refuses([](Coterie_Operand& operand) { operand.source.offset = 2; },
           "multiple of 4");
-  refuses([](Coterie_Operand& operand) { operand.element_type = 18; },
-          "element_type is 18");
+  refuses([](Coterie_Operand& operand) { operand.element_type = 99; },
+          "element_type is 99");
+  refuses(
+      [](Coterie_Operand& operand) {
+        operand.element_type = COTERIE_TYPE_F8E4M3FNUZ;
+      },
+      "f8e4m3fnuz, which programs can move only as u8");
   refuses([](Coterie_Operand& operand) { operand.source.memory_space = 2; },
           "memory_space is 2");
 }
@@ -92,8 +97,12 @@ TEST(Validation, FieldsSuitTheOperation) {
   ExpectRefused({Pairs(COTERIE_THUNK_PERMUTE, {0}, {-2})}, {"a target is -2"});
   ExpectRefused({With(ValidSum(), [](Step& step) { step.kind = 9; })},
                 {"kind is 9"});
-  ExpectRefused({With(ValidSum(), [](Step& step) { step.reduction = 5; })},
-                {"reduction is 5"});
+  ExpectRefused({With(ValidSum(), [](Step& step) { step.reduction = 8; })},
+                {"reduction is 8"});
+  ExpectRefused(
+      {With(ValidSum(),
+            [](Step& step) { step.reduction = COTERIE_REDUCTION_AND; })},
+      {"reduction is and", "programs have no bitwise"});
   ExpectRefused({With(ValidSum(), [](Step& step) { step.root = 1; })},
                 {"only a broadcast"});
   ExpectRefused(

@@ -110,6 +110,18 @@ std::map<std::string, std::function<void(uint64_t)>> Caller::Operations()
                                          .num_blocks = num_ranks,
                                          .count = n});
   };
+  calls["gather"] = [=, this](uint64_t n) {
+    Call(client::Communicator_Gather, {.send = send(n),
+                                       .recv = recvs(n).data(),
+                                       .num_blocks = num_ranks,
+                                       .count = n});
+  };
+  calls["scatter"] = [=, this](uint64_t n) {
+    Call(client::Communicator_Scatter, {.send = sends(n).data(),
+                                        .recv = recv(n),
+                                        .num_blocks = num_ranks,
+                                        .count = n});
+  };
   calls["all_gather_v"] = [=, this](uint64_t n) {
     Call(client::Communicator_AllGatherV, {.send = send(n),
                                            .recv = recvs(n).data(),

@@ -15,7 +15,8 @@ const char* NameOf(Operation operation) {
   constexpr std::array kNames = {
       "all_reduce", "all_gather",   "reduce_scatter",   "broadcast",
       "all_to_all", "permute",      "send_recv",        "reduce",
-      "barrier",    "all_gather_v", "reduce_scatter_v", "all_to_all_v"};
+      "barrier",    "all_gather_v", "reduce_scatter_v", "all_to_all_v",
+      "gather",     "scatter"};
   return kNames.at(static_cast<size_t>(operation));
 }
 
@@ -100,6 +101,25 @@ void SubmitUneven(const Submitter& submit, Coterie_ConstBuffer send,
   }
 }
 
+// Every rank gives a list, so that a test sees if any but the root uses it.
+void SubmitRooted(const Submitter& submit, Coterie_ConstBuffer send,
+                  Coterie_Buffer recv) {
+  const size_t num_blocks = submit.rank.size();
+  if (submit.call.operation == Operation::kGather) {
+    submit(client::Communicator_Gather,
+           {.send = send,
+            .recv = Packed(submit, recv, &Call::SendCount).buffers.data(),
+            .num_blocks = num_blocks,
+            .root = submit.call.root});
+  } else {
+    submit(client::Communicator_Scatter,
+           {.send = Packed(submit, send, &Call::SendCount).buffers.data(),
+            .recv = recv,
+            .num_blocks = num_blocks,
+            .root = submit.call.root});
+  }
+}
+
 size_t UnevenCount(const Call& call, int index) {
   constexpr std::array<size_t, 4> kThirds = {2, 0, 3, 1};
   return (call.count * kThirds[(index + call.root) % kThirds.size()] + 2) / 3;
@@ -131,21 +151,24 @@ bool Reduces(Operation operation) {
 bool CanRunInPlace(Operation operation) {
   return Reduces(operation) || operation == Operation::kAllGather ||
          operation == Operation::kAllGatherV ||
-         operation == Operation::kBroadcast;
+         operation == Operation::kBroadcast ||
+         operation == Operation::kGather || operation == Operation::kScatter;
 }
 
 int SendBlocks(Operation operation, int num_ranks) {
   const bool scatters = operation == Operation::kReduceScatter ||
                         operation == Operation::kAllToAll ||
                         operation == Operation::kReduceScatterV ||
-                        operation == Operation::kAllToAllV;
+                        operation == Operation::kAllToAllV ||
+                        operation == Operation::kScatter;
   return scatters ? num_ranks : 1;
 }
 
 int RecvBlocks(Operation operation, int num_ranks) {
   const bool gathers =
       operation == Operation::kAllGather || operation == Operation::kAllToAll ||
-      operation == Operation::kAllGatherV || operation == Operation::kAllToAllV;
+      operation == Operation::kAllGatherV ||
+      operation == Operation::kAllToAllV || operation == Operation::kGather;
   return gathers ? num_ranks : 1;
 }
 
@@ -167,21 +190,25 @@ size_t Call::SendCount(int rank, int block) const {
     case Operation::kPermute:
     case Operation::kSendRecv:
     case Operation::kReduce:
+    case Operation::kGather:
+    case Operation::kScatter:
       break;
   }
   return count;
 }
 
 size_t Call::RecvCount(int rank, int block) const {
-  if (operation == Operation::kReduce && rank != root) return 0;
+  if ((operation == Operation::kReduce || operation == Operation::kGather) &&
+      rank != root)
+    return 0;
   const int source = block;
   const int block_of_source = rank;
   return SendCount(source, block_of_source);
 }
 
 std::string Call::Describe() const {
-  constexpr std::array kReductionNames = {"sum", "product", "min", "max",
-                                          "average"};
+  constexpr std::array kReductionNames = {"sum",     "product", "min", "max",
+                                          "average", "and",     "or",  "xor"};
   std::string text =
       Cat(NameOf(operation), " of ", TypeOf(type).name, "[", count, "]");
   if (Reduces(operation)) text += Cat(", ", kReductionNames.at(reduction));
@@ -240,6 +267,10 @@ void Submit(const Rank& rank, const Call& call, Coterie_ConstBuffer send,
     case Operation::kReduceScatterV:
     case Operation::kAllToAllV:
       SubmitUneven(submit, send, recv);
+      break;
+    case Operation::kGather:
+    case Operation::kScatter:
+      SubmitRooted(submit, send, recv);
       break;
   }
 }

@@ -26,6 +26,8 @@ enum class Operation : uint8_t {
   kAllGatherV,
   kReduceScatterV,
   kAllToAllV,
+  kGather,
+  kScatter,
 };
 
 // Those that use all of both buffers on every rank.
@@ -40,11 +42,14 @@ inline const std::vector<Operation> kAllOperations = {
     Operation::kAllToAll,       Operation::kPermute,
     Operation::kSendRecv,       Operation::kReduce,
     Operation::kBarrier,        Operation::kAllGatherV,
-    Operation::kReduceScatterV, Operation::kAllToAllV};
+    Operation::kReduceScatterV, Operation::kAllToAllV,
+    Operation::kGather,         Operation::kScatter};
 
-inline constexpr std::array<Coterie_Reduction, 5> kAllReductions = {
+inline constexpr std::array<Coterie_Reduction, 5> kArithmeticReductions = {
     COTERIE_REDUCTION_SUM, COTERIE_REDUCTION_PRODUCT, COTERIE_REDUCTION_MIN,
     COTERIE_REDUCTION_MAX, COTERIE_REDUCTION_AVERAGE};
+inline constexpr std::array<Coterie_Reduction, 3> kBitwiseReductions = {
+    COTERIE_REDUCTION_AND, COTERIE_REDUCTION_OR, COTERIE_REDUCTION_XOR};
 
 bool Reduces(Operation operation);
 bool CanRunInPlace(Operation operation);

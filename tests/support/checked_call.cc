@@ -59,7 +59,8 @@ Bytes OutputOf(const Rank& rank, const Call& call, uint64_t seed) {
   if (RecvBlocks(call.operation, rank.size()) > 1)
     return Concatenate(rank.size(),
                        [&](int from) { return ours(from).Of(from); });
-  return ours(0).Of(call.operation == Operation::kBroadcast
+  return ours(0).Of(call.operation == Operation::kBroadcast ||
+                            call.operation == Operation::kScatter
                         ? call.root
                         : (rank.index() + rank.size() - 1) % rank.size());
 }

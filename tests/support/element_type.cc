@@ -30,6 +30,10 @@ constexpr auto kTypes = std::to_array<ElementType>({
     {COTERIE_TYPE_F64, "f64", ElementType::kReal, 8, 52},
     {COTERIE_TYPE_C64, "c64", ElementType::kComplex, 4, 23},
     {COTERIE_TYPE_C128, "c128", ElementType::kComplex, 8, 52},
+    {COTERIE_TYPE_F8E4M3FNUZ, "f8e4m3fnuz", ElementType::kMovedOnly, 1},
+    {COTERIE_TYPE_F8E5M2FNUZ, "f8e5m2fnuz", ElementType::kMovedOnly, 1},
+    {COTERIE_TYPE_F8E8M0FNU, "f8e8m0fnu", ElementType::kMovedOnly, 1},
+    {COTERIE_TYPE_F4E2M1FNX2, "f4e2m1fnx2", ElementType::kMovedOnly, 1},
 });
 
 bool HasInfinity(const ElementType& type) {
@@ -44,6 +48,8 @@ int MinExponent(const ElementType& type) {
 }  // namespace
 
 bool ElementType::Has(Coterie_Reduction reduction) const {
+  if (kind == kMovedOnly) return false;
+  if (reduction >= COTERIE_REDUCTION_AND) return !is_float();
   if (reduction == COTERIE_REDUCTION_AVERAGE) return kind != kBool;
   return kind != kComplex || reduction == COTERIE_REDUCTION_SUM ||
          reduction == COTERIE_REDUCTION_PRODUCT;

@@ -17,7 +17,14 @@ using Bytes = std::vector<uint8_t>;
 // An element is one scalar, or two if it is complex. Scalars travel as their
 // bits, in the low end of a uint64_t.
 struct ElementType {
-  enum Kind : uint8_t { kBool, kSigned, kUnsigned, kReal, kComplex };
+  enum Kind : uint8_t {
+    kBool,
+    kSigned,
+    kUnsigned,
+    kReal,
+    kComplex,
+    kMovedOnly
+  };
 
   bool is_float() const { return kind == kReal || kind == kComplex; }
   size_t scalars() const { return kind == kComplex ? 2 : 1; }

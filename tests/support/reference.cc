@@ -11,6 +11,19 @@ namespace {
 // The bits of one scalar on each rank.
 using Column = std::vector<uint64_t>;
 
+uint64_t ReduceBits(Coterie_Reduction reduction, const Column& column) {
+  uint64_t all = ~uint64_t{0};
+  uint64_t any = 0;
+  uint64_t parity = 0;
+  for (const uint64_t bits : column) {
+    all &= bits;
+    any |= bits;
+    parity ^= bits;
+  }
+  if (reduction == COTERIE_REDUCTION_AND) return all;
+  return reduction == COTERIE_REDUCTION_OR ? any : parity;
+}
+
 uint64_t ReduceBools(Coterie_Reduction reduction, const Column& column) {
   const bool is_or =
       reduction == COTERIE_REDUCTION_SUM || reduction == COTERIE_REDUCTION_MAX;
@@ -106,6 +119,8 @@ Bytes ReduceIn(const ElementType& type, Coterie_Reduction reduction,
       type.Store(imaginary, output, ++i);
     } else if (type.is_float()) {
       type.Store(ReduceReals<Real>(type, reduction, column(i)), output, i);
+    } else if (reduction >= COTERIE_REDUCTION_AND) {
+      type.Store(ReduceBits(reduction, column(i)), output, i);
     } else if (type.kind == ElementType::kBool) {
       type.Store(ReduceBools(reduction, column(i)), output, i);
     } else {

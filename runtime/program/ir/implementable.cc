@@ -42,9 +42,9 @@ absl::Status CheckDenseArray(const OperandShape& shape) {
                     ", which is no COTERIE_SHAPE_* value");
   }
   if (proto::ElementType_IsValid(shape.element_type)) return absl::OkStatus();
-  return CannotImplement(
-      "its element_type, ", shape.element_type,
-      ", is no COTERIE_TYPE_* value; bitcast or convert it to one");
+  return CannotImplement("its element_type is ",
+                         DescribeMissingType(shape.element_type),
+                         "; bitcast or convert it");
 }
 
 absl::StatusOr<std::vector<int64_t>> LayoutOf(const OperandShape& shape) {
@@ -101,6 +101,13 @@ absl::Status CheckShapeSuits(Collective::Operation operation,
 }
 
 }  // namespace
+
+std::string DescribeMissingType(int32_t type) {
+  if (type < 1 || type > kLastElementType)
+    return absl::StrCat(type, ", which is no COTERIE_TYPE_* value");
+  return absl::StrCat(NameOf(static_cast<ElementType>(type)),
+                      ", which programs can move only as u8");
+}
 
 absl::Status CheckImplementable(Collective::Operation operation,
                                 Collective::Reduction reduction,

@@ -4,6 +4,7 @@
 #define COTERIE_RUNTIME_PROGRAM_IR_IMPLEMENTABLE_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
@@ -29,6 +30,9 @@ absl::Status CheckImplementable(proto::Collective::Operation operation,
                                 proto::Collective::Reduction reduction,
                                 absl::Span<const OperandShape> operands,
                                 int64_t dimension);
+
+// Names an element type that programs lack, and says why it is refused.
+std::string DescribeMissingType(int32_t type);
 
 }  // namespace coterie
 

@@ -78,6 +78,27 @@ TEST(Diagnose, TakesNoSideWithoutAMajority) {
   EXPECT_THAT(Report(job), HasSubstr("ranks 0, 1 disagree about collective 1"));
 }
 
+TEST(Diagnose, ShowsGathersScattersAndBitwiseReductions) {
+  RecordedJob job(3);
+  const auto call = [&]<typename Args>(int rank, Args (*function)(Args),
+                                       Args args) {
+    args.communicator = job.communicator(rank);
+    args.launch = job.launch(rank);
+    function(args);
+  };
+  call(0, client::Communicator_Gather,
+       {.element_type = COTERIE_TYPE_F8E8M0FNU, .root = 2});
+  call(1, client::Communicator_Scatter,
+       {.element_type = COTERIE_TYPE_F4E2M1FNX2});
+  call(2, client::Communicator_AllReduce,
+       {.element_type = COTERIE_TYPE_BOOL, .reduction = COTERIE_REDUCTION_XOR});
+  job.Finish();
+  EXPECT_THAT(Report(job),
+              AllOf(HasSubstr("made gather(f8e8m0fnu, count 0, root 2)"),
+                    HasSubstr("made scatter(f4e2m1fnx2, count 0, root 0)"),
+                    HasSubstr("made all_reduce(bool, count 0, xor)")));
+}
+
 TEST(Diagnose, NamesTheRankThatStoppedShort) {
   RecordedJob job(3);
   job.AllReduce({0, 1, 2});

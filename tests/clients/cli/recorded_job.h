@@ -25,6 +25,12 @@ class RecordedJob {
   void AllReduce(const std::vector<int>& ranks, uint64_t count = 4);
   void Send(int rank, int peer, uint64_t count = 4);
   void Recv(int rank, int peer, uint64_t count = 4);
+  Coterie_Communicator* communicator(int rank) const {
+    return ranks_[rank].communicator.get();
+  }
+  Coterie_Launch launch(int rank) const {
+    return {.stream = ranks_[rank].stream.get()};
+  }
   // For a host call that will fail. Returns once the rank has entered it.
   void StartHostCall(int rank, HostCall host_call);
 

@@ -195,13 +195,13 @@ void ReduceAs(Reduction reduction, Inputs inputs, std::byte* output,
 
 void ReduceAny(ElementType type, Reduction reduction, Inputs inputs,
                std::byte* output, size_t size) {
-  switch (type) {
+  switch (ReducedAs(type, reduction)) {
 #define COTERIE_CASE(enumerator, Storage, name) \
   case ElementType::enumerator:                 \
     return ReduceAs<Storage>(reduction, inputs, output, size);
-    COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_CASE)
+    COTERIE_FOR_EACH_REDUCIBLE_TYPE(COTERIE_CASE)
 #undef COTERIE_CASE
-    case ElementType::kInvalid:
+    default:  // Validation refuses to reduce any other type.
       return;
   }
 }

@@ -40,7 +40,7 @@ std::optional<ncclDataType_t> NativeType(ElementType type) {
   }
 }
 
-ncclRedOp_t NativeReduction(const Signature& signature) {
+std::optional<ncclRedOp_t> NativeReduction(const Signature& signature) {
   const bool is_bool = signature.type == ElementType::kBool;
   switch (signature.reduction) {
     case Reduction::kSum:
@@ -52,15 +52,20 @@ ncclRedOp_t NativeReduction(const Signature& signature) {
     case Reduction::kMax:
       return ncclMax;
     case Reduction::kAverage:
+      return ncclAvg;
+    case Reduction::kAnd:
+    case Reduction::kOr:
+    case Reduction::kXor:
       break;
   }
-  return ncclAvg;
+  return std::nullopt;
 }
 
 }  // namespace
 
 bool CanReduce(const Signature& signature) {
   return NativeType(signature.type).has_value() &&
+         NativeReduction(signature).has_value() &&
          !(IsComplex(signature.type) &&
            signature.reduction == Reduction::kProduct);
 }
@@ -94,7 +99,7 @@ void NativeCalls::Add(const CollectiveView& view) {
 void NativeCalls::AddReduction(const CollectiveView& view) {
   const Signature& signature = view.signature();
   const ncclDataType_t type = NativeType(signature.type).value_or(ncclNumTypes);
-  const ncclRedOp_t reduction = NativeReduction(signature);
+  const ncclRedOp_t reduction = NativeReduction(signature).value_or(ncclNumOps);
   const size_t element_size =
       SizeOf(signature.type) / (IsComplex(signature.type) ? 2 : 1);
   if (!HasRoot(view.operation()) && !HasBlockList(view.operation())) {

@@ -16,7 +16,7 @@ namespace coterie::nccl {
 bool CanReduce(const Signature& signature);
 
 // Whether NCCL carries the collective as sends and receives, as it does the
-// all-to-alls.
+// all-to-alls, the gather and the scatter.
 constexpr bool IsMadeOfSends(Operation operation) {
   return IsPairwise(operation) || (Scatters(operation) && !Reduces(operation));
 }

@@ -94,7 +94,8 @@ absl::Status OrderedReduction::ReduceOwnPiece(Comm& comm,
         calls.Recv(params.incoming + peer * params.spacing, pieces.size(rank_),
                    peer);
       }));
-  return reduce_[call.signature.type].Launch(params, num_blocks, stream);
+  return reduce_[call.signature.reduced_as()].Launch(params, num_blocks,
+                                                     stream);
 }
 
 // Runs a reduction that has a root or a list of blocks. Its blocks need not be
@@ -125,7 +126,7 @@ absl::Status OrderedReduction::EnqueueUneven(Comm& comm,
           calls.Recv(params.incoming + peer * params.spacing, own.size, peer);
         }));
     if (own.size == 0) continue;
-    COTERIE_RETURN_IF_ERROR(reduce_[view.signature().type].Launch(
+    COTERIE_RETURN_IF_ERROR(reduce_[view.signature().reduced_as()].Launch(
         params, static_cast<int>(params.blocks_per_piece()), stream));
   }
   return absl::OkStatus();

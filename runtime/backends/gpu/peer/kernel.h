@@ -35,13 +35,13 @@ struct Kernel {
   size_t index = SIZE_MAX;  // In KernelNames.
 };
 
-// A kernel for each element type, or for the types that `has_kernel` accepts.
+// A kernel for each reducible type, or for the types that `has_kernel` accepts.
 template <typename Params>
 class KernelsByType {
  public:
   explicit KernelsByType(const char* prefix,
                          bool (*has_kernel)(ElementType) = nullptr) noexcept {
-    for (int index = 1; index <= kLastElementType; ++index) {
+    for (int index = 1; index <= kLastReducibleType; ++index) {
       const auto type = static_cast<ElementType>(index);
       if (has_kernel == nullptr || has_kernel(type))
         kernels_[index] = Kernel<Params>(prefix, type);
@@ -53,7 +53,7 @@ class KernelsByType {
   }
 
  private:
-  std::array<Kernel<Params>, kLastElementType + 1> kernels_;
+  std::array<Kernel<Params>, kLastReducibleType + 1> kernels_;
 };
 
 // All the kernels of KernelNames, loaded on one device. This is an interface so

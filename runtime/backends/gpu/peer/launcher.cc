@@ -62,8 +62,9 @@ absl::Status Launcher::LaunchStaged(const CollectiveView& view, Shots shots) {
       plan_, view, shots,
       plan_.StagingLimits(shots == Shots::kTwo || Scatters(view.operation())),
       params.call);
-  return Launch(call.reduces ? kStagedReduce[call.signature.type] : kStagedMove,
-                params, call.signature, call.chunks.num_channels);
+  return Launch(
+      call.reduces ? kStagedReduce[call.signature.reduced_as()] : kStagedMove,
+      params, call.signature, call.chunks.num_channels);
 }
 
 absl::Status Launcher::LaunchLL(const CollectiveView& view, Shots shots) {
@@ -94,8 +95,8 @@ absl::Status Launcher::LaunchLoneLL(ExchangeParams& params) {
     return Launch(SmallKernelFor(call, plan_.geometry.num_ranks), small,
                   call.signature, call.chunks.num_channels);
   }
-  return Launch(call.reduces ? kLLReduce[call.signature.type] : kLLMove, params,
-                call.signature, call.chunks.num_channels);
+  return Launch(call.reduces ? kLLReduce[call.signature.reduced_as()] : kLLMove,
+                params, call.signature, call.chunks.num_channels);
 }
 
 absl::Status Launcher::LaunchFused() {

@@ -76,7 +76,7 @@ absl::Status RunDirectly(Protocols protocols, const CollectiveView& view) {
 }
 
 const ShmAlgorithm kDirect({.name = "direct",
-                            .serves = IsNotPairwise,
+                            .serves = CanBeSymmetric,
                             .needs_symmetric_buffers = true},
                            RunDirectly);
 

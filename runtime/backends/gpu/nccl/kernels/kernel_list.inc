@@ -13,7 +13,7 @@ COTERIE_KERNEL(stage_pieces, PieceParams, StagePieces<Gpu>)
 
 #define COTERIE_REDUCE_KERNEL(enumerator, T, name) \
   COTERIE_KERNEL(reduce_pieces_##name, PieceParams, ReducePieces<Gpu, T>)
-COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_REDUCE_KERNEL)
+COTERIE_FOR_EACH_REDUCIBLE_TYPE(COTERIE_REDUCE_KERNEL)
 #undef COTERIE_REDUCE_KERNEL
 
 }  // namespace coterie::nccl

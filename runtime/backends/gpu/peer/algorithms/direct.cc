@@ -10,7 +10,7 @@ COTERIE_KERNEL(direct_spread, DirectParams, DirectSpread<Gpu>)
 COTERIE_KERNEL(direct_fetch, DirectParams, DirectFetch<Gpu>)
 #define COTERIE_DIRECT_REDUCE(enumerator, T, name) \
   COTERIE_KERNEL(direct_reduce_##name, DirectParams, DirectReduce<Gpu, T>)
-COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_DIRECT_REDUCE)
+COTERIE_FOR_EACH_REDUCIBLE_TYPE(COTERIE_DIRECT_REDUCE)
 #undef COTERIE_DIRECT_REDUCE
 
 }  // namespace coterie::peer
@@ -53,12 +53,12 @@ absl::Status LaunchDirect(Launcher& launcher, const CollectiveView& view) {
   StaggerOutputs(view, params);
   const auto move = Scatters(view.operation()) ? kDirectFetch : kDirectSpread;
   return launcher.Launch(
-      Reduces(view.operation()) ? kDirectReduce[signature.type] : move, params,
-      signature, params.chunks.num_channels);
+      Reduces(view.operation()) ? kDirectReduce[signature.reduced_as()] : move,
+      params, signature, params.chunks.num_channels);
 }
 
 const PeerAlgorithm kDirect({.name = "direct",
-                             .serves = IsNotPairwise,
+                             .serves = CanBeSymmetric,
                              .needs_symmetric_buffers = true},
                             LaunchDirect);
 

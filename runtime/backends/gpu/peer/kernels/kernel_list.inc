@@ -23,7 +23,7 @@ COTERIE_SMALL_KERNELS(float, sum_f32)
 #define COTERIE_REDUCE_KERNELS(enumerator, T, name)                      \
   COTERIE_NARROW_KERNEL(ll_reduce_##name, ExchangeParams, RunLL<Gpu, T>) \
   COTERIE_KERNEL(staged_reduce_##name, ExchangeParams, StagedReduce<Gpu, T>)
-COTERIE_FOR_EACH_ELEMENT_TYPE(COTERIE_REDUCE_KERNELS)
+COTERIE_FOR_EACH_REDUCIBLE_TYPE(COTERIE_REDUCE_KERNELS)
 #undef COTERIE_REDUCE_KERNELS
 
 }  // namespace coterie::peer
