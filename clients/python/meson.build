@@ -1,16 +1,3 @@
-native_export_map = meson.current_source_dir() / 'native/exports.map'
-python_native = shared_library(
-  'coterie_python',
-  'native/communicators.cc',
-  'native/xla_call.cc',
-  'native/xla_handler.cc',
-  dependencies: client_common,
-  link_args: ['-Wl,--version-script=' + native_export_map, '-Wl,-z,nodelete'],
-  link_depends: native_export_map,
-  install: with_python,
-  install_dir: install_folders['lib'],
-)
-
 python_headers = get_option('python_headers') != '' ? get_option('python_headers') : python.get_path('include')
 assert(fs.is_file(python_headers / 'Python.h'), python_headers + ' lacks Python.h. On Debian, install python3-dev.')
 nanobind_folder = get_option('nanobind')
@@ -66,6 +53,9 @@ shared_module(
   'native/names.cc',
   'native/program.cc',
   'native/stream.cc',
+  'native/xla/call.cc',
+  'native/xla/communicators.cc',
+  'native/xla/handlers.cc',
   dependencies: [client_common, nanobind],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: ['-Wl,--exclude-libs=ALL', '-Wl,--gc-sections'],

@@ -76,8 +76,9 @@ def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "subject",
         type=lambda text: text.strip().lower(),
-        choices=("host", "gpu", "torch", "limits"),
+        choices=("host", "gpu", "torch", "jax", "limits"),
         help="host: beside Open MPI and MPICH. gpu: beside NCCL. torch: beside Gloo. "
+        "jax: beside XLA's own collectives. "
         "limits: host with more ranks than cores, narrow floats, 1 GiB and an idle wait",
     )
     parser.add_argument(

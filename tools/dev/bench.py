@@ -1,4 +1,4 @@
-"""`./dev bench`: Coterie beside MPI on the CPU, NCCL on a GPU, and Gloo in PyTorch."""
+"""`./dev bench`: Coterie beside MPI on the CPU, NCCL on a GPU, Gloo in PyTorch, and XLA in JAX."""
 
 import json
 import os
@@ -146,6 +146,13 @@ def _compare_in_torch(settings: Settings, request: Request) -> Iterator[Row]:
         yield from parse(_output_of([frameworks.python(), program, str(ranks)], **variables))
 
 
+def _compare_in_jax(settings: Settings, request: Request) -> Iterator[Row]:
+    variables = frameworks.stage(BuildTree(settings, tests=True))
+    program = ROOT / "tests/bench/versus_jax.py"
+    for ranks in request.ranks or [2]:
+        yield from parse(_output_of([frameworks.python(), program, str(ranks)], **variables))
+
+
 def _read(path: Path) -> list[Row]:
     try:
         return parse(path.read_text(encoding="utf-8-sig", errors="replace"))
@@ -161,9 +168,12 @@ def run_benchmarks(settings: Settings, request: Request) -> None:
             raise DevError("./dev bench limits takes no flags")
         _print_host_limits(settings)
         return
-    compare = {"host": _compare_with_mpi, "gpu": _compare_with_nccl, "torch": _compare_in_torch}[
-        request.subject
-    ]
+    compare = {
+        "host": _compare_with_mpi,
+        "gpu": _compare_with_nccl,
+        "torch": _compare_in_torch,
+        "jax": _compare_in_jax,
+    }[request.subject]
     rows = []
     for row in _read(request.saved) if request.saved else compare(settings, request):
         rows.append(row)

@@ -1,12 +1,9 @@
 """Loads the plugin, and gives the forms in which it takes names and text."""
 
 import atexit
-import ctypes
 import os
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from coterie import _native
 from coterie._errors import Error, refusal
@@ -38,22 +35,6 @@ def c_string(text: str) -> bytes:
     if "\0" in text:
         raise refusal(f"{text!r} holds a NUL")
     return os.fsencode(text)
-
-
-@cache
-def native() -> ctypes.CDLL:
-    """The library of XLA's handlers."""
-    load()  # Comes first, so that the library uses the same copy of the plugin.
-    return ctypes.CDLL(str(Path(__file__).parent / "lib/libcoterie_python.so"))
-
-
-def c_list(kind: Any, items: Iterable[Any]) -> Any:
-    values = list(items)
-    return (kind * len(values))(*values)
-
-
-def text_of(data: bytes) -> str:
-    return data.decode(errors="backslashreplace")
 
 
 @cache

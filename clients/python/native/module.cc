@@ -24,4 +24,5 @@ NB_MODULE(_native, module) {
   python::DefineProgram(module);
   python::DefineFailureQueue(module);
   python::DefineInstructionHook(module);
+  python::DefineXla(module);
 }

@@ -16,7 +16,7 @@ import coterie
 import coterie.jax as ours
 from ranks import EXAMPLES, on_ranks, run_python
 
-jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_num_cpu_devices", 8)
 
 
 def pairs_of(axis):
@@ -159,11 +159,16 @@ def test_meshes_of_different_devices_do_not_meet():
     ("call", "message"),
     [
         (lambda x: ours.all_reduce(x, "i", reduction="mode"), "there are sum"),
-        (lambda x: ours.all_reduce(x.astype(jnp.int4), "i"), "no type for int4"),
-        (lambda x: ours.reduce_scatter(x[:3], "i", tiled=True), "a multiple of the 4 ranks"),
-        (lambda x: ours.all_gather(x, "i", axis=3), "no axis 3"),
+        (
+            lambda x: ours.reduce_scatter(x[:3], "i", tiled=True),
+            "must be divisible by shard_count 4",
+        ),
+        (lambda x: ours.all_gather(x, "i", axis=3), "axis 3 is out of bounds"),
         (lambda x: ours.permute(x, "i", [(0, 1), (2, 1)]), "distinct ranks"),
-        (jax.vmap(lambda x: ours.all_gather(x, "v"), axis_name="v"), "use jax.lax"),
+        (lambda x: ours.permute(x, "i", [(0, 4)]), "below 4"),
+        (lambda x: ours.all_gather(x, "j"), "unbound axis name: j"),
+        (lambda x: ours.all_gather(x, "i", to="all"), "unexpected `to`"),
+        (lambda x: ours.all_reduce(x, "i", axis_index_groups=[[0, 1], [1, 2]]), "exactly once"),
     ],
 )
 def test_a_bad_call_is_refused_before_it_runs(call, message):

@@ -1,5 +1,5 @@
 // It compiles only if the handlers' declarations agree with jaxlib's header.
-#include "clients/python/native/xla_abi.h"
+#include "clients/python/native/xla/abi.h"
 
 // Without JAX, as when it is linted, there is nothing to compare with.
 #ifdef COTERIE_WITH_JAX

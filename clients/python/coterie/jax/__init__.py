@@ -1,8 +1,9 @@
-"""Collectives for `jax.shard_map`, shaped like those of `jax.lax`. docs/jax.md is the manual."""
+"""Coterie in JAX: in place of XLA's collectives, or called by name. docs/jax.md is the manual."""
 
 from coterie.jax import _launches, _loops
 from coterie.jax._collectives import all_gather, all_reduce, all_to_all, permute, reduce_scatter
-from coterie.jax._runtime import Error, check_health, initialize
+from coterie.jax._install import install, uninstall
+from coterie.jax._runtime import Error, check_health, initialize, num_calls
 
 __all__ = [
     "Error",
@@ -11,8 +12,11 @@ __all__ = [
     "all_to_all",
     "check_health",
     "initialize",
+    "install",
+    "num_calls",
     "permute",
     "reduce_scatter",
+    "uninstall",
 ]
 
 _launches.install()

@@ -1,32 +1,65 @@
-"""The public collectives, which reshape their arrays and bind one primitive."""
+"""The public collectives, which reshape their arrays and bind one primitive.
+
+Each has a twin in `jax.lax`, which checks the arguments, gives the result's type, and does the work
+where Coterie has no part to play.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from coterie._arrays import NUMPY_NAMES
 from coterie._plugin import constant, fold
+from coterie.jax import _with_lax
 from coterie.jax._primitive import Call, collective
+from coterie.jax._with_lax import Groups
 
 PyTree: TypeAlias = Any
 AxisName: TypeAlias = Hashable | Sequence[Hashable]
 
 
-def all_reduce(x: PyTree, axis_name: AxisName, *, reduction: str = "sum") -> PyTree:
-    """Like `lax.psum`. `reduction` may also be "average", "min", "max" or "product"."""
-    call = _describe("all_reduce", axis_name, reduction)
-    call = replace(call, is_replicated=_tracks_variance(call))
-    return _map(lambda leaf: _bind(leaf, call), x)
+def all_reduce(
+    x: PyTree, axis_name: AxisName, *, axis_index_groups: Groups = None, reduction: str = "sum"
+) -> PyTree:
+    """Like `lax.psum`. `reduction` may also be "average", "min", "max", "product" and so on."""
+    call = _describe("all_reduce", axis_name, axis_index_groups, reduction)
+
+    def twin(leaf: Any) -> Any:
+        return _with_lax.all_reduce(leaf, call.axes, call.groups, call.reduction)
+
+    def reduce(leaf: Any) -> Any:
+        # A constant is the same on all devices, so its sum is static.
+        if call.reduction in ("sum", "average") and not isinstance(leaf, jax.core.Tracer):
+            return twin(leaf)
+        return _run(leaf, call, twin, _bind)
+
+    return jax.tree.map(reduce, x)
 
 
-def all_gather(x: PyTree, axis_name: AxisName, *, axis: int = 0, tiled: bool = False) -> PyTree:
+def all_gather(
+    x: PyTree,
+    axis_name: AxisName,
+    *,
+    axis_index_groups: Groups = None,
+    axis: int = 0,
+    tiled: bool = False,
+    to: str = "varying",
+) -> PyTree:
     """Like `lax.all_gather`."""
-    call = _describe("all_gather", axis_name)
-    return _map(lambda leaf: _join(_bind(leaf, call), axis, tiled), x)
+    call = _describe("all_gather", axis_name, axis_index_groups)
+    twin = partial(
+        lax.all_gather,
+        axis_name=call.axes,
+        axis_index_groups=call.groups,
+        axis=axis,
+        tiled=tiled,
+        to=to,
+    )
+    return _map(x, call, twin, lambda leaf, call: _join(_bind(leaf, call), axis, tiled))
 
 
 def reduce_scatter(
@@ -34,96 +67,127 @@ def reduce_scatter(
     axis_name: AxisName,
     *,
     scatter_dimension: int = 0,
+    axis_index_groups: Groups = None,
     tiled: bool = False,
     reduction: str = "sum",
 ) -> PyTree:
     """Like `lax.psum_scatter`, with the reductions of `all_reduce`."""
-    call = _describe("reduce_scatter", axis_name, reduction)
-    return _map(lambda leaf: _bind(_cut(leaf, scatter_dimension, tiled, call), call), x)
+    call = _describe("reduce_scatter", axis_name, axis_index_groups, reduction)
+
+    def twin(leaf: Any) -> Any:
+        # As in lax.psum, the sum of booleans counts them.
+        if jax.typeof(leaf).dtype == bool and call.reduction in ("sum", "average"):
+            leaf = jnp.asarray(leaf, jnp.int32)
+        return _with_lax.reduce_scatter(
+            leaf, call.axes, call.groups, call.reduction, scatter_dimension, tiled
+        )
+
+    return _map(
+        x, call, twin, lambda leaf, call: _bind(_cut(leaf, scatter_dimension, tiled, call), call)
+    )
 
 
 def all_to_all(
-    x: PyTree, axis_name: AxisName, split_axis: int, concat_axis: int, *, tiled: bool = False
+    x: PyTree,
+    axis_name: AxisName,
+    split_axis: int,
+    concat_axis: int,
+    *,
+    axis_index_groups: Groups = None,
+    tiled: bool = False,
 ) -> PyTree:
     """Like `lax.all_to_all`."""
-    call = _describe("all_to_all", axis_name)
-    return _map(
-        lambda leaf: _join(_bind(_cut(leaf, split_axis, tiled, call), call), concat_axis, tiled), x
-    )
+    call = _describe("all_to_all", axis_name, axis_index_groups)
+
+    def twin(leaf: Any) -> Any:
+        return lax.all_to_all(
+            leaf, call.axes, split_axis, concat_axis, axis_index_groups=call.groups, tiled=tiled
+        )
+
+    def exchange(leaf: jax.Array, call: Call) -> jax.Array:
+        return _join(_bind(_cut(leaf, split_axis, tiled, call), call), concat_axis, tiled)
+
+    return _map(x, call, twin, exchange)
 
 
 def permute(x: PyTree, axis_name: AxisName, perm: Sequence[tuple[int, int]]) -> PyTree:
     """Like `lax.ppermute`: `perm` has sources and targets, and a rank with no source gets zeros."""
-    pairs = tuple((int(source), int(target)) for source, target in perm)
-    call = replace(_describe("permute", axis_name), pairs=pairs)
-    for ranks in zip(*pairs, strict=True):
-        if len(set(ranks)) != len(ranks) or not set(ranks) <= set(range(call.num_ranks)):
-            raise ValueError(
-                f"the sources of {pairs}, and its targets, must be distinct ranks "
-                f"below {call.num_ranks}"
-            )
-    return _map(lambda leaf: _bind(leaf, call), x)
+    call = _describe("permute", axis_name)
+    given = [(int(source), int(target)) for source, target in perm]
+
+    def exchange(leaf: jax.Array, call: Call) -> jax.Array:
+        size = call.num_ranks
+        for ranks in zip(*given, strict=True):
+            if len({rank % size for rank in ranks if -size <= rank < size}) != len(ranks):
+                raise ValueError(
+                    f"the sources of {given}, and its targets, must be distinct ranks below {size}"
+                )
+        pairs = tuple((source % size, target % size) for source, target in given)
+        return _bind(leaf, replace(call, pairs=pairs))
+
+    return _map(x, call, partial(lax.ppermute, axis_name=call.axes, perm=given), exchange)
 
 
-def _describe(kind: str, axis_name: Any, reduction: str = "sum") -> Call:
-    axes = tuple(axis_name) if isinstance(axis_name, tuple | list) else (axis_name,)
-    if not axes or len(set(axes)) != len(axes):
-        raise ValueError(f"axis_name must name distinct axes, but is {axis_name!r}")
+def _describe(kind: str, axis_name: Any, groups: Groups = None, reduction: str = "sum") -> Call:
     constant("REDUCTION", reduction)
-    return Call(kind, axes, lax.axis_size(axes), fold(reduction))
+    axes = tuple(axis_name) if isinstance(axis_name, tuple | list) else (axis_name,)
+    listed = None if groups is None else tuple(tuple(map(int, group)) for group in groups)
+    return Call(kind, axes, listed, fold(reduction))
 
 
-def _tracks_variance(call: Call) -> bool:
-    """Whether the shard_map has `check_vma`."""
-    return bool(jax.typeof(lax.axis_index(call.axes)).mat.varying)
+def _map(tree: PyTree, call: Call, twin: Callable[..., Any], own: Callable[..., Any]) -> PyTree:
+    return jax.tree.map(lambda leaf: _run(leaf, call, twin, own), tree)
 
 
-def _map(function: Callable[[jax.Array], jax.Array], tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: function(jnp.asarray(leaf)), tree)
+def _run(x: Any, call: Call, twin: Callable[..., Any], own: Callable[..., Any]) -> Any:
+    """Gives `twin(x)`, by way of `own(x, call)` if Coterie can carry the call."""
+    if not _spans_devices(call):
+        return twin(x)
+    x = jnp.asarray(x)
+    given, (made,) = jax.typeof(x), jax.make_jaxpr(twin)(x).out_avals
+    if any(each.mat.unreduced or each.mat.reduced for each in (given, made)):
+        return twin(x)
+    # Only a shard_map with `check_vma` keeps track of the axes along which a value varies.
+    is_tracked = bool(jax.typeof(lax.axis_index(call.axes)).mat.varying)
+    if is_tracked and (alike := tuple(a for a in call.axes if a not in given.mat.varying)):
+        x = lax.pcast(x, alike, to="varying")
+    if (given.dtype, given.weak_type) != (made.dtype, made.weak_type):
+        x = x * 1.0 if made.weak_type else lax.convert_element_type(x, made.dtype)
+    num_ranks = lax.axis_size(call.axes) if call.groups is None else len(call.groups[0])
+    is_replicated = is_tracked and made.mat.varying.isdisjoint(call.axes)
+    return own(x, replace(call, num_ranks=num_ranks, is_replicated=is_replicated))
+
+
+def _spans_devices(call: Call) -> bool:
+    """Whether the call is among equal groups of devices, in a shard_map over the whole mesh."""
+    mesh = jax.sharding.get_abstract_mesh()
+    axes = set(call.axes)
+    if not axes or len(axes) != len(call.axes):
+        return False
+    if not axes <= set(mesh.manual_axes) == set(mesh.axis_names):
+        return False
+    return call.groups is None or (
+        len(set(map(len, call.groups))) == 1
+        and sorted(sum(call.groups, ())) == list(range(lax.axis_size(call.axes)))
+    )
 
 
 def _bind(x: jax.Array, call: Call) -> jax.Array:
-    dtype = NUMPY_NAMES.get(x.dtype.name)
-    if dtype is None:
-        raise TypeError(
-            f"Coterie has no type for {x.dtype}; cast the array, or view it as integers"
-        )
-    if dtype.startswith("c") and call.reduction in ("min", "max"):
-        raise TypeError(f"complex numbers have no {call.reduction}")
-    # As in jax.lax, the sum of booleans counts them.
-    if dtype == "bool" and call.reduction == "sum" and "reduce" in call.kind:
-        x = x.astype(jnp.int32)
-    if call.reduction == "average" and not jnp.issubdtype(x.dtype, jnp.inexact):
-        x = x.astype(jnp.result_type(float))
-    alike = tuple(axis for axis in call.axes if axis not in jax.typeof(x).mat.varying)
-    if alike and _tracks_variance(call):
-        x = lax.pcast(x, alike, to="varying")
     result: jax.Array = collective.bind(x, call=call)
     return result
 
 
-def _position(axis: int, ndim: int) -> int:
-    if not -ndim <= axis < ndim:
-        raise ValueError(f"an array of {ndim} dimensions has no axis {axis}")
-    return axis % ndim
-
-
 def _cut(x: jax.Array, axis: int, tiled: bool, call: Call) -> jax.Array:
     """Puts each rank's block on a new leading axis."""
-    axis = _position(axis, x.ndim)
-    length, ranks = x.shape[axis], call.num_ranks
-    if length % ranks != 0 if tiled else length != ranks:
-        need = "a multiple of" if tiled else "equal to"
-        raise ValueError(
-            f"axis {axis} has the length {length}, which must be {need} the {ranks} ranks"
-        )
+    axis %= x.ndim
     if tiled:
-        x = x.reshape(*x.shape[:axis], ranks, length // ranks, *x.shape[axis + 1 :])
+        blocks = (call.num_ranks, x.shape[axis] // call.num_ranks)
+        x = x.reshape(*x.shape[:axis], *blocks, *x.shape[axis + 1 :])
     return jnp.moveaxis(x, axis, 0)
 
 
 def _join(blocks: jax.Array, axis: int, tiled: bool) -> jax.Array:
     """The reverse of `_cut`: moves the leading axis of blocks to `axis`."""
-    axis = _position(axis, blocks.ndim - 1 if tiled else blocks.ndim)
+    axis %= blocks.ndim - 1 if tiled else blocks.ndim
     x = jnp.moveaxis(blocks, 0, axis)
     return lax.collapse(x, axis, axis + 2) if tiled else x

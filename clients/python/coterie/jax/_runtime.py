@@ -1,6 +1,6 @@
 """Registers the native handlers with XLA, and creates the clients that they use."""
 
-import ctypes
+import os
 import threading
 from typing import Any
 
@@ -9,14 +9,12 @@ from jax._src import dispatch, distributed
 
 import coterie
 from coterie._client import Client, framework_job, gpu_backend
-from coterie._errors import Code
-from coterie._plugin import c_list, native, text_of
+from coterie._native import xla
 from coterie.jax import _launches
+from coterie.jax._custom_call import TARGET
 
-TARGET = "coterie_collective"
-
-jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(native().CoteriePython_XlaCpuHandler), "cpu")
-jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(native().CoteriePython_XlaGpuHandler), "CUDA")
+jax.ffi.register_ffi_target(TARGET, xla.cpu_handler, "cpu")
+jax.ffi.register_ffi_target(TARGET, xla.gpu_handler, "CUDA")
 
 _lock = threading.RLock()
 _options: dict[str, Any] = {}
@@ -67,13 +65,7 @@ def _connect(platform: str) -> None:
     )
     devices = jax.local_devices(backend=platform)
     ordinals = [device.local_hardware_id if is_gpu else device.id for device in devices]
-    native().CoteriePython_SetXlaClient(
-        ctypes.c_bool(is_gpu),
-        ctypes.c_void_p(client.handle),
-        c_list(ctypes.c_int32, ordinals),
-        c_list(ctypes.c_int64, (device.id for device in devices)),
-        ctypes.c_size_t(len(devices)),
-    )
+    xla.set_client(is_gpu, client.handle, {o: d.id for o, d in zip(ordinals, devices, strict=True)})
     if (replaced := _clients.get(platform)) is not None:
         _replaced_clients.append(replaced)
         replaced._tracker.mark_notified()
@@ -83,10 +75,16 @@ def _connect(platform: str) -> None:
         _launches.trackers[platform] = client._tracker
 
 
-def prepare(platform: str) -> None:
+def prepare(platform: str) -> Client:
     with _lock:
         if platform not in _clients:
             _connect(platform)
+        return _clients[platform]
+
+
+def option(name: str) -> object:
+    """What `initialize` was given for the option, or else its variable."""
+    return _options.get(name) or os.environ.get(f"COTERIE_{name.upper()}", "")
 
 
 def initialize(**options: Any) -> None:
@@ -108,22 +106,16 @@ def initialize(**options: Any) -> None:
 
 def check_health() -> None:
     """Raises the failure of any clique, even of one that is idle."""
-    failures: list[Error] = []
-
-    @ctypes.CFUNCTYPE(
-        None,
-        ctypes.c_int32,
-        ctypes.c_char_p,
-        ctypes.POINTER(ctypes.c_int32),
-        ctypes.POINTER(ctypes.c_int64),
-        ctypes.c_size_t,
-    )
-    def report(code: int, message: bytes, ranks: Any, devices: Any, count: int) -> None:
-        failures.append(Error(Code(code), text_of(message), ranks[:count], sorted(devices[:count])))
-
     for is_gpu in (True, False):
-        native().CoteriePython_CheckXlaHealth(ctypes.c_bool(is_gpu), report)
-        if failures:
+        try:
+            xla.check_health(is_gpu)
+        except coterie.Error as error:
             for tracker in _launches.trackers.values() if is_gpu else ():
                 tracker.mark_notified()
-            raise failures[0]
+            devices = sorted(error.devices_at_fault)
+            raise Error(error.code, error.message, error.ranks_at_fault, devices) from None
+
+
+def num_calls() -> int:
+    """How many collectives Coterie has started for JAX in this process, over all its devices."""
+    return xla.num_calls()

@@ -1,6 +1,6 @@
-// The threads on which the JAX handlers run CPU collectives.
-#ifndef COTERIE_CLIENTS_PYTHON_NATIVE_DEVICE_THREADS_H_
-#define COTERIE_CLIENTS_PYTHON_NATIVE_DEVICE_THREADS_H_
+// The threads for CPU collectives that must not block XLA's own threads.
+#ifndef COTERIE_CLIENTS_PYTHON_NATIVE_XLA_DEVICE_THREADS_H_
+#define COTERIE_CLIENTS_PYTHON_NATIVE_XLA_DEVICE_THREADS_H_
 
 #include <condition_variable>
 #include <cstdint>
@@ -13,14 +13,16 @@
 
 namespace coterie::python {
 
-// A thread for each device, which runs that device's jobs in order. The threads
-// last as long as the process, so this object must never be destroyed.
-// Thread-safe.
+// A thread for each device and communication id, which runs its jobs in order.
+// Calls with different ids have no common order, so they cannot share a thread.
+// The threads last as long as the process, so this object must never be
+// destroyed. Thread-safe.
 class DeviceThreads {
  public:
-  void Post(int32_t ordinal, std::function<void()> job) {
+  void Post(int32_t ordinal, int64_t communication_id,
+            std::function<void()> job) {
     const std::scoped_lock lock(mutex_);
-    Queue& queue = queues_[ordinal];
+    Queue& queue = queues_[{ordinal, communication_id}];
     if (!queue.thread.joinable())
       queue.thread = std::thread([this, &queue] { Serve(queue); });
     queue.jobs.push_back(std::move(job));
@@ -46,9 +48,9 @@ class DeviceThreads {
   }
 
   std::mutex mutex_;
-  std::map<int32_t, Queue> queues_;
+  std::map<std::pair<int32_t, int64_t>, Queue> queues_;
 };
 
 }  // namespace coterie::python
 
-#endif  // COTERIE_CLIENTS_PYTHON_NATIVE_DEVICE_THREADS_H_
+#endif  // COTERIE_CLIENTS_PYTHON_NATIVE_XLA_DEVICE_THREADS_H_

@@ -1,0 +1,51 @@
+"""Coterie's reductions in terms of `jax.lax`, for the calls that Coterie cannot carry."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import jax.numpy as jnp
+from jax import lax
+
+Groups: TypeAlias = Sequence[Sequence[int]] | None
+
+_ACROSS_DEVICES = {"sum": lax.psum, "average": lax.pmean, "min": lax.pmin, "max": lax.pmax}
+_ALONG_AXIS = {
+    "min": lax.reduce_min,
+    "max": lax.reduce_max,
+    "product": lax.reduce_prod,
+    "and": lax.reduce_and,
+    "or": lax.reduce_or,
+    "xor": lax.reduce_xor,
+}
+
+
+def all_reduce(x: Any, axes: tuple[Hashable, ...], groups: Groups, reduction: str) -> Any:
+    if reduction in _ACROSS_DEVICES:
+        return _ACROSS_DEVICES[reduction](x, axes, axis_index_groups=groups)
+    if not axes:
+        return x
+    to = "invarying" if groups is None else "varying"
+    return _reduce_blocks(lax.all_gather(x, axes, axis_index_groups=groups, to=to), reduction)
+
+
+def reduce_scatter(
+    x: Any, axes: tuple[Hashable, ...], groups: Groups, reduction: str, axis: int, tiled: bool
+) -> Any:
+    summed = lax.psum_scatter(
+        x, axes, scatter_dimension=axis, axis_index_groups=groups, tiled=tiled
+    )
+    if reduction == "sum" or not axes:
+        return summed
+    if reduction == "average":
+        return summed / lax.psum(1, axes, axis_index_groups=groups)
+    # The sum is left unused, and has only checked the arguments.
+    blocks = lax.all_to_all(
+        jnp.expand_dims(x, 0), axes, axis % x.ndim + 1, 0, axis_index_groups=groups, tiled=True
+    )
+    return _reduce_blocks(blocks, reduction).reshape(summed.shape)
+
+
+def _reduce_blocks(blocks: Any, reduction: str) -> Any:
+    if blocks.dtype == bool and reduction == "product":
+        reduction = "and"
+    return _ALONG_AXIS[reduction](blocks, (0,))

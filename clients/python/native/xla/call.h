@@ -1,0 +1,70 @@
+// One collective of a JAX program, decoded from XLA's call frame.
+#ifndef COTERIE_CLIENTS_PYTHON_NATIVE_XLA_CALL_H_
+#define COTERIE_CLIENTS_PYTHON_NATIVE_XLA_CALL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "clients/python/native/xla/abi.h"
+#include "coterie/coterie.h"
+
+namespace coterie::python {
+
+// A custom call with the attributes of coterie/jax/_custom_call.py. Its methods
+// throw client::Error. It refers to the attributes and the arrays' contents,
+// which XLA keeps until the call has ended, but not to the call frame.
+class XlaCall {
+ public:
+  struct Place {
+    std::span<const int64_t> group;  // The ids of the devices, by rank.
+    int32_t rank;
+  };
+
+  explicit XlaCall(const xla::CallFrame& frame);
+
+  int64_t communication_id() const { return communication_id_; }
+  // Whether the call may wait for other ranks on the thread that XLA gives it.
+  bool may_block() const { return may_block_; }
+
+  Place PlaceOf(int64_t device) const;
+
+  void Launch(Coterie_Communicator* communicator, const Place& place,
+              void* cuda_stream) const;
+
+ private:
+  enum class Kind : uint8_t {
+    kAllReduce = COTERIE_THUNK_ALL_REDUCE,
+    kReduceScatter = COTERIE_THUNK_REDUCE_SCATTER,
+    kAllGather = COTERIE_THUNK_ALL_GATHER,
+    kAllToAll = COTERIE_THUNK_ALL_TO_ALL,
+    kPermute = COTERIE_THUNK_PERMUTE,
+  };
+
+  // An operand and its result.
+  struct Arrays {
+    Coterie_ConstBuffer send;
+    Coterie_Buffer recv;
+    Coterie_ElementType element_type;
+    size_t element_size;
+  };
+
+  void Launch(const Arrays& arrays, Coterie_Communicator* communicator,
+              const Place& place, void* cuda_stream) const;
+
+  Kind kind_;
+  Coterie_Reduction reduction_;
+  int64_t communication_id_;
+  bool may_block_;
+  std::span<const int64_t> groups_;
+  std::span<const int64_t> group_sizes_;
+  std::span<const int64_t> sources_;
+  std::span<const int64_t> partitions_;
+  uint32_t partition_ = 0;  // Set only if `partitions_` is not empty.
+  std::vector<Arrays> arrays_;
+};
+
+}  // namespace coterie::python
+
+#endif  // COTERIE_CLIENTS_PYTHON_NATIVE_XLA_CALL_H_
