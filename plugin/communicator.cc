@@ -56,6 +56,18 @@ absl::Status Submit(const Args& args, const Call& call) {
                    });
 }
 
+static_assert(COTERIE_ANY_SOURCE == kAnySource);
+
+template <typename Args>
+absl::Status StartTagged(Args& args, bool is_send, Buffer buffer) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", args.communicator));
+  const Coterie_Communicator& handle = *args.communicator;
+  return WithEvent(handle, &args.event, [&](std::shared_ptr<Event>* event) {
+    return handle.rank->StartTagged(is_send, buffer, ElementsOf(args),
+                                    args.peer, args.tag, *event);
+  });
+}
+
 }  // namespace
 
 absl::Status Communicator_Destroy(Coterie_Communicator_Destroy_Args& args) {
@@ -189,6 +201,16 @@ absl::Status Communicator_Send(Coterie_Communicator_Send_Args& args) {
 
 absl::Status Communicator_Recv(Coterie_Communicator_Recv_Args& args) {
   return Submit(args, RecvCall{FromC(args.recv), ElementsOf(args), args.peer});
+}
+
+absl::Status Communicator_SendTagged(
+    Coterie_Communicator_SendTagged_Args& args) {
+  return StartTagged(args, /*is_send=*/true, FromC(args.send));
+}
+
+absl::Status Communicator_RecvTagged(
+    Coterie_Communicator_RecvTagged_Args& args) {
+  return StartTagged(args, /*is_send=*/false, FromC(args.recv));
 }
 
 absl::Status Communicator_BeginGroup(

@@ -50,4 +50,10 @@ absl::Status Event_OnReady(Coterie_Event_OnReady_Args& args) {
   });
 }
 
+absl::Status Event_GetSource(Coterie_Event_GetSource_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("event", args.event));
+  COTERIE_ASSIGN_OR_RETURN(args.source, args.event->event->Source());
+  return absl::OkStatus();
+}
+
 }  // namespace coterie::plugin

@@ -215,6 +215,17 @@ typedef struct Coterie_Event_OnReady_Args {
 } Coterie_Event_OnReady_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_OnReady_Args, may_wait);
 
+/* Since 1.1. Tells whose message a Communicator_RecvTagged has taken. The event
+ * must be ready.
+ * Counterpart: MPI_Status's MPI_SOURCE. */
+typedef struct Coterie_Event_GetSource_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Event* event;
+  int32_t source; /* out */
+} Coterie_Event_GetSource_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_GetSource_Args, source);
+
 /* ----------------------------- Key-value stores --------------------------- */
 
 /* The framework's store, through which ranks bootstrap, like PJRT's key-value
@@ -1178,6 +1189,68 @@ typedef struct Coterie_Communicator_EndGroup_Args {
 } Coterie_Communicator_EndGroup_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_EndGroup_Args, event);
 
+/* ----------------------------- Tagged transfers --------------------------- */
+
+/* Since 1.1, and only on "host": other backends give UNIMPLEMENTED. Any thread
+ * may start a tagged transfer, even during another call on the communicator. It
+ * never waits, uses no stream, joins no group, and has no order relative to the
+ * communicator's other calls, Send and Recv included. Its buffer is in use
+ * until its event, which the caller owns, is ready. It moves on in the
+ * background.
+ *
+ * Matching. A message goes to the earliest unmatched receive that has its tag,
+ * and names its sender or any source. So messages from one rank with one tag
+ * keep their order. A rank may send to itself. If the two types or counts
+ * differ, the receive fails with FAILED_PRECONDITION, and so does the send
+ * unless it has ended already. The clique is not poisoned.
+ *
+ * Deadline. It runs only while a thread is in Event_Await on the transfer, or
+ * once the transfer has a callback with `may_wait`. So a receive may be posted
+ * hours early. A missed deadline poisons the clique, like any other.
+ *
+ * Failures. A transfer fails with UNAVAILABLE if its peer dies or leaves the
+ * clique, but the message of a send that had ended still arrives. A receive
+ * from any source fails once no other rank is left. Transfers between the
+ * remaining ranks go on, even if the loss has poisoned the clique. Any other
+ * failure or cancellation, also after such a loss, ends the tagged transfers of
+ * every rank and refuses new ones. A failed receive's buffer is undefined.
+ *
+ * Destroying the last handle that keeps a clique alive ends its receives with
+ * CANCELLED. Its sends go on, and their deadlines run. */
+
+enum { COTERIE_ANY_SOURCE = -1 };
+
+/* Starts a send. A message of up to 32 KiB usually ends at once, but any send
+ * might not end before its receive starts.
+ * Counterpart: MPI_Isend. */
+typedef struct Coterie_Communicator_SendTagged_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t peer;
+  int64_t tag;          /* Any value. */
+  Coterie_Event* event; /* out */
+} Coterie_Communicator_SendTagged_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_SendTagged_Args, event);
+
+/* Starts a receive, before or after its send.
+ * Counterpart: MPI_Irecv. */
+typedef struct Coterie_Communicator_RecvTagged_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_Buffer recv;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t peer; /* A rank, or COTERIE_ANY_SOURCE. */
+  int64_t tag;
+  Coterie_Event* event; /* out */
+} Coterie_Communicator_RecvTagged_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_RecvTagged_Args, event);
+
 /* ---------------------------- Symmetric memory ---------------------------- */
 
 /* The next four sections are for frameworks that write their own kernels;
@@ -2074,7 +2147,10 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Clique_GetAlgorithm)             \
   X(Stream_AddCallback)              \
   X(Communicator_Gather)             \
-  X(Communicator_Scatter)
+  X(Communicator_Scatter)            \
+  X(Communicator_SendTagged)         \
+  X(Communicator_RecvTagged)         \
+  X(Event_GetSource)
 
 typedef struct Coterie_Api {
   size_t struct_size;

@@ -11,6 +11,7 @@
 #include "runtime/backend/memory_registrar.h"
 #include "runtime/backend/reclaimer.h"
 #include "runtime/backend/stream.h"
+#include "runtime/backend/tagged_transfers.h"
 #include "runtime/collective/batch.h"
 
 namespace coterie {
@@ -34,9 +35,11 @@ class Communicator {
 
   virtual ~Communicator() = default;
 
-  // The communicator owns both objects.
+  // The communicator owns these objects. The last is null if the backend has no
+  // tagged transfers.
   virtual MemoryRegistrar& memory() = 0;
   virtual Reclaimer& reclaimer() = 0;
+  virtual TaggedTransfers* tagged_transfers() { return nullptr; }
 
   // Returns OK, or the reason that Launch would refuse `target`.
   virtual absl::Status CheckTarget(const LaunchTarget& target) const = 0;

@@ -22,7 +22,7 @@ void SettableEvent::Set(const absl::Status& status) {
   std::vector<Callback> callbacks;
   {
     const std::scoped_lock lock(mutex_);
-    status_ = Clone(status);
+    if (!status.ok()) status_ = Clone(status);
     is_ready_.store(true, std::memory_order_release);
     callbacks.swap(callbacks_);
   }
@@ -36,7 +36,7 @@ std::optional<absl::Status> SettableEvent::Await(Duration timeout) {
     ready_.wait_for(lock, timeout, [&] { return is_ready(); });
   }
   if (!is_ready()) return std::nullopt;
-  return Clone(status_);
+  return status_.ok() ? absl::OkStatus() : Clone(status_);
 }
 
 absl::Status SettableEvent::OnReady(Callback callback) {

@@ -296,8 +296,17 @@ void Clique::Sweep() {
 
 bool Clique::IsIdle() {
   return std::ranges::all_of(ranks_, [](const LocalRank& rank) {
-    return rank.communicator().reclaimer().IsIdle();
+    TaggedTransfers* const transfers = rank.communicator().tagged_transfers();
+    return (transfers == nullptr || transfers->Poll()) &&
+           rank.communicator().reclaimer().IsIdle();
   });
+}
+
+void Clique::AbandonReceives() {
+  for (const LocalRank& rank : ranks_) {
+    if (TaggedTransfers* transfers = rank.communicator().tagged_transfers())
+      transfers->Abandon();
+  }
 }
 
 }  // namespace coterie

@@ -137,6 +137,9 @@ class Clique {
   void Fail(const absl::Status& cause);
   // Whether the clique can be destroyed without cutting any work short.
   bool IsIdle();
+  // Called by the Monitor when the last handle is gone. Ends the tagged
+  // receives, which could otherwise keep the clique alive for ever.
+  void AbandonReceives();
 
   // On a GPU, a failed kernel holds its stream: it keeps running, so that no
   // later work can read its output. This runs the client's failure callback and

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/collective/argument_checks.h"
 #include "runtime/collective/call_errors.h"
 
 namespace coterie {
@@ -100,6 +101,26 @@ absl::Status LocalRank::SubmitThunk(
     const absl::Cleanup reset = [&] { builder_.SetOrigin({}, nullptr); };
     return Record([&] { return add(builder_); }, target, event);
   });
+}
+
+absl::Status LocalRank::StartTagged(bool is_send, Buffer buffer,
+                                    Elements elements, int peer, int64_t tag,
+                                    std::shared_ptr<Event>& event) const {
+  TaggedTransfers* const transfers = communicator_->tagged_transfers();
+  if (transfers == nullptr) {
+    return absl::UnimplementedError(
+        "only the backend host has tagged transfers; on a GPU, use "
+        "Communicator_Send and Communicator_Recv, which match in order");
+  }
+  COTERIE_RETURN_IF_ERROR(CheckElements(elements));
+  if (is_send || peer != kAnySource)
+    COTERIE_RETURN_IF_ERROR(CheckRank({"peer"}, peer, num_ranks_));
+  COTERIE_RETURN_IF_ERROR(
+      CheckBuffer(is_send ? kSend : kRecv, buffer, elements));
+  const Signature signature = {elements.count, Operation::kTransfer,
+                               elements.element_type()};
+  return transfers->Start({signature, peer, is_send, buffer.start()}, tag,
+                          clique_bootstrap_.config().timeout, event);
 }
 
 absl::Status LocalRank::BeginGroup() {

@@ -73,6 +73,12 @@ class LocalRank {
                            const LaunchTarget& target,
                            std::shared_ptr<Event>* event);
 
+  // Validates and starts a tagged send or receive. Unlike the other calls, it
+  // is thread-safe, and is no part of an open group.
+  absl::Status StartTagged(bool is_send, Buffer buffer, Elements elements,
+                           int peer, int64_t tag,
+                           std::shared_ptr<Event>& event) const;
+
   // Collective. Returns whether any rank passed true. This is a host call, but
   // on one machine it uses shared memory and not the store.
   absl::StatusOr<bool> Vote(const char* function, bool yes);

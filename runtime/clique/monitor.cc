@@ -95,6 +95,7 @@ void Monitor::AwaitUsers(Lock& lock, const Entry& entry) {
 }
 
 void Monitor::Release(Entries::iterator entry) {
+  entry->clique->AbandonReceives();
   const bool is_idle = entry->clique->IsIdle();
   // Events may outlive the clique, so poll for a failure one last time.
   entry->clique->CheckHealth().IgnoreError();

@@ -85,6 +85,12 @@ void FaultHandler::Stop() {
 }
 
 void FaultHandler::Fail(const absl::Status& failure, Attribution attribution) {
+  FailUnlessFailed(failure, attribution);
+  if (attribution == Attribution::kFinal) PublishAfterLoss(failure);
+}
+
+void FaultHandler::FailUnlessFailed(const absl::Status& failure,
+                                    Attribution attribution) {
   if (token_->IsCancelled()) {
     // Another thread may still be running the token's callbacks. Callers with a
     // final cause rely on those, for example to have set NCCL's abort flag. The
@@ -127,6 +133,27 @@ void FaultHandler::Publish(const absl::Status& cause) {
                          node_state_->has_failure();
   token_->Cancel(is_second ? BlameDevices(node_state_->failure(), devices_)
                            : own);
+}
+
+absl::Status FaultHandler::CheckTransfers() {
+  if (absl::Status first = Check(); !absl::IsUnavailable(first)) return first;
+  return node_state_->has_failure(NodeState::kFailureAfterLoss)
+             ? node_state_->failure(NodeState::kFailureAfterLoss)
+             : absl::OkStatus();
+}
+
+void FaultHandler::FailTransfers(const absl::Status& missed_deadline) {
+  if (absl::IsUnavailable(FailAndWait(missed_deadline)))
+    PublishAfterLoss(AttributeOnOneMachine(missed_deadline, *view_));
+}
+
+void FaultHandler::PublishAfterLoss(const absl::Status& cause) {
+  if (absl::IsUnavailable(cause) || !absl::IsUnavailable(token_->status()))
+    return;
+  const std::scoped_lock lock(mutex_);
+  if (!is_started_) return;
+  node_state_->PublishFailure(BlameDevices(cause, devices_),
+                              NodeState::kFailureAfterLoss);
 }
 
 void FaultHandler::LookForLostRanks() {

@@ -74,6 +74,12 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
     return token_->status();
   }
 
+  // Check and Fail for tagged transfers. A transfer needs only its two ranks,
+  // so it outlasts a failure that is only the loss of a rank (UNAVAILABLE). A
+  // later cancellation or missed deadline still ends it, on the whole machine.
+  absl::Status CheckTransfers();
+  void FailTransfers(const absl::Status& missed_deadline);
+
   // An event may keep the token after the clique has gone.
   std::shared_ptr<const CancellationToken> token() const { return token_; }
   const std::vector<int64_t>& devices() const { return devices_; }
@@ -93,6 +99,9 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   // Called on the liveness monitor's thread. Fails the clique if a rank has
   // died, or has left while it is still needed.
   void LookForLostRanks();
+  void FailUnlessFailed(const absl::Status& failure, Attribution attribution);
+  // Publishes `cause` for CheckTransfers, if the clique has only lost a rank.
+  void PublishAfterLoss(const absl::Status& cause);
   // Does steps 3 and 4 above. The token's callbacks run under `mutex_`.
   void Publish(const absl::Status& cause);
   // Returns the ranks that FailurePropagator has found dead or silent.

@@ -51,42 +51,41 @@ NodeState::NodeState(const BootstrapGroup& bootstrap)
   holds_whole_clique_ = std::ssize(ranks_) == bootstrap.num_ranks();
 }
 
-bool NodeState::PublishFailure(const absl::Status& failure) {
+bool NodeState::PublishFailure(const absl::Status& failure, Slot slot) {
+  Failure& cell = header_->failures[slot];
   State expected = kNoFailure;
-  if (!header_->state.compare_exchange_strong(expected, kBeingWritten))
+  if (!cell.state.compare_exchange_strong(expected, kBeingWritten))
     return false;
 
   const std::vector<int> ranks = RanksAtFault(failure);
-  header_->code = static_cast<int32_t>(failure.code());
-  header_->num_ranks_at_fault =
-      std::min(ranks.size(), std::size(header_->ranks_at_fault));
-  std::copy_n(ranks.begin(), header_->num_ranks_at_fault,
-              header_->ranks_at_fault);
+  cell.code = static_cast<int32_t>(failure.code());
+  cell.num_ranks_at_fault =
+      std::min(ranks.size(), std::size(cell.ranks_at_fault));
+  std::copy_n(ranks.begin(), cell.num_ranks_at_fault, cell.ranks_at_fault);
   const std::vector<int64_t> devices = DevicesAtFault(failure);
-  header_->num_devices_at_fault =
-      std::min(devices.size(), std::size(header_->devices_at_fault));
-  std::copy_n(devices.begin(), header_->num_devices_at_fault,
-              header_->devices_at_fault);
-  header_->is_deadlock = IsDeadlock(failure);
-  failure.message().copy(header_->message, sizeof header_->message);
+  cell.num_devices_at_fault =
+      std::min(devices.size(), std::size(cell.devices_at_fault));
+  std::copy_n(devices.begin(), cell.num_devices_at_fault,
+              cell.devices_at_fault);
+  cell.is_deadlock = IsDeadlock(failure);
+  failure.message().copy(cell.message, sizeof cell.message);
   // Pairs with the load in has_failure.
-  header_->state.store(kPublished, std::memory_order_release);
+  cell.state.store(kPublished, std::memory_order_release);
   return true;
 }
 
-absl::Status NodeState::failure() const {
-  const size_t num_ranks = std::min<size_t>(header_->num_ranks_at_fault,
-                                            std::size(header_->ranks_at_fault));
-  const size_t num_devices = std::min<size_t>(
-      header_->num_devices_at_fault, std::size(header_->devices_at_fault));
+absl::Status NodeState::failure(Slot slot) const {
+  const Failure& cell = header_->failures[slot];
+  const size_t num_ranks =
+      std::min<size_t>(cell.num_ranks_at_fault, std::size(cell.ranks_at_fault));
+  const size_t num_devices = std::min<size_t>(cell.num_devices_at_fault,
+                                              std::size(cell.devices_at_fault));
   const absl::Status cause = WithDevicesAtFault(
-      RebuildError(
-          header_->code,
-          {header_->message,
-           strnlen(header_->message, sizeof header_->message)},
-          {header_->ranks_at_fault, header_->ranks_at_fault + num_ranks}),
-      {header_->devices_at_fault, header_->devices_at_fault + num_devices});
-  return header_->is_deadlock ? MarkAsDeadlock(cause) : cause;
+      RebuildError(cell.code,
+                   {cell.message, strnlen(cell.message, sizeof cell.message)},
+                   {cell.ranks_at_fault, cell.ranks_at_fault + num_ranks}),
+      {cell.devices_at_fault, cell.devices_at_fault + num_devices});
+  return cell.is_deadlock ? MarkAsDeadlock(cause) : cause;
 }
 
 // A healthy member stores its `latest_run` first, and then changes `runs`. So a

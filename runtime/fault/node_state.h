@@ -31,15 +31,20 @@ class NodeState {
   static absl::StatusOr<std::shared_ptr<NodeState>> Create(
       BootstrapGroup& bootstrap);
 
+  // Tagged transfers outlast a first failure that is only the loss of a rank.
+  // So the next failure, which ends them, has a slot of its own.
+  enum Slot : uint8_t { kFirstFailure, kFailureAfterLoss };
+
   // Stores `failure` for the machine's other members to find. Returns false,
   // and does nothing, if another failure came first. Only FaultHandler and
   // RelayFailures call it. All other code calls FaultHandler::Fail.
-  bool PublishFailure(const absl::Status& failure);
-  bool has_failure() const {
-    return header_->state.load(std::memory_order_acquire) == kPublished;
+  bool PublishFailure(const absl::Status& failure, Slot slot = kFirstFailure);
+  bool has_failure(Slot slot = kFirstFailure) const {
+    return header_->failures[slot].state.load(std::memory_order_acquire) ==
+           kPublished;
   }
   // Returns the published failure. Call it only if has_failure() is true.
-  absl::Status failure() const;
+  absl::Status failure(Slot slot = kFirstFailure) const;
 
   // Decides whether this member's run `number` uses this clique, or needs a new
   // clique. A run is one acquisition of the clique from the cache, and each
@@ -83,8 +88,7 @@ class NodeState {
  private:
   enum State : uint32_t { kNoFailure, kBeingWritten, kPublished };
 
-  // The clique's first failure, and the state of AdmitRun.
-  struct alignas(128) Header {
+  struct Failure {
     std::atomic<State> state;
     int32_t code;
     uint32_t num_ranks_at_fault;
@@ -93,6 +97,10 @@ class NodeState {
     int64_t devices_at_fault[256];
     bool is_deadlock;
     char message[8192];
+  };
+  // The clique's failures, and the state of AdmitRun.
+  struct alignas(128) Header {
+    Failure failures[2];  // By Slot.
     // An even value means that the clique admits new runs, and each admission
     // adds 2. An odd value 2n + 1 means that run n was the clique's last.
     std::atomic<uint64_t> runs;

@@ -41,7 +41,9 @@ class WaitState {
 
   // A mask of the ranks that Coterie's own algorithms are waiting for.
   void set_awaited(uint64_t mask) { awaited_ = mask; }
-  uint64_t awaited() const { return awaited_; }
+  // The same for tagged transfers, in which other threads may wait meanwhile.
+  void set_awaited_in_transfers(uint64_t mask) { awaited_in_transfers_ = mask; }
+  uint64_t awaited() const { return awaited_ | awaited_in_transfers_; }
 
   // Whether the rank's stream is waiting inside NCCL, which does not say which
   // rank it is waiting for.
@@ -76,6 +78,7 @@ class WaitState {
   };
 
   std::atomic<uint64_t> awaited_;
+  std::atomic<uint64_t> awaited_in_transfers_;
   std::atomic<bool> is_in_nccl_;
   std::atomic<bool> is_in_host_call_;
   std::atomic<uint32_t> num_partners_;

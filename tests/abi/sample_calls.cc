@@ -115,6 +115,18 @@ void VisitCollectives(SampleCaller& caller,
   VISIT(Communicator_Send, .communicator = communicator, .send = send, ONE_S32);
   VISIT(Communicator_Recv, .communicator = communicator, .recv = recv, ONE_S32);
   VISIT_COPY(Communicator_EndGroup, .event = &event);
+
+  const client::Event sent(VISIT(Communicator_SendTagged,
+                                 .communicator = communicator, .send = send,
+                                 ONE_S32)
+                               .event);
+  const client::Event received(VISIT(Communicator_RecvTagged,
+                                     .communicator = communicator, .recv = recv,
+                                     ONE_S32, .peer = COTERIE_ANY_SOURCE)
+                                   .event);
+  client::Event_Await({.event = received.get()});
+  RequireEqual(output, input);
+  RequireEqual(VISIT(Event_GetSource, .event = received.get()).source, self);
 #undef ONE_S32
 #undef VISIT_COPY
   VisitEvents(caller, event);

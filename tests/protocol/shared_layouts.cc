@@ -28,6 +28,9 @@ struct SharedLayouts {
   cpu::Doorbell shm_doorbell;
   cpu::shm::RoundSlots shm_collective_buffer;
   cpu::shm::Fifo shm_transfer_queue;
+  cpu::shm::Mailbox shm_mailbox;
+  cpu::shm::PacketRing shm_packet_ring;
+  cpu::Packet tagged_packet;
   peer::ArenaHeader peer_arena;
   peer::ChannelHeader peer_channel;
   peer::LLSlot peer_ll_buffer;
@@ -50,7 +53,8 @@ void PrintShmOffsets() {
   std::cout << "memory shm segment: " << offset(segment.round_bell()) << " "
             << offset(segment.fifo_bell(1)) << " "
             << offset(segment.round_slots(1)) << " "
-            << offset(segment.fifo(1, 2)) << " " << size << "\n";
+            << offset(segment.fifo(1, 2)) << " " << offset(segment.mailbox(1))
+            << " " << offset(segment.ring(1, 2)) << " " << size << "\n";
 }
 
 void PrintPeerOffsets() {

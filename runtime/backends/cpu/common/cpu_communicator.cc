@@ -12,6 +12,7 @@ namespace coterie::cpu {
 
 CpuCommunicator::CpuCommunicator(const CliqueSetup& setup, int rank,
                                  std::unique_ptr<Transport> transport,
+                                 std::shared_ptr<ProgressEngine> tagged,
                                  std::shared_ptr<const KernelWatch> watch,
                                  std::unique_ptr<MemoryRegistrar> memory)
     : rank_(rank),
@@ -20,6 +21,7 @@ CpuCommunicator::CpuCommunicator(const CliqueSetup& setup, int rank,
       on_wait_(setup.on_wait),
       thunk_names_(setup.thunk_names),
       transport_(std::move(transport)),
+      tagged_(std::move(tagged)),
       watch_(std::move(watch)),
       memory_(std::move(memory)) {}
 

@@ -11,6 +11,7 @@
 #include "runtime/backends/common/kernel_watch.h"
 #include "runtime/backends/cpu/common/cpu_stream.h"
 #include "runtime/backends/cpu/common/launch_order.h"
+#include "runtime/backends/cpu/common/progress_engine.h"
 #include "runtime/backends/cpu/common/transport.h"
 
 namespace coterie::cpu {
@@ -26,11 +27,14 @@ class CpuCommunicator final
   // reports when a barrier in such a kernel has failed.
   CpuCommunicator(const CliqueSetup& setup, int rank,
                   std::unique_ptr<Transport> transport,
+                  std::shared_ptr<ProgressEngine> tagged,
                   std::shared_ptr<const KernelWatch> watch,
                   std::unique_ptr<MemoryRegistrar> memory);
+  ~CpuCommunicator() override { tagged_->Close(); }
 
   MemoryRegistrar& memory() override { return *memory_; }
   Reclaimer& reclaimer() override { return order_; }
+  TaggedTransfers* tagged_transfers() override { return tagged_.get(); }
   absl::Status CheckTarget(const LaunchTarget& target) const override;
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                       std::shared_ptr<Event>* event,
@@ -52,6 +56,7 @@ class CpuCommunicator final
   const WaitCallback on_wait_;
   const std::shared_ptr<const ThunkNames> thunk_names_;
   const std::unique_ptr<Transport> transport_;
+  const std::shared_ptr<ProgressEngine> tagged_;
   const std::shared_ptr<const KernelWatch> watch_;
   const std::unique_ptr<MemoryRegistrar> memory_;
   // The latest launch, if it was on a stream. Only Launch uses it.

@@ -1,6 +1,6 @@
 // The layout of the memory that the ranks of a host clique share. All of it is
-// valid when zeroed. Except for the doorbells, every word has one writer at a
-// time.
+// valid when zeroed. Except for the doorbells and the mailboxes, every word has
+// one writer at a time.
 #ifndef COTERIE_RUNTIME_BACKENDS_CPU_SHM_SEGMENT_H_
 #define COTERIE_RUNTIME_BACKENDS_CPU_SHM_SEGMENT_H_
 
@@ -13,6 +13,7 @@
 #include "runtime/backends/cpu/common/cache_line.h"
 #include "runtime/backends/cpu/common/doorbell.h"
 #include "runtime/backends/cpu/common/interrupt.h"
+#include "runtime/backends/cpu/common/wire.h"
 #include "runtime/base/wait_callback.h"
 #include "runtime/bootstrap/shared_memory.h"
 #include "runtime/collective/signature.h"
@@ -78,13 +79,36 @@ struct Fifo {
   alignas(128) StagingBuffer staging_buffers[kDepth + 1];
 };
 
-// Finds the parts of the shared memory, and keeps it mapped. FIFOs that are
-// never used cost only address space.
+// The packets of tagged transfers from one rank to another. A record is a
+// Packet and its payload, padded to whole cache lines. The counts are in bytes.
+struct PacketRing {
+  static constexpr size_t kCapacity = size_t{128} << 10;
+
+  // The sender writes these two. Its release store of `num_written` publishes a
+  // record. `is_full` asks the receiver to ring when it makes room.
+  alignas(128) std::atomic<uint64_t> num_written;
+  std::atomic<bool> is_full;
+  alignas(128) std::atomic<uint64_t> num_read;
+  // A record that would wrap around runs on past kCapacity instead.
+  alignas(128) std::byte bytes[kCapacity + Packet::kMaxPayload];
+};
+
+// Where a rank learns of packets.
+struct Mailbox {
+  Doorbell bell;
+  // A mask of the ranks that have ever sent a packet here. Only their rings are
+  // polled, because even reading a page of shared memory allocates it.
+  std::atomic<uint64_t> senders;
+};
+
+// Finds the parts of the shared memory, and keeps it mapped. FIFOs and rings
+// that are never used cost only address space.
 class Segment {
  public:
   static constexpr size_t SizeFor(size_t num_ranks) {
     return (1 + num_ranks) * sizeof(Doorbell) + num_ranks * sizeof(RoundSlots) +
-           num_ranks * num_ranks * sizeof(Fifo);
+           num_ranks * sizeof(Mailbox) +
+           num_ranks * num_ranks * (sizeof(Fifo) + sizeof(PacketRing));
   }
 
   Segment(SharedMapping memory, int num_ranks)
@@ -92,7 +116,9 @@ class Segment {
         num_ranks_(num_ranks),
         bells_(reinterpret_cast<Doorbell*>(memory_.get())),
         round_slots_(reinterpret_cast<RoundSlots*>(bells_ + 1 + num_ranks)),
-        fifos_(reinterpret_cast<Fifo*>(round_slots_ + num_ranks)) {}
+        fifos_(reinterpret_cast<Fifo*>(round_slots_ + num_ranks)),
+        mailboxes_(reinterpret_cast<Mailbox*>(fifos_ + num_ranks * num_ranks)),
+        rings_(reinterpret_cast<PacketRing*>(mailboxes_ + num_ranks)) {}
 
   int num_ranks() const { return num_ranks_; }
 
@@ -104,12 +130,19 @@ class Segment {
   RoundSlots& round_slots(int rank) const { return round_slots_[rank]; }
   Fifo& fifo(int from, int to) const { return fifos_[from * num_ranks_ + to]; }
 
+  Mailbox& mailbox(int rank) const { return mailboxes_[rank]; }
+  PacketRing& ring(int from, int to) const {
+    return rings_[from * num_ranks_ + to];
+  }
+
  private:
   SharedMapping memory_;
   int num_ranks_;
   Doorbell* bells_;
   RoundSlots* round_slots_;
   Fifo* fifos_;
+  Mailbox* mailboxes_;
+  PacketRing* rings_;
 };
 
 static_assert(Segment::SizeFor(kMaxRanks) / kMaxRanks <= size_t{32} << 20,

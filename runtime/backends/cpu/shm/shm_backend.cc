@@ -15,6 +15,7 @@
 #include "runtime/backends/cpu/shm/mapping.h"
 #include "runtime/backends/cpu/shm/shm_memory.h"
 #include "runtime/backends/cpu/shm/shm_transport.h"
+#include "runtime/backends/cpu/shm/shm_wire.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 
@@ -85,6 +86,9 @@ class ShmBackend final : public Backend {
           limits.timeout, limits.token);
       communicators.push_back(std::make_shared<CpuCommunicator>(
           setup, rank, std::make_unique<ShmTransport>(endpoint, setup.options),
+          std::make_shared<ProgressEngine>(
+              std::make_unique<ShmWire>(endpoint.segment, rank), rank,
+              spin_time, setup.faults),
           watch, std::make_unique<ShmMemory>(watch, limits.timeout)));
     }
     setup.topology = std::make_shared<Topology>(Topology::OfCpus(bootstrap));
