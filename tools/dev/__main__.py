@@ -92,6 +92,11 @@ def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:
         "--blocks", type=_positive_number, metavar="N", help="hold both sides to N blocks"
     )
     parser.add_argument("--nccl", type=Path, metavar="PATH", help="(default: install 2.32)")
+    parser.add_argument(
+        "--only",
+        metavar="LIST",
+        help="for torch, some of overhead, round_trip, all_reduce, ddp, decode and host_time",
+    )
     parser.add_argument("--json", action="store_true", help="print the times as JSON lines")
     parser.add_argument(
         "--from", dest="saved", type=Path, metavar="FILE", help="read such lines, and run nothing"

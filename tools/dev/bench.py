@@ -11,6 +11,7 @@ from pathlib import Path
 
 import apt
 import bench_plot
+import bench_targets
 import frameworks
 import product
 import wheels
@@ -50,6 +51,7 @@ class Request:
     ranks: Sequence[int]
     blocks: int | None
     nccl: Path | None
+    only: str | None
     saved: Path | None
     plots: Path | None
     json: bool
@@ -142,8 +144,9 @@ def _compare_with_nccl(settings: Settings, request: Request) -> Iterator[Row]:
 def _compare_in_torch(settings: Settings, request: Request) -> Iterator[Row]:
     variables = frameworks.stage(BuildTree(settings, tests=True))
     program = ROOT / "tests/bench/versus_torch.py"
+    only = [] if request.only is None else [f"--only={request.only}"]
     for ranks in request.ranks or [2]:
-        yield from parse(_output_of([frameworks.python(), program, str(ranks)], **variables))
+        yield from parse(_output_of([frameworks.python(), program, str(ranks), *only], **variables))
 
 
 def _compare_in_jax(settings: Settings, request: Request) -> Iterator[Row]:
@@ -163,6 +166,8 @@ def _read(path: Path) -> list[Row]:
 def run_benchmarks(settings: Settings, request: Request) -> None:
     if request.subject != "gpu" and (request.blocks or request.nccl):
         raise DevError("--blocks and --nccl are for ./dev bench gpu")
+    if request.only is not None and (request.subject != "torch" or request.saved):
+        raise DevError("--only is for ./dev bench torch, without --from")
     if request.subject == "limits":
         if request.ranks or request.json or request.saved or request.plots:
             raise DevError("./dev bench limits takes no flags")
@@ -181,5 +186,7 @@ def run_benchmarks(settings: Settings, request: Request) -> None:
             print(json.dumps(asdict(row)), flush=True)
     if not request.json:
         print(*describe(rows), sep="\n")
+        if request.subject == "torch":
+            print("", *bench_targets.describe(rows), sep="\n")
     if request.plots:
         bench_plot.draw(rows, request.plots, request.subject)
