@@ -14,6 +14,7 @@ import packages
 import product
 import soak
 import suites
+import torch_suites
 from abi import check as abi_check
 from abi import freeze
 from build_tree import BuildTree, Settings
@@ -37,7 +38,8 @@ def _path(text: str) -> Path:
 
 def _suite_name(text: str) -> str:
     name = text.strip().lower()
-    return gpu_quick.NAME if name.replace("_", "-") == gpu_quick.NAME else name
+    hyphenated = name.replace("_", "-")
+    return hyphenated if hyphenated in (gpu_quick.NAME, *torch_suites.SUITES) else name
 
 
 def _add_test_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +49,8 @@ def _add_test_arguments(parser: argparse.ArgumentParser) -> None:
         type=_suite_name,
         metavar="SUITE",
         help="such as conformance, fault, frameworks, sanitize or gpu-quick "
-        "(default: all but exhaustive, gpu, gpu-quick and pip)",
+        "(default: all but exhaustive, gpu, gpu-quick, huggingface, pip, torch-distributed and "
+        "torch-versions)",
     )
     quick = parser.add_argument_group("options of gpu-quick")
     quick.add_argument(

@@ -13,44 +13,36 @@ from shell import ROOT, DevError, attempt, output_of, run, say
 
 _ENVIRONMENT = wheels.VENV / "frameworks"
 _STAGE = BUILD / "python"
-_TORCH = "2.14.1"
+# conda-forge has a CPU build of this release, but not of every other.
+TORCH = "2.14.1"
 _JAX = "jax==0.12.2"
-_WHEELS = ("numpy", "protobuf", "pytest==9.2.0")
+_WHEELS = ("expecttest==0.3.0", "numpy", "protobuf", "pytest==9.2.0")
+_HUGGING_FACE = ("accelerate==1.16.0", "transformers==5.27.1")
 
 
-def _install() -> None:
-    say(f"installing PyTorch and JAX into {_ENVIRONMENT}")
+def _install(environment: Path, torch: str) -> None:
+    say(f"installing PyTorch, JAX and transformers into {environment}")
     # Making .venv clears it, so that comes first.
     wheels.prepare()
-    shutil.rmtree(_ENVIRONMENT, ignore_errors=True)
-    pip: list[str | Path] = [
-        _ENVIRONMENT / "bin/python",
-        "-m",
-        "pip",
-        "--disable-pip-version-check",
-        "-q",
-        "install",
-    ]
-    if micromamba := shutil.which("micromamba"):
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        packages = ["python=3.13", "pip", f"pytorch={_TORCH}=cpu*"]
-        run(
-            [
-                micromamba,
-                "create",
-                "--quiet",
-                "--yes",
-                "--prefix",
-                _ENVIRONMENT,
-                *channel,
-                *packages,
-            ]
-        )
-        run([*pip, _JAX, *_WHEELS])
-    else:
-        say("without micromamba this takes torch's wheel, which brings several GB of CUDA along")
-        run([sys.executable, "-m", "venv", _ENVIRONMENT])
-        run([*pip, f"torch=={_TORCH}", "jax", *_WHEELS])
+    micromamba = shutil.which("micromamba")
+    from_conda = micromamba and torch == TORCH
+    # An environment that has this torch needs only the wheels that have changed.
+    if not any(environment.glob(f"installed-{torch}-*")):
+        shutil.rmtree(environment, ignore_errors=True)
+        if micromamba:
+            flags = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
+            packages = ["python=3.13", "pip", *([f"pytorch={torch}=cpu*"] if from_conda else [])]
+            run([micromamba, "create", "--prefix", environment, *flags, *packages])
+        else:
+            run([sys.executable, "-m", "venv", environment])
+    packages = [_JAX if micromamba else "jax", *_WHEELS]
+    if not from_conda:
+        say("this takes torch's wheel, which brings several GB of CUDA along")
+        packages.append(f"torch=={torch}")
+    pip = ["-m", "pip", "--disable-pip-version-check", "--quiet", "install"]
+    run([environment / "bin/python", *pip, *packages])
+    # The tests import few of these packages' thousands of modules.
+    run([environment / "bin/python", *pip, "--no-compile", *_HUGGING_FACE])
 
 
 def named_python() -> Path | None:
@@ -62,15 +54,16 @@ def named_python() -> Path | None:
     raise DevError(f"COTERIE_TEST_PYTHON is {named}, which is no program")
 
 
-def python() -> Path:
+def python(torch: str = TORCH) -> Path:
     """What COTERIE_TEST_PYTHON names, or else an interpreter that is installed for the purpose."""
     if named := named_python():
         return named
-    stamp = _ENVIRONMENT / "-".join(("installed", _TORCH, _JAX, *_WHEELS))
+    environment = _ENVIRONMENT if torch == TORCH else wheels.VENV / f"torch-{torch}"
+    stamp = environment / "-".join(("installed", torch, _JAX, *_WHEELS, *_HUGGING_FACE))
     if not stamp.exists():
-        _install()
+        _install(environment, torch)
         stamp.touch()
-    return _ENVIRONMENT / "bin/python"
+    return environment / "bin/python"
 
 
 def extension_options(interpreter: Path | None = None) -> dict[str, str]:
@@ -95,7 +88,12 @@ def stage(tree: BuildTree) -> dict[str, str]:
     return {"PYTHONPATH": str(package.parents[1])}
 
 
-def test(tree: BuildTree, tally: results.Tally) -> None:
+def test(
+    tree: BuildTree,
+    tally: results.Tally,
+    arguments: Sequence[str | Path] = (ROOT / "tests/clients/python",),
+    torch: str = TORCH,
+) -> None:
     variables = stage(tree)
     if tree.has_gpu_backends:
         fakes = tree.path / "tests/support/fakes"
@@ -106,11 +104,11 @@ def test(tree: BuildTree, tally: results.Tally) -> None:
         variables["COTERIE_TEST_FAKES"] = str(fakes)
     report = _STAGE / "pytest.xml"
     command: Sequence[str | Path] = [
-        python(),
+        python(torch),
         "-m",
         "pytest",
         "-q",
         f"--junit-xml={report}",
-        ROOT / "tests/clients/python",
+        *arguments,
     ]
     results.count_pytest(report, tally, succeeded=attempt(command, variables))

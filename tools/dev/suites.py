@@ -13,6 +13,7 @@ import frameworks
 import packages
 import product
 import results
+import torch_suites
 from build_tree import BUILD, SOURCES_PER_UNIT, BuildTree, Settings, file_by_file
 from gpu_quick import commands as gpu_quick
 from meson_tests import GPU, Selection, known_suites
@@ -25,7 +26,7 @@ _INSTALL = "install"
 # It builds the release twice more, so it runs only when named.
 _PIP = "pip"
 _DEFAULT_STAGES = {_SANITIZE, _ARM, _FRAMEWORKS, _INSTALL}
-_STAGES = {*_DEFAULT_STAGES, _PIP}
+_STAGES = {*_DEFAULT_STAGES, _PIP, *torch_suites.SUITES}
 _SANITIZERS = {
     # Optimizing UBSan's many checks at -O1 takes far longer than it saves in the tests.
     "asan": {"b_sanitize": "address,undefined", "optimization": "g"},
@@ -103,6 +104,9 @@ def _run_package_stages(
     if _FRAMEWORKS in stages:
         with tally.stage(_FRAMEWORKS), timed(_FRAMEWORKS):
             frameworks.test(tree, tally)
+    for name in sorted(stages & torch_suites.SUITES.keys()):
+        with tally.stage(name), timed(name):
+            torch_suites.SUITES[name](tree, tally)
 
 
 def _require_gpu(tree: BuildTree) -> None:

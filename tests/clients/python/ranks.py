@@ -136,7 +136,8 @@ def run_script(text, *arguments, **variables):
     return run_python("-c", textwrap.dedent(text), *arguments, **variables)
 
 
-def run_torchrun(script):
+def run_torchrun(*arguments, size=2, **variables):
     with socket.create_server(("127.0.0.1", 0)) as server:
         rendezvous = ["--master-addr=127.0.0.1", f"--master-port={server.getsockname()[1]}"]
-    return run_python("-m", "torch.distributed.run", "--nproc-per-node=2", *rendezvous, script)
+    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={size}", *rendezvous]
+    return run_python(*launcher, *arguments, **variables)

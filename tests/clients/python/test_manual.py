@@ -7,10 +7,19 @@ import pytest
 from ranks import EXAMPLES, run_python, run_torchrun
 
 REPOSITORY = EXAMPLES.parents[1]
+# Its examples are slow to start, so huggingface_suite.py runs them.
+HUGGING_FACE_PAGE = REPOSITORY / "docs/huggingface.md"
+
+
+def scripts_of(page):
+    return re.findall(r"(?ms)^```python\n(.*?)^```$", page.read_text("utf-8"))
+
+
 SCRIPTS = [
     pytest.param(script, id=page.name)
     for page in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-    for script in re.findall(r"(?ms)^```python\n(.*?)^```$", page.read_text("utf-8"))
+    if page != HUGGING_FACE_PAGE
+    for script in scripts_of(page)
 ]
 
 

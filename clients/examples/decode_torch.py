@@ -1,0 +1,66 @@
+"""Tensor-parallel decoding of a Hugging Face model: torchrun --nproc-per-node 2 decode_torch.py"""
+
+import argparse
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers.distributed import DistributedConfig
+
+import coterie.torch  # noqa: F401
+
+# A rank cannot compute part of a head. With this plan the ranks still split the attention's
+# weights, but each gathers the projections and computes every head.
+ALL_HEADS_ON_EACH_RANK = {
+    "model.layers.*.self_attn.q_proj": "colwise_gather_output",
+    "model.layers.*.self_attn.k_proj": "colwise_gather_output",
+    "model.layers.*.self_attn.v_proj": "colwise_gather_output",
+    "model.layers.*.self_attn.o_proj": "rowwise_split_input",
+}
+
+
+def load_shard(name: str) -> PreTrainedModel:
+    """Loads this rank's part of the model. transformers uses the default group's backend."""
+    size = dist.get_world_size()
+    config = AutoConfig.from_pretrained(name)
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    plan = ALL_HEADS_ON_EACH_RANK if heads % size else "auto"
+    # In bf16 the ranks would round their partial sums, which can change a token.
+    return AutoModelForCausalLM.from_pretrained(
+        name, dtype=torch.float32, distributed_config=DistributedConfig(tp_size=size, tp_plan=plan)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prompt", nargs="?", default="Why is the sky blue?")
+    parser.add_argument(
+        "--model",
+        default="HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        help="a chat model's name on the Hub, or its folder (default: %(default)s)",
+    )
+    parser.add_argument("--tokens", type=int, default=64, help="the most to decode (default: 64)")
+    args = parser.parse_args()
+
+    dist.init_process_group("coterie")
+    model = load_shard(args.model)
+    tokenizer = AutoTokenizer.from_pretrained(args.model)
+    inputs = tokenizer.apply_chat_template(
+        [{"role": "user", "content": args.prompt}], add_generation_prompt=True, return_tensors="pt"
+    ).to(model.device)
+
+    start = time.perf_counter()
+    # Every rank gets the same logits, so without sampling every rank picks the same token.
+    outputs = model.generate(**inputs, max_new_tokens=args.tokens, do_sample=False)
+    seconds = time.perf_counter() - start
+    tokens = outputs[0, inputs["input_ids"].shape[1] :]
+    if dist.get_rank() == 0:
+        print(tokenizer.decode(tokens, skip_special_tokens=True))
+        print(f"{len(tokens) / seconds:.1f} tokens per second", file=sys.stderr)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
