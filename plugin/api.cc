@@ -27,6 +27,9 @@ constexpr size_t kSizeBeforeGrowth<Coterie_Event_Await_Args> =
 template <>
 constexpr size_t kSizeBeforeGrowth<Coterie_Event_OnReady_Args> =
     COTERIE_SIZE_THROUGH(Coterie_Event_OnReady_Args, user_arg);
+template <>
+constexpr size_t kSizeBeforeGrowth<Coterie_Clique_GetInfo_Args> =
+    COTERIE_SIZE_THROUGH(Coterie_Clique_GetInfo_Args, debug_string);
 
 // Every call enters the plugin here. This checks the struct's size, runs the
 // adapter, and turns an exception into an error, so that none reaches the

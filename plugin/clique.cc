@@ -1,8 +1,10 @@
 // The adapters that create, describe and split a Coterie_Clique.
+#include <chrono>
 #include <mutex>
 
 #include "plugin/adapters.h"
 #include "runtime/base/blame.h"
+#include "runtime/base/refuse.h"
 #include "runtime/clique/split.h"
 #include "runtime/tuning/topology_class.h"
 
@@ -62,6 +64,22 @@ absl::Status Clique_GetInfo(Coterie_Clique_GetInfo_Args& args) {
   args.platform_id_size = clique.platform_id().size();
   args.has_peer_access = clique.has_peer_access();
   args.topology = NameIn(kTopologyClasses, ClassOf(clique.topology()));
+  if (COTERIE_HAS_FIELD(args, timeout_ms)) {
+    args.timeout_ms =
+        std::chrono::round<std::chrono::milliseconds>(clique.timeout()).count();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Clique_SetTimeout(Coterie_Clique_SetTimeout_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
+  const std::chrono::milliseconds timeout(args.timeout_ms);
+  if (timeout < kMinTimeout || timeout > kMaxTimeout) {
+    return Refuse("timeout_ms is ", args.timeout_ms, ", but must be from ",
+                  kMinTimeout.count(), " to ", kMaxTimeout.count(), " (",
+                  ToString(kMaxTimeout), ")");
+  }
+  args.clique->clique->SetTimeout(timeout);
   return absl::OkStatus();
 }
 

@@ -382,7 +382,7 @@ typedef struct Coterie_Client_GetInfo_Args {
   const char* plugin_version; /* out */
   const char* backend;        /* out: "host", "peer", "nccl" or "cuda" */
   int32_t num_devices;        /* out: GPUs in view; 1 on "host" */
-  int64_t timeout_ms;         /* out: the deadline of every wait */
+  int64_t timeout_ms;         /* out: the option `timeout` */
 } Coterie_Client_GetInfo_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Client_GetInfo_Args, timeout_ms);
 
@@ -595,8 +595,31 @@ typedef struct Coterie_Clique_GetInfo_Args {
   /* out: "cpu", "one_gpu" or "separate_gpus", as in docs/tuning.md. */
   const char* topology;
   const char* debug_string; /* out: with the lock's state at this moment */
+  int64_t timeout_ms;       /* out, since 1.1: see Clique_SetTimeout */
 } Coterie_Clique_GetInfo_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetInfo_Args, debug_string);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetInfo_Args, timeout_ms);
+
+/* Since 1.1. Lengthens or shortens the deadline of the calls that the clique's
+ * local ranks make afterwards, through any handle. A clique starts with the
+ * client's option `timeout`, or with the timeout that its parent has when it is
+ * split or regrouped. Never waits, and involves no other rank. Ranks may have
+ * different timeouts, but the first wait to run out poisons the clique.
+ *
+ * - A call that has been launched keeps its timeout, even while it is queued
+ *   on a stream. A group takes the timeout in force at its EndGroup.
+ * - Every replay of a CUDA graph keeps the timeout of the capture, and a device
+ *   communicator keeps the timeout of its creation.
+ * - A registration, split or regrouping that another thread is running takes
+ *   the new timeout at its next wait.
+ *
+ * Counterpart: torch's Backend::setTimeout. */
+typedef struct Coterie_Clique_SetTimeout_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  int64_t timeout_ms; /* From 1 ms to 8760 hours, like the option. */
+} Coterie_Clique_SetTimeout_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_SetTimeout_Args, timeout_ms);
 
 /* Since 1.1. Lists the algorithms that the clique has, in order of name. Count
  * `index` up from 0 until `name` comes back null. docs/tuning.md describes the
@@ -2150,7 +2173,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Communicator_Scatter)            \
   X(Communicator_SendTagged)         \
   X(Communicator_RecvTagged)         \
-  X(Event_GetSource)
+  X(Event_GetSource)                 \
+  X(Clique_SetTimeout)
 
 typedef struct Coterie_Api {
   size_t struct_size;

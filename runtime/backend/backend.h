@@ -36,6 +36,10 @@ inline Capability Missing(std::string name, const absl::Status& reason) {
 // member is one caller that creates the clique, and its "local ranks" are the
 // ranks that it holds.
 struct CliqueSetup {
+  // The clique's timeout, which takes the place of `options.timeout`. Launches
+  // use Batch::timeout instead.
+  const SharedTimeout& timeout() const { return bootstrap.config().timeout; }
+
   BootstrapGroup& bootstrap;
   std::vector<int> device_ordinals;  // One for each local rank.
   const Options& options;

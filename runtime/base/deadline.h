@@ -25,8 +25,10 @@ inline std::string ToString(Duration duration) {
 
 class Deadline {
  public:
-  explicit Deadline(Duration timeout) : time_(Clock::now() + timeout) {}
+  explicit Deadline(Duration timeout)
+      : timeout_(timeout), time_(Clock::now() + timeout) {}
 
+  Duration timeout() const { return timeout_; }
   Clock::time_point time() const { return time_; }
   bool HasPassed() const { return Clock::now() >= time_; }
 
@@ -36,6 +38,7 @@ class Deadline {
   }
 
  private:
+  Duration timeout_;
   Clock::time_point time_;
 };
 

@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/deadline.h"
+#include "runtime/base/shared_timeout.h"
 #include "runtime/bootstrap/store.h"
 #include "runtime/collective/call_errors.h"
 
@@ -23,8 +24,8 @@ namespace coterie {
 struct BootstrapConfig {
   std::shared_ptr<Store> store;
   int num_ranks;
-  std::vector<int> local_ranks;  // Ascending, and not empty.
-  Duration timeout;
+  std::vector<int> local_ranks;     // Ascending, and not empty.
+  SharedTimeout timeout{kForever};  // Of each step.
   // Cancelling the token ends every wait.
   std::shared_ptr<const CancellationToken> token;
 

@@ -217,8 +217,8 @@ absl::Status BootstrapGroup::ShareDescriptors(
     COTERIE_ASSIGN_OR_RETURN(
         const auto address, ParseMessage<messages::DescriptorAddress>(payload));
     auto descriptors = FetchDescriptors(
-        {address.name(), address.secret()}, config_.timeout, *config_.token,
-        [&] { return config_.CheckForDeaths(); });
+        {address.name(), address.secret()}, config_.timeout.get(),
+        *config_.token, [&] { return config_.CheckForDeaths(); });
     if (descriptors.ok()) return receive(member, *std::move(descriptors));
     // If another rank's failure ended the wait, `member` is not to blame.
     if (!RanksAtFault(descriptors.status()).empty())

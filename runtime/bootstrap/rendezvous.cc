@@ -40,7 +40,7 @@ struct RendezvousCall {
   const BootstrapConfig& config;
   const std::string& name;
   const WaitCheck& check;
-  Deadline deadline{config.timeout};
+  Deadline deadline{config.timeout.get()};
   // Whether the current attempt opened during this call. If so, no claim in it
   // can be left over from an earlier job.
   bool is_attempt_new = false;
@@ -183,7 +183,7 @@ class Attempt final : public StoreAllGather {
   // Waits briefly, since it may be about to destroy that clique or to exit.
   absl::Status AwaitRankRelease() {
     const Deadline wait(
-        std::min<Duration>(config_.timeout, std::chrono::seconds(2)));
+        std::min<Duration>(config_.timeout.get(), std::chrono::seconds(2)));
     while (const std::optional<pid_t> holder =
                config_.store->FindRankHolder()) {
       COTERIE_RETURN_IF_ERROR(config_.token->status());

@@ -26,7 +26,7 @@ StoreAllGather::StoreAllGather(const BootstrapConfig& config,
       prefix_(std::move(prefix)),
       phase_(std::move(phase)),
       result_key_(ResultKey(prefix_)),
-      deadline_(config.timeout),
+      deadline_(config.timeout.get()),
       wait_slice_(config.wait_slice()),
       leader_ranks_(std::move(leader_ranks)) {}
 
@@ -153,7 +153,7 @@ Contributions StoreAllGather::GiveUp() {
 absl::Status StoreAllGather::ErrorForAbsent(std::vector<int> absent) const {
   // If every follower has contributed, the leader is the missing member.
   if (absent.empty() && !config_.leads()) absent = leader_ranks_;
-  return AbsenceError(config_.local_ranks.front(), phase_, config_.timeout,
+  return AbsenceError(config_.local_ranks.front(), phase_, deadline_.timeout(),
                       std::move(absent), config_.num_ranks);
 }
 

@@ -137,7 +137,7 @@ class SurvivorAgreement {
   const std::string name_;
   const std::string result_key_;
   const SurvivorQuery& query_;
-  const Deadline deadline_{config_.timeout};
+  const Deadline deadline_{config_.timeout.get()};
   std::set<int> gone_;
   std::map<const Member*, messages::SurvivorReport> reports_;
 };

@@ -41,6 +41,7 @@ Clique::Clique(std::shared_ptr<CliqueEnvironment> environment,
     : environment_(std::move(environment)),
       key_(plan.key),
       parent_id_(plan.parent_id),
+      timeout_(plan.timeout.value_or(environment_->options.timeout)),
       faults_(std::make_shared<FaultHandler>(key_.devices())),
       fail_with_client_(
           environment_->token.Subscribe([this](const absl::Status&) {
@@ -65,7 +66,7 @@ absl::Status Clique::Connect(CliquePlan plan) {
   const BootstrapConfig config = {environment_->store,
                                   key_.num_ranks(),
                                   key_.local_ranks(),
-                                  options.timeout,
+                                  timeout_,
                                   token,
                                   std::move(plan.find_dead),
                                   options.machine_name};
@@ -203,6 +204,7 @@ CliquePlan Clique::PlanChild(CliqueKey key, std::string bootstrap_name) {
     ordinals[key_.devices()[rank.rank()]] = rank.device_ordinal();
   CliquePlan plan = {.key = std::move(key),
                      .parent_id = id_,
+                     .timeout = timeout(),
                      .bootstrap_name = std::move(bootstrap_name)};
   for (const int rank : plan.key.local_ranks())
     plan.device_ordinals.push_back(ordinals[plan.key.devices()[rank]]);

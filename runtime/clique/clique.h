@@ -17,6 +17,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -48,6 +49,7 @@ struct CliquePlan {
   // The other fields are for a clique that is split or regrouped from a parent.
   // The cache also sets `find_dead`.
   std::string parent_id;
+  std::optional<Duration> timeout;  // Replaces the client's option.
   std::string bootstrap_name;  // Replaces the name that the key would give.
   std::function<std::vector<int>()> find_dead;  // As in BootstrapConfig.
   std::vector<std::shared_ptr<SplitHandle>> split_handles;
@@ -104,6 +106,11 @@ class Clique {
   DeviceCommunicatorCache& device_communicators() {
     return device_communicators_;
   }
+
+  // The timeout of the local ranks' calls, and of cliques that are made from
+  // this one. Clique_SetTimeout in coterie.h says when a change takes effect.
+  Duration timeout() const { return timeout_.get(); }
+  void SetTimeout(Duration timeout) { timeout_.Set(timeout); }
 
   std::string DebugString() const;
   // Returns the flight record of all the clique's ranks on this machine.
@@ -170,6 +177,7 @@ class Clique {
   const std::shared_ptr<CliqueEnvironment> environment_;
   const CliqueKey key_;
   const std::string parent_id_;
+  SharedTimeout timeout_;
   const std::shared_ptr<FaultHandler> faults_;
   const Subscription fail_with_client_;
   const Subscription fail_when_stale_;

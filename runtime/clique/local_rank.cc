@@ -20,6 +20,7 @@ LocalRank::LocalRank(std::shared_ptr<Communicator> communicator,
     : communicator_(std::move(communicator)),
       faults_(faults),
       clique_bootstrap_(clique_bootstrap),
+      timeout_(clique_bootstrap.config().timeout),
       rank_(rank),
       num_ranks_(clique_bootstrap.num_ranks()),
       device_ordinal_(device_ordinal),
@@ -72,8 +73,7 @@ absl::StatusOr<bool> LocalRank::Vote(const char* function, bool yes) {
   }
   COTERIE_ASSIGN_OR_RETURN(const auto admission, EnterHostCall(function));
   const uint64_t number = node_state.votes(rank_).Cast(yes);
-  const Duration timeout = clique_bootstrap_.config().timeout;
-  const Deadline deadline(timeout);
+  const Deadline deadline(timeout_.get());
   for (const Backoff backoff;; backoff.Pause()) {
     std::vector<int> absent;
     for (int rank = 0; rank < num_ranks_; ++rank) {
@@ -84,8 +84,8 @@ absl::StatusOr<bool> LocalRank::Vote(const char* function, bool yes) {
     if (absent.empty()) return yes;
     COTERIE_RETURN_IF_ERROR(faults_.Check());
     if (deadline.HasPassed())
-      return faults_.FailAndWait(
-          AbsenceError(rank_, function, timeout, absent, num_ranks_));
+      return faults_.FailAndWait(AbsenceError(
+          rank_, function, deadline.timeout(), absent, num_ranks_));
   }
 }
 
@@ -120,7 +120,7 @@ absl::Status LocalRank::StartTagged(bool is_send, Buffer buffer,
   const Signature signature = {elements.count, Operation::kTransfer,
                                elements.element_type()};
   return transfers->Start({signature, peer, is_send, buffer.start()}, tag,
-                          clique_bootstrap_.config().timeout, event);
+                          timeout_.get(), event);
 }
 
 absl::Status LocalRank::BeginGroup() {
@@ -205,6 +205,7 @@ absl::Status LocalRank::Launch(const LaunchTarget* target,
   COTERIE_RETURN_IF_ERROR(faults_.Check());
 
   if (target != nullptr) {
+    builder_.SetTimeout(timeout_.get());
     return communicator_->Launch(builder_.batch(), *target, event,
                                  [&] { recorder_.Record(builder_.batch()); });
   }

@@ -118,6 +118,7 @@ class LocalRank {
   const std::shared_ptr<Communicator> communicator_;
   FaultHandler& faults_;
   const BootstrapGroup& clique_bootstrap_;
+  const SharedTimeout timeout_;
   const int rank_;
   const int num_ranks_;
   const int device_ordinal_;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "runtime/base/deadline.h"
 #include "runtime/collective/signature.h"
 #include "runtime/collective/symmetric_memory.h"
 #include "runtime/collective/thunk_label.h"
@@ -117,6 +118,9 @@ struct Batch {
   // bits) along with the batch's own outputs.
   std::vector<ByteSpan> dependent_outputs;
 
+  // How long each wait of this batch may last: the clique's timeout when the
+  // batch was launched.
+  Duration timeout = kForever;
   // The step of a program that launches this batch, if any.
   ThunkLabel thunk;
   // What a CUDA graph that captures this batch must keep alive. It may be null,

@@ -72,6 +72,7 @@ class BatchBuilder {
     batch_.thunk = thunk;
     batch_.resources = resources;
   }
+  void SetTimeout(Duration timeout) { batch_.timeout = timeout; }
 
   Mark mark() const;
   void RollBack(const Mark& mark);

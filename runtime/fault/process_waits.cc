@@ -318,7 +318,7 @@ class ProcessWaits {
                             int rank) {
     const CliqueView& clique = *tracked.clique;
     if (failed.time < tracked.creation_time ||
-        WallClock::now() - failed.time > clique.timeout)
+        WallClock::now() - failed.time > clique.timeout.get())
       return false;
     const auto calls = clique.node_state->recorder(rank).calls().Latest(1);
     return calls.empty() || std::chrono::nanoseconds(calls[0].unix_time_ns) <

@@ -36,7 +36,7 @@ struct CliqueView {
   std::shared_ptr<PostedCallReaders> call_readers =
       std::make_shared<PostedCallReaders>();
   std::vector<int> local_ranks;
-  Duration timeout;
+  SharedTimeout timeout;
   std::vector<int64_t> devices;                    // By rank.
   std::vector<uint32_t> processes;                 // By rank, as in Blocker.
   std::function<std::vector<int>()> find_stopped;  // As in BootstrapConfig.

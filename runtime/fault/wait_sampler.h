@@ -14,7 +14,7 @@
 
 #include "absl/types/span.h"
 #include "runtime/base/deadline.h"
-#include "runtime/fault/node_state.h"
+#include "runtime/fault/rank_state.h"
 
 namespace coterie {
 
@@ -25,11 +25,8 @@ namespace coterie {
 // the timeout if that is shorter, after it was last in a mask. Thread-safe.
 class WaitSampler {
  public:
-  WaitSampler(std::shared_ptr<const NodeState> node_state, int rank,
-              Duration timeout)
-      : node_state_(std::move(node_state)),
-        waits_(node_state_->waits(rank)),
-        lifetime_(std::min<Duration>(timeout / 2, std::chrono::seconds(1))) {}
+  WaitSampler(std::shared_ptr<const CliqueView> clique, int rank)
+      : clique_(std::move(clique)), waits_(clique_->node_state->waits(rank)) {}
 
   // Reads and clears the words that kernels write their masks into. Never
   // waits, and allocates nothing.
@@ -44,18 +41,19 @@ class WaitSampler {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock.owns_lock()) return;
     const Clock::time_point now = Clock::now();
+    const Duration lifetime =
+        std::min<Duration>(clique_->timeout.get() / 2, std::chrono::seconds(1));
     uint64_t awaited = 0;
     for (size_t rank = 0; rank < expiries_.size(); ++rank) {
-      if ((named >> rank & 1) != 0) expiries_[rank] = now + lifetime_;
+      if ((named >> rank & 1) != 0) expiries_[rank] = now + lifetime;
       if (expiries_[rank] > now) awaited |= uint64_t{1} << rank;
     }
     waits_.set_awaited(awaited);
   }
 
  private:
-  const std::shared_ptr<const NodeState> node_state_;
+  const std::shared_ptr<const CliqueView> clique_;
   WaitState& waits_;
-  const Duration lifetime_;
   std::mutex mutex_;
   std::array<Clock::time_point, 32> expiries_ = {};  // By rank.
 };

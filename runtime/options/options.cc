@@ -106,7 +106,7 @@ Complaint ParseTimeout(absl::string_view text, Options& options) {
   if (unit != nullptr &&
       absl::SimpleAtod(text.substr(0, unit_start), &number)) {
     const auto timeout = number * unit->value;
-    if (timeout >= 1ms && timeout <= 8760h) {
+    if (timeout >= kMinTimeout && timeout <= kMaxTimeout) {
       options.timeout = std::chrono::round<Duration>(timeout);
       return std::nullopt;
     }

@@ -19,8 +19,14 @@ enum class BackendKind : uint8_t { kAuto, kHost, kPeer, kNccl, kCuda };
 
 const char* NameOf(BackendKind backend);
 
+// The range of the option `timeout`, and of Clique_SetTimeout.
+inline constexpr std::chrono::milliseconds kMinTimeout{1};
+inline constexpr std::chrono::milliseconds kMaxTimeout =
+    std::chrono::hours(8760);
+
 struct Options : TuningOptions {
   BackendKind backend = BackendKind::kAuto;
+  // The timeout that a clique starts with, unless it has a parent.
   Duration timeout = std::chrono::minutes(10);
   bool check_calls = true;
   bool graph_mixing = true;

@@ -240,6 +240,7 @@ void VisitCliques(SampleCaller& caller, Coterie_Client* client) {
   Coterie_Clique* clique =
       VISIT(Clique_Create, .client = client, .key = &key).clique;
   RequireEqual(VISIT(Clique_GetInfo, .clique = clique).num_local_ranks, 1U);
+  VISIT(Clique_SetTimeout, .clique = clique, .timeout_ms = 60000);
   VISIT(Clique_GetAlgorithm, .clique = clique, .operation = "all_reduce");
 
   Coterie_Communicator* communicator =

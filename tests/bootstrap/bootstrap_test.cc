@@ -25,7 +25,7 @@ BootstrapConfig ConfigOf(std::shared_ptr<Store> store, int rank,
   return {std::move(store),
           num_ranks,
           {rank},
-          kLongTimeout,
+          SharedTimeout(kLongTimeout),
           std::make_shared<CancellationToken>()};
 }
 

@@ -14,6 +14,7 @@ fault_test_sources += files(
   'poison_test.cc',
   'registration_test.cc',
   'symmetric_calls_test.cc',
+  'set_timeout_test.cc',
   'wrong_data_test.cc',
 )
 

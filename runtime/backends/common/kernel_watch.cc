@@ -24,12 +24,12 @@ size_t BarrierStride(size_t num_ranks) {
 }  // namespace
 
 KernelWatch::KernelWatch(std::shared_ptr<Coterie_KernelStatus> status, int rank,
-                         int num_ranks, Duration timeout,
+                         int num_ranks, SharedTimeout timeout,
                          std::shared_ptr<const CancellationToken> token)
     : status_(std::move(status)),
       rank_(rank),
       num_ranks_(num_ranks),
-      timeout_(timeout),
+      timeout_(std::move(timeout)),
       token_(std::move(token)),
       stop_on_cancel_(token_->Subscribe([this](const absl::Status&) {
         std::atomic_ref(status_->must_stop).store(1);
@@ -42,13 +42,18 @@ size_t KernelWatch::BarrierBytes(const DeviceRequirements& requirements) const {
 
 DeviceCommunicator KernelWatch::Pack(const DeviceRequirements& requirements,
                                      SymmetricMemory barriers) const {
+  const Duration timeout = timeout_.get();
+  {
+    const std::scoped_lock lock(mutex_);
+    packed_timeouts_.insert(timeout);
+  }
   Coterie_KernelCommunicator packed = {
       .version = COTERIE_KERNEL_ABI_VERSION,
       .rank = rank_,
       .num_ranks = static_cast<int>(barriers.peers.size()),
       .barrier_count = requirements.lsa_barrier_count,
       .barrier_stride = BarrierStride(barriers.peers.size()),
-      .timeout_ns = static_cast<uint64_t>(timeout_.count()),
+      .timeout_ns = static_cast<uint64_t>(timeout.count()),
       .status = status_.get()};
   std::ranges::copy(barriers.peers, packed.barriers);
   return {
@@ -70,7 +75,13 @@ absl::Status KernelWatch::FindFailure() const {
   const uint64_t absent =
       std::atomic_ref(status_->absent_ranks).load(std::memory_order_relaxed);
   if (absent == 0) return absl::OkStatus();
-  return AbsenceError(rank_, "a kernel's barrier", timeout_,
+  const std::scoped_lock lock(mutex_);
+  const char* activity =
+      packed_timeouts_.size() == 1
+          ? "a kernel's barrier"
+          : "a kernel's barrier, or longer, since its device communicators "
+            "have different timeouts";
+  return AbsenceError(rank_, activity, *packed_timeouts_.begin(),
                       RanksInMask(absent & ~(uint64_t{1} << rank_)),
                       num_ranks_);
 }

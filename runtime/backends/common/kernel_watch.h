@@ -4,11 +4,13 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
+#include <set>
 
 #include "absl/status/status.h"
 #include "coterie/kernel_abi.h"
 #include "runtime/base/cancellation_token.h"
-#include "runtime/base/deadline.h"
+#include "runtime/base/shared_timeout.h"
 #include "runtime/collective/symmetric_memory.h"
 
 namespace coterie {
@@ -20,14 +22,15 @@ class KernelWatch {
  public:
   // `status` must be zeroed, and in memory that the kernels can access.
   KernelWatch(std::shared_ptr<Coterie_KernelStatus> status, int rank,
-              int num_ranks, Duration timeout,
+              int num_ranks, SharedTimeout timeout,
               std::shared_ptr<const CancellationToken> token);
 
   // Returns how many bytes of symmetric memory Pack needs, which is never zero.
   size_t BarrierBytes(const DeviceRequirements& requirements) const;
 
   // Builds the device communicator that a kernel takes as an argument.
-  // `barriers` has BarrierBytes bytes, and must be zeroed on every rank.
+  // `barriers` has BarrierBytes bytes, and must be zeroed on every rank. The
+  // result keeps the timeout that the clique has now.
   DeviceCommunicator Pack(const DeviceRequirements& requirements,
                           SymmetricMemory barriers) const;
 
@@ -38,9 +41,14 @@ class KernelWatch {
   const std::shared_ptr<Coterie_KernelStatus> status_;
   const int rank_;
   const int num_ranks_;
-  const Duration timeout_;
+  const SharedTimeout timeout_;
   const std::shared_ptr<const CancellationToken> token_;
   const Subscription stop_on_cancel_;
+
+  // The timeouts that Pack has handed out. A kernel that gives up does not say
+  // which of them it had.
+  mutable std::mutex mutex_;
+  mutable std::set<Duration> packed_timeouts_;
 };
 
 }  // namespace coterie

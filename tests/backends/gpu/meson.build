@@ -1,4 +1,5 @@
 runtime_test_sources += files(
+  'launch_timeouts_test.cc',
   'peer_plan_test.cc',
 )
 

@@ -19,8 +19,8 @@ class Transport {
   virtual const char* ChooseAlgorithms(const Batch& batch) const = 0;
 
   // Runs the collectives and then the transfers of `batch`, and returns when
-  // this rank's part is done. Every wait ends at the deadline, or when the
-  // clique's token is cancelled. An error fails the clique. One thread at a
+  // this rank's part is done. Every wait ends after `batch.timeout`, or when
+  // the clique's token is cancelled. An error fails the clique. One thread at a
   // time may call it.
   virtual absl::Status Run(const Batch& batch) = 0;
 };

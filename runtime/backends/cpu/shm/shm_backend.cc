@@ -77,19 +77,19 @@ class ShmBackend final : public Backend {
 
     std::vector<std::shared_ptr<Communicator>> communicators;
     for (const int rank : bootstrap.local_ranks()) {
-      const WaitLimits limits = {spin_time, setup.options.timeout,
+      const WaitLimits limits = {spin_time, setup.timeout().get(),
                                  setup.faults->token()};
       const Endpoint endpoint = {Segment(memory, bootstrap.num_ranks()), rank,
                                  limits, setup.faults, setup.on_wait};
       const auto watch = std::make_shared<const KernelWatch>(
           std::make_shared<Coterie_KernelStatus>(), rank, bootstrap.num_ranks(),
-          limits.timeout, limits.token);
+          setup.timeout(), limits.token);
       communicators.push_back(std::make_shared<CpuCommunicator>(
           setup, rank, std::make_unique<ShmTransport>(endpoint, setup.options),
           std::make_shared<ProgressEngine>(
               std::make_unique<ShmWire>(endpoint.segment, rank), rank,
               spin_time, setup.faults),
-          watch, std::make_unique<ShmMemory>(watch, limits.timeout)));
+          watch, std::make_unique<ShmMemory>(watch, setup.timeout())));
     }
     setup.topology = std::make_shared<Topology>(Topology::OfCpus(bootstrap));
     setup.paths.push_back(

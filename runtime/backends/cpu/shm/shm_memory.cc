@@ -26,7 +26,7 @@ absl::StatusOr<DeviceCommunicator> ShmMemory::CreateDeviceCommunicator(
 absl::Status ShmMemory::Upload(std::byte* to, absl::string_view bytes,
                                const LaunchTarget& target) {
   if (target.stream != nullptr) {
-    COTERIE_RETURN_IF_ERROR(target.stream->Synchronize(timeout_));
+    COTERIE_RETURN_IF_ERROR(target.stream->Synchronize(timeout_.get()));
   }
   std::memcpy(to, bytes.data(), bytes.size());
   return absl::OkStatus();

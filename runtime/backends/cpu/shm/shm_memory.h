@@ -14,8 +14,8 @@ namespace coterie::cpu::shm {
 // process.
 class ShmMemory final : public MemoryRegistrar {
  public:
-  ShmMemory(std::shared_ptr<const KernelWatch> watch, Duration timeout)
-      : watch_(std::move(watch)), timeout_(timeout) {}
+  ShmMemory(std::shared_ptr<const KernelWatch> watch, SharedTimeout timeout)
+      : watch_(std::move(watch)), timeout_(std::move(timeout)) {}
 
   absl::StatusOr<SymmetricMemory> Map(BootstrapGroup& bootstrap,
                                       const absl::StatusOr<MemoryRange>& range,
@@ -32,7 +32,7 @@ class ShmMemory final : public MemoryRegistrar {
 
  private:
   const std::shared_ptr<const KernelWatch> watch_;
-  const Duration timeout_;
+  const SharedTimeout timeout_;
 };
 
 }  // namespace coterie::cpu::shm

@@ -19,6 +19,7 @@ ShmTransport::ShmTransport(Endpoint endpoint, const Options& options)
           })) {}
 
 absl::Status ShmTransport::Run(const Batch& batch) {
+  endpoint_.limits.timeout = batch.timeout;
   for (const Collective& call : batch.collectives) {
     const CollectiveView view(call, &batch.lists, rounds_.rank(),
                               rounds_.num_ranks());

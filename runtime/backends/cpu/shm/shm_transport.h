@@ -23,7 +23,7 @@ class alignas(128) ShmTransport final : public Transport {
   absl::Status Run(const Batch& batch) override;
 
  private:
-  const Endpoint endpoint_;
+  Endpoint endpoint_;  // Run gives it the timeout of each batch.
   const AlgorithmTable table_;
   Rounds rounds_{endpoint_};
   Transfers transfers_{endpoint_};

@@ -16,8 +16,8 @@ namespace coterie::gpu {
 namespace {
 
 Work WorkOf(const Batch& batch, bool is_captured) {
-  return {batch.collectives, &batch.lists, batch.transfers, batch.thunk.tag,
-          is_captured};
+  return {batch.collectives, &batch.lists, batch.transfers,
+          batch.thunk.tag,   is_captured,  batch.timeout};
 }
 
 absl::Status CheckIsOn(const cuda::Device& device, CUstream stream) {
@@ -42,8 +42,8 @@ GpuCommunicator::GpuCommunicator(const CliqueSetup& setup, int rank,
       transport_(std::move(parts.transport)),
       order_(std::move(parts.order)),
       reclaimer_(*order_, *transport_, faults_->token()),
-      watch_(std::move(parts.kernel_status), rank, num_ranks_,
-             setup.options.timeout, faults_->token()),
+      watch_(std::move(parts.kernel_status), rank, num_ranks_, setup.timeout(),
+             faults_->token()),
       memory_(setup, device_, transport_->device_api(), watch_, reclaimer_),
       gate_(device_, rank, shared_gpu_ != nullptr, *faults_, *hold_, *order_) {}
 

@@ -49,7 +49,7 @@ absl::StatusOr<SymmetricMemory> GpuMemory::Map(
 // address range, and its multicast assumes that the offsets are equal on all
 // ranks.
 absl::Status GpuMemory::AgreeOnNcclObjects(BootstrapGroup& bootstrap) {
-  const Deadline deadline(timeout_);
+  const Deadline deadline(timeout_.get());
   for (const Backoff backoff; !reclaimer_.SweepRetired(); backoff.Pause()) {
     if (token_->IsCancelled() || deadline.HasPassed()) break;
   }
@@ -98,7 +98,7 @@ absl::StatusOr<DeviceCommunicator> GpuMemory::CreateDeviceCommunicator(
     return created;
   }
   const size_t size = watch_.BarrierBytes(requirements);
-  const auto barriers = AllocateZeroed(device_, size, timeout_);
+  const auto barriers = AllocateZeroed(device_, size, timeout_.get());
   COTERIE_ASSIGN_OR_RETURN(
       SymmetricMemory mapped,
       Map(bootstrap, RangeOf(barriers, size), /*wants_multicast=*/false));
@@ -127,10 +127,10 @@ absl::Status GpuMemory::Upload(std::byte* to, absl::string_view bytes,
   CUstream stream = StreamOf(target);
   // Wait here first, with a timeout. A copy from pageable memory may itself
   // wait for the stream, and that wait has no timeout.
-  COTERIE_RETURN_IF_ERROR(AwaitStream(device_, stream, timeout_));
+  COTERIE_RETURN_IF_ERROR(AwaitStream(device_, stream, timeout_.get()));
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemcpyHtoDAsync, cuda::AddressOf(to),
                                        bytes.data(), bytes.size(), stream));
-  return AwaitStream(device_, stream, timeout_);
+  return AwaitStream(device_, stream, timeout_.get());
 }
 
 }  // namespace coterie::gpu

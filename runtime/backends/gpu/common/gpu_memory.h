@@ -26,7 +26,7 @@ class GpuMemory final : public MemoryRegistrar {
         reclaimer_(reclaimer),
         topology_(setup.topology),
         token_(setup.faults->token()),
-        timeout_(setup.options.timeout) {}
+        timeout_(setup.timeout()) {}
 
   absl::StatusOr<SymmetricMemory> Map(BootstrapGroup& bootstrap,
                                       const absl::StatusOr<MemoryRange>& range,
@@ -50,7 +50,7 @@ class GpuMemory final : public MemoryRegistrar {
   GpuReclaimer& reclaimer_;
   const std::shared_ptr<const Topology> topology_;
   const std::shared_ptr<const CancellationToken> token_;
-  const Duration timeout_;
+  const SharedTimeout timeout_;
 };
 
 }  // namespace coterie::gpu

@@ -50,9 +50,9 @@ class CallComparer {
 
   // Makes the stream wait until all ranks have made the same `calls`, or the
   // clique fails. The stream then writes `start` for the watchdog. `calls` must
-  // not be empty.
+  // not be empty, and belong to `work`.
   virtual absl::Status EnqueueCheck(absl::Span<const Signature> calls,
-                                    uint64_t thunk_tag, StartMark start,
+                                    const Work& work, StartMark start,
                                     CUstream stream) = 0;
 };
 

@@ -23,8 +23,9 @@ struct Work {
   // collective has a list.
   const Lists* lists;
   absl::Span<const Transfer> transfers;
-  uint64_t thunk_tag = 0;    // Names a program's step. See ThunkLabel.
-  bool is_captured = false;  // Whether a CUDA graph is capturing the work.
+  uint64_t thunk_tag = 0;       // Names a program's step. See ThunkLabel.
+  bool is_captured = false;     // Whether a CUDA graph is capturing the work.
+  Duration timeout = kForever;  // See Batch::timeout.
 };
 
 }  // namespace coterie::gpu

@@ -101,7 +101,7 @@ absl::Status Comm::SplitOffWorker(int rank) {
 
 // Waits until the guard's non-blocking operation has ended.
 absl::Status Comm::AwaitGuard(const char* action) {
-  const Deadline deadline(timeout_);
+  const Deadline deadline(timeout_.get());
   for (const Backoff backoff;; backoff.Pause()) {
     ncclResult_t state = ncclSuccess;
     COTERIE_RETURN_IF_ERROR(library_.ToStatus(
@@ -145,7 +145,9 @@ absl::Status Comm::Group(const char* action, Calls calls) {
   COTERIE_RETURN_IF_ERROR(CheckUsable());
   COTERIE_RETURN_IF_ERROR(library_.ToStatus(library_.ncclGroupStart(), action));
   const uint64_t edges = num_call_edges_.load(std::memory_order_relaxed);
-  num_call_edges_.store(edges + 1, std::memory_order_relaxed);
+  call_timeout_.store(timeout_.get(), std::memory_order_relaxed);
+  // Pairs with the acquire load in FindOverdueCall.
+  num_call_edges_.store(edges + 1, std::memory_order_release);
   absl::Status status = library_.ToStatus(calls(library_, worker_), action);
   // End the group even after an error. NCCL keeps an open group for each
   // thread, and the caller's later NCCL calls would join it.
@@ -156,13 +158,14 @@ absl::Status Comm::Group(const char* action, Calls calls) {
   return status;
 }
 
-bool Comm::IsCallOverdue() {
-  const uint64_t call = num_call_edges_.load(std::memory_order_relaxed);
-  if (call % 2 == 0) return false;
+std::optional<Duration> Comm::FindOverdueCall() {
+  const uint64_t call = num_call_edges_.load(std::memory_order_acquire);
+  if (call % 2 == 0) return std::nullopt;
   const std::scoped_lock lock(watch_mutex_);
   if (std::exchange(watched_call_, call) != call)
-    call_deadline_ = Deadline(timeout_);
-  return call_deadline_.HasPassed();
+    call_deadline_ = Deadline(call_timeout_.load(std::memory_order_relaxed));
+  if (!call_deadline_.HasPassed()) return std::nullopt;
+  return call_deadline_.timeout();
 }
 
 void Comm::IfAlive(Calls calls) {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "runtime/backends/gpu/nccl/library.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/deadline.h"
+#include "runtime/base/shared_timeout.h"
 #include "runtime/cuda/device.h"
 
 namespace coterie::nccl {
@@ -34,11 +36,11 @@ class Comm : public std::enable_shared_from_this<Comm> {
  public:
   using Calls = absl::FunctionRef<ncclResult_t(const Library&, ncclComm_t)>;
 
-  Comm(Library library, const cuda::Device& device, Duration timeout,
+  Comm(Library library, const cuda::Device& device, SharedTimeout timeout,
        int max_blocks, std::shared_ptr<const CancellationToken> token)
       : library_(std::move(library)),
         device_(device),
-        timeout_(timeout),
+        timeout_(std::move(timeout)),
         max_blocks_(max_blocks),
         token_(std::move(token)) {}
 
@@ -62,7 +64,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // can be aborted alone.
   absl::StatusOr<std::shared_ptr<SplitHandle>> Split(int color, int order);
   // Makes `calls` as one NCCL group. It has no deadline of its own: another
-  // thread must watch IsCallOverdue.
+  // thread must watch FindOverdueCall.
   absl::Status Group(const char* action, Calls calls);
 
   // Makes calls that involve no other rank. It does nothing once the
@@ -86,9 +88,9 @@ class Comm : public std::enable_shared_from_this<Comm> {
   absl::Status CheckUsable() const;
   absl::Status FindAsyncError();
   bool is_in_call() const { return num_call_edges_ % 2 == 1; }
-  // Whether a Group has run for the whole timeout since this function first saw
-  // it.
-  bool IsCallOverdue();
+  // Returns the timeout of the running Group, if all of it has passed since
+  // this function first saw that Group.
+  std::optional<Duration> FindOverdueCall();
   ncclComm_t handle() const { return worker_; }
 
   // The owner must call one of these two, which end the communicator on a
@@ -107,7 +109,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
 
   const Library library_;
   const cuda::Device& device_;
-  const Duration timeout_;
+  const SharedTimeout timeout_;
   const int max_blocks_;  // The option max_blocks, or 0 for NCCL's default.
   const std::shared_ptr<const CancellationToken> token_;
   std::atomic_flag is_ending_;
@@ -122,6 +124,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   std::atomic<ncclComm_t> worker_ = nullptr;
   // Counts the starts and ends of groups, and so is odd during one.
   std::atomic<uint64_t> num_call_edges_ = 0;
+  std::atomic<Duration> call_timeout_ = kForever;  // Of the latest group.
 
   std::mutex releases_mutex_;
   std::vector<Release> releases_;

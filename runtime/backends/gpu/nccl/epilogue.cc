@@ -33,15 +33,13 @@ absl::StatusOr<std::unique_ptr<LaunchEpilogue>> LaunchEpilogue::Create(
       self->scratch_, cuda::VirtualMemory::Allocate(device, size, {&device}));
   self->hold_ = setup.holds[local_index];
   self->outputs_.reserve(gpu::Outputs::kCapacity);
-  self->params_ = {
-      .abort_flag = view.abort_flag,
-      .watchdog_word = watchdog_word,
-      .counters = &self->scratch()->counters,
-      .num_ranks = bootstrap.num_ranks(),
-      .timeout_ns = static_cast<uint64_t>(setup.clique.options.timeout.count()),
-      .was_cut_short = self->was_cut_short_.get(),
-      .stop_flag = self->hold_->stop_flag().get(),
-      .hold = self->hold_->state()};
+  self->params_ = {.abort_flag = view.abort_flag,
+                   .watchdog_word = watchdog_word,
+                   .counters = &self->scratch()->counters,
+                   .num_ranks = bootstrap.num_ranks(),
+                   .was_cut_short = self->was_cut_short_.get(),
+                   .stop_flag = self->hold_->stop_flag().get(),
+                   .hold = self->hold_->state()};
   return self;
 }
 
@@ -60,6 +58,7 @@ absl::Status LaunchEpilogue::Enqueue(Comm& comm, const gpu::Work& work,
   work.ListOutputs(rank_, params.num_ranks, outputs_);
   params.num_collectives = static_cast<uint32_t>(work.collectives.size());
   params.checks = checks;
+  params.timeout_ns = static_cast<uint64_t>(work.timeout.count());
   params.outputs = gpu::FirstOutputs(outputs_);
   COTERIE_RETURN_IF_ERROR(epilogue_.Launch(params, 1, stream));
   return hold_->EnqueuePoisonIfFailed(

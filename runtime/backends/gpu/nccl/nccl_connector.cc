@@ -95,7 +95,7 @@ absl::Status ConnectAll(const CliqueSetup& setup,
     while (result.wait_for(std::chrono::milliseconds(100)) !=
            std::future_status::ready) {
       if (std::ranges::any_of(transports, &NcclTransport::IsStuck)) {
-        status.Update(SlowConnectionError(setup.options.timeout));
+        status.Update(SlowConnectionError(setup.timeout().get()));
         bootstrap.SignalFailure();
       }
       if (!bootstrap.IsFailureSignalled()) continue;

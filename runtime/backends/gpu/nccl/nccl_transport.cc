@@ -62,7 +62,7 @@ NcclTransport::NcclTransport(const Library& library, const cuda::Device& device,
     : device_(device),
       rank_(rank),
       num_ranks_(setup.bootstrap.num_ranks()),
-      timeout_(setup.options.timeout),
+      connect_timeout_(setup.timeout().get()),
       is_reproducible_(setup.options.reproducible),
       is_forced_(setup.options.algorithm == "nccl"),
       registers_plain_memory_(library.RegistersPlainMemory()),
@@ -73,8 +73,8 @@ NcclTransport::NcclTransport(const Library& library, const cuda::Device& device,
       ordered_(std::move(ordered)),
       machine_(std::move(machine)),
       staging_(library, device, rank_, num_ranks_),
-      watchdog_(std::move(word), timeout_),
-      comm_(std::make_shared<Comm>(library, device, timeout_,
+      watchdog_(std::move(word), connect_timeout_),
+      comm_(std::make_shared<Comm>(library, device, setup.timeout(),
                                    setup.options.max_blocks, token_)),
       device_api_(comm_, device, rank_, setup.faults),
       abort_on_cancel_(token_->Subscribe([this](const absl::Status&) {
@@ -106,8 +106,9 @@ absl::Status NcclTransport::Connect(const ncclUniqueId& id,
   if (status.ok()) status = RunTrialAllReduce();
   trial_deadline_ = Clock::time_point::max();
   if (status.ok()) device_api_.QuerySupport();
-  return absl::IsDeadlineExceeded(status) ? SlowConnectionError(timeout_)
-                                          : status;
+  return absl::IsDeadlineExceeded(status)
+             ? SlowConnectionError(connect_timeout_)
+             : status;
 }
 
 // Makes CUDA allocate the stack memory of NCCL's kernels now. CUDA does that at
@@ -138,7 +139,7 @@ absl::Status NcclTransport::RunTrialAllReduce() {
   absl::Status status = ReserveStack(word + sizeof kWord, stream->get());
   if (status.ok()) status = EnqueueGroups({{&sum, 1}}, nullptr, stream->get());
 
-  const Deadline deadline(timeout_);
+  const Deadline deadline(connect_timeout_);
   trial_deadline_ = deadline.time();
   while (status.ok()) {
     status = stream->Synchronize(std::chrono::milliseconds(10));
@@ -150,7 +151,7 @@ absl::Status NcclTransport::RunTrialAllReduce() {
     // End the kernel and wait for it, because it uses the scratch memory, which
     // is about to be freed.
     comm_->Abort(/*has_kernel=*/true);
-    stream->Synchronize(timeout_).IgnoreError();
+    stream->Synchronize(connect_timeout_).IgnoreError();
     return status;
   }
 
@@ -207,8 +208,7 @@ absl::Status NcclTransport::PostChecks(const gpu::Work& work, uint32_t launch,
       signatures_.push_back(SignatureToCompare(call, work));
     COTERIE_RETURN_IF_ERROR(
         comparer_ != nullptr
-            ? comparer_->EnqueueCheck(signatures_, work.thunk_tag, start,
-                                      stream)
+            ? comparer_->EnqueueCheck(signatures_, work, start, stream)
             : checker_->PostCollectives(signatures_, work.thunk_tag, start,
                                         stream, checks));
   }
@@ -318,27 +318,29 @@ absl::Status NcclTransport::FindFailure() {
   }
   COTERIE_RETURN_IF_ERROR(async_error);
   COTERIE_RETURN_IF_ERROR(epilogue_->FindFailure());
-  if (comm_->IsCallOverdue()) return TimeoutError(launch_being_made_);
+  if (const auto timeout = comm_->FindOverdueCall())
+    return TimeoutError(launch_being_made_, *timeout);
   if (watchdog_.is_waiting()) ShowPartners(watchdog_.running_launch());
   if (const bool is_waiting = watchdog_.is_waiting();
       is_waiting != waits_.is_in_nccl())
     waits_.set_is_in_nccl(is_waiting);
   const auto overdue = watchdog_.FindOverdue();
-  return overdue.has_value() ? TimeoutError(*overdue) : absl::OkStatus();
+  return overdue.has_value() ? TimeoutError(overdue->launch, overdue->timeout)
+                             : absl::OkStatus();
 }
 
 // Gives the launch a number, and enters it in `launches_`.
 uint32_t NcclTransport::RecordLaunch(const gpu::Work& work) {
+  const uint32_t number = watchdog_.AddLaunch(work.timeout, work.is_captured);
   const std::scoped_lock lock(mutex_);
-  last_launch_ = last_launch_ % Watchdog::kLastLaunch + 1;
-  Launch& launch = launches_[last_launch_ % launches_.size()];
-  launch = {last_launch_, work.thunk_tag};
-  if (!work.collectives.empty()) return last_launch_;
+  Launch& launch = launches_[number % launches_.size()];
+  launch = {number, work.thunk_tag};
+  if (!work.collectives.empty()) return number;
   for (const Transfer& transfer :
        work.transfers.subspan(0, launch.partners.size())) {
     launch.partners[launch.num_partners++] = transfer.peer;
   }
-  return last_launch_;
+  return number;
 }
 
 // Publishes the peers of the running launch in this rank's WaitState. If
@@ -356,12 +358,12 @@ void NcclTransport::ShowPartners(uint32_t number) {
 // say which ranks it is waiting for. So the error names the peers of sends and
 // receives, and for a collective leaves it to the blame analysis in
 // runtime/fault.
-absl::Status NcclTransport::TimeoutError(uint32_t number) {
+absl::Status NcclTransport::TimeoutError(uint32_t number, Duration timeout) {
   const std::scoped_lock lock(mutex_);
   Launch launch = launches_[number % launches_.size()];
   if (launch.number != number) launch = {};
   return thunk_names_->Annotate(
-      AbsenceError(rank_, "NCCL", timeout_,
+      AbsenceError(rank_, "NCCL", timeout,
                    {launch.partners.begin(),
                     launch.partners.begin() + launch.num_partners}),
       launch.thunk_tag);

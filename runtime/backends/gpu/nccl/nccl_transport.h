@@ -47,7 +47,8 @@ class NcclTransport final : public gpu::Transport {
   void GiveUp() { comm_->Abort(); }
   // Whether Connect has run past its deadline. Another thread calls this.
   bool IsStuck() {
-    return comm_->IsCallOverdue() || Clock::now() >= trial_deadline_.load();
+    return comm_->FindOverdueCall().has_value() ||
+           Clock::now() >= trial_deadline_.load();
   }
   // Says that every rank has connected, so that the communicator can later be
   // destroyed instead of aborted.
@@ -95,12 +96,12 @@ class NcclTransport final : public gpu::Transport {
   absl::Status ReserveStack(std::byte* scratch, CUstream stream);
   uint32_t RecordLaunch(const gpu::Work& work);
   void ShowPartners(uint32_t number);
-  absl::Status TimeoutError(uint32_t number);
+  absl::Status TimeoutError(uint32_t number, Duration timeout);
 
   const cuda::Device& device_;
   const int rank_;
   const int num_ranks_;
-  const Duration timeout_;
+  const Duration connect_timeout_;
   const bool is_reproducible_;
   const bool is_forced_;  // Whether the option `algorithm` is "nccl".
   const bool registers_plain_memory_;
@@ -136,7 +137,6 @@ class NcclTransport final : public gpu::Transport {
     std::array<int, 6> partners;
   };
   std::mutex mutex_;
-  uint32_t last_launch_ = 0;
   std::array<Launch, 1024> launches_ = {};
 
   // The number of the launch that the host is enqueuing now, or 0.

@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "runtime/backends/gpu/nccl/launch_timeouts.h"
 #include "runtime/base/deadline.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/pinned.h"
@@ -27,12 +28,23 @@ namespace coterie::nccl {
 // stream has not moved.
 class Watchdog {
  public:
-  Watchdog(cuda::Pinned<uint32_t> word, Duration timeout)
-      : word_(std::move(word)), timeout_(timeout) {}
+  struct Overdue {
+    uint32_t launch;
+    Duration timeout;
+  };
 
-  // Makes the stream write `launch`, a number from 1 to kLastLaunch, to the
-  // word. A kernel may write it to word() instead. The launch's epilogue writes
-  // zero.
+  Watchdog(cuda::Pinned<uint32_t> word, Duration timeout)
+      : word_(std::move(word)), timeouts_(timeout) {}
+
+  // Returns the number of a new launch, which may stall for `timeout`.
+  // Thread-safe.
+  uint32_t AddLaunch(Duration timeout, bool is_captured) {
+    const std::scoped_lock lock(timeouts_mutex_);
+    return timeouts_.Add(timeout, is_captured);
+  }
+
+  // Makes the stream write `launch`, a result of AddLaunch, to the word. A
+  // kernel may write it to word() instead. The launch's epilogue writes zero.
   absl::Status MarkStart(uint32_t launch, CUstream stream) const {
     return COTERIE_CUDA(cuStreamWriteValue32, stream,
                         cuda::AddressOf(word_.get()), launch,
@@ -42,15 +54,17 @@ class Watchdog {
 
   // Returns the launch that has run past its deadline, if any. A launch's clock
   // starts at the first call that sees it running. Thread-safe.
-  std::optional<uint32_t> FindOverdue() {
+  std::optional<Overdue> FindOverdue() {
     const std::atomic_ref word(*word_);
     if (word.load(std::memory_order_relaxed) == kIdle) return std::nullopt;
     const std::scoped_lock lock(mutex_);
     uint32_t value = word.load();
-    if ((value & kSeen) != 0 && deadline_.HasPassed()) return value & ~kSeen;
+    if ((value & kSeen) != 0 && deadline_.HasPassed())
+      return Overdue{value & ~kSeen, deadline_.timeout()};
     if (value != kIdle && (value & kSeen) == 0 &&
         word.compare_exchange_strong(value, value | kSeen)) {
-      deadline_ = Deadline(timeout_);
+      const std::scoped_lock timeouts_lock(timeouts_mutex_);
+      deadline_ = Deadline(timeouts_.Find(value));
       stall_ = Deadline(kShortestStall);
     }
     return std::nullopt;
@@ -84,17 +98,17 @@ class Watchdog {
     return std::atomic_ref(*word_).load(std::memory_order_relaxed) & ~kSeen;
   }
 
-  static constexpr uint32_t kLastLaunch = INT32_MAX;
-
  private:
   static constexpr uint32_t kIdle = 0;
-  static constexpr uint32_t kSeen = kLastLaunch + 1;
+  static constexpr uint32_t kSeen = LaunchTimeouts::kLastLaunch + 1;
   // How long a stall must last before it is inspected. Every launch polls for
   // failures, and this delay keeps inspections off that fast path.
   static constexpr Duration kShortestStall = std::chrono::milliseconds(5);
 
   const cuda::Pinned<uint32_t> word_;
-  const Duration timeout_;
+  // Separate from `mutex_`, so that a launch never waits for an inspection.
+  std::mutex timeouts_mutex_;
+  LaunchTimeouts timeouts_;
   std::mutex mutex_;
   Deadline deadline_{kForever};
   Deadline stall_{kForever};

@@ -13,6 +13,7 @@
 #include "runtime/backends/gpu/peer/kernel.h"
 #include "runtime/backends/gpu/peer/kernels/params.h"
 #include "runtime/backends/gpu/peer/plan.h"
+#include "runtime/base/deadline.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/collective/collective_view.h"
 
@@ -42,6 +43,11 @@ class Launcher {
     stream_ = stream;
     context_.thunk_tag = thunk_tag;
     may_fuse_ = may_fuse;
+  }
+
+  // Sets the timeout of the following launches, in place of the context's.
+  void set_timeout(Duration timeout) {
+    context_.timeout_ns = static_cast<uint64_t>(timeout.count());
   }
 
   // Launches the LL calls that have been held back. Every other launch does

@@ -66,7 +66,7 @@ class Connection {
   }
 
  private:
-  Duration timeout() const { return setup_.clique.options.timeout; }
+  Duration timeout() const { return setup_.clique.timeout().get(); }
 
   absl::StatusOr<std::vector<std::string>> DescribeGpus() const {
     std::vector<std::string> descriptions;

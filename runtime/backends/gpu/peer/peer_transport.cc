@@ -39,7 +39,7 @@ absl::StatusOr<std::unique_ptr<PeerTransport>> PeerTransport::Create(
       .rank = rank,
       .report = transport->report_.get(),
       .hold = hold,
-      .timeout_ns = static_cast<uint64_t>(transport->timeout_.count())};
+      .timeout_ns = static_cast<uint64_t>(setup.timeout().get().count())};
   for (size_t peer = 0; peer < arenas->size(); ++peer)
     context.arenas[peer] = (*arenas)[peer]->data();
   COTERIE_ASSIGN_OR_RETURN(auto kernels, LoadKernels(device));
@@ -54,16 +54,16 @@ absl::StatusOr<std::unique_ptr<PeerTransport>> PeerTransport::Create(
 PeerTransport::PeerTransport(int rank, int num_ranks, const CliqueSetup& setup)
     : rank_(rank),
       num_ranks_(num_ranks),
-      timeout_(setup.options.timeout),
       table_({PeerAlgorithm::kBackend}, ClassOf(*setup.topology), num_ranks,
              setup.options),
-      wait_sampler_(setup.faults->view()->node_state, rank, timeout_),
+      wait_sampler_(setup.faults->view(), rank),
       thunk_names_(setup.thunk_names),
       token_(setup.faults->token()) {}
 
 absl::Status PeerTransport::Enqueue(const gpu::Work& work, CUstream stream) {
   launcher_->Begin(stream, work.thunk_tag,
                    /*may_fuse=*/work.collectives.size() > 1);
+  launcher_->set_timeout(work.timeout);
   const Algorithm* algorithm = &kChannelAlgorithm;
   for (const Collective& call : work.collectives) {
     // On the backend `cuda`, the router has already chosen the call's
@@ -115,7 +115,8 @@ absl::Status PeerTransport::DescribeFailure(Failure failure) const {
   return AbsenceError(
       rank_,
       is_signature_check ? DescribeCollective(sequence, own) : ToString(own),
-      timeout_, std::move(others), is_signature_check ? num_ranks_ : 0);
+      Duration(report_->timeout_ns), std::move(others),
+      is_signature_check ? num_ranks_ : 0);
 }
 
 void PeerTransport::Stop() { std::atomic_ref(report_->must_stop).store(1); }

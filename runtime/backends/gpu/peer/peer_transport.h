@@ -36,9 +36,10 @@ class PeerTransport final : public gpu::Transport, public gpu::CallComparer {
   absl::Status Enqueue(const gpu::Work& work, CUstream stream) override;
   gpu::CallComparer* call_comparer() override { return this; }
   absl::Status EnqueueCheck(absl::Span<const Signature> calls,
-                            uint64_t thunk_tag, gpu::StartMark start,
+                            const gpu::Work& work, gpu::StartMark start,
                             CUstream stream) override {
-    launcher_->Begin(stream, thunk_tag);
+    launcher_->Begin(stream, work.thunk_tag);
+    launcher_->set_timeout(work.timeout);
     return launcher_->LaunchCheck(calls, start);
   }
   absl::Status FindFailure() override;
@@ -66,7 +67,6 @@ class PeerTransport final : public gpu::Transport, public gpu::CallComparer {
 
   const int rank_;
   const int num_ranks_;
-  const Duration timeout_;
   const AlgorithmTable table_;
   std::shared_ptr<const Arenas> arenas_;
   cuda::Pinned<FailureReport> report_;

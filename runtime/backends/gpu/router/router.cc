@@ -44,7 +44,7 @@ class RoutedTransport final : public Transport {
       if (collectives.empty() && transfers.empty()) return absl::OkStatus();
       last_used_.store(&transport, std::memory_order_relaxed);
       return transport.Enqueue({collectives, work.lists, transfers,
-                                work.thunk_tag, work.is_captured},
+                                work.thunk_tag, work.is_captured, work.timeout},
                                stream);
     };
     for (const Collective& call : work.collectives) Choose(call);

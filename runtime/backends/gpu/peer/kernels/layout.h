@@ -179,6 +179,7 @@ struct FailureReport {
   // The call's number. Only SignatureCheck counts calls; other blocks write 0.
   uint64_t sequence;
   uint64_t thunk_tag;
+  uint64_t timeout_ns;              // The timeout that ran out (kAbsence).
   Signature signatures[kMaxRanks];  // By rank, as far as they are known.
   // Masks of the ranks that this rank's threads are waiting for, which the
   // host's WaitSampler reads. Each mask is stored at the index of its lowest

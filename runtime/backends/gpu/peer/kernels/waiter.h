@@ -126,6 +126,7 @@ class Waiter {
     WriteReport(Failure::kAbsence, [&](FailureReport& report) {
       report.ranks = Gpu::LoadRelaxed(absent_ranks_);
       report.sequence = sequence;
+      report.timeout_ns = context_.timeout_ns;
       report.signatures[rank()] = signature;
     });
   }
