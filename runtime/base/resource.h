@@ -34,8 +34,6 @@ class Resource {
   Resource(std::unique_ptr<T, Deleter> owner) : owner_(std::move(owner)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  bool is_empty() const { return owner_ == nullptr; }
-
   // An arbitrary order, so that a set can hold each resource once.
   bool operator<(const Resource& other) const {
     return owner_.owner_before(other.owner_);

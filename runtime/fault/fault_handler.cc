@@ -119,12 +119,40 @@ absl::Status FaultHandler::FailAndWait(const absl::Status& failure) {
   for (const Backoff backoff; !token_->IsCancelled();) backoff.Pause();
   // One of the token's callbacks writes the flight records. Wait for it,
   // because the caller may exit as soon as it has the error.
-  token_->AwaitCallbacks();
+  FinishFailing();
   return token_->status();
 }
 
+// Each caller runs the listeners itself. Waiting for another thread to run them
+// would need a lock, and two cliques that fail each other would then deadlock.
+void FaultHandler::FinishFailing() {
+  // Publish holds the lock while the token's callbacks run.
+  std::unique_lock lock(mutex_);
+  const auto listeners = listeners_;
+  lock.unlock();
+  for (const auto& listener : listeners) (*listener)(token_->status());
+}
+
+Subscription FaultHandler::Listen(std::shared_ptr<const Listener> listener) {
+  std::unique_lock lock(mutex_);
+  if (token_->IsCancelled()) {
+    lock.unlock();
+    (*listener)(token_->status());
+    return {};
+  }
+  const auto position =
+      listeners_.insert(listeners_.end(), std::move(listener));
+  return Subscription([self = shared_from_this(), position] {
+    // Declared before the lock, since a listener may own other handlers.
+    std::shared_ptr<const Listener> ended;
+    const std::scoped_lock erase_lock(self->mutex_);
+    ended.swap(*position);
+    self->listeners_.erase(position);
+  });
+}
+
 void FaultHandler::Publish(const absl::Status& cause) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (token_->IsCancelled()) return;
   const absl::Status own = BlameDevices(cause, devices_);
   // NodeState keeps only the first failure. If it has one already, this member
@@ -133,6 +161,8 @@ void FaultHandler::Publish(const absl::Status& cause) {
                          node_state_->has_failure();
   token_->Cancel(is_second ? BlameDevices(node_state_->failure(), devices_)
                            : own);
+  lock.unlock();
+  FinishFailing();
 }
 
 absl::Status FaultHandler::CheckTransfers() {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -38,6 +39,7 @@ enum class Attribution : uint8_t {
 // 3. The handler publishes the result in NodeState, for the other members on
 //    this machine.
 // 4. The handler cancels its token, which ends all of this member's waits.
+// 5. The handler tells its listeners, which may fail other cliques.
 //
 // The other members on this machine enter at step 4, when Check finds the
 // published failure. FailurePropagator carries the failure through the store to
@@ -46,6 +48,8 @@ enum class Attribution : uint8_t {
 // clique's handler.
 class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
  public:
+  using Listener = std::function<void(const absl::Status& cause)>;
+
   // `devices` gives the global device id of each rank.
   explicit FaultHandler(std::vector<int64_t> devices)
       : devices_(std::move(devices)) {}
@@ -62,8 +66,18 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   // background for a few seconds, and the token is cancelled only after it.
   void Fail(const absl::Status& failure,
             Attribution attribution = Attribution::kNeeded);
-  // Calls Fail, waits for the attribution, and returns the clique's failure.
+  // Calls Fail, waits for the attribution, calls FinishFailing, and returns the
+  // clique's failure.
   absl::Status FailAndWait(const absl::Status& failure);
+  // Returns once the token's callbacks and the listeners have all run, even if
+  // another thread cancelled the token. The token must be cancelled already.
+  void FinishFailing();
+
+  // Gives the clique's failure to `listener`, now if there is one already. No
+  // lock of the handler is held, so a listener may call any handler's Fail. It
+  // may run more than once, on several threads at a time, and just after the
+  // subscription has ended. The subscription keeps the handler alive.
+  Subscription Listen(std::shared_ptr<const Listener> listener);
 
   // Returns OK, or the clique's failure. While there is no failure, it costs
   // two loads. Check and the methods below, except token() and devices(), may
@@ -102,7 +116,7 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   void FailUnlessFailed(const absl::Status& failure, Attribution attribution);
   // Publishes `cause` for CheckTransfers, if the clique has only lost a rank.
   void PublishAfterLoss(const absl::Status& cause);
-  // Does steps 3 and 4 above. The token's callbacks run under `mutex_`.
+  // Does steps 3 to 5 above. The token's callbacks run under `mutex_`.
   void Publish(const absl::Status& cause);
   // Returns the ranks that FailurePropagator has found dead or silent.
   std::vector<int> FindSilent() const;
@@ -118,6 +132,8 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   std::shared_ptr<const CliqueView> view_;
   std::shared_ptr<FailurePropagator> propagator_;  // Null on one machine.
   bool is_started_ = false;
+  std::list<std::shared_ptr<const Listener>>
+      listeners_;  // Guarded by `mutex_`.
 
   Subscription wait_tracking_;
   Subscription liveness_watch_;

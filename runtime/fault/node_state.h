@@ -36,8 +36,8 @@ class NodeState {
   enum Slot : uint8_t { kFirstFailure, kFailureAfterLoss };
 
   // Stores `failure` for the machine's other members to find. Returns false,
-  // and does nothing, if another failure came first. Only FaultHandler and
-  // RelayFailures call it. All other code calls FaultHandler::Fail.
+  // and does nothing, if another failure came first. Only FaultHandler calls
+  // it. All other code calls FaultHandler::Fail.
   bool PublishFailure(const absl::Status& failure, Slot slot = kFirstFailure);
   bool has_failure(Slot slot = kFirstFailure) const {
     return header_->failures[slot].state.load(std::memory_order_acquire) ==

@@ -105,13 +105,15 @@ absl::Status Executor::Run(Request request) {
   COTERIE_ASSIGN_OR_RETURN(const auto locked, cache_->Acquire(participant_));
   std::vector<std::shared_ptr<Clique>> cliques;
   cliques.reserve(schedule_.bindings.size());
-  std::vector<const FaultHandler*> faults;
+  std::vector<std::shared_ptr<FaultHandler>> faults;
   faults.reserve(schedule_.bindings.size());
   for (const std::unique_ptr<CliqueBinding>& binding : schedule_.bindings) {
     cliques.push_back(locked->at(binding->key()));
-    faults.push_back(&cliques.back()->faults());
+    faults.push_back(cliques.back()->faults().shared_from_this());
   }
-  const Resource relay = RelayFailures(faults, participant_.device);
+  std::shared_ptr<FailureRelay> relay;
+  if (faults.size() > 1)
+    relay = std::make_shared<FailureRelay>(faults, participant_.device);
   const auto health = std::make_shared<const RunHealth>(
       participant_.device, std::move(cliques), cache_->environment().logger);
   const RunContext run = {request.buffers, request.target, side_stream_,
@@ -119,12 +121,14 @@ absl::Status Executor::Run(Request request) {
 
   absl::Status status = Initialize(*locked, run);
   if (!status.ok()) status = health->Fail(status);
-  // Binding may wait for the whole GPU. So no local device launches until all
-  // have bound: on a shared GPU, its kernel would spin and block the binding.
+  // No local device launches until all have bound. Binding allocates, maps and
+  // frees memory, and the driver may hold those calls up until kernels on any
+  // GPU of the process have ended. A kernel that was waiting for the binding
+  // device would never end. XLA's counterpart is RendezvousAfterInitialization.
   if (schedule_.may_bind)
     status.Update(cache_->AwaitLocalDevices(participant_));
   if (status.ok()) status = Execute(request, run);
-  if (status.ok() && !relay.is_empty()) status = KeepForWork(relay, run);
+  if (status.ok() && relay != nullptr) status = KeepForWork(relay, run);
   if (status.ok()) status = Finish(run, request.event);
   if (status.ok()) return status;
   status = health->Fail(status);
