@@ -6,7 +6,7 @@ using coterie::fake::CpuGrid;
 using coterie::fake::Enqueue;
 
 struct CUuserObject_st {
-  std::shared_ptr<void> object;
+  std::shared_ptr<coterie::fake::UserObject> object;
 };
 
 struct CUgraphExec_st {
@@ -120,7 +120,8 @@ CUresult cuUserObjectCreate(CUuserObject* object, void* pointer,
   if (num_references != 1 || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  *object = new CUuserObject_st{{pointer, destroy}};
+  *object = new CUuserObject_st{
+      std::make_shared<coterie::fake::UserObject>(pointer, destroy)};
   return CUDA_SUCCESS;
 }
 

@@ -19,9 +19,26 @@ struct CUgraphNode_st {
   CUevent recorded_event = nullptr;
 };
 
+namespace coterie::fake {
+
+// The payload of a CUuserObject, which graphs and their replays share.
+class UserObject {
+ public:
+  UserObject(void* pointer, CUhostFn destroy)
+      : pointer_(pointer), destroy_(destroy) {}
+  UserObject(const UserObject&) = delete;
+  ~UserObject() { destroy_(pointer_); }
+
+ private:
+  void* const pointer_;
+  const CUhostFn destroy_;
+};
+
+}  // namespace coterie::fake
+
 struct CUgraph_st {
   std::deque<CUgraphNode_st> nodes;
-  std::vector<std::shared_ptr<void>> user_objects;
+  std::vector<std::shared_ptr<coterie::fake::UserObject>> user_objects;
 };
 
 namespace coterie::fake {

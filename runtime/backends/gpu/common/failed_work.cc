@@ -22,11 +22,12 @@ struct AllGates {
 }  // namespace
 
 FailedWorkGate::FailedWorkGate(const cuda::Device& device, int rank,
-                               bool shares_context, FaultHandler& faults,
-                               StreamHold& hold, const StreamOrder& order)
+                               const SharedGpu* shared_gpu,
+                               FaultHandler& faults, StreamHold& hold,
+                               const StreamOrder& order)
     : device_(device),
       rank_(rank),
-      shares_context_(shares_context),
+      shared_gpu_(shared_gpu),
       faults_(faults),
       hold_(hold),
       order_(order),
@@ -47,9 +48,10 @@ FailedWorkGate::~FailedWorkGate() {
 void FailedWorkGate::Release(const std::string& clique_id,
                              Communicator::Notifier notify) {
   if (!hold_.is_holding()) return;
-  // The token's callbacks stop the clique's work and write the flight records.
-  // They must finish before a stream goes on.
-  faults_.token()->AwaitCallbacks();
+  // The token's callbacks stop the clique's work and write the flight records,
+  // and a program's relay fails its other cliques. They must finish before a
+  // stream goes on.
+  faults_.FinishFailing();
   std::unique_lock lock(PerProcess<AllGates>().mutex);
   const bool is_first = origin_id_.empty();
   if (is_first) origin_id_ = clique_id;
@@ -63,12 +65,11 @@ void FailedWorkGate::Release(const std::string& clique_id,
   hold_.Release();
 }
 
-// Threads that share a GPU act as separate devices, so their global device ids
-// must match too.
 bool FailedWorkGate::IsOnSameDevice(const FailedWorkGate& other) const {
   return &other.device_ == &device_ &&
-         (!(shares_context_ || other.shares_context_) ||
-          other.faults_.devices()[other.rank_] == faults_.devices()[rank_]);
+         !SharedGpu::ActAsSeparateDevices(
+             {shared_gpu_, global_device()},
+             {other.shared_gpu_, other.global_device()});
 }
 
 // Fails the device's other busy cliques. It spares a clique that was created
@@ -77,7 +78,7 @@ bool FailedWorkGate::IsOnSameDevice(const FailedWorkGate& other) const {
 void FailedWorkGate::FailLaterWork(const std::string& clique_id) {
   const absl::Status cause = faults_.token()->status();
   const std::string message = absl::StrCat(
-      "work of device ", faults_.devices()[rank_],
+      "work of device ", global_device(),
       " came after a call that failed in another clique: ", cause.message());
   auto& all = PerProcess<AllGates>();
   const std::scoped_lock lock(all.mutex);

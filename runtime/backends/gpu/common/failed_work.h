@@ -4,10 +4,12 @@
 #define COTERIE_RUNTIME_BACKENDS_GPU_COMMON_FAILED_WORK_H_
 
 #include <atomic>
+#include <cstdint>
 #include <mutex>
 #include <string>
 
 #include "runtime/backend/communicator.h"
+#include "runtime/backends/gpu/common/shared_gpu/shared_gpu.h"
 #include "runtime/backends/gpu/common/stream_hold.h"
 #include "runtime/backends/gpu/common/stream_order.h"
 #include "runtime/backends/gpu/common/stream_pool.h"
@@ -22,11 +24,11 @@ namespace coterie::gpu {
 // Thread-safe.
 class FailedWorkGate {
  public:
-  // `shares_context` says that another rank of this process uses the same GPU.
-  // The referenced objects must outlive the gate.
-  FailedWorkGate(const cuda::Device& device, int rank, bool shares_context,
-                 FaultHandler& faults, StreamHold& hold,
-                 const StreamOrder& order);
+  // `shared_gpu` may be null. It and the referenced objects must outlive the
+  // gate.
+  FailedWorkGate(const cuda::Device& device, int rank,
+                 const SharedGpu* shared_gpu, FaultHandler& faults,
+                 StreamHold& hold, const StreamOrder& order);
   FailedWorkGate(const FailedWorkGate&) = delete;
   ~FailedWorkGate();
 
@@ -35,12 +37,13 @@ class FailedWorkGate {
   void HoldLaterFailures();
 
  private:
+  int64_t global_device() const { return faults_.devices()[rank_]; }
   bool IsOnSameDevice(const FailedWorkGate& other) const;
   void FailLaterWork(const std::string& clique_id);
 
   const cuda::Device& device_;
   const int rank_;
-  const bool shares_context_;
+  const SharedGpu* const shared_gpu_;
   FaultHandler& faults_;
   StreamHold& hold_;
   const StreamOrder& order_;

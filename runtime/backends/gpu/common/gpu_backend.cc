@@ -89,7 +89,7 @@ class GpuBackend final : public Backend {
       setup.holds.push_back(rank.hold);
     }
     COTERIE_ASSIGN_OR_RETURN(Transports transports, connect_(setup));
-    const Resource teardown_barrier = SharedGpu::MakeTeardownBarrier(clique);
+    const auto teardown_barrier = TeardownBarrier::ForClique(clique);
 
     std::vector<std::shared_ptr<Communicator>> communicators;
     communicators.reserve(parts.size());

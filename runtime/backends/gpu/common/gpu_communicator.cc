@@ -45,7 +45,7 @@ GpuCommunicator::GpuCommunicator(const CliqueSetup& setup, int rank,
       watch_(std::move(parts.kernel_status), rank, num_ranks_, setup.timeout(),
              faults_->token()),
       memory_(setup, device_, transport_->device_api(), watch_, reclaimer_),
-      gate_(device_, rank, shared_gpu_ != nullptr, *faults_, *hold_, *order_) {}
+      gate_(device_, rank, shared_gpu_.get(), *faults_, *hold_, *order_) {}
 
 absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
   COTERIE_RETURN_IF_ERROR(gpu::CheckTarget(device_, target));

@@ -35,7 +35,7 @@ class GpuCommunicator final
     std::unique_ptr<StreamOrder> order;
     std::shared_ptr<Coterie_KernelStatus> kernel_status;
     std::unique_ptr<Transport> transport;
-    Resource teardown_barrier;  // See SharedGpu::MakeTeardownBarrier.
+    std::shared_ptr<TeardownBarrier> teardown_barrier;  // May be null.
   };
 
   GpuCommunicator(const CliqueSetup& setup, int rank, Parts parts);
@@ -76,7 +76,7 @@ class GpuCommunicator final
   // Null unless another thread shares the GPU.
   const std::unique_ptr<SharedGpu> shared_gpu_;
   // Declared before the transport, so that it is destroyed after it.
-  const Resource teardown_barrier_;
+  const std::shared_ptr<TeardownBarrier> teardown_barrier_;
   const std::shared_ptr<StreamHold> hold_;
   const std::unique_ptr<Transport> transport_;
   const std::unique_ptr<StreamOrder> order_;

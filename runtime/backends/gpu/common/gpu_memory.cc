@@ -35,7 +35,8 @@ absl::StatusOr<SymmetricMemory> GpuMemory::Map(
   const cuda::DeviceScope scope(device_);
   COTERIE_ASSIGN_OR_RETURN(
       SymmetricMemory memory,
-      MapRanges(bootstrap, device_, topology_->HasOneGpu(), range));
+      MapRanges(bootstrap, device_, /*crosses_gpus=*/!topology_->HasOneGpu(),
+                range));
   memory.why_no_multicast = "none was asked for";
   if (wants_multicast)
     COTERIE_RETURN_IF_ERROR(

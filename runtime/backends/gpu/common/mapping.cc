@@ -169,12 +169,12 @@ absl::StatusOr<Backing> FindBacking(const cuda::Device& device,
 }
 
 absl::StatusOr<SymmetricMemory> MapRanges(
-    BootstrapGroup& bootstrap, cuda::Device& device, bool is_one_gpu,
+    BootstrapGroup& bootstrap, cuda::Device& device, bool crosses_gpus,
     const absl::StatusOr<MemoryRange>& range) {
   UniqueFd exported;
   return ExchangeRanges(
       bootstrap,
-      range.ok() ? Offer(device, *range, !is_one_gpu,
+      range.ok() ? Offer(device, *range, crosses_gpus,
                          bootstrap.CrossesProcesses(), exported)
                  : range.status(),
       [&](const Member& owner, const RangeOffer& offer, Resources& resources) {

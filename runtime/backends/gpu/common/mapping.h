@@ -39,8 +39,12 @@ absl::StatusOr<Backing> FindBacking(const cuda::Device& device,
 // kernel argument. Every rank must call, with `device` current. Ranks of this
 // process are reached at their own addresses. Other processes' virtual memory
 // is imported by file descriptor, and their cudaMalloc memory by CUDA IPC.
+//
+// Only memory that leaves its GPU or its process has to be shareable. So if
+// `crosses_gpus` is false, a lone rank can register memory from any allocator,
+// as can threads that share a GPU.
 absl::StatusOr<SymmetricMemory> MapRanges(
-    BootstrapGroup& bootstrap, cuda::Device& device, bool is_one_gpu,
+    BootstrapGroup& bootstrap, cuda::Device& device, bool crosses_gpus,
     const absl::StatusOr<MemoryRange>& range);
 
 }  // namespace coterie::gpu

@@ -19,8 +19,10 @@ using BorrowedStream = std::unique_ptr<GpuStream, ReturnStream>;
 // Thread-safe.
 //
 // Streams are reused because CUDA has few hardware queues, and each new stream
-// can change which queue the application's streams get. Two ranks that share a
-// GPU could then end up in one queue, where they would wait for each other.
+// can change which queue the application's streams get. Two streams that must
+// run at once could then end up in one queue, where a spinning kernel blocks
+// the other stream. They may belong to two cliques of one rank, or to two ranks
+// that share a GPU.
 absl::StatusOr<BorrowedStream> BorrowStream(const cuda::Device& device);
 
 }  // namespace coterie::gpu

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "runtime/base/deadline.h"
 #include "runtime/base/exit_hook.h"
 #include "runtime/base/per_process.h"
 #include "runtime/base/posix.h"
@@ -14,14 +13,10 @@
 namespace coterie::gpu {
 namespace {
 
-constexpr Duration kTeardownTimeout = std::chrono::seconds(3);
-
 struct Teardowns {
-  void Await(
-      Clock::time_point end,
-      absl::FunctionRef<bool()> should_stop = [] { return false; }) const {
-    for (const Backoff backoff;
-         num_running > 0 && Clock::now() < end && !should_stop();)
+  void Await(Duration timeout) const {
+    const Deadline deadline(timeout);
+    for (const Backoff backoff; num_running > 0 && !deadline.HasPassed();)
       backoff.Pause();
   }
 
@@ -35,7 +30,7 @@ struct Teardowns {
 void FinishTeardowns() {
   auto& teardowns = PerProcess<Teardowns>();
   if (!teardowns.is_too_late.exchange(true))
-    teardowns.Await(Clock::now() + std::chrono::seconds(10));
+    teardowns.Await(std::chrono::seconds(10));
 }
 
 }  // namespace
@@ -55,16 +50,13 @@ void StartTeardown(std::function<void()> teardown, bool ends_a_kernel) {
 }
 
 void AwaitTeardowns() {
-  if (!IsNcclShuttingDown())
-    PerProcess<Teardowns>().Await(Clock::now() + kTeardownTimeout);
+  if (!IsNcclShuttingDown()) PerProcess<Teardowns>().Await(kTeardownTimeout);
 }
 
-void AwaitRecentTeardowns(absl::FunctionRef<bool()> should_stop) {
+std::optional<Clock::time_point> LatestTeardownStart() {
   const auto& teardowns = PerProcess<Teardowns>();
-  // Launches call this, so the usual case avoids reading the clock.
-  if (teardowns.num_running == 0) return;
-  teardowns.Await(teardowns.latest_start.load() + kTeardownTimeout,
-                  should_stop);
+  if (teardowns.num_running == 0) return std::nullopt;
+  return teardowns.latest_start.load();
 }
 
 void PutTeardownsFirstAtExit() {

@@ -5,24 +5,27 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_GPU_COMMON_TEARDOWN_H_
 #define COTERIE_RUNTIME_BACKENDS_GPU_COMMON_TEARDOWN_H_
 
+#include <chrono>
 #include <functional>
+#include <optional>
 
-#include "absl/functional/function_ref.h"
+#include "runtime/base/deadline.h"
 
 namespace coterie::gpu {
+
+// How long a teardown is worth waiting for.
+inline constexpr Duration kTeardownTimeout = std::chrono::seconds(3);
 
 // Runs `teardown` on a new thread. Once IsNcclShuttingDown is true, the
 // teardown is skipped, unless it `ends_a_kernel`: exit would wait for that
 // kernel forever.
 void StartTeardown(std::function<void()> teardown, bool ends_a_kernel = false);
 
-// Waits up to 3 seconds for the running teardowns to end.
+// Waits up to kTeardownTimeout for the running teardowns to end.
 void AwaitTeardowns();
 
-// Like AwaitTeardowns, but returns early if `should_stop` returns true. The 3
-// seconds count from the start of the latest teardown, so a teardown that a
-// graph blocks does not delay every call.
-void AwaitRecentTeardowns(absl::FunctionRef<bool()> should_stop);
+// Returns when the latest teardown started, or nothing if none is running.
+std::optional<Clock::time_point> LatestTeardownStart();
 
 // Makes exit run the hooks of RunAtExit, and wait for the teardowns that they
 // start, before the exit handlers that NCCL and CUDA have registered so far.

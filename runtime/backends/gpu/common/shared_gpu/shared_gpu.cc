@@ -2,6 +2,7 @@
 #include "runtime/backends/gpu/common/shared_gpu/shared_gpu.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "runtime/backends/gpu/common/shared_gpu/redundant_edges.h"
 #include "runtime/backends/gpu/common/teardown.h"
@@ -20,13 +21,6 @@ bool SharesContext(const CliqueSetup& setup, int rank) {
       });
 }
 
-struct TeardownBarrier {
-  ~TeardownBarrier() {
-    // The plugin's background threads launch nothing, so they need not wait.
-    if (!IsBackgroundThread()) AwaitTeardowns();
-  }
-};
-
 }  // namespace
 
 std::unique_ptr<SharedGpu> SharedGpu::ForRank(const CliqueSetup& setup,
@@ -35,15 +29,21 @@ std::unique_ptr<SharedGpu> SharedGpu::ForRank(const CliqueSetup& setup,
   return std::unique_ptr<SharedGpu>(new SharedGpu(setup, rank));
 }
 
-Resource SharedGpu::MakeTeardownBarrier(const CliqueSetup& setup) {
+std::shared_ptr<TeardownBarrier> TeardownBarrier::ForClique(
+    const CliqueSetup& setup) {
   const bool has_nccl = !setup.platform_id.empty();
   const auto shares_context = [&](int rank) {
     return SharesContext(setup, rank);
   };
   if (!has_nccl ||
       std::ranges::none_of(setup.bootstrap.local_ranks(), shares_context))
-    return {};
+    return nullptr;
   return std::make_shared<TeardownBarrier>();
+}
+
+TeardownBarrier::~TeardownBarrier() {
+  // The plugin's background threads launch nothing, so they need not wait.
+  if (!IsBackgroundThread()) AwaitTeardowns();
 }
 
 absl::Status SharedGpu::CheckStream(CUstream stream) {
@@ -60,7 +60,9 @@ absl::Status SharedGpu::Enqueue(const StreamState& state,
 }
 
 void SharedGpu::AwaitTeardownsBeforeLaunch() const {
-  AwaitRecentTeardowns([this] {
+  const std::optional<Clock::time_point> start = LatestTeardownStart();
+  if (!start.has_value()) return;
+  const auto should_stop = [this] {
     const NodeState& node_state = faults_->node_state();
     const uint64_t own = node_state.recorder(rank_).num_collectives();
     return faults_->token()->IsCancelled() ||
@@ -68,7 +70,13 @@ void SharedGpu::AwaitTeardownsBeforeLaunch() const {
              return topology_->ShareGpu(rank, rank_) &&
                     node_state.recorder(rank).num_collectives() > own;
            });
-  });
+  };
+  // The limit counts from the teardown's start, so a teardown that a graph
+  // blocks does not delay every launch.
+  const Clock::time_point end = *start + kTeardownTimeout;
+  for (const Backoff backoff; LatestTeardownStart().has_value() &&
+                              Clock::now() < end && !should_stop();)
+    backoff.Pause();
 }
 
 }  // namespace coterie::gpu

@@ -2,13 +2,13 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_GPU_COMMON_SHARED_GPU_SHARED_GPU_H_
 #define COTERIE_RUNTIME_BACKENDS_GPU_COMMON_SHARED_GPU_SHARED_GPU_H_
 
+#include <cstdint>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "runtime/backend/backend.h"
 #include "runtime/backends/gpu/common/stream_order.h"
-#include "runtime/base/resource.h"
 
 namespace coterie::gpu {
 
@@ -21,11 +21,20 @@ class SharedGpu {
   // Returns null unless another rank of this process uses the GPU of `rank`.
   static std::unique_ptr<SharedGpu> ForRank(const CliqueSetup& setup, int rank);
 
-  // Returns an object whose destruction waits for NCCL's teardown, which could
-  // otherwise run between the ranks' next launches in another clique. Each
-  // local rank must keep it until its transport is gone. It is empty if no
-  // local rank shares a GPU, or if the clique has connected without NCCL.
-  static Resource MakeTeardownBarrier(const CliqueSetup& setup);
+  // A rank of some clique.
+  struct User {
+    const SharedGpu* shared_gpu;  // The result of ForRank.
+    int64_t global_device;
+  };
+
+  // Whether two ranks on one GPU are different threads' devices, so that
+  // neither reads the other's outputs. Only their global ids can tell. Without
+  // a shared GPU the ids mean nothing here, since every clique may number from
+  // 0.
+  static bool ActAsSeparateDevices(User a, User b) {
+    return (a.shared_gpu != nullptr || b.shared_gpu != nullptr) &&
+           a.global_device != b.global_device;
+  }
 
   // Refuses the default stream, on which the ranks would wait for each other.
   static absl::Status CheckStream(CUstream stream);
@@ -49,6 +58,18 @@ class SharedGpu {
   const int rank_;
   const std::shared_ptr<const Topology> topology_;
   const std::shared_ptr<FaultHandler> faults_;
+};
+
+// Its destructor waits for NCCL's teardown, which could otherwise run between
+// the next launches of ranks that share a GPU, in another clique. Each local
+// rank must keep it until its transport is gone.
+class TeardownBarrier {
+ public:
+  // Returns null if no local rank shares a GPU, or if the clique has connected
+  // without NCCL.
+  static std::shared_ptr<TeardownBarrier> ForClique(const CliqueSetup& setup);
+
+  ~TeardownBarrier();
 };
 
 }  // namespace coterie::gpu
