@@ -22,7 +22,8 @@ namespace coterie {
 // that has waited for some milliseconds keeps writing a mask of the absent
 // ranks into host memory. It does not say when its wait has ended, because that
 // would slow every call. So a rank counts as awaited until a second, or half
-// the timeout if that is shorter, after it was last in a mask. Thread-safe.
+// the timeout if that is shorter, after it was last in a mask, or until the
+// mask in WaitState is cleared. Thread-safe.
 class WaitSampler {
  public:
   WaitSampler(std::shared_ptr<const CliqueView> clique, int rank)
@@ -40,6 +41,7 @@ class WaitSampler {
     if (named == 0 && waits_.awaited() == 0) return;
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock.owns_lock()) return;
+    if (waits_.awaited() == 0) expiries_.fill({});
     const Clock::time_point now = Clock::now();
     const Duration lifetime =
         std::min<Duration>(clique_->timeout.get() / 2, std::chrono::seconds(1));

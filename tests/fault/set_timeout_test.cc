@@ -42,10 +42,10 @@ bool IsThreeThreads(const Target& target) {
   return HasThreeRanks(target) && !target.processes;
 }
 
-void RequireRunsOut(const std::string& waited,
-                    const std::function<void()>& call,
-                    Location location = Location::current()) {
-  RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {waited}, call, location);
+client::Error RequireRunsOut(const std::string& waited,
+                             const std::function<void()>& call,
+                             Location location = Location::current()) {
+  return RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {waited}, call, location);
 }
 
 RANK_TEST(SetTimeoutHasTheRangeOfTheOption, IsLoneHost(target)) {
@@ -86,6 +86,24 @@ RANK_TEST(EachCallKeepsTheTimeoutOfItsLaunch, HasThreeRanks(target)) {
   }
   RequireRunsOut("waited 300ms", [&] { AwaitFailure(rank.clique()); });
   client::Stream_Synchronize({.stream = rank.side_stream()});
+}
+
+// The absent rank has just waited for the others, under its own long timeout.
+// That wait is over, so the ranks are not in a deadlock.
+RANK_TEST(AShortTimeoutBlamesARankWithALongTimeout,
+          IsThreeThreads(target) && target.backend == "peer") {
+  const OwnClique own(rank);
+  const Sum sum(rank, own.clique.get());
+  rank.Barrier();
+  if (!IsAbsent(rank.index())) LetAWaitBegin();
+  sum.Finish();
+  rank.Barrier();
+  if (!IsAbsent(rank.index())) {
+    SetTimeout(own.clique.get(), 600);
+    RequireBlame(RequireRunsOut("waited 600ms", [&] { sum.Finish(); }),
+                 AbsentRanks(rank.size()));
+  }
+  rank.Barrier();
 }
 
 // On `cuda`, the call goes to NCCL while `peer` compares the signatures.

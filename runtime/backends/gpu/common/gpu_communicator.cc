@@ -201,7 +201,16 @@ void GpuCommunicator::LookForFailure() {
   if (!faults_->Check().ok()) return;
   absl::Status failure = transport_->FindFailure();
   failure.Update(watch_.FindFailure());
-  if (!failure.ok()) faults_->Fail(failure);
+  if (!failure.ok()) return faults_->Fail(failure);
+  if (IsBackgroundThread()) ForgetEndedWaits();
+}
+
+// Kernels do not say when a wait has ended, so WaitSampler shows it for up to a
+// second more. A rank with a shorter timeout would take this rank for waiting
+// and not for late, and would report a deadlock.
+void GpuCommunicator::ForgetEndedWaits() const {
+  WaitState& waits = faults_->node_state().waits(rank_);
+  if (waits.awaited() != 0 && order_->IsNothingRunning()) waits.set_awaited(0);
 }
 
 }  // namespace coterie::gpu

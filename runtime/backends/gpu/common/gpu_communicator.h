@@ -68,6 +68,7 @@ class GpuCommunicator final
   absl::StatusOr<std::shared_ptr<GpuEvent>> MakeEvent();
   void KeepForGraph(const Batch& batch);
   void LookForFailure();
+  void ForgetEndedWaits() const;
 
   cuda::Device& device_;
   const int rank_;

@@ -77,6 +77,10 @@ class StreamOrder {
   bool HaveEnded(uint64_t num_launches);
   // Whether all launches and replays so far have ended.
   bool HaveAllEnded() const { return end_.Await(Duration::zero()).has_value(); }
+  // Like HaveAllEnded, but false if a replay that it cannot see may be running.
+  bool IsNothingRunning() const {
+    return (orders_replays_ || !HasGraphs()) && HaveAllEnded();
+  }
   bool HasGraphs() const;
   bool IsIdle() const { return !HasGraphs() && HaveAllEnded(); }
 
