@@ -152,6 +152,33 @@ class RankCommunicator : public Handle {
                   pair);
   }
 
+  nb::object Gather(nb::handle array, nb::handle outs, nb::handle root) {
+    const auto root_rank = Integer<int32_t>(root);
+    std::vector arrays = {Input(array)};
+    AddRootsList(outs, "outs", root_rank, /*is_written=*/true, arrays);
+    const OutputBlocks recv(Arrays(arrays).subspan(1));
+    return Submit(client::Communicator_Gather,
+                  {.send = arrays[0].input(),
+                   .recv = recv.buffers.data(),
+                   .num_blocks = recv.buffers.size(),
+                   .count = arrays[0].size,
+                   .root = root_rank},
+                  arrays);
+  }
+
+  nb::object Scatter(nb::handle inputs, nb::handle out, nb::handle root) {
+    const auto root_rank = Integer<int32_t>(root);
+    std::vector arrays = {Output(out)};
+    AddRootsList(inputs, "arrays", root_rank, /*is_written=*/false, arrays);
+    const InputBlocks send(Arrays(arrays).subspan(1));
+    return Submit(client::Communicator_Scatter,
+                  {.send = send.buffers.data(),
+                   .recv = arrays[0].output(),
+                   .num_blocks = send.buffers.size(),
+                   .count = arrays[0].size,
+                   .root = root_rank},
+                  arrays);
+  }
 
   nb::object AllGatherV(nb::handle array, nb::handle outs) {
     std::vector arrays = {Input(array)};
@@ -228,6 +255,26 @@ class RankCommunicator : public Handle {
                   {&recv, 1});
   }
 
+  nb::object Isend(nb::handle array, nb::handle peer, nb::handle tag) {
+    const Array send = Input(array);
+    return Transfer(client::Communicator_SendTagged,
+                    {.send = send.input(),
+                     .peer = Integer<int32_t>(peer),
+                     .tag = Integer<int64_t>(tag)},
+                    send);
+  }
+
+  nb::object Irecv(nb::handle out, nb::handle peer, nb::handle tag) {
+    const Array recv = Output(out);
+    const auto source = OptionalInteger<int32_t>(peer);
+    if (source == COTERIE_ANY_SOURCE)
+      Refuse("peer is -1; pass None to receive from any rank");
+    return Transfer(client::Communicator_RecvTagged,
+                    {.recv = recv.output(),
+                     .peer = source.value_or(COTERIE_ANY_SOURCE),
+                     .tag = Integer<int64_t>(tag)},
+                    recv);
+  }
 
   nb::object Barrier() { return Submit(client::Communicator_Barrier, {}, {}); }
 
@@ -312,6 +359,15 @@ class RankCommunicator : public Handle {
       arrays.push_back(Take(source, is_written));
   }
 
+  //  Like AddList on the root, whose arrays must all be as large as the first.
+  void AddRootsList(nb::handle list, const char* name, int32_t root,
+                    bool is_written, std::vector<Array>& arrays) const {
+    if (root != rank_) return;
+    if (list.is_none()) Refuse(std::string("the root must give ") + name);
+    AddList(list, is_written, arrays);
+    for (const Array& array : arrays)
+      CheckSize("an array of the list", array, arrays[0].size);
+  }
 
   // Submits a call that has one input and one output.
   template <typename Args>
@@ -338,6 +394,20 @@ class RankCommunicator : public Handle {
         arrays);
   }
 
+  //  A tagged transfer takes no stream, and is never part of a group.
+  template <typename Args>
+  nb::object Transfer(Args (*function)(Args), std::type_identity_t<Args> args,
+                      const Array& array) {
+    const auto pinned = Pin<client::Communicator>();
+    args.communicator = pinned.address;
+    args.count = array.size;
+    args.element_type = array.type->value;
+    nb::object event = launcher_.MakeEvent();
+    Event::Of(event).work->Keep(array.owner);
+    Event::Of(event).work->AllowLoneFailure();
+    Event::Of(event).Start(CallPlugin(function, args).event, nullptr);
+    return event;
+  }
 
   nb::object RunOrRecord(const Launcher::Enqueue& enqueue, Arrays arrays) {
     NoteCaller();
@@ -464,6 +534,14 @@ void DefineCommunicator(nb::module_& module) {
       .def("all_to_all", Reporting(&C::AllToAll), array, out,
            "Block r of `array` goes to rank r, and block r of `out` comes from "
            "it.")
+      .def("gather", Reporting(&C::Gather), array, arg("outs").none(), keywords,
+           arg("root"),
+           "The root's `outs[r]` gets rank r's `array`. Other ranks pass None "
+           "for `outs`.")
+      .def("scatter", Reporting(&C::Scatter), arg("arrays").none(), out,
+           keywords, arg("root"),
+           "Rank r's `out` gets the root's `arrays[r]`. Other ranks pass None "
+           "for `arrays`.")
       .def("all_gather_v", Reporting(&C::AllGatherV), array, arg("outs"),
            "`outs[r]` gets rank r's `array`. Their sizes may differ.")
       .def("reduce_scatter_v", Reporting(&C::ReduceScatterV), arg("arrays"),
@@ -482,6 +560,14 @@ void DefineCommunicator(nb::module_& module) {
            "other use a group.")
       .def("recv", Reporting(&C::Recv), out, arg("peer"),
            "Receives the peer's next `send` to this rank.")
+      .def("isend", Reporting(&C::Isend), array, arg("peer"), keywords,
+           arg("tag") = 0,
+           R"(On "host", starts a send to the peer's `irecv` with this tag. )"
+           "It never blocks, and any thread may call it at any time.")
+      .def("irecv", Reporting(&C::Irecv), out, arg("peer") = nb::none(),
+           keywords, arg("tag") = 0,
+           "Starts a receive of an `isend` with this tag. Without a `peer` it "
+           "takes any rank's, and the Event's `source` names that rank.")
       .def("barrier", Reporting(&C::Barrier),
            "No rank's stream passes it before every rank's has reached it.")
       .def(

@@ -86,6 +86,15 @@ void JoinEvent(const Event& event) {
   RaiseFailures(event);
 }
 
+int32_t SourceOfEvent(const Event& event) {
+  try {
+    if (event.work->event() == nullptr) Refuse("the event is not of an irecv");
+    return client::Event_GetSource({.event = event.work->event()}).source;
+  } catch (const client::Error& error) {
+    RaiseAbout(event, error);
+  }
+}
+
 struct DoneCallback {
   nb::object function;
   nb::object event;
@@ -200,7 +209,8 @@ void Work::RaiseIfFailed() {
   if (exception_.is_valid()) Raise(exception_);
   const nb::object error = ToException(*failure_);
   if (tracker_.is_none()) Raise(error);
-  CallPython(tracker_.attr("mark_notified"), error);
+  CallPython(tracker_.attr(may_fail_alone_ ? "note_error" : "mark_notified"),
+             error);
   Raise(CallPython(tracker_.attr("translate"), error));
 }
 
@@ -281,6 +291,8 @@ void DefineEvent(nb::module_& module) {
           .def("add_done_callback", &AddDoneCallback, nb::arg("function"),
                "Calls `function(event)` on a thread of Coterie's once the work "
                "has ended, in success or failure.")
+          .def_prop_ro("source", &SourceOfEvent,
+                       "The rank whose message a finished `irecv` has got.")
           .release();
 }
 

@@ -39,6 +39,9 @@ class Work {
     exception_ = nb::borrow(exception);
   }
 
+  // Says that the work can fail while its clique stays healthy.
+  void AllowLoneFailure() { may_fail_alone_ = true; }
+
   // Never waits or throws. Work without an event counts as ended.
   bool HasEnded();
 
@@ -61,6 +64,7 @@ class Work {
 
   nb::object tracker_;
   bool is_gpu_;
+  bool may_fail_alone_ = false;
   bool has_ended_ = false;
   client::Event event_;
   std::chrono::steady_clock::time_point start_;

@@ -35,6 +35,10 @@ constexpr ElementType kElementTypes[] = {
     {"f64", COTERIE_TYPE_F64, Dl(DlCode::Float, 64)},
     {"c64", COTERIE_TYPE_C64, Dl(DlCode::Complex, 64)},
     {"c128", COTERIE_TYPE_C128, Dl(DlCode::Complex, 128)},
+    {"f8e4m3fnuz", COTERIE_TYPE_F8E4M3FNUZ, Dl(DlCode::Float8_E4M3FNUZ, 8)},
+    {"f8e5m2fnuz", COTERIE_TYPE_F8E5M2FNUZ, Dl(DlCode::Float8_E5M2FNUZ, 8)},
+    {"f8e8m0fnu", COTERIE_TYPE_F8E8M0FNU, Dl(DlCode::Float8_E8M0FNU, 8)},
+    {"f4e2m1fnx2", COTERIE_TYPE_F4E2M1FNX2, Dl(DlCode::Float4_E2M1FN, 4, 2)},
 };
 static_assert([] {
   Coterie_ElementType expected = 1;
@@ -89,6 +93,9 @@ void DefineNames(nb::module_& module) {
       {"min", COTERIE_REDUCTION_MIN},
       {"max", COTERIE_REDUCTION_MAX},
       {"average", COTERIE_REDUCTION_AVERAGE},
+      {"and", COTERIE_REDUCTION_AND},
+      {"or", COTERIE_REDUCTION_OR},
+      {"xor", COTERIE_REDUCTION_XOR},
   });
   nb::dict constants;
   constants["TYPE"] = types;

@@ -83,6 +83,15 @@ def test_every_operation_gives_numpys_result(clique):
         comm.all_to_all_v([own[:rank]] * N, outs)
         assert [out.tolist() for out in outs] == [data(peer, peer).tolist() for peer in range(N)]
 
+        blocks = [np.empty_like(own) for _ in range(N)] if rank == 1 else None
+        comm.gather(own, blocks, root=1)
+        assert rank != 1 or np.array_equal(blocks, everyone)
+        comm.scatter(blocks and blocks[::-1], scattered := np.empty_like(own), root=1)
+        assert scattered.tolist() == data(N - 1 - rank).tolist()
+        for reduction, expected in [("and", 0b1000), ("OR", 0b1111), ("xor", 0b1111)]:
+            comm.all_reduce(bits := np.array([8 | 1 << rank, 8 | 1]), reduction=reduction)
+            assert bits.tolist() == [expected, 8 | 1]
+
         received = np.empty_like(own)
         with comm.group():
             comm.send(own, (rank + 1) % N)
@@ -107,6 +116,10 @@ def test_every_operation_gives_numpys_result(clique):
         (torch.ones(3, 1, 2, dtype=torch.bfloat16), "bf16"),
         (torch.ones(8, dtype=torch.int8)[2:], "s8"),
         (torch.ones(6).to(torch.float8_e5m2), "f8e5m2"),
+        (torch.empty(6, dtype=torch.float8_e4m3fnuz), "f8e4m3fnuz"),
+        (torch.empty(6, dtype=torch.float8_e5m2fnuz), "f8e5m2fnuz"),
+        (torch.empty(6, dtype=torch.float8_e8m0fnu), "f8e8m0fnu"),
+        (torch.empty(6, dtype=torch.float4_e2m1fn_x2), "f4e2m1fnx2"),
     ],
 )
 def test_an_array_is_taken_where_it_lies(source, dtype):
@@ -193,6 +206,11 @@ def test_arrays_of_different_libraries_mix(alone):
         (lambda c: c.all_reduce(coterie.Array(8, -1, "f32")), "-1 elements"),
         (lambda c: c.all_reduce(coterie.Array(8, 1, "f31")), "'f31' is no type"),
         (lambda c: coterie.Array(8, 4, "f32").part(3, 2), "2 elements from 3 on are not among 4"),
+        (lambda c: c.gather(np.ones(2), None, root=0), "the root must give outs"),
+        (lambda c: c.scatter([np.ones(3)], np.ones(2), root=0), "has 3 elements, but must have 2"),
+        (lambda c: c.irecv(np.ones(2), -1), "pass None"),
+        (lambda c: c.irecv(b"ab"), "read-only"),
+        (lambda c: c.barrier().source, "not of an irecv"),
         (lambda c: c.all_reduce(None), "a NoneType is no array"),
         (lambda c: c.broadcast(np.ones(2), root=1), "root is 1"),
         (lambda c: c.broadcast(np.ones(2), root=1 << 32), "out of range"),
@@ -339,6 +357,40 @@ def test_done_callbacks_run_on_another_thread_and_may_make_calls(client, alone, 
     # A blocking call's event has nothing to wait for.
     alone.barrier().add_done_callback(follow)
     assert heard.get_nowait() == (True, True)
+
+
+def test_tagged_transfers_match_in_any_order_and_keep_their_arrays(clique):
+    first, second, third = (coterie.Communicator(clique, rank) for rank in range(N))
+    size = 1 << 16
+    sent, outs = np.full(size, 7.0), np.zeros((3, size))
+    watched = weakref.ref(sent)
+    second.isend(sent, 0, tag=-7)
+    del sent
+    assert watched() is not None
+    third.isend(np.full(size, 8.0), 0, tag=1 << 40)
+    events = [
+        first.irecv(outs[0], tag=1 << 40),
+        first.irecv(outs[1], 1, tag=-7),
+        first.irecv(outs[2]),
+    ]
+    assert not events[2].is_ready()
+    first.isend(np.full(size, 9.0), 0).wait()
+    for event in events:
+        event.wait()
+    assert [event.source for event in events] == [2, 1, 0]
+    assert [set(out) for out in outs] == [{8}, {7}, {9}]
+
+
+def test_a_mismatched_transfer_does_not_hide_its_cliques_later_failure(client):
+    clique, stream = coterie.Clique(client, 2), coterie.Stream(client)
+    communicator = coterie.Communicator(clique, 0, stream=stream)
+    communicator.barrier()
+    communicator.isend(np.ones(1), 0)
+    with pytest.raises(coterie.Error, match="FAILED_PRECONDITION"):
+        communicator.irecv(np.ones(2), 0).wait()
+    coterie.Communicator(clique, 1, stream=coterie.Stream(client)).all_reduce(np.ones(1))
+    with pytest.raises(coterie.Error, match="disagree"):
+        stream.call(list).wait()
 
 
 def test_a_cliques_errors_all_go_through_its_translation(client):
