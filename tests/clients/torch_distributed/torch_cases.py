@@ -1,5 +1,6 @@
 """Runs a case of the installed torch's distributed_test on a backend, with forked ranks."""
 
+import atexit
 import faulthandler
 import gc
 import multiprocessing
@@ -37,6 +38,7 @@ distributed_test.SEND_RECV_PROFILING_SUPPORTED_BACKENDS.append("coterie")
 common_distributed.logger.disabled = True
 # A rank's garbage collector would copy every page that it shares with this process.
 gc.freeze()
+atexit.register(gc.unfreeze)
 
 _RANKS = int(os.environ["WORLD_SIZE"])
 # The cases of subgroups ask for at least this many.
