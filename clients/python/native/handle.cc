@@ -26,7 +26,9 @@ void FinalizeHandle(PyObject* self) {
 }  // namespace
 
 Resource::~Resource() {
-  WithoutGil([&] { destroy_(address_); });
+  // The interpreter's shutdown frees objects in any order, even memory that a
+  // GPU is using. Exiting with live handles is safe.
+  if (Py_IsInitialized()) WithoutGil([&] { destroy_(address_); });
 }
 
 nb::object Handle::Address() const {
