@@ -59,6 +59,8 @@ shared_module(
   dependencies: [client_common, nanobind],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: ['-Wl,--exclude-libs=ALL', '-Wl,--gc-sections'],
+  # More would add only time to the build.
+  override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   name_prefix: '',
   name_suffix: has_stable_abi ? 'abi3.so' : 'so',
   install: with_python,

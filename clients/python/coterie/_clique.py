@@ -2,8 +2,10 @@
 
 import copy
 import json
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from typing import Any
 
 from coterie import _failures, _native
@@ -89,6 +91,19 @@ class Clique(Handle):
 
     def _child(self, resource: Resource) -> "Clique":
         return Clique.__new__(Clique)._adopt(self.client, resource)
+
+    @property
+    def timeout(self) -> timedelta:
+        """The deadline of the local ranks' later calls. Setting it involves no other rank."""
+        with self._tracker:
+            return timedelta(milliseconds=_native.get_timeout_ms(self))
+
+    @timeout.setter
+    def timeout(self, timeout: timedelta) -> None:
+        with self._tracker:
+            if not isinstance(timeout, timedelta):
+                raise refusal(f"the timeout must be a datetime.timedelta, not {timeout!r}")
+            _native.set_timeout_ms(self, math.ceil(timeout / timedelta(milliseconds=1)))
 
     def split(self, keys: Sequence[CliqueKey]) -> list["Clique | None"]:
         """Collective. Gives a clique for each key that has a local device, and else None."""

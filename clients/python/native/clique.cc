@@ -129,6 +129,13 @@ void DefineClique(nb::module_& module) {
   module.def("abort_clique", [](const Handle& clique) {
     return CallOnClique(clique, client::Clique_Abort).is_idle;
   });
+  module.def("get_timeout_ms", [](const Handle& clique) {
+    return CallOnClique(clique, client::Clique_GetInfo).timeout_ms;
+  });
+  module.def("set_timeout_ms", [](const Handle& clique, nb::handle timeout_ms) {
+    CallOnClique(clique, client::Clique_SetTimeout,
+                 {.timeout_ms = Integer<int64_t>(timeout_ms)});
+  });
 }
 
 }  // namespace coterie::python

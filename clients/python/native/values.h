@@ -16,7 +16,7 @@ namespace coterie::python {
 // Takes whatever has `__index__`, such as NumPy's integers.
 template <typename T>
 T Integer(nb::handle value) {
-  T number;
+  T number = 0;
   if (nb::try_cast(value, number, /*convert=*/false)) return number;
   const nb::object index = nb::steal(PyNumber_Index(value.ptr()));
   if (!index.is_valid()) throw nb::python_error();

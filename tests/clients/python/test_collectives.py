@@ -10,6 +10,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import jax
 import jax.numpy as jnp
@@ -241,6 +242,17 @@ def test_a_failure_carries_its_code_and_ranks_and_can_be_pickled(clique):
     survivors = clique.regroup([2])
     assert survivors.key.devices == (0, 1)
     on_each(survivors, coterie.Communicator.barrier)
+
+
+def test_a_cliques_timeout_can_be_changed(clique):
+    assert clique.timeout == timedelta(seconds=60)
+    for bad in (timedelta(0), timedelta.max, 5):
+        with pytest.raises(coterie.Error, match=r"INVALID_ARGUMENT.*timeout"):
+            clique.timeout = bad
+    clique.timeout = timedelta(microseconds=1500)
+    assert clique.timeout == timedelta(milliseconds=2)
+    with pytest.raises(coterie.Error, match="DEADLINE_EXCEEDED"):
+        coterie.Communicator(clique, 0).barrier()
 
 
 def test_a_split_gives_working_cliques(clique):
