@@ -26,7 +26,6 @@ sources = files(
   'absl/debugging/internal/demangle.cc',
   'absl/debugging/internal/demangle_rust.cc',
   'absl/debugging/internal/elf_mem_image.cc',
-  'absl/debugging/internal/utf8_for_code_point.cc',
   'absl/debugging/internal/vdso_support.cc',
   'absl/debugging/leak_check.cc',
   'absl/debugging/stacktrace.cc',
@@ -44,7 +43,6 @@ sources = files(
   'absl/strings/cord_buffer.cc',
   'absl/strings/escaping.cc',
   'absl/strings/internal/charconv_bigint.cc',
-  'absl/strings/internal/charconv_parse.cc',
   'absl/strings/internal/cord_internal.cc',
   'absl/strings/internal/cord_rep_btree.cc',
   'absl/strings/internal/cord_rep_btree_navigator.cc',
@@ -81,7 +79,6 @@ sources = files(
   'absl/time/civil_time.cc',
   'absl/time/clock.cc',
   'absl/time/duration.cc',
-  'absl/time/format.cc',
   'absl/time/internal/cctz/src/civil_time_detail.cc',
   'absl/time/internal/cctz/src/time_zone_fixed.cc',
   'absl/time/internal/cctz/src/time_zone_format.cc',
@@ -90,22 +87,30 @@ sources = files(
   'absl/time/internal/cctz/src/time_zone_info.cc',
   'absl/time/internal/cctz/src/time_zone_libc.cc',
   'absl/time/internal/cctz/src/time_zone_lookup.cc',
-  'absl/time/internal/cctz/src/time_zone_posix.cc',
   'absl/time/internal/cctz/src/zone_info_source.cc',
   'absl/time/time.cc',
 )
 
+# These repeat a private name, and so cannot share a unity file.
+loners = files(
+  'absl/debugging/internal/utf8_for_code_point.cc',
+  'absl/strings/internal/charconv_parse.cc',
+  'absl/time/format.cc',
+  'absl/time/internal/cctz/src/time_zone_posix.cc',
+)
+
 threads = dependency('threads')
+common = {
+  'cpp_args': '-w',
+  'dependencies': threads,
+  'gnu_symbol_visibility': 'inlineshidden',
+  'pic': true,
+}
 abseil_dep = declare_dependency(
   include_directories: '.',
   dependencies: threads,
-  link_with: static_library(
-    'absl',
-    sources,
-    cpp_args: '-w',
-    dependencies: threads,
-    gnu_symbol_visibility: 'inlineshidden',
-    override_options: ['unity=off'],
-    pic: true,
-  ),
+  link_with: [
+    static_library('absl', sources, override_options: ['unity_size=100'], kwargs: common),
+    static_library('absl-apart', loners, override_options: ['unity=off'], kwargs: common),
+  ],
 )
