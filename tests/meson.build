@@ -13,6 +13,9 @@ gmock = dependency(
 )
 python3 = find_program('python3')
 
+sanitized = get_option('b_sanitize') not in ['none', '']
+test_support_args = ['-DCOTERIE_SANITIZED=@0@'.format(sanitized.to_int())]
+
 subdir('support/fakes')
 subdir('support')
 

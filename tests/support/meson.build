@@ -1,6 +1,3 @@
-sanitized = get_option('b_sanitize') not in ['none', '']
-test_support_args = ['-DCOTERIE_SANITIZED=@0@'.format(sanitized.to_int())]
-
 # Tests spend their time in the plugin and in the loops of test_support, so
 # optimizing them would only slow the build. Most of the remaining time goes to
 # headers, so a unity build takes a whole program at once.

@@ -12,8 +12,9 @@
 
 namespace coterie::fake {
 
-// Runs kernels on threads that it keeps between launches. For one thread at a
-// time.
+// Runs kernels, for one thread at a time. A sanitized build gives each GPU
+// thread a thread, which it keeps between launches, so that they really race.
+// Any other build gives it a fiber, which is several times quicker.
 class CpuGrid {
  public:
   ~CpuGrid();
@@ -26,6 +27,8 @@ class CpuGrid {
   static constexpr uint32_t kResidentBlocks = 16;
 
  private:
+  void RunOnThreads(std::vector<ThreadPlace> places,
+                    const std::function<void()>& kernel);
   void Work();
 
   std::mutex mutex_;

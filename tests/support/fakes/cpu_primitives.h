@@ -1,16 +1,16 @@
-// The primitives that kernels are written over, on CPU threads: one for each
-// GPU thread, with the memory orders that the GPU is asked for, so that
-// ThreadSanitizer checks the protocols.
+// The primitives that kernels are written over, on the CPU: a thread or a fiber
+// for each GPU thread, with the memory orders that the GPU is asked for, so
+// that ThreadSanitizer checks the protocols.
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_CPU_PRIMITIVES_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_CPU_PRIMITIVES_H_
 
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <thread>
 #include <tuple>
 
 #include "runtime/cuda/kernels/kernel.h"
+#include "tests/support/fakes/fibers.h"
 
 namespace coterie::fake {
 
@@ -21,9 +21,9 @@ class Backoff {
  public:
   void Pause() {
     if (++num_polls_ < kPollsBeforeSleep) {
-      std::this_thread::yield();
+      Rest({});
     } else if (num_polls_ % kPollsPerSleep == 0) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      Rest(std::chrono::milliseconds(1));
     }
   }
 
@@ -46,8 +46,11 @@ class BlockBarrier {
       result_ = !any_false_.exchange(false, std::memory_order_relaxed);
       phase_.store(phase + 1, std::memory_order_release);
     }
-    Backoff backoff;
-    while (phase_.load(std::memory_order_acquire) == phase) backoff.Pause();
+    const auto has_opened = [&] {
+      return phase_.load(std::memory_order_acquire) != phase;
+    };
+    AwaitOtherFibers(has_opened);
+    for (Backoff backoff; !has_opened();) backoff.Pause();
     return result_;
   }
 
@@ -82,16 +85,18 @@ struct ThreadPlace {
 };
 
 struct CpuPrimitives {
-  // Whoever runs a kernel sets this first, on each of its threads.
-  static inline thread_local ThreadPlace place;
+  // Whoever runs a kernel sets this first, on each of its threads or fibers.
+  static ThreadPlace& place() {
+    return *static_cast<ThreadPlace*>(local_value);
+  }
 
-  static uint32_t Block() { return place.block; }
-  static uint32_t Thread() { return place.thread; }
-  static uint32_t NumThreads() { return place.num_threads; }
+  static uint32_t Block() { return place().block; }
+  static uint32_t Thread() { return place().thread; }
+  static uint32_t NumThreads() { return place().num_threads; }
 
   static void Sync() { All(true); }
   static bool All(bool value) {
-    return place.barrier->All(value, place.num_threads);
+    return place().barrier->All(value, place().num_threads);
   }
 
   template <typename T>
@@ -107,12 +112,12 @@ struct CpuPrimitives {
   template <typename T>
   static void StoreRelease(T& word, T value) {
     std::atomic_ref(word).store(value, std::memory_order_release);
-    place.backoff = {};
+    place().backoff = {};
   }
   template <typename T>
   static void StoreRelaxed(T& word, T value) {
     std::atomic_ref(word).store(value, std::memory_order_relaxed);
-    place.backoff = {};
+    place().backoff = {};
   }
   static void Signal(uint64_t& word, uint64_t value) {
     StoreRelaxed(word, value);
@@ -140,9 +145,9 @@ struct CpuPrimitives {
     return std::chrono::steady_clock::now().time_since_epoch() /
            std::chrono::nanoseconds(1);
   }
-  static void Relax() { place.backoff.Pause(); }
+  static void Relax() { place().backoff.Pause(); }
   static void Sleep(uint64_t nanoseconds) {
-    std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
+    Rest(std::chrono::nanoseconds(nanoseconds));
   }
 };
 

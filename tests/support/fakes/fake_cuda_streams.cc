@@ -45,17 +45,22 @@ struct Queue {
       has_news.wait(lock, [&] { return is_closed || !tasks.empty(); });
       if (tasks.empty()) return;
       Task task = std::move(tasks.front());
-      tasks.pop_front();
       lock.unlock();
       std::exchange(task, nullptr)(grid);
       --num_unfinished_tasks;
       lock.lock();
+      tasks.pop_front();
     }
+  }
+
+  bool IsIdle() {
+    const std::scoped_lock lock(mutex);
+    return tasks.empty();
   }
 
   std::mutex mutex;
   std::condition_variable has_news;
-  std::deque<Task> tasks;
+  std::deque<Task> tasks;  // Each keeps its place until it has ended.
   bool is_closed = false;
 };
 
@@ -166,7 +171,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (Resolve(stream).context != CurrentContext())
     return CUDA_ERROR_INVALID_HANDLE;
-  Mark(stream).wait();
+  if (!Resolve(stream).queue->IsIdle()) Mark(stream).wait();
   return CUDA_SUCCESS;
 }
 

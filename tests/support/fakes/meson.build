@@ -1,4 +1,4 @@
-# On LD_LIBRARY_PATH, this folder gives a process a GPU that runs on CPU threads.
+# On LD_LIBRARY_PATH, this folder gives a process a GPU that runs on the CPU.
 fakes_directory = meson.current_build_dir()
 fakes = []
 old_nccl = []
@@ -8,7 +8,8 @@ if with_cuda
     link_with: static_library(
       'cpu_grid',
       'cpu_grid.cc',
-      cpp_args: runtime_args,
+      'fibers.cc',
+      cpp_args: [runtime_args, test_support_args],
       include_directories: source_root,
     ),
     compile_args: runtime_args,
