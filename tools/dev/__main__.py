@@ -203,7 +203,13 @@ def _run_command() -> bool:
     args, rest = parser.parse_known_args()
     if rest and args.command != "run":
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    settings = Settings(jobs=args.jobs, cuda=args.cuda, release=args.release)
+    settings = Settings(
+        jobs=args.jobs,
+        cuda=args.cuda,
+        release=args.release,
+        # These commands ship nothing, and optimizing is most of nvcc's time.
+        optimizes_kernels=not (IN_CI and args.command in ("lint", "abi-check", "test")),
+    )
     match args.command:
         case "run":
             product.run_benchmark(settings, rest)

@@ -6,7 +6,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 import apt
-from build_tree import BuildTree, in_units
+from build_tree import BuildTree
 from shell import ROOT, DevError, run_in_parallel, say
 
 _COMPILER = "aarch64-linux-gnu-g++"
@@ -38,11 +38,7 @@ def check(tree: BuildTree) -> None:
             if source not in native:
                 raise DevError(f"{source.relative_to(ROOT)} is not part of the build")
             by_flags[_flags_of(native[source])].append(source)
-    commands = [
-        _cross_command(flags, unit)
-        for flags, sources in by_flags.items()
-        for unit in in_units(sources)
-    ]
+    commands = [_cross_command(flags, sources) for flags, sources in by_flags.items()]
     if errors := run_in_parallel(commands, tree.jobs, cwd=tree.path):
         raise DevError("".join(errors))
 

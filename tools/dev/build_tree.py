@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,6 @@ import wheels
 from shell import IN_CI, ROOT, Command, capture, run, say, succeeds
 
 BUILD = ROOT / "build"
-# How many sources the checks compile as one. Most of a source's time goes to its headers.
-SOURCES_PER_UNIT = 40
 _RECORD = "dev-options.json"
 
 
@@ -28,6 +26,8 @@ class Settings:
     cuda: bool | None
     # Self-contained, and with kernels for every GPU.
     release: bool
+    # False where the kernels need only compile, because no GPU will run them.
+    optimizes_kernels: bool = True
 
 
 class BuildTree:
@@ -40,11 +40,14 @@ class BuildTree:
         tests: bool,
         path: Path = BUILD,
         options: Mapping[str, str] | None = None,
+        compilers: Mapping[str, str] | None = None,
     ) -> None:
+        """`compilers` may give CC and CXX. A folder keeps those that it was made with."""
         apt.ensure(apt.for_building(tests=tests, libraries=not settings.release))
         self.path = path
         self.jobs = settings.jobs
         self.meson = _find_meson()
+        self._compilers = [f"{name}={command}" for name, command in (compilers or {}).items()]
         common_options = _common_options(settings)
         self.has_gpu_backends = common_options["cuda"] == "enabled"
         # Tests stay on once they are on: Meson deletes the objects of a dropped target.
@@ -89,7 +92,7 @@ class BuildTree:
             say("building without the GPU backends; ./dev --cuda adds them")
         flags = [f"-D{name}={value}" for name, value in wanted.items()]
         again = ["--reconfigure"] if (self.path / "meson-private/coredata.dat").exists() else []
-        run([self.meson, "setup", *again, *flags, self.path])
+        run(["env", *self._compilers, self.meson, "setup", *again, *flags, self.path])
         (self.path / _RECORD).write_text(json.dumps(wanted))
 
     def _recorded_options(self) -> dict[str, str]:
@@ -112,11 +115,6 @@ def file_by_file(settings: Settings) -> BuildTree:
     return tree
 
 
-def in_units(sources: Sequence[Path]) -> list[Sequence[Path]]:
-    """Splits one target's sources into the runs that are compiled as one."""
-    return [sources[i : i + SOURCES_PER_UNIT] for i in range(0, len(sources), SOURCES_PER_UNIT)]
-
-
 def _find_meson() -> str | Path:
     """The system's Meson if it is at least 1.0, else the pinned one."""
     succeeded, version = capture(["meson", "--version"])
@@ -134,6 +132,8 @@ def _common_options(settings: Settings) -> dict[str, str]:
         # Much quicker from cold, and slower after a small edit.
         "unity": "on" if settings.release else "off",
     }
-    if present := cuda.architectures_present():
+    present = cuda.architectures_present()
+    options["kernels"] = "optimized" if settings.optimizes_kernels or present else "unoptimized"
+    if present:
         options["gpu_architectures"] = "[]" if settings.release else ",".join(present)
     return options

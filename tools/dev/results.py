@@ -26,6 +26,11 @@ class Tally:
     def fail(self, name: str, output: str) -> None:
         self.failures.append((name, output.strip()))
 
+    def add(self, other: "Tally") -> None:
+        self.passed += other.passed
+        self.failures += other.failures
+        self.skip_reasons += other.skip_reasons
+
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Counts an error as a failure, so that the closing line never hides one."""

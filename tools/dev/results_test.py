@@ -3,6 +3,7 @@
 import json
 import tempfile
 import unittest
+from collections import Counter
 from pathlib import Path
 
 import results
@@ -51,6 +52,11 @@ class CountTest(unittest.TestCase):
         self.write_xml("sum", PASSED, PASSED, FAILED, DISABLED, skipped(1, "no GPU"))
         self.log("sum", "FAIL", 1)
         self.assert_report("2 passed, 1 failed, 2 skipped", "Sum.Wraps", "2 is not 3", "4 is not 5")
+
+    def test_adds_another_threads_results(self):
+        tally = results.Tally(1, [("sum", "wrong")], Counter(["no GPU"]))
+        tally.add(results.Tally(2, [("gather", "hung")], Counter(["no GPU", "no NCCL"])))
+        self.assertEqual(tally.counts(), "3 passed, 2 failed, 3 skipped")
 
     def test_prints_each_skip_reason_once(self):
         self.declare("sum")

@@ -2,7 +2,9 @@
 
 import json
 import platform
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +16,7 @@ import packages
 import product
 import results
 import torch_suites
-from build_tree import BUILD, SOURCES_PER_UNIT, BuildTree, Settings, file_by_file
+from build_tree import BUILD, BuildTree, Settings, file_by_file
 from gpu_quick import commands as gpu_quick
 from meson_tests import GPU, Selection, known_suites
 from shell import DevError, capture, in_background, output_of, succeeds, timed
@@ -27,12 +29,14 @@ _INSTALL = "install"
 _PIP = "pip"
 _DEFAULT_STAGES = {_SANITIZE, _ARM, _FRAMEWORKS, _INSTALL}
 _STAGES = {*_DEFAULT_STAGES, _PIP, *torch_suites.SUITES}
-_SANITIZERS = {
-    # Optimizing UBSan's many checks at -O1 takes far longer than it saves in the tests.
-    "asan": {"b_sanitize": "address,undefined", "optimization": "g"},
-    "tsan": {"b_sanitize": "thread", "optimization": "1"},
-}
-_SANITIZER_FLAGS = "-g1 -fno-omit-frame-pointer -fno-sanitize-recover=all"
+_SANITIZERS = {"asan": "address,undefined", "tsan": "thread"}
+_SANITIZER_FLAGS = (
+    "-g1 -fno-omit-frame-pointer -fno-sanitize-recover=all "
+    # Clang objects to what GCC 12's own library calls. The plain build keeps the warning.
+    "-Wno-deprecated-declarations"
+)
+# It instruments code in under half of GCC's time. GCC stands in where apt lacks it.
+_CLANG = "22"
 
 
 def run(settings: Settings, suites: Sequence[str]) -> bool:
@@ -69,25 +73,39 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
             product.build(tree)
             sanitized[name] = _sanitized_tests(settings, name, tree.path / product.PLUGIN)
 
-    # These stages leave the cores idle for much of their time, and the compilers fill that.
+    # Tests that wait leave the cores idle for much of their time, and the compilers fill that.
     builds = [["nice", *each.tree.build_command(each.outputs())] for each in sanitized.values()]
     with (
-        timed("the stages that wait, and the builds beside them"),
+        timed("the waiting tests, and the builds beside them"),
         in_background(*(partial(capture, build) for build in builds)),
     ):
         if plain:
             plain.run_waiting(tally)
-        _run_package_stages(settings, tree, stages, tally)
 
+    built = {}
     for name, tests in sanitized.items():
         with tally.stage(name):
             tests.build()
+            built[name] = tests
             tests.run_busy(tally)
-            tests.run_waiting(tally)
+
+    # The frameworks' tests leave a core idle too. The tests beside them use other trees.
+    with timed("the packages, and the tests beside them"), ThreadPoolExecutor(1) as pool:
+        beside = pool.submit(_run_waiting, built)
+        _run_package_stages(settings, tree, stages, tally)
+        tally.add(beside.result())
     if _ARM in stages:
         with tally.stage(_ARM), timed(_ARM):
             arm.check(file_by_file(settings))
             tally.passed += 1
+
+
+def _run_waiting(selections: Mapping[str, Selection]) -> results.Tally:
+    tally = results.Tally()
+    for name, tests in selections.items():
+        with tally.stage(name):
+            tests.run_waiting(tally)
+    return tally
 
 
 def _run_package_stages(
@@ -119,20 +137,51 @@ def _require_gpu(tree: BuildTree) -> None:
         raise DevError(f"the suite {GPU} needs a GPU: {peer['detail']}")
 
 
+def _sanitizing_compilers() -> dict[str, str]:
+    """Clang, if it is there or apt can install it."""
+    c, cpp = f"clang-{_CLANG}", f"clang++-{_CLANG}"
+
+    def has_runtimes() -> bool:
+        has_clang, folder = capture([cpp, "-print-resource-dir"])
+        return has_clang and any(Path(folder.strip()).rglob("libclang_rt.tsan*"))
+
+    packages = [
+        apt.program(c, cpp, has_fallback=True),
+        apt.Package(f"libclang-rt-{_CLANG}-dev", has_runtimes, has_fallback=True),
+        # Reports and suppressions need the names of functions.
+        apt.program(f"llvm-{_CLANG}", f"llvm-symbolizer-{_CLANG}", has_fallback=True),
+    ]
+    apt.ensure(packages)
+    if not all(package.is_present() for package in packages):
+        return {}
+    # Meson adds ccache only to a compiler that it has chosen itself.
+    cache = "ccache " if shutil.which("ccache") else ""
+    # Later versions mangle some templates' names otherwise than the system's abseil has them.
+    return {"CC": cache + c, "CXX": f"{cache}{cpp} -fclang-abi-compat=17"}
+
+
 def _sanitized_tests(settings: Settings, name: str, plain_plugin: Path) -> Selection:
     """Configures the build tree of the sanitizer `name`."""
     options = {
-        **_SANITIZERS[name],
+        "b_sanitize": _SANITIZERS[name],
+        # Optimizing takes longer than it saves in the tests.
+        "optimization": "0",
+        "kernels": "empty",
         # The sanitizer's runtime comes with the executable, not with the plugin.
         "b_lundef": "false",
         "b_ndebug": "false",
         "unity": "on",
-        "unity_size": str(SOURCES_PER_UNIT),
+        # Each target is one unit, so its headers and templates are compiled once.
+        "unity_size": "1000",
         "c_args": _SANITIZER_FLAGS,
         "cpp_args": _SANITIZER_FLAGS,
     }
     tree = BuildTree(
-        replace(settings, release=False), tests=True, path=BUILD / name, options=options
+        replace(settings, release=False),
+        tests=True,
+        path=BUILD / name,
+        options=options,
+        compilers=_sanitizing_compilers(),
     )
     # Before GCC 14, sanitizers crash at start where the kernel randomizes addresses
     # widely. Some containers forbid turning that off.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from build_tree import BuildTree, Settings, file_by_file, in_units
+from build_tree import BuildTree, Settings, file_by_file
 from shell import ROOT, run_in_parallel, say
 
 _Commands = Mapping[Path, list[str]]
@@ -66,7 +66,7 @@ def _compiled_together(settings: Settings) -> Iterator[Sequence[Path]]:
             names = re.findall(r"#include<(.*)>", unity.read_text("utf-8"))
             by_target[unity.parent][int(found[1])] = names
     for parts in by_target.values():
-        yield from in_units([Path(name) for number in sorted(parts) for name in parts[number]])
+        yield [Path(name) for number in sorted(parts) for name in parts[number]]
 
 
 def join(sources: Sequence[Path]) -> str:

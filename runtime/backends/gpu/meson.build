@@ -18,12 +18,10 @@ nvcc_args = [
   # For later GPUs. PTX of an earlier architecture would lack multimem.
   '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1]),
 ]
-if get_option('b_sanitize') in ['none', '']
-  foreach architecture : architectures
-    nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
-  endforeach
-else
-  # Sanitizers check host code, and the kernels' source on the emulated driver.
+foreach architecture : architectures
+  nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+endforeach
+if get_option('kernels') != 'optimized'
   nvcc_args += '--Ofast-compile=max'
 endif
 if get_option('werror')
@@ -35,7 +33,7 @@ embed = find_program('embed.sh')
 embedded_kernels = []
 foreach backend : ['common', 'peer', 'nccl']
   fatbin = custom_target(
-    input: backend / 'kernels/kernels.cu',
+    input: get_option('kernels') == 'empty' ? 'empty.cu' : backend / 'kernels/kernels.cu',
     output: backend + '.fatbin',
     depfile: backend + '.fatbin.d',
     command: [nvcc, nvcc_args, '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],

@@ -12,7 +12,7 @@
 namespace coterie {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr int kRecordVersion = 1;
 
@@ -22,11 +22,11 @@ const char* OperationOf(const FlightEntry& entry) {
   return entry.kind == FlightEntry::Kind::kSend ? "send" : "recv";
 }
 
-Json JsonOf(const FlightEntry& entry) {
+OrderedJson JsonOf(const FlightEntry& entry) {
   const bool is_host_call = entry.kind == FlightEntry::Kind::kHostCall;
   const bool is_collective = entry.kind == FlightEntry::Kind::kCollective;
   // The stored format calls a host call a "meeting".
-  Json call = {
+  OrderedJson call = {
       {"kind", is_host_call    ? "meeting"
                : is_collective ? "collective"
                                : "transfer"},
@@ -57,14 +57,14 @@ Json JsonOf(const FlightEntry& entry) {
 
 std::string DumpRecord(const FlightRecord& clique,
                        absl::Span<const FlightRecord::Rank> ranks) {
-  Json record = {{"format", "coterie.flight_record"},
-                 {"version", kRecordVersion},
-                 {"clique",
-                  {{"id", clique.clique_id},
-                   {"num_ranks", clique.num_ranks},
-                   {"communication_id", clique.communication_id}}},
-                 {"failure", nullptr},
-                 {"ranks", Json::array()}};
+  OrderedJson record = {{"format", "coterie.flight_record"},
+                        {"version", kRecordVersion},
+                        {"clique",
+                         {{"id", clique.clique_id},
+                          {"num_ranks", clique.num_ranks},
+                          {"communication_id", clique.communication_id}}},
+                        {"failure", nullptr},
+                        {"ranks", OrderedJson::array()}};
   if (const absl::Status& failure = clique.failure; !failure.ok()) {
     record["failure"] = {{"code", absl::StatusCodeToString(failure.code())},
                          {"message", std::string(failure.message())},
@@ -73,7 +73,7 @@ std::string DumpRecord(const FlightRecord& clique,
                          {"is_deadlock", IsDeadlock(failure)}};
   }
   for (const FlightRecord::Rank& rank : ranks) {
-    Json calls = Json::array();
+    OrderedJson calls = OrderedJson::array();
     for (const FlightEntry& entry : rank.recorder.calls().Latest())
       calls.push_back(JsonOf(entry));
     record["ranks"].push_back(
@@ -85,7 +85,8 @@ std::string DumpRecord(const FlightRecord& clique,
          {"calls", std::move(calls)}});
   }
   // An error message may quote bytes that are not UTF-8.
-  return record.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return record.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) +
+         "\n";
 }
 
 }  // namespace

@@ -1,0 +1,1 @@
+// Stands for each backend's kernels when the Meson option `kernels` is `empty`.
