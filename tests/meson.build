@@ -64,6 +64,7 @@ foreach backend : ['host', 'peer', 'nccl', 'cuda']
       suite: ['fault', 'waiting'] + (is_sanitized ? ['sanitize'] : []),
       env: plugin_test_env,
       depends: plugin_test_depends,
+      priority: 1,
       timeout: 300,
     )
   endforeach

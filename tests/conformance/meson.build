@@ -34,6 +34,7 @@ foreach part : ['Reference', 'host', 'peer', 'nccl', 'cuda']
     suite: ['conformance', 'sanitize'],
     env: plugin_test_env,
     depends: plugin_test_depends,
+    priority: part in ['host', 'peer'] ? 2 : 1,
     timeout: 600,
   )
 endforeach

@@ -47,5 +47,6 @@ test(
   protocol: 'gtest',
   suite: 'cli',
   depends: [coterie_command, plugin, corrupting_plugin, program_example, regroup_example, fakes, old_nccl],
+  priority: 1,
   timeout: 300,
 )
