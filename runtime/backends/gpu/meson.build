@@ -30,10 +30,11 @@ endif
 
 kernels_folder = meson.current_build_dir()
 embed = find_program('embed.sh')
+empty_kernels = files('../../cuda/kernels/empty.cu')
 embedded_kernels = []
 foreach backend : ['common', 'peer', 'nccl']
   fatbin = custom_target(
-    input: get_option('kernels') == 'empty' ? 'empty.cu' : backend / 'kernels/kernels.cu',
+    input: get_option('kernels') == 'empty' ? empty_kernels : backend / 'kernels/kernels.cu',
     output: backend + '.fatbin',
     depfile: backend + '.fatbin.d',
     command: [nvcc, nvcc_args, '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
