@@ -235,6 +235,18 @@ def test_several_processes(rank, platform, port):
             expected = np.asarray(theirs(x))
             for shard in jax.jit(mine)(placed).addressable_shards:
                 np.testing.assert_array_equal(shard.data, expected[shard.index], err_msg=name)
+
+    def unusual(gather, x):
+        """Types that are moved as others, and a bitwise reduction."""
+        keys = jax.random.key(x.sum().astype(int))[None]
+        moved = gather([keys, x.astype(jnp.int4), x.astype(jnp.float8_e4m3fnuz)], "i", tiled=True)
+        parity = ours.all_reduce(x.astype(int), "i", reduction="xor")
+        parts = jax.random.key_data(moved[0]) % 251, *moved[1:], parity
+        return jnp.concatenate([part.astype(jnp.float32).ravel() for part in parts])
+
+    own = jax.jit(spread(partial(unusual, ours.all_gather), mesh))(placed)
+    expected = jax.jit(jax.vmap(partial(unusual, lax.all_gather), axis_name="i"))(x)
+    np.testing.assert_array_equal(own_block(own)[0], expected[0])
     ours.check_health()
 
 

@@ -220,8 +220,19 @@ def test_partly_manual_and_abstract_meshes():
     compare(partial(make, mesh=mesh.abstract_mesh), x, num_calls=0)
 
 
-@pytest.mark.parametrize("reduction", ["average", "min", "max", "product"])
-def test_the_reductions_that_lax_lacks(reduction):
+@pytest.mark.parametrize(
+    ("reduction", "reduce", "dtype"),
+    [
+        ("average", np.mean, np.int32),
+        ("min", np.min, np.bool_),
+        ("max", np.max, np.float32),
+        ("product", np.prod, np.float32),
+        ("and", np.bitwise_and.reduce, np.uint8),
+        ("or", np.bitwise_or.reduce, np.int32),
+        ("xor", np.bitwise_xor.reduce, np.bool_),
+    ],
+)
+def test_the_reductions_that_lax_lacks(reduction, reduce, dtype):
     """Coterie makes them in a shard_map, and jax.lax under vmap."""
 
     def body(x):
@@ -230,9 +241,15 @@ def test_the_reductions_that_lax_lacks(reduction):
             f(x, "i", reduction=reduction) for f in (ours.all_reduce, ours.reduce_scatter)
         ], tiled
 
-    x = blocks() + 1
-    whole = {"average": np.mean, "min": np.min, "max": np.max, "product": np.prod}[reduction](x, 0)
+    x = blocks(dtype=dtype)
+    whole = reduce(x, 0)
     expected = [[whole] * 4, whole, np.split(whole, 4, -1)]
-    for mapped in (jax.pmap(body, "i", backend="cpu"), jax.vmap(body, axis_name="i")):
-        for result, right in zip(jax.tree.leaves(mapped(x)), expected, strict=True):
+    sharded = jax.shard_map(
+        lambda x: jax.tree.map(lambda leaf: leaf[None], body(x[0])),
+        mesh=make_mesh(),
+        in_specs=P("i"),
+        out_specs=P("i"),
+    )
+    for mapped in (sharded, jax.vmap(body, axis_name="i")):
+        for result, right in zip(jax.tree.leaves(jax.jit(mapped)(x)), expected, strict=True):
             np.testing.assert_array_equal(result, right)

@@ -138,7 +138,7 @@ def test_the_collectives_that_the_partitioner_makes():
 def test_pmap_and_eager_operations():
     def run():
         x = jax.device_put(blocks(), NamedSharding(make_mesh(), P("i")))
-        return x.sum(0), jax.pmap(partial(lax.psum, axis_name="i"), "i")(blocks())
+        return x.sum(0), jax.pmap(partial(lax.psum, axis_name="i"), "i", backend="cpu")(blocks())
 
     theirs, before = jax.block_until_ready(run()), ours.num_calls()
     with installed():
@@ -146,6 +146,16 @@ def test_pmap_and_eager_operations():
     assert ours.num_calls() == before + 2 * 4
     assert_equal(run(), theirs)
     assert ours.num_calls() == before + 2 * 4
+
+
+def test_bitwise_reductions_which_xla_lacks():
+    x = blocks(dtype=np.int32)
+    placed = jax.device_put(x, NamedSharding(make_mesh(), P("i")))
+    with installed():
+        own = jax.jit(
+            lambda x: [f(x, (0,)) for f in (lax.reduce_and, lax.reduce_or, lax.reduce_xor)]
+        )(placed)
+    assert_equal(own, [f.reduce(x, 0) for f in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)])
 
 
 def test_loops_branches_and_calls():
@@ -204,13 +214,14 @@ def test_independent_calls_and_launches_keep_one_order(beside, monkeypatch):
 
 @pytest.mark.parametrize("size", [4, 4096])
 def test_threads_may_launch_programs_at_once(size):
-    """XLA runs a small program on the threads that launch it, and queues a large one."""
+    """XLA may run a small program within its launch, and queues a large one."""
 
     def run(thread):
         mesh = make_mesh([(0, 1, 2, 3), (3, 2, 1, 0), (0, 1, 4, 5)][thread % 3], (2, 2), ("a", "b"))
         total = jax.jit(spread(partial(lax.psum, axis_name="b"), mesh))
         x = jax.device_put(np.full((4, size), thread), NamedSharding(mesh, P(("a", "b"))))
-        return np.unique([total(x) for _ in range(25)]).tolist()
+        # JAX 0.11 stalls, with its own collectives too, if threads queue over 32 programs.
+        return np.unique([np.array([total(x) for _ in range(4)]) for _ in range(8)]).tolist()
 
     with installed(), ThreadPoolExecutor(6) as pool:
         assert list(pool.map(run, range(6))) == [[2 * thread] for thread in range(6)]
@@ -430,6 +441,28 @@ def test_a_failure_ends_the_calls_of_all_groups():
             ours.check_health()
         ours.initialize()
     check(spread_all(partial(lax.psum, axis_name="b"), square()), blocks())
+
+
+def test_a_stored_program_refuses_another_order_of_devices():
+    def load(order):
+        devices = list(make_mesh(order).devices)
+        return backend.get_backend("cpu").deserialize_executable(stored, devices, options(devices))
+
+    def options(devices):
+        return backend.get_compile_options(1, 4, np.reshape(devices, (1, 4)))
+
+    def run(order):
+        x = jax.device_put(blocks(), NamedSharding(make_mesh(order), P("i")))
+        (shards,) = load(order).execute_sharded([x]).disassemble_into_single_device_arrays()
+        return np.concatenate(shards)
+
+    with installed():
+        gather = jax.jit(spread(partial(lax.all_gather, axis_name="i"), make_mesh()))
+        stored = gather.lower(blocks()).compile().runtime_executable().serialize()
+    np.testing.assert_array_equal(run((0, 1, 2, 3)), [blocks()] * 4)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="has it elsewhere"):
+        run((0, 1, 3, 2))
+    ours.initialize()
 
 
 def test_an_old_jax_is_told_the_version(monkeypatch):

@@ -25,7 +25,7 @@ AxisName: TypeAlias = Hashable | Sequence[Hashable]
 def all_reduce(
     x: PyTree, axis_name: AxisName, *, axis_index_groups: Groups = None, reduction: str = "sum"
 ) -> PyTree:
-    """Like `lax.psum`. `reduction` may also be "average", "min", "max", "product" and so on."""
+    """Like `lax.psum`. `reduction` may be any of docs/numbers.md, such as "average" or "max"."""
     call = _describe("all_reduce", axis_name, axis_index_groups, reduction)
 
     def twin(leaf: Any) -> Any:
@@ -147,8 +147,7 @@ def _run(x: Any, call: Call, twin: Callable[..., Any], own: Callable[..., Any]) 
     given, (made,) = jax.typeof(x), jax.make_jaxpr(twin)(x).out_avals
     if any(each.mat.unreduced or each.mat.reduced for each in (given, made)):
         return twin(x)
-    # Only a shard_map with `check_vma` keeps track of the axes along which a value varies.
-    is_tracked = bool(jax.typeof(lax.axis_index(call.axes)).mat.varying)
+    is_tracked = _with_lax.tracks_variance(call.axes)
     if is_tracked and (alike := tuple(a for a in call.axes if a not in given.mat.varying)):
         x = lax.pcast(x, alike, to="varying")
     if (given.dtype, given.weak_type) != (made.dtype, made.weak_type):

@@ -29,10 +29,10 @@ def install() -> None:
     already are compiled again, except for what `.compile()` has returned.
     """
     global _jax_cache_key
-    if jax.__version_info__ < _OLDEST_JAX:
+    if min(jax.__version_info__, lib.version) < _OLDEST_JAX:
         raise RuntimeError(
             f"coterie.jax.install() needs JAX {'.'.join(map(str, _OLDEST_JAX))} or later, "
-            f"but this is {jax.__version__}"
+            f"but this is jax {jax.__version__} with jaxlib {lib.version_str}"
         )
     # Only this needs protobuf. Its absence must show now, and not within the compiler.
     from coterie.jax import _rewrite  # noqa: F401

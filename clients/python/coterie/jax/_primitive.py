@@ -138,8 +138,9 @@ def _lower(platform: str, context: Any, operand: Any, *, call: Call) -> Any:
     if groups is None or given.dtype == jax.dtypes.float0:
         return _lower_in_lax(context, operand, call=call)
     dtype = NUMPY_NAMES.get(given.dtype.name)
-    if dtype is None and given.dtype.name.startswith("float8") and "reduce" not in call.kind:
-        dtype = "u8"
+    # Coterie reduces two of the 8-bit floats, and moves the others as bytes.
+    if given.dtype.name.startswith("float8") and dtype not in ("f8e4m3fn", "f8e5m2"):
+        dtype = None if "reduce" in call.kind else "u8"
     if dtype is None:
         return mlir.lower_fun(_widened, multiple_results=False)(context, operand, call=call)
     if dtype in ("c64", "c128") and call.reduction in ("min", "max"):

@@ -30,7 +30,7 @@ _DTYPES = {
     PrimitiveType.PRED: "bool",
 }
 _REDUCTIONS = {"add": "sum", "multiply": "product", "minimum": "min", "maximum": "max"}
-_BOOL_REDUCTIONS = {**_REDUCTIONS, "and": "min", "or": "max"}
+_REDUCTIONS |= {name: name for name in ("and", "or", "xor")}
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _is_contiguous(operand: Message, result: Message, divided: Sequence[int]) ->
 def _reduction(reducer: Message, dtypes: Sequence[str]) -> str:
     parameters = [each.id for each in reducer.instructions if each.opcode == "parameter"]
     (root,) = (each for each in reducer.instructions if each.id == reducer.root_id)
-    reduction = (_BOOL_REDUCTIONS if set(dtypes) == {"bool"} else _REDUCTIONS).get(root.opcode, "")
+    reduction = _REDUCTIONS.get(root.opcode, "")
     is_complex = not {"c64", "c128"}.isdisjoint(dtypes)
     _require(
         reduction

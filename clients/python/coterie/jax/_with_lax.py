@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -19,30 +20,37 @@ _ALONG_AXIS = {
 }
 
 
+def tracks_variance(axes: tuple[Hashable, ...]) -> bool:
+    """Whether they are the axes of a shard_map with `check_vma`."""
+    return bool(jax.typeof(lax.axis_index(axes)).mat.varying)
+
+
 def all_reduce(x: Any, axes: tuple[Hashable, ...], groups: Groups, reduction: str) -> Any:
     if reduction in _ACROSS_DEVICES:
         return _ACROSS_DEVICES[reduction](x, axes, axis_index_groups=groups)
     if not axes:
         return x
-    to = "invarying" if groups is None else "varying"
+    to = "invarying" if groups is None and tracks_variance(axes) else "varying"
     return _reduce_blocks(lax.all_gather(x, axes, axis_index_groups=groups, to=to), reduction)
 
 
 def reduce_scatter(
     x: Any, axes: tuple[Hashable, ...], groups: Groups, reduction: str, axis: int, tiled: bool
 ) -> Any:
-    summed = lax.psum_scatter(
-        x, axes, scatter_dimension=axis, axis_index_groups=groups, tiled=tiled
-    )
+    def scatter(x: Any) -> Any:
+        return lax.psum_scatter(
+            x, axes, scatter_dimension=axis, axis_index_groups=groups, tiled=tiled
+        )
+
     if reduction == "sum" or not axes:
-        return summed
+        return scatter(x)
     if reduction == "average":
-        return summed / lax.psum(1, axes, axis_index_groups=groups)
-    # The sum is left unused, and has only checked the arguments.
+        return scatter(x) / lax.psum(1, axes, axis_index_groups=groups)
+    shape = jax.eval_shape(scatter, x).shape  # This also checks the arguments.
     blocks = lax.all_to_all(
         jnp.expand_dims(x, 0), axes, axis % x.ndim + 1, 0, axis_index_groups=groups, tiled=True
     )
-    return _reduce_blocks(blocks, reduction).reshape(summed.shape)
+    return _reduce_blocks(blocks, reduction).reshape(shape)
 
 
 def _reduce_blocks(blocks: Any, reduction: str) -> Any:
