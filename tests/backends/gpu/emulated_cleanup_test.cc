@@ -82,6 +82,33 @@ TEST(CleanUp, DoesNotDelayARankWhosePeerHasLaunched) {
   for (const auto& device : devices) device->Synchronize();
 }
 
+TEST(CleanUp, AnAbortEndsOnceItsLastGraphIsGone) {
+  const ScopedVariable like_nccl("FAKE_NCCL_AWAITS_GRAPHS", "1");
+  const client::Client client = client::MakeClient({{"backend", "nccl"}});
+  client::Clique clique = client::MakeClique(client, kNumRanks);
+  const auto device = client::MakeCudaDevice(0);
+  client::Device::Graph replay =
+      device->Capture([&] { LaunchBarrier(clique, *device); });
+  const int before = COTERIE_FAKE(FakeNcclCountEnded)();
+  const auto await_ends = [&](int count) {
+    const auto give_up =
+        std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    while (COTERIE_FAKE(FakeNcclCountEnded)() - before < count &&
+           std::chrono::steady_clock::now() < give_up)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return COTERIE_FAKE(FakeNcclCountEnded)() - before;
+  };
+  replay();
+  client::Clique_Abort({.clique = clique.get()});
+  clique.reset();
+  replay();
+  device->Synchronize();
+  // Both guards end, and rank 1's worker, which no graph uses.
+  EXPECT_EQ(await_ends(3), 3);
+  replay = nullptr;
+  EXPECT_EQ(await_ends(4), 4);
+}
+
 // Rank 1 makes no calls, so rank 0's kernels wait for their deadline.
 class BlockingFree : public testing::Test {
  protected:

@@ -119,6 +119,7 @@ ncclResult_t Meet(const std::vector<Registration>& registrations,
 
 void Delete(ncclComm_t comm) {
   if (comm->is_in_use.test_and_set()) std::abort();
+  for (const std::future<void>& end : comm->graph_ends) end.wait();
   if (comm->background.valid()) comm->background.wait();
   std::this_thread::sleep_for(std::chrono::milliseconds(
       coterie::fake::NumberFromEnvironment("FAKE_NCCL_END_MS", 0)));
@@ -144,16 +145,34 @@ void Complete(ncclComm& comm) {
   if (comm.pending_launch) std::exchange(comm.pending_launch, nullptr)();
 }
 
+std::future<void> WatchGraph(CUgraph graph) {
+  // Destroying a promise makes its future ready.
+  auto* promise = new std::promise<void>;
+  std::future<void> end = promise->get_future();
+  CUuserObject object = nullptr;
+  cuUserObjectCreate(
+      &object, promise,
+      [](void* owned) { delete static_cast<std::promise<void>*>(owned); }, 1,
+      CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  cuGraphRetainUserObject(graph, object, 1, 0);
+  cuUserObjectRelease(object, 1);
+  return end;
+}
+
 // In a graph, NCCL ties each kernel to its last one, whatever lies between.
 void Launch(ncclComm& comm, CUstream stream, coterie::fake::Task kernel) {
   ++num_kernels;
   coterie::fake::Enqueue(stream, std::move(kernel));
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
+  CUgraph graph = nullptr;
   const CUgraphNode* node = nullptr;
-  cuStreamGetCaptureInfo(stream, &capture, &id, nullptr, &node, nullptr,
+  cuStreamGetCaptureInfo(stream, &capture, &id, &graph, &node, nullptr,
                          nullptr);
   if (capture != CU_STREAM_CAPTURE_STATUS_ACTIVE) return;
+  if (comm.capture_id != id &&
+      std::getenv("FAKE_NCCL_AWAITS_GRAPHS") != nullptr)
+    comm.graph_ends.push_back(WatchGraph(graph));
   std::vector<CUgraphNode>& parents = (*node)->parents;
   CUgraphNode last = std::exchange(comm.last_captured, *node);
   if (std::exchange(comm.capture_id, id) == id &&

@@ -17,6 +17,9 @@
 //   FAKE_NCCL_ABORT_SPREADS=1 a rank's abort lets the other ranks' kernels end,
 //                             with garbage, as NCCL's may.
 //   FAKE_NCCL_END_MS=N        destroying and aborting take that long.
+//   FAKE_NCCL_AWAITS_GRAPHS=1 they also wait for the end of every graph that
+//                             has captured a kernel, as NCCL's always do. An
+//                             exit with such a graph then takes 10 s.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
 //                             refused.
 //   FAKE_NCCL_VERSION=CODE    the version, such as 23007, whose structs it uses
@@ -119,6 +122,9 @@ struct ncclComm {
   std::atomic_flag is_in_use;
   CUgraphNode last_captured = nullptr;  // Of the capture with this id.
   cuuint64_t capture_id = 0;
+  // One for each graph that has captured a kernel. It is ready once CUDA has
+  // destroyed the graph.
+  std::vector<std::future<void>> graph_ends;
 };
 
 namespace coterie::fake {
