@@ -90,7 +90,12 @@ void DirectNccl::Enqueue(const cli::Workload& workload, ncclComm_t communicator,
     case kAllToAll:
       return COTERIE_NCCL(ncclAlltoAll, in, out, spec.block_bytes(), ncclUint8,
                           communicator, queue);
-    default:
+    case kPermute:
+    case kSendRecv:
+    case kBarrier:
+    case kAllGatherV:
+    case kReduceScatterV:
+    case kAllToAllV:
       throw std::runtime_error("NCCL has no single call for " +
                                std::string(spec.operation.name.canonical));
   }

@@ -112,7 +112,13 @@ void VerifiedCall::Launch(Coterie_Launch launch) const {
              launch);
       return Submit(client::Communicator_Recv, {.recv = recv_, .peer = source},
                     launch);
-    default:
+    case Operation::kReduce:
+    case Operation::kBarrier:
+    case Operation::kAllGatherV:
+    case Operation::kReduceScatterV:
+    case Operation::kAllToAllV:
+    case Operation::kGather:
+    case Operation::kScatter:
       throw std::logic_error("a verified call is one of kEvenOperations");
   }
 }
