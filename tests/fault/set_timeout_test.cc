@@ -127,6 +127,24 @@ RANK_TEST(AReplayKeepsTheTimeoutOfItsCapture,
   checked.VerifyRightOrPoisoned();
 }
 
+RANK_TEST(ATaggedTransferKeepsTheTimeoutOfItsStart,
+          target.Name() == "host_threads_3") {
+  rank.Rejoin(Patient());
+  if (rank.index() != 0) return;
+  int32_t word = 0;
+  SetTimeout(rank.clique(), 100);
+  const client::Event received(
+      client::Communicator_RecvTagged({.communicator = rank.communicator(),
+                                       .recv = {&word, sizeof word},
+                                       .count = 1,
+                                       .element_type = COTERIE_TYPE_S32,
+                                       .peer = 1})
+          .event);
+  SetTimeout(rank.clique(), kHourInMs);
+  RequireRunsOut("waited 100ms",
+                 [&] { client::Event_Await({.event = received.get()}); });
+}
+
 RANK_TEST(ARegistrationTakesTheNewTimeout, IsThreeThreads(target)) {
   rank.Rejoin(Patient());
   const SharedBuffer buffer(rank, kPage);

@@ -94,9 +94,11 @@ TEST_F(ProgramCommand, ReadsTextAsPeopleSaveIt) {
   const std::string expected = Run("show", layer_).out;
   std::string utf16 = "\xFF\xFE";
   for (const char letter : LayerWith("\n", "\r\n")) utf16 += {letter, '\0'};
+  std::string big_endian = "\xFE\xFF";
+  for (const char letter : layer_) big_endian += {'\0', letter};
   for (const std::string& text :
        {LayerWith("\n", "\r\n"), LayerWith("\n", "\r"), "\xEF\xBB\xBF" + layer_,
-        utf16, LayerWith("\n", " \t# {\"é\n"),
+        utf16, big_endian, LayerWith("\n", " \t# {\"é\n"),
         LayerWith("\n", " # Latin-1: \xE9\n"),
         LayerWith("format_version: 1", ""),
         absl::StrReplaceAll(layer_, {{"BF16", "bf16"},
@@ -106,6 +108,8 @@ TEST_F(ProgramCommand, ReadsTextAsPeopleSaveIt) {
     const Outcome outcome = Run("show", text);
     EXPECT_EQ(outcome.out, expected) << outcome.err;
   }
+  utf16.pop_back();
+  EXPECT_THAT(Run("check", utf16), Exited(1, "truncated or damaged UTF-16"));
 }
 
 TEST_F(ProgramCommand, ReportsMistakesByLine) {
