@@ -47,7 +47,6 @@ class Topology {
   Topology(absl::Span<const std::string> machines, std::vector<Gpu> gpus);
 
   int num_ranks() const { return static_cast<int>(device_by_rank_.size()); }
-  int num_machines() const { return num_machines_; }
   bool has_gpus() const { return !devices_[0].gpu.uuid.empty(); }
   // In the order of their lowest ranks.
   const std::vector<Device>& devices() const { return devices_; }

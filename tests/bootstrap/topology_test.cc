@@ -17,7 +17,7 @@ TEST(Topology, TellsEachKindOfLink) {
   const Topology topology(
       {"left", "left", "left", "left", "right"},
       {{"a", {"b", "c"}}, {"b", {"a"}}, {"a", {"b", "c"}}, {"c"}, {"d"}});
-  EXPECT_EQ(topology.num_machines(), 2);
+  EXPECT_EQ(topology.DeviceOf(4).machine, 1);
   EXPECT_EQ(topology.devices().size(), 4);
   EXPECT_THAT(topology.DeviceOf(2).ranks, ElementsAre(0, 2));
   EXPECT_EQ(topology.LinkBetween(0, 2), LinkKind::kSameDevice);
