@@ -44,6 +44,7 @@ shared_module(
   'native/communicator.cc',
   'native/errors.cc',
   'native/event.cc',
+  'native/exit.cc',
   'native/failure_queue.cc',
   'native/gil.cc',
   'native/handle.cc',

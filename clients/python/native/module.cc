@@ -16,6 +16,7 @@ NB_MODULE(_native, module) {
   python::DefineHandle(module);
   python::DefineArray(module);
   python::DefineEvent(module);
+  python::DefineExit(module);
   python::DefineStream(module);
   python::DefineClient(module);
   python::DefineClique(module);

@@ -13,6 +13,7 @@ void DefineClique(nanobind::module_& module);
 void DefineCommunicator(nanobind::module_& module);
 void DefineErrors(nanobind::module_& module);
 void DefineEvent(nanobind::module_& module);
+void DefineExit(nanobind::module_& module);
 void DefineFailureQueue(nanobind::module_& module);
 void DefineHandle(nanobind::module_& module);
 void DefineInstructionHook(nanobind::module_& module);

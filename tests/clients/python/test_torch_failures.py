@@ -3,7 +3,6 @@ import os
 import signal
 import threading
 import time
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -12,23 +11,15 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-import coterie.torch
 from coterie import Code
 from ranks import on_ranks
-from torch_world import join
+from torch_world import failure_of, join, needs_backend
 
 
 def all_reduce(device, size=4, group=None):
     dist.all_reduce(tensor := torch.ones(size, device=device), group=group)
     dist.barrier(group)
     return tensor[0].item()
-
-
-def failure_of(function, *arguments):
-    with pytest.raises(coterie.torch.Error) as caught:
-        function(*arguments)
-    assert isinstance(caught.value, dist.DistBackendError)
-    return caught.value
 
 
 @on_ranks(3, killed=[1])
@@ -47,20 +38,6 @@ def test_a_killed_rank_is_named_and_the_survivors_go_on(rank, device):
         error = failure_of(all_reduce, "cpu", 4, pair)
         assert error.ranks_at_fault == (1,) and "rank 0 here is the global rank 1" in str(error)
     assert all_reduce(device, group=dist.new_group([0, 2])) == 2
-
-
-@on_ranks(2, killed=[1])
-def test_a_receive_that_is_only_polled_learns_of_a_death(rank):
-    join(rank)
-    if rank.index == 1:
-        time.sleep(0.5)
-        os.kill(os.getpid(), signal.SIGKILL)
-    work = dist.irecv(torch.ones(1), 1)
-    give_up = time.monotonic() + 30
-    while not work.is_completed():
-        assert time.monotonic() < give_up
-        time.sleep(0.01)
-    assert work.exception().ranks_at_fault == (1,)
 
 
 @on_ranks(3)
@@ -129,7 +106,7 @@ def test_a_barriers_own_timeout_names_the_late_rank(rank, form):
     if rank.index == 1:
         error = failure_of(barrier)
         assert (error.code, error.ranks_at_fault) == (Code.DEADLINE_EXCEEDED, (2,))
-        assert "within 0.5 s; the global ranks [2] have not come" in str(error)
+        assert "timeout of 0.5 s; the global ranks [2] have not come" in str(error)
         store.set("gave up", "")
     elif rank.index == 2:
         store.wait(["gave up"])
@@ -139,46 +116,24 @@ def test_a_barriers_own_timeout_names_the_late_rank(rank, form):
 
 
 @on_ranks(2)
-def test_a_barrier_says_that_it_cannot_outlast_its_group(rank):
+def test_a_barriers_own_timeout_may_outlast_its_groups(rank):
     join(rank)
+    dist.group.WORLD.set_timeout(timedelta(milliseconds=100))
     options = dist.BarrierOptions()
     options.timeout = timedelta(hours=1)
-    with pytest.warns(UserWarning, match="make a new_group"):
-        dist.group.WORLD.barrier(options).wait()
+    time.sleep(0.4 * rank.index)
+    assert dist.group.WORLD.barrier(options).wait()
 
 
+@needs_backend
 @on_ranks(2)
-def test_a_receives_deadline_runs_only_while_it_is_awaited(rank):
-    join(rank)
-    hasty = dist.new_group(timeout=timedelta(seconds=2))
+def test_a_monitored_barrier_with_no_time_raises_at_once(rank):
+    join(rank, seconds=3600)
+    group = dist.new_group()
     if rank.index == 0:
-        work = dist.irecv(value := torch.zeros(1), 1, hasty)
-        dist.barrier()
-        assert work.wait() and value.item() == 1
-        error = failure_of(dist.recv, value, 1, hasty)
-        assert (error.code, error.ranks_at_fault) == (Code.DEADLINE_EXCEEDED, (1,))
-    else:
-        time.sleep(2.5)
-        dist.barrier()
-        dist.send(torch.ones(1), 0, hasty)
+        error = failure_of(dist.monitored_barrier, group, timedelta(0))
+        assert error.code == Code.DEADLINE_EXCEEDED
     dist.barrier()
-
-
-@on_ranks(2)
-def test_a_receive_of_another_size_fails(rank, device):
-    join(rank, device)
-
-    def receive():
-        dist.recv(torch.ones(3, device=device), 0)
-        dist.barrier()
-
-    if rank.index == 1:
-        error = failure_of(receive)
-        assert error.code == Code.FAILED_PRECONDITION, str(error)
-    else:
-        with suppress(coterie.Error):
-            dist.send(sent := torch.ones(2, device=device), 1)
-            sent.cpu()
 
 
 @on_ranks(2)
@@ -214,39 +169,9 @@ def test_ctrl_c_ends_a_wait_and_tells_the_others(rank):
 
 
 @on_ranks(2)
-def test_what_cannot_be_done_says_what_to_use(rank):
-    join(rank)
-    ones = torch.ones(4)
-    for call, advice in [
-        (lambda: dist.all_reduce(ones.to_sparse()), "to_dense"),
-        (lambda: dist.all_reduce(ones.to("meta")), "move them"),
-        (lambda: dist.all_reduce(ones.to(torch.float8_e4m3fnuz)), "convert it"),
-        (lambda: dist.recv(ones), "pass src="),
-        (
-            lambda: dist.reduce_scatter_tensor(ones[:2].int(), ones.int(), dist.ReduceOp.BOR),
-            "all_reduce",
-        ),
-        (lambda: dist.all_to_all_single(ones, ones, [1, 2], [2, 2]), "must divide 4 rows"),
-        (lambda: dist.all_gather_into_tensor(ones, ones), "must have 8"),
-        (lambda: coterie.torch.empty_symmetric(-1), "size"),
-        (lambda: dist.new_group(backend="cpu:coterie,cuda:gloo"), "a new_group for the other"),
-    ]:
-        assert advice in str(failure_of(call))
-    assert all_reduce("cpu") == 2
-
-
-@on_ranks(2)
-def test_a_refused_async_call_is_raised_even_if_nobody_waits_for_it(rank):
-    join(rank)
-    ones = torch.ones(4)
-    failure_of(dist.all_gather_into_tensor(ones, ones, async_op=True).wait)
-    assert all_reduce("cpu") == 2
-    dist.all_gather_into_tensor(ones, ones, async_op=True)
-    assert "must have 8" in str(failure_of(dist.barrier))
-
-
-@on_ranks(2)
 def test_cpu_ranks_on_several_machines_are_told_to_use_gloo(rank):
+    torch.cuda.is_available = lambda: False
+
     def start():
         join(rank, pg_options={"machine_name": f"machine {rank.index}"})
         all_reduce("cpu")
@@ -255,13 +180,19 @@ def test_cpu_ranks_on_several_machines_are_told_to_use_gloo(rank):
     assert error.code == Code.UNIMPLEMENTED and '"gloo" group' in str(error)
 
 
+@pytest.mark.quick_on_gpu()
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 @on_ranks(2)
 def test_ranks_on_several_machines_meet_on_their_gpus(rank, device):
     rank.let_nccl_share_the_gpu()
     join(rank, device, pg_options={"machine_name": f"machine {rank.index}"})
     store = dist.FileStore(str(rank.folder / "signals"))
-    assert all_reduce(device) == 2
+    assert all_reduce(device) == all_reduce("cpu") == 2
+    dist.all_gather_object(texts := [None, None], "x" * rank.index)
+    (dist.send_object_list if rank.index else dist.recv_object_list)(
+        passed := [rank.index], 1 - rank.index
+    )
+    assert (texts, passed) == (["", "x"], [1])
     if rank.index == 1:
         store.wait(["gave up"])
     work = dist.barrier(async_op=True)

@@ -215,6 +215,10 @@ def test_what_gloo_lacks(rank, device):
             [outs := [full(1, 0, dtype=view.dtype) for _ in ranks]], [view]
         ).wait()
         assert [out.item() for out in outs] == [view.item()] * rank.size
+    for is_async in (False, True):
+        negated = full(1, -rank.index * 1j, dtype=torch.complex64).conj().imag
+        work = dist.all_reduce(negated, async_op=is_async)
+        assert (not is_async or work.wait()) and negated.item() == total
     dist.broadcast((exotic := full(1, rank.index).to(torch.float8_e4m3fnuz)), 1)
     assert exotic.float().item() == 1
     dist.all_reduce(weight := torch.nn.Parameter(torch.ones(2, 3, device=device).T))
@@ -224,7 +228,8 @@ def test_what_gloo_lacks(rank, device):
 @on_ranks(3)
 def test_objects_groups_and_barriers(rank, device):
     join(rank, device, **({"device_id": torch.device("cuda", 0)} if device == "cuda" else {}))
-    assert (dist.get_backend(), dist.group.WORLD.name()) == ("coterie", "coterie")
+    assert dist.get_backend() == dist.group.WORLD._get_backend(torch.device(device)).name()
+    assert dist.get_backend() == "coterie"
     texts = ["x" * 3 * peer for peer in range(rank.size)]
     dist.all_gather_object(gathered := [None] * rank.size, texts[rank.index])
     dist.broadcast_object_list(shared := [{"from": rank.index}], 1)

@@ -46,7 +46,7 @@ def test_coalesced_calls_share_one_timeout(rank):
         with dist._coalescing_manager(device=tensors.device, async_ops=True) as coalesced:
             for tensor in tensors:
                 dist.broadcast(tensor, 1, async_op=True)
-        with pytest.raises(dist.DistBackendError, match=r"within 0\.5 s"):
+        with pytest.raises(dist.DistBackendError, match=r"timeout of 0\.5 s"):
             coalesced.works[-1].wait(timedelta(milliseconds=500))
         store.set("gave up", "")
         coalesced.wait()
@@ -108,24 +108,6 @@ def test_a_barrier_does_not_wait_for_a_receive(rank, device):
 
 
 @on_ranks(2)
-def test_tags_match_in_any_order(rank):
-    join(rank)
-    values = {tag: torch.zeros(3) for tag in (1, 2, 3, 4)}
-    if rank.index == 0:
-        for tag in (3, 4, 2):
-            dist.send(values[tag] + tag, 1, tag=tag)
-        dist.recv(values[1], 1)
-        dist.send(values[1] + 1, 1, tag=1)
-    else:
-        first = dist.irecv(values[1], 0, tag=1)
-        for tag in (2, 4, 3):
-            dist.recv(values[tag], 0, tag=tag)
-        dist.send(torch.zeros(3), 0)
-        first.wait()
-        assert [value.tolist() for value in values.values()] == [[tag] * 3 for tag in values]
-
-
-@on_ranks(2)
 def test_copies_keep_the_order_of_the_calls(rank, device):
     join(rank, device)
     strided = torch.ones(2, 3, device=device).T
@@ -167,7 +149,25 @@ def test_a_callback_may_wait_for_a_later_future(rank):
     assert chained.wait() == 2
 
 
+@on_ranks(2)
+def test_a_call_keeps_the_storage_that_its_tensor_gives_up(rank, device):
+    join(rank, device)
+    dist.all_reduce(torch.ones(1, device=device))
+    store = dist.FileStore(str(rank.folder / "signals"))
+    if rank.index == 1:
+        store.wait(["replaced"])
+    given, out = torch.full((1 << 20,), 3.0, device=device), torch.zeros(2 << 20, device=device)
+    work = dist.all_gather_into_tensor(out, given, async_op=True)
+    given.data = torch.zeros(1, device=device)
+    reuse = [torch.full((1 << 20,), -1.0, device=device) for _ in range(3)]
+    store.set("replaced", "")
+    assert work.wait() and out.unique().tolist() == [3]
+    assert [each.unique().item() for each in reuse] == [-1] * 3
+
+
+@pytest.mark.quick_on_gpu(destroys=False)
 @pytest.mark.parametrize("destroys", [True, False])
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
 def test_a_rank_finishes_its_calls_before_it_exits(device, destroys, tmp_path):
     script = """
         import sys, time, torch, torch.distributed as dist, coterie.torch
@@ -214,7 +214,7 @@ def test_symmetric_tensors_take_the_fastest_path(rank, device):
     del tensor
     dist.all_reduce(view)
     assert view.shape == (511, 1024) and view.unique().tolist() == [3]
-    runner = dist.group.WORLD._cliques.runner(view.device.index)
+    runner = dist.group.WORLD._get_backend(view.device)._cliques.runner(view.device.index)
     assert coterie.Communicator(runner.clique).last_algorithm.endswith("/direct")
 
 

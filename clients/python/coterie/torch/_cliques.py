@@ -5,23 +5,27 @@ import os
 import sys
 import threading
 import weakref
+from contextlib import suppress
 
 import torch
+from torch import Tensor
 
 import coterie
+from coterie._native import await_at_exit
 from coterie.torch._config import GroupConfig
+from coterie.torch._cpu import CpuRunner
 from coterie.torch._deadline import Deadline
 from coterie.torch._errors import Error, refusal, unsupported
 from coterie.torch._gpu import GpuRunner, await_event
-from coterie.torch._p2p_channel import P2pChannel
-from coterie.torch._runners import CpuRunner, Runner
+from coterie.torch._runner import Runner
+from coterie.torch._tensors import Operands
 
 # The codes with which "host" refuses a clique that is too large, or spans several machines.
 _NO_CPU_CODES = (coterie.Code.INVALID_ARGUMENT, coterie.Code.FAILED_PRECONDITION)
 
 
 class GroupCliques:
-    """Owns a process group's runners and channels.
+    """Owns a process group's runners.
 
     The constructor is collective, and forms the CPU clique. A GPU clique is formed by its first
     call, since only a tensor shows which GPU the rank uses.
@@ -33,21 +37,36 @@ class GroupCliques:
         self._forming = threading.Lock()
         # As in torch's NCCL backend, a pair has a clique for the transfers that are not batched.
         self._gpu_runners: dict[int | None, GpuRunner] = {}
-        self._channels: dict[tuple[int, int], P2pChannel] = {}
-        self._no_cpu_reason = ""
         try:
             self.cpu = CpuRunner(config.form_clique(None))
         except Error as error:
             if error.code not in _NO_CPU_CODES or error.ranks_at_fault:
                 raise
-            self._no_cpu_reason = error.message
             if not torch.cuda.is_available():
-                raise self._no_cpu_error() from None
+                raise unsupported(
+                    "without GPUs, Coterie serves at most 64 ranks on one machine; "
+                    f'use a "gloo" group ({error.message})'
+                ) from None
         _open.add(self)
 
     @property
     def gpu_ordinal(self) -> int | None:
         return next((runner.ordinal for runner in self._gpu_runners.values()), None)
+
+    def operands(self, tensor: Tensor) -> Operands:
+        """For a call on the tensor's device. With no CPU clique, the GPU carries CPU tensors."""
+        if tensor.is_cpu:
+            if self.cpu is not None:
+                return Operands(tensor.device, None)
+            ordinal = self.gpu_ordinal
+            return Operands(
+                tensor.device, torch.cuda.current_device() if ordinal is None else ordinal, True
+            )
+        if tensor.is_cuda:
+            return Operands(tensor.device, tensor.get_device())
+        raise unsupported(
+            f"Coterie takes tensors on the CPU or CUDA; move them from {tensor.device}"
+        )
 
     def runner(self, ordinal: int | None, peer: int | None = None) -> Runner:
         """The runner on GPU `ordinal`, or on the CPU for None.
@@ -56,7 +75,7 @@ class GroupCliques:
         """
         if ordinal is None:
             if self.cpu is None:
-                raise self._no_cpu_error()
+                raise unsupported("this group has more than 64 ranks or one machine; use CUDA")
             return self.cpu
         if peer not in self._gpu_runners:
             rank = self.config.rank
@@ -73,12 +92,6 @@ class GroupCliques:
             )
         return runner
 
-    def channel(self, sender: int, receiver: int) -> P2pChannel:
-        pair = (sender, receiver)
-        if pair not in self._channels:
-            self._channels.setdefault(pair, P2pChannel(self.config, pair, self.runner(None)))
-        return self._channels[pair]
-
     def synchronize_gpu(self, deadline: Deadline | None = None) -> None:
         """Waits for the current stream and the group's GPU collectives, and raises any failure."""
         if (ordinal := self.gpu_ordinal) is not None:
@@ -87,22 +100,32 @@ class GroupCliques:
             # A pair's receive may be for a send that its peer makes after the barrier.
             if peer is None:
                 runner.drain(deadline)
-            runner.check_health()
+            runner.clique.check_health()
 
     def close(self) -> None:
-        """Lets the calls in flight finish, since other ranks may need them."""
-        _open.discard(self)
-        for queue in [self.cpu, *self._gpu_runners.values(), *self._channels.values()]:
-            if queue is not None:
-                queue.drain()
-        for channel in self._channels.values():
-            channel.close()
+        """Lets the calls in flight finish, since other ranks may need them.
 
-    def _no_cpu_error(self) -> Error:
-        return unsupported(
-            "Coterie serves CPU tensors only to at most 64 ranks on one machine. Use CUDA tensors, "
-            f'or a "gloo" group for those on the CPU ({self._no_cpu_reason})'
-        )
+        A rank that is handling an exception does not wait here, since it may be about to exit.
+        """
+        if sys.exc_info()[1] is not None:
+            self.finish_at_exit()
+            return
+        _open.discard(self)
+        for runner in self._runners():
+            runner.drain()
+        for send in self.cpu.detach() if self.cpu else ():
+            with suppress(coterie.Error):
+                send.wait()
+
+    def finish_at_exit(self) -> None:
+        """A process that succeeds waits for its calls in flight. One that fails exits at once."""
+        _open.discard(self)
+        for runner in self._runners():
+            for event in runner.detach():
+                await_at_exit(event)
+
+    def _runners(self) -> list[Runner]:
+        return [runner for runner in (self.cpu, *self._gpu_runners.values()) if runner is not None]
 
 
 _open: weakref.WeakSet[GroupCliques] = weakref.WeakSet()
@@ -110,9 +133,6 @@ os.register_at_fork(after_in_child=_open.clear)
 
 
 @atexit.register
-def _close_at_exit() -> None:
-    # After an uncaught exception, skip the wait, so that the other ranks learn at once that this
-    # rank has gone.
-    if not hasattr(sys, "last_value"):
-        for cliques in list(_open):
-            cliques.close()
+def _finish_at_exit() -> None:
+    for cliques in list(_open):
+        cliques.finish_at_exit()

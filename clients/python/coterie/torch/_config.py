@@ -8,12 +8,15 @@ from functools import cached_property, partial
 from typing import Any
 
 import torch.distributed as dist
+from torch._C import _distributed_c10d as c10d
 
 import coterie
 from coterie._client import framework_job, gpu_backend
 from coterie.torch._errors import Error, translate
 
-_TIMEOUTS = (timedelta(milliseconds=1), timedelta(hours=8760))
+
+def within_limits(timeout: timedelta) -> timedelta:
+    return min(max(timeout, timedelta(milliseconds=1)), timedelta(hours=8760))
 
 
 class _Store:
@@ -43,10 +46,7 @@ class GroupConfig:
         self.store = store
         self.rank = rank
         self.global_ranks = tuple(global_ranks)
-        self._options: dict[str, Any] = {
-            "timeout": min(max(timeout, _TIMEOUTS[0]), _TIMEOUTS[1]),
-            **options,
-        }
+        self._options: dict[str, Any] = {"timeout": within_limits(timeout), **options}
         self._lock = threading.Lock()
         self._clients: list[coterie.Client] = []
         self._cliques: weakref.WeakSet[coterie.Clique] = weakref.WeakSet()
@@ -54,22 +54,44 @@ class GroupConfig:
         self._cpu_client = self._make_client("cpu", backend="host")
         self.timeout = self._cpu_client.timeout
 
-    def make_client_without_deadline(self) -> coterie.Client:
-        """A CPU client whose waits have no deadline of their own."""
-        return self._make_client("routes", backend="host", timeout=_TIMEOUTS[1], log_level="error")
+    @classmethod
+    def from_torch(cls, given: Any, options: object) -> "GroupConfig":
+        """Takes the arguments that torch gives to the creator of a backend."""
+        # A program that was written for another backend may pass that backend's options.
+        if options is None or isinstance(options, c10d.Backend.Options):
+            options = {}
+        if not isinstance(options, Mapping):
+            raise TypeError(
+                f"pg_options must be a dict of Coterie's options, not a {type(options).__name__}"
+            )
+        global_ranks = given.global_ranks_in_group or range(given.group_size)
+        return cls(given.store, given.group_rank, global_ranks, given.timeout, options)
+
+    def split(
+        self, store: dist.Store, ranks: Sequence[int], timeout: timedelta | None
+    ) -> "GroupConfig":
+        """For a group of `ranks`, in that order. They must include this rank."""
+        options = {name: value for name, value in self._options.items() if name != "timeout"}
+        global_ranks = [self.global_ranks[rank] for rank in ranks]
+        return GroupConfig(
+            store, list(ranks).index(self.rank), global_ranks, timeout or self.timeout, options
+        )
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        with self._lock:
+            self.timeout = self._options["timeout"] = within_limits(timeout)
+            for clique in self._cliques:
+                clique.timeout = self.timeout
 
     def form_clique(
-        self,
-        ordinal: int | None,
-        pair: tuple[int, int] | None = None,
-        client: coterie.Client | None = None,
+        self, ordinal: int | None, pair: tuple[int, int] | None = None
     ) -> coterie.Clique:
         """Collective among all the ranks, or among a `pair`. No ordinal means the CPU."""
         members = pair or range(len(self.global_ranks))
         devices = [self.global_ranks[rank] for rank in members]
         key = coterie.CliqueKey(devices, communication_id=0 if pair is None else 1)
         try:
-            client = client or (self._cpu_client if ordinal is None else self._gpu_client)
+            client = self._cpu_client if ordinal is None else self._gpu_client
             clique = coterie.Clique(
                 client, key, local_ranks=[members.index(self.rank)], device_ordinals=[ordinal or 0]
             )
@@ -77,6 +99,7 @@ class GroupConfig:
             raise translate(error, devices) from None
         clique._tracker.translate = partial(translate, global_ranks=devices)
         with self._lock:
+            clique.timeout = self.timeout
             self._cliques.add(clique)
         return clique
 

@@ -6,8 +6,6 @@ import time
 import coterie
 from coterie.torch._errors import Error
 
-POLL_SECONDS = 0.05
-
 
 class Deadline:
     """Starts when it is created. All the steps of one wait share it."""
@@ -16,11 +14,9 @@ class Deadline:
         self._seconds = seconds
         self._end = time.monotonic() + seconds
 
-    def next_pause(self) -> float:
-        """How long to block before looking again."""
-        return max(min(self._end - time.monotonic(), POLL_SECONDS), 0)
+    def seconds_left(self) -> float:
+        return max(self._end - time.monotonic(), 0)
 
-    def check(self) -> None:
-        if time.monotonic() >= self._end:
-            message = f"the work did not finish within {self._seconds} s"
-            raise Error(coterie.Code.DEADLINE_EXCEEDED, message)
+    def error(self) -> Error:
+        message = f"the work did not finish before its timeout of {self._seconds:g} s"
+        return Error(coterie.Code.DEADLINE_EXCEEDED, message)

@@ -1,16 +1,19 @@
 """Runs calls on a GPU, by the stream and allocator rules of torch's NCCL backend."""
 
 import time
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 
 import coterie
 from coterie.torch._deadline import Deadline
-from coterie.torch._runners import Launch, Runner
-from coterie.torch._tensors import Operands
+from coterie.torch._dynamo import never_compiled
+from coterie.torch._runner import Runner
+from coterie.torch._tensors import Launch, Operands, take_steps
 from coterie.torch._work import Work
 
+_LONGEST_PAUSE = 0.05
 _streams: dict[tuple[int, int], torch.cuda.Stream] = {}
 
 
@@ -32,8 +35,17 @@ def await_event(event: torch.cuda.Event, deadline: Deadline | None = None) -> No
     deadline = deadline or Deadline()
     start = time.monotonic()
     while not event.query():
-        deadline.check()
-        time.sleep(min((time.monotonic() - start) / 8, deadline.next_pause()))
+        if (seconds_left := deadline.seconds_left()) == 0:
+            raise deadline.error()
+        time.sleep(min((time.monotonic() - start) / 8, seconds_left, _LONGEST_PAUSE))
+
+
+def _call(operands: Operands, launch: Launch, communicator: coterie.Communicator) -> None:
+    if operands.before:
+        take_steps(operands.before)
+    launch(communicator)
+    if operands.after:
+        take_steps(operands.after)
 
 
 class _CallSite(NamedTuple):
@@ -66,7 +78,7 @@ class GpuRunner(Runner):
         with self.lock:
             stream = current_stream(self.ordinal)
             self._move_to(stream, operands)
-            self._call(operands, launch, self._communicator_on(stream.cuda_stream))
+            _call(operands, launch, self._communicator_on(stream.cuda_stream))
 
     def start(self, operands: Operands, launch: Launch) -> Work:
         with self.lock:
@@ -76,9 +88,9 @@ class GpuRunner(Runner):
             self._move_to(self.stream, operands)
             if self._last.has_steps:
                 with torch.cuda.stream(self.stream):
-                    self._call(operands, launch, self._own)
+                    _call(operands, launch, self._own)
             else:
-                self._call(operands, launch, self._own)
+                _call(operands, launch, self._own)
             self._last_end = self.stream.record_event()
             return GpuWork(operands, self, origin, self._last_end)
 
@@ -88,6 +100,14 @@ class GpuRunner(Runner):
             ends = [stream.record_event() for stream in (self.stream, self._last_eager.stream)]
         for end in ends:
             await_event(end, deadline)
+
+    def detach(self) -> list[coterie.Event]:
+        # An empty permute comes after the rank's other calls. A failed clique refuses it.
+        nothing = coterie.Array(0, 0, "u8", self.ordinal)
+        with self.lock, suppress(coterie.Error):
+            communicator = coterie.Communicator(self.clique, stream=self.stream.cuda_stream)
+            return [communicator.permute(nothing, nothing, source=None, targets=[])]
+        return []
 
     def stream_ending_at(self, end: torch.cuda.Event) -> torch.cuda.Stream:
         """A stream that has the work up to `end`, and no later work. The caller holds the lock."""
@@ -104,10 +124,11 @@ class GpuRunner(Runner):
         The plugin orders its own launches across streams, but not the copies around them. `stream`
         is the current stream, or has just waited for it.
         """
-        site = _CallSite(stream, bool(operands.before or operands.after))
+        has_steps = bool(operands.before or operands.after)
         is_as_before = stream is self._last.stream and self._last is self._last_eager
-        if is_as_before and not (site.has_steps or self._last.has_steps):
+        if is_as_before and not (has_steps or self._last.has_steps):
             return
+        site = _CallSite(stream, has_steps)
         is_captured = bool(torch.cuda.is_current_stream_capturing())
         last = self._last if is_captured else self._last_eager
         must_wait = stream is not last.stream and (site.has_steps or last.has_steps)
@@ -125,6 +146,7 @@ class GpuRunner(Runner):
         return self._communicators[stream]
 
 
+@never_compiled
 class GpuWork(Work):
     """A wait holds up the current stream. Only with a timeout does the host wait."""
 
@@ -139,7 +161,7 @@ class GpuWork(Work):
         super().__init__(operands.results)
         self._runner = runner
         self._origin = origin
-        # The tensors are kept, since the allocator would reuse their memory on another stream.
+        # The allocator would otherwise reuse the tensors' memory on another stream.
         self._kept = operands.kept
         self._end = end
 
@@ -155,7 +177,7 @@ class GpuWork(Work):
             self._kept = []
         if deadline is not None:
             await_event(self._end, deadline)
-            self._runner.check_health()
+            self._runner.clique.check_health()
 
     def _make_future(self) -> torch.futures.Future[Any]:
         # A future notes the current stream when it is completed, and its users wait for that.
@@ -167,5 +189,8 @@ class GpuWork(Work):
         return future
 
     def __del__(self) -> None:
-        for tensor in self._kept:
-            tensor.record_stream(self._runner.stream)
+        stream = self._runner.stream
+        for storage in self._kept:
+            torch.empty(0, dtype=torch.uint8, device=stream.device).set_(storage).record_stream(
+                stream
+            )

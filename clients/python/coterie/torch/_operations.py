@@ -1,58 +1,45 @@
 """torch's collectives, as calls on a communicator.
 
-Each function takes its tensors into `operands`, and gives what launches the call.
+Each function takes its tensors into `operands`, and gives what launches the call. torch lets an
+input overlap an output in any way, so a tensor is copied unless the call can work in place.
 """
 
-from collections.abc import Sequence
-from functools import reduce as fold
+from collections.abc import Callable, Sequence
 from itertools import accumulate
+from typing import Any
 
-import torch
 from torch import Tensor
 
 import coterie
-from coterie.torch._errors import refusal, unsupported
+from coterie import Array
+from coterie.torch._errors import refusal
 from coterie.torch._reductions import Reduction
-from coterie.torch._runners import Launch
-from coterie.torch._tensors import Operands
+from coterie.torch._tensors import Launch, Operands, overlaps
+
+Operation = Callable[..., Launch]
 
 
-def together(launches: Sequence[Launch]) -> Launch:
-    def launch(communicator: coterie.Communicator) -> None:
-        with communicator.group():
+def grouped(launches: Sequence[Launch]) -> Launch:
+    def launch(communicator: coterie.Communicator) -> coterie.Event:
+        with communicator.group() as event:
             for part in launches:
                 part(communicator)
+        return event
 
     return launches[0] if len(launches) == 1 else launch
 
 
-def _reduce_bits(
-    operands: Operands, tensor: Tensor, op: Reduction, size: int, *, is_wanted: bool
-) -> Launch:
-    if tensor.is_floating_point() or tensor.is_complex():
-        raise refusal(f"{op.name} has no meaning for {tensor.dtype}")
-    own = operands.input(tensor)
-    everyone = torch.empty((size, *tensor.shape), dtype=tensor.dtype, device=tensor.device)
-    gathered = operands.plain(everyone)
-    operands.results.append(tensor)
-    if is_wanted and (combine := op.bitwise):
-        operands.computed(tensor, lambda: fold(combine, everyone.unbind()))
-    return lambda communicator: communicator.all_gather(own, gathered)
+def coalesced(operands: Operands, operation: Operation, calls: Sequence[Sequence[Any]]) -> Launch:
+    return grouped([operation(operands, *arguments) for arguments in calls])
 
 
-def all_reduce(operands: Operands, tensor: Tensor, op: Reduction, size: int) -> Launch:
-    if op.bitwise is not None:
-        return _reduce_bits(operands, tensor, op, size, is_wanted=True)
+def all_reduce(operands: Operands, tensor: Tensor, op: Reduction) -> Launch:
     out = operands.output(tensor, is_read=True)
     addend = operands.addend(tensor, op, out)
     return lambda communicator: communicator.all_reduce(addend, out, reduction=op.name)
 
 
-def reduce(
-    operands: Operands, tensor: Tensor, op: Reduction, root: int, rank: int, size: int
-) -> Launch:
-    if op.bitwise is not None:
-        return _reduce_bits(operands, tensor, op, size, is_wanted=rank == root)
+def reduce(operands: Operands, tensor: Tensor, op: Reduction, root: int) -> Launch:
     out = operands.output(tensor, is_read=True)
     addend = operands.addend(tensor, op, out)
     return lambda communicator: communicator.reduce(addend, out, root=root, reduction=op.name)
@@ -65,97 +52,131 @@ def broadcast(operands: Operands, tensor: Tensor, root: int, rank: int) -> Launc
     return lambda communicator: communicator.broadcast(array, root=root)
 
 
-def all_gather(operands: Operands, out: Tensor, tensor: Tensor) -> Launch:
-    array, whole = operands.input(tensor), operands.output(out)
+def all_gather(operands: Operands, out: Tensor, tensor: Tensor, rank: int) -> Launch:
+    _check_types(tensor, [out])
+    whole = operands.output(out)
+    is_in_place = tensor.data_ptr() == whole.address + rank * tensor.nbytes
+    array = operands.input(tensor, must_copy=not is_in_place and overlaps(tensor, [whole]))
     return lambda communicator: communicator.all_gather(array, whole)
 
 
 def all_gather_list(
     operands: Operands, outs: Sequence[Tensor], tensor: Tensor, rank: int
 ) -> Launch:
+    _check_types(tensor, outs)
+    _check_shapes(tensor, outs[rank : rank + 1])
     blocks = [operands.output(out) for out in outs]
-    (array,) = _inputs_apart_from(operands, [tensor], blocks[:rank] + blocks[rank + 1 :])
+    array = operands.input(tensor, must_copy=_is_misplaced(tensor, blocks, rank))
     return lambda communicator: communicator.all_gather_v(array, blocks)
 
 
-def _name_of(op: Reduction) -> str:
-    if op.bitwise is not None:
-        raise unsupported(f"Coterie has {op.name} only in all_reduce and reduce; use one of those")
-    return op.name
-
-
-def reduce_scatter(operands: Operands, out: Tensor, tensor: Tensor, op: Reduction) -> Launch:
-    whole, array, reduction = operands.addend(tensor, op), operands.output(out), _name_of(op)
-    return lambda communicator: communicator.reduce_scatter(whole, array, reduction=reduction)
+def reduce_scatter(
+    operands: Operands, out: Tensor, tensor: Tensor, op: Reduction, rank: int
+) -> Launch:
+    _check_types(tensor, [out])
+    whole = operands.addend(tensor, op)
+    is_in_place = out.data_ptr() == whole.address + rank * out.nbytes
+    array = operands.output(out, must_copy=not is_in_place and overlaps(out, [whole]))
+    return lambda communicator: communicator.reduce_scatter(whole, array, reduction=op.name)
 
 
 def reduce_scatter_list(
     operands: Operands, out: Tensor, tensors: Sequence[Tensor], op: Reduction, rank: int
 ) -> Launch:
-    array, reduction = operands.output(out), _name_of(op)
-    # Only this rank's own block may be the output too.
-    blocks = [
-        operands.addend(tensor, op, must_copy=peer != rank and tensor.data_ptr() == array.address)
-        for peer, tensor in enumerate(tensors)
-    ]
-    return lambda communicator: communicator.reduce_scatter_v(blocks, array, reduction=reduction)
+    _check_types(out, tensors)
+    _check_shapes(out, tensors[rank : rank + 1])
+    blocks = [operands.addend(tensor, op) for tensor in tensors]
+    array = operands.output(out, must_copy=_is_misplaced(out, blocks, rank))
+    return lambda communicator: communicator.reduce_scatter_v(blocks, array, reduction=op.name)
 
 
-def _exchange(sends: Sequence[coterie.Array], recvs: Sequence[coterie.Array]) -> Launch:
-    return lambda communicator: communicator.all_to_all_v(sends, recvs)
-
-
-def _inputs_apart_from(
-    operands: Operands, tensors: Sequence[Tensor], outs: Sequence[coterie.Array]
-) -> list[coterie.Array]:
-    """Inputs for a call that cannot work in place. An input that is also an output is copied."""
-    written = {out.address for out in outs if out.size != 0}
-    return [operands.input(tensor, must_copy=tensor.data_ptr() in written) for tensor in tensors]
-
-
-def _only_for(root: int, array: coterie.Array, size: int) -> list[coterie.Array]:
-    if not 0 <= root < size:
-        raise refusal(f"the group has no rank {root}")
-    return [array if rank == root else array.part(0, 0) for rank in range(size)]
-
-
-def gather(
-    operands: Operands, outs: Sequence[Tensor] | Tensor | None, tensor: Tensor, root: int, size: int
-) -> Launch:
+def gather(operands: Operands, outs: Sequence[Tensor] | None, tensor: Tensor, root: int) -> Launch:
     """`outs` is None except on the root."""
-    if isinstance(outs, Tensor):
-        blocks = _split(operands.output(outs), [], size, outs.numel())
-    else:
-        blocks = [operands.output(out) for out in outs or ()]
-    (array,) = _inputs_apart_from(operands, [tensor], blocks)
-    return _exchange(
-        _only_for(root, array, size), [array.part(0, 0)] * size if outs is None else blocks
-    )
+    _check_types(tensor, outs or ())
+    _check_shapes(tensor, outs or ())
+    return _gather(operands, outs and [operands.output(out) for out in outs], tensor, root)
 
 
-def scatter(
-    operands: Operands, out: Tensor, tensors: Sequence[Tensor] | None, root: int, size: int
+def gather_single(
+    operands: Operands, out: Tensor, tensor: Tensor, root: int, rank: int, size: int
 ) -> Launch:
+    blocks = _split(operands.output(out), [], size, out.numel()) if rank == root else None
+    return _gather(operands, blocks, tensor, root)
+
+
+def _gather(operands: Operands, blocks: Any, tensor: Tensor, root: int) -> Launch:
+    array = operands.input(tensor, must_copy=_is_misplaced(tensor, blocks or [], root))
+    return lambda communicator: communicator.gather(array, blocks, root=root)
+
+
+def scatter(operands: Operands, out: Tensor, tensors: Sequence[Tensor] | None, root: int) -> Launch:
     """`tensors` is None except on the root."""
-    array = operands.output(out)
-    blocks = (
-        [array.part(0, 0)] * size
-        if tensors is None
-        else _inputs_apart_from(operands, tensors, [array])
-    )
-    return _exchange(blocks, _only_for(root, array, size))
+    _check_types(out, tensors or ())
+    _check_shapes(out, tensors or ())
+    blocks = None if tensors is None else [operands.input(tensor) for tensor in tensors]
+    array = operands.output(out, must_copy=_is_misplaced(out, blocks or [], root))
+    return lambda communicator: communicator.scatter(blocks, array, root=root)
 
 
 def all_to_all_list(
     operands: Operands, outs: Sequence[Tensor], tensors: Sequence[Tensor]
 ) -> Launch:
-    blocks = [operands.output(out) for out in outs]
-    return _exchange(_inputs_apart_from(operands, tensors, blocks), blocks)
+    _check_types(tensors[0], [*tensors, *outs])
+    recvs = [operands.output(out) for out in outs]
+    sends = [operands.input(tensor, must_copy=overlaps(tensor, recvs)) for tensor in tensors]
+    return lambda communicator: communicator.all_to_all_v(sends, recvs)
 
 
-def _split(
-    array: coterie.Array, splits: Sequence[int], size: int, num_rows: int
-) -> list[coterie.Array]:
+def all_to_all(
+    operands: Operands,
+    out: Tensor,
+    tensor: Tensor,
+    out_splits: Sequence[int],
+    splits: Sequence[int],
+    size: int,
+) -> Launch:
+    """It is always the uneven call, since a rank with no split sizes may meet one that has them."""
+    _check_types(tensor, [out])
+    if 0 in (tensor.dim(), out.dim()):
+        raise refusal("all_to_all_single splits the first dimension, which a scalar lacks")
+    whole_out = operands.output(out)
+    whole = operands.input(tensor, must_copy=overlaps(tensor, [whole_out]))
+    sends = _split(whole, splits, size, len(tensor))
+    recvs = _split(whole_out, out_splits, size, len(out))
+    return lambda communicator: communicator.all_to_all_v(sends, recvs)
+
+
+def transfer(operands: Operands, tensor: Tensor, peer: int, is_send: bool) -> Launch:
+    """A send or a receive that runs in the order made, as on a GPU."""
+    if is_send:
+        array = operands.input(tensor)
+        return lambda communicator: communicator.send(array, peer)
+    out = operands.output(tensor)
+    return lambda communicator: communicator.recv(out, peer)
+
+
+def _is_misplaced(tensor: Tensor, blocks: list[Array], own: int) -> bool:
+    """Whether the tensor overlaps the blocks other than by being this rank's own block."""
+    is_own = own < len(blocks) and tensor.data_ptr() == blocks[own].address
+    return overlaps(tensor, blocks[:own] + blocks[own + 1 :] if is_own else blocks)
+
+
+def _check_types(tensor: Tensor, others: Sequence[Tensor]) -> None:
+    """The plugin would take two types that it lacks for the same bytes."""
+    for other in others:
+        if other.dtype is not tensor.dtype:
+            raise refusal(f"the tensors of a call have the types {tensor.dtype} and {other.dtype}")
+
+
+def _check_shapes(tensor: Tensor, others: Sequence[Tensor]) -> None:
+    """Gloo takes another shape for a mistake, while NCCL's users may rely on the size alone."""
+    for other in others:
+        if other.shape != tensor.shape and tensor.is_cpu:
+            shapes = f"{list(tensor.shape)} and {list(other.shape)}"
+            raise refusal(f"tensors that must be alike have the shapes {shapes}")
+
+
+def _split(array: Array, splits: Sequence[int], size: int, num_rows: int) -> list[Array]:
     if not splits and num_rows % size != 0:
         raise refusal(f"{num_rows} rows do not divide among {size} ranks")
     splits = splits or [num_rows // size] * size
@@ -168,20 +189,3 @@ def _split(
     return [
         array.part(start * row, length * row) for start, length in zip(starts, splits, strict=False)
     ]
-
-
-def all_to_all(
-    operands: Operands,
-    out: Tensor,
-    tensor: Tensor,
-    out_splits: Sequence[int],
-    splits: Sequence[int],
-    size: int,
-) -> Launch:
-    whole_out = operands.output(out)
-    (whole,) = _inputs_apart_from(operands, [tensor], [whole_out])
-    if not out_splits and not splits:
-        return lambda communicator: communicator.all_to_all(whole, whole_out)
-    return _exchange(
-        _split(whole, splits, size, len(tensor)), _split(whole_out, out_splits, size, len(out))
-    )

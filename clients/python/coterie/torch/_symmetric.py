@@ -9,8 +9,7 @@ import torch.distributed as dist
 
 import coterie
 from coterie.torch._errors import refusal, translate
-from coterie.torch._group import ProcessGroup
-from coterie.torch._tensors import Operands
+from coterie.torch._methods import methods_of
 
 
 class _Registered(coterie.Allocation):
@@ -19,7 +18,10 @@ class _Registered(coterie.Allocation):
     def __init__(self, clique: coterie.Clique, nbytes: int) -> None:
         communicator = coterie.Communicator(clique)
         super().__init__(clique.client, nbytes, device_ordinal=communicator.device_ordinal or 0)
-        self._registration = coterie.SymmetricMemory(communicator, self)
+        array, registration = self.array, coterie.SymmetricMemory(communicator, self)
+        self.array = coterie.Array(
+            array.address, array.size, "u8", array.device_ordinal, owner=(array, registration)
+        )
         if self.array.device_ordinal is not None:
             # torch's kernels may still be using it when its last tensor goes.
             weakref.finalize(self, torch.cuda.synchronize, self.array.device_ordinal).atexit = False
@@ -37,17 +39,17 @@ def empty_symmetric(
     It is collective. In each later call, every rank must pass the same part of this tensor, or
     none must.
     """
+    model = torch.empty(0, dtype=dtype, device=device)
     chosen = group or dist.group.WORLD
-    if not isinstance(chosen, ProcessGroup):
+    if not isinstance(chosen, dist.ProcessGroup) or not (ours := methods_of(chosen, model.device)):
         raise refusal('symmetric memory needs a process group of the backend "coterie"')
     shape = (size,) if isinstance(size, int) else tuple(size)
     if min(shape, default=0) < 0:
         raise refusal(f"a tensor cannot have the size {shape}")
-    model = torch.empty(0, dtype=dtype, device=device)
     nbytes = math.prod(shape) * model.itemsize
     if nbytes == 0:
         return model.new_empty(shape)
-    runner = chosen._cliques.runner(Operands(model.device).ordinal)
+    runner = ours._cliques.runner(model.device.index if model.is_cuda else None)
     try:
         with runner.lock:
             runner.drain()

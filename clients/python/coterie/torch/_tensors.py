@@ -1,25 +1,21 @@
 """Turns the tensors of one call into arrays, through contiguous copies where it must."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
 
-from coterie._arrays import NUMPY_NAMES, Array
+import coterie
+from coterie import Array
+from coterie._arrays import NUMPY_NAMES
 from coterie.torch._errors import refusal, unsupported
 from coterie.torch._reductions import Reduction
 
 Step = Callable[[], object]
+Launch = Callable[[coterie.Communicator], coterie.Event]
 
 _TYPES = {getattr(torch, name): dtype for name, dtype in NUMPY_NAMES.items()}
-
-
-def _is_plain(tensor: Tensor) -> bool:
-    """Whether the tensor's memory holds exactly its elements, in order."""
-    return tensor.is_contiguous() and not (
-        tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor()
-    )
+_STRIDED = torch.strided
 
 
 def _check_writable(tensor: Tensor) -> None:
@@ -39,12 +35,10 @@ def _unwrap(tensor: Tensor) -> Tensor:
     raise unsupported(f"a {type(tensor).__name__} has no memory of its own; pass its local tensor")
 
 
-# Cached, since reading a device's attributes is slow.
-@cache
-def _ordinal_of(device: torch.device) -> int | None:
-    if device.type not in ("cpu", "cuda"):
-        raise unsupported(f"Coterie takes tensors on the CPU or on CUDA; move them from {device}")
-    return None if device.type == "cpu" else int(device.index)
+def overlaps(tensor: Tensor, arrays: Iterable[Array]) -> bool:
+    start = tensor.data_ptr()
+    end = start + tensor.nbytes
+    return any(max(start, each.address) < min(end, each.address + each.nbytes) for each in arrays)
 
 
 def take_steps(steps: list[Step]) -> None:
@@ -58,78 +52,85 @@ def take_steps(steps: list[Step]) -> None:
 class Operands:
     """The tensors of one call, and the steps, such as copies, to take before and after it."""
 
-    __slots__ = ("after", "before", "device", "kept", "ordinal", "results")
+    __slots__ = ("after", "before", "device", "is_staged", "kept", "ordinal", "results")
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, ordinal: int | None, is_staged: bool = False) -> None:
+        """The tensors are on `device`, and the call runs on the GPU `ordinal`, or else the CPU.
+
+        `is_staged` means that those differ, so that every tensor is copied.
+        """
         self.device = device
-        self.ordinal = _ordinal_of(device)
-        """None for the CPU."""
-        self.kept: list[Tensor] = []
+        self.ordinal = ordinal
+        self.is_staged = is_staged
+        self.kept: list[torch.UntypedStorage] = []
         self.results: list[Tensor] = []
         self.before: list[Step] = []
         self.after: list[Step] = []
 
     def input(self, tensor: Tensor, *, must_copy: bool = False) -> Array:
         tensor = self._validate(tensor)
-        if _is_plain(tensor) and not must_copy:
-            return self.plain(tensor)
+        if self._is_usable(tensor) and not must_copy:
+            return self._array(tensor)
         source, copy = self._with_copy(tensor)
         self.before.append(lambda: copy.copy_(source))
-        return self.plain(copy)
+        return self._array(copy)
 
-    def output(self, tensor: Tensor, *, is_read: bool = False) -> Array:
+    def output(self, tensor: Tensor, *, is_read: bool = False, must_copy: bool = False) -> Array:
         self.results.append(tensor)
         tensor = self._validate(tensor)
-        if _is_plain(tensor):
-            return self.plain(tensor)
+        if self._is_usable(tensor) and not must_copy:
+            return self._array(tensor)
         _check_writable(tensor)
         target, copy = self._with_copy(tensor)
         if is_read:
             self.before.append(lambda: copy.copy_(target))
         self.after.append(lambda: target.copy_(copy))
-        return self.plain(copy)
+        return self._array(copy)
 
-    def addend(
-        self, tensor: Tensor, op: Reduction, both: Array | None = None, *, must_copy: bool = False
-    ) -> Array:
+    def addend(self, tensor: Tensor, op: Reduction, both: Array | None = None) -> Array:
         """The input of a reduction. `both` is the tensor's array, if that is the output too."""
         if tensor.dtype not in _TYPES:
             raise unsupported(
                 f"Coterie cannot reduce {tensor.dtype}; convert it to another type first"
             )
         if op.factor is None:
-            return self.input(tensor, must_copy=must_copy) if both is None else both
+            return self.input(tensor) if both is None else both
         source, copy = self._with_copy(self._validate(tensor))
         if isinstance(op.factor, Tensor) and op.factor.device == self.device:
-            self.kept.append(op.factor)
+            self.kept.append(op.factor.untyped_storage())
         self.before.append(lambda: copy.copy_(source * op.factor))
-        return self.plain(copy)
+        return self._array(copy)
 
-    def computed(self, tensor: Tensor, compute: Callable[[], Tensor]) -> None:
-        """Makes `tensor` an output that a step fills."""
-        target = self._validate(tensor).detach()
-        _check_writable(target)
-        self.after.append(lambda: target.copy_(compute()))
+    def _is_usable(self, tensor: Tensor) -> bool:
+        """Whether the call can use the tensor's memory: it must hold the elements, in order."""
+        return tensor.is_contiguous() and not (
+            tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor() or self.is_staged
+        )
 
-    def plain(self, tensor: Tensor) -> Array:
-        """The array of a contiguous tensor. A type that Coterie lacks is moved as bytes."""
-        self.kept.append(tensor)
-        dtype = _TYPES.get(tensor.dtype)
-        if dtype is None and tensor.is_quantized:
-            raise unsupported("a quantized tensor's scale is not in its memory; use dequantize()")
-        size = tensor.nbytes if dtype is None else tensor.numel()
-        return Array(tensor.data_ptr(), size, dtype or "u8", self.ordinal)
+    def _array(self, tensor: Tensor) -> Array:
+        """The array keeps the storage, since the program may give the tensor another meanwhile."""
+        storage = tensor.untyped_storage()
+        self.kept.append(storage)
+        address, size, dtype = tensor.data_ptr(), tensor.numel(), _TYPES.get(tensor.dtype)
+        if dtype is None:
+            if tensor.is_quantized:
+                raise unsupported("a quantized tensor's scale is not in its memory; dequantize it")
+            size, dtype = tensor.nbytes, "u8"
+        return Array(address, size, dtype, self.ordinal, owner=storage)
 
     def _with_copy(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
-        self.kept.append(tensor)
-        return tensor.detach(), torch.empty(tensor.shape, dtype=tensor.dtype, device=self.device)
+        if not (self.is_staged or tensor._is_zerotensor()):
+            self.kept.append(tensor.untyped_storage())
+        device = torch.device("cuda", self.ordinal) if self.is_staged else self.device
+        return tensor.detach(), torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
 
     def _validate(self, tensor: Tensor) -> Tensor:
         if type(tensor) is not Tensor:
             tensor = _unwrap(tensor)
-        if tensor.layout is not torch.strided or tensor.is_nested:
+        if tensor.layout is not _STRIDED or tensor.is_nested:
             raise unsupported(
-                'Coterie has no sparse or nested tensors; use to_dense(), or a "gloo" group'
+                "only all_reduce takes sparse tensors, in the COO layout, and no call takes nested "
+                "tensors; use to_dense()"
             )
         if tensor.device != self.device:
             raise refusal(f"the tensors of a call are on both {self.device} and {tensor.device}")

@@ -1,30 +1,36 @@
 """What asynchronous calls return."""
 
-import time
+import threading
 from collections.abc import Callable
-from concurrent import futures
+from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import OpType
 
 from coterie.torch._deadline import Deadline
+from coterie.torch._dynamo import never_compiled
 from coterie.torch._errors import Error, refusal
-from coterie.torch._threads import Completer
+
+_probe = threading.local()
 
 
+@never_compiled
 class Work(dist.Work):
-    """Work that has finished. Subclasses override `_is_ready`, `_wait` and `_make_future`."""
+    """Work that has finished.
+
+    Subclasses override `_is_ready`, `_wait`, `_when_ready` and `_make_future`.
+    """
 
     source: int | None = None
+    _future: torch.futures.Future[Any] | None = None
 
     def __init__(self, results: list[Tensor]) -> None:
-        super().__init__()
+        dist.Work.__init__(self)
         self._results = results
-        self._future: torch.futures.Future[Any] | None = None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """After `timeout`, unless it is zero, this raises and the work goes on."""
@@ -56,12 +62,16 @@ class Work(dist.Work):
             raise refusal("only a receive has a source")
         return self.source
 
-    _source_rank = source_rank
+    def _source_rank(self) -> int:
+        return self.source_rank()
 
     def result(self) -> list[Tensor]:
         return self._results
 
     def get_future(self) -> torch.futures.Future[Any]:
+        if (found := getattr(_probe, "found", None)) is not None:
+            found.append(self)
+            return torch.futures.Future()
         if self._future is None:
             self._future = self._make_future()
         return self._future
@@ -72,70 +82,34 @@ class Work(dist.Work):
     def _wait(self, deadline: Deadline | None) -> None:
         pass
 
+    def _when_ready(self, callback: Callable[[], object]) -> None:
+        """Calls `callback` once the host has done its part, on any thread."""
+        callback()
+
     def _make_future(self) -> torch.futures.Future[Any]:
         future: torch.futures.Future[Any] = torch.futures.Future()
         future.set_result(self._results)
         return future
 
 
-class CpuWork(Work):
-    """Work that runs on a worker thread.
+def unwrap(holder: dist.Work) -> Work | None:
+    """The Work in the holder that the dispatcher has returned, or None for another backend's.
 
-    `poll` is called during a wait, with the seconds waited so far, and may raise. `on_raise` is
-    given the call's error when a wait raises it.
+    Asking for the future is the only call that reaches the Work and never waits.
     """
-
-    def __init__(
-        self,
-        results: list[Tensor],
-        job: futures.Future[None],
-        completer: Completer,
-        poll: Callable[[float], None] | None = None,
-        on_raise: Callable[[BaseException], None] = lambda error: None,
-    ) -> None:
-        super().__init__(results)
-        self._job = job
-        self._on_raise = on_raise
-        self._completer = completer
-        self._poll = poll
-
-    def _is_ready(self) -> bool:
-        # A caller that only polls must learn of a death too.
-        if self._poll is not None and not self._job.done():
-            self._poll(0)
-        return self._job.done()
-
-    def _wait(self, deadline: Deadline | None) -> None:
-        deadline = deadline or Deadline()
-        start = time.monotonic()
-        while True:
-            try:
-                return self._job.result(deadline.next_pause())
-            except futures.TimeoutError:
-                waited = time.monotonic() - start
-            except Exception as error:
-                self._on_raise(error)
-                raise
-            if self._poll is not None:
-                self._poll(waited)
-            deadline.check()
-
-    def _make_future(self) -> torch.futures.Future[Any]:
-        # Only an exception in a callback gives a future an error that torch's C++ can see.
-        outcome: torch.futures.Future[Any] = torch.futures.Future()
-        future = outcome.then(lambda done: done.value())
-
-        def wait() -> Callable[[], object]:
-            try:
-                self._wait(None)
-            except Exception as error:
-                return partial(outcome.set_exception, error)
-            return partial(outcome.set_result, self._results)
-
-        self._completer.submit(wait)
-        return future
+    if type(holder) is not dist.Work or holder._get_op_type() != OpType.UNKNOWN.value:
+        return None
+    found: list[Work] = []
+    _probe.found = found
+    try:
+        with suppress(RuntimeError):
+            holder.get_future()
+    finally:
+        _probe.found = None
+    return found[0] if found else None
 
 
+@never_compiled
 class JointWork(Work):
     """Work that is made of several parts. The list may be filled later, as it is for a batch."""
 
@@ -149,6 +123,12 @@ class JointWork(Work):
     def _wait(self, deadline: Deadline | None) -> None:
         for part in self._parts:
             part._wait(deadline)
+
+    def _when_ready(self, callback: Callable[[], object]) -> None:
+        if self._parts:
+            self._parts[-1]._when_ready(callback)
+        else:
+            callback()
 
     def _make_future(self) -> torch.futures.Future[Any]:
         parts = [part.get_future() for part in self._parts]

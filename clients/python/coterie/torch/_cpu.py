@@ -1,0 +1,204 @@
+"""Runs calls on the CPU, by the rules of torch's Gloo backend."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import coterie
+from coterie.torch._deadline import Deadline
+from coterie.torch._dynamo import never_compiled
+from coterie.torch._errors import refusal
+from coterie.torch._runner import Runner
+from coterie.torch._tensors import Launch, Operands, Step, take_steps
+from coterie.torch._work import Work
+
+_completing = threading.local()
+
+
+def _has_ended(event: coterie.Event) -> bool:
+    try:
+        return event.is_ready()
+    except Exception:
+        return True
+
+
+def _await(event: coterie.Event, deadline: Deadline) -> None:
+    seconds = deadline.seconds_left()
+    with suppress(coterie.Error):
+        event.wait(None if math.isinf(seconds) else seconds)
+    # This raises the work's own failure, which the wait could not tell from its timeout.
+    if not event.is_ready():
+        raise deadline.error()
+
+
+class CpuRunner(Runner):
+    """Puts asynchronous calls on a stream, and runs the others on the caller's thread."""
+
+    def __init__(self, clique: coterie.Clique) -> None:
+        super().__init__(clique)
+        self._stream = coterie.Stream(clique.client)
+        self._blocking = coterie.Communicator(clique)
+        self._queued = coterie.Communicator(clique, stream=self._stream)
+        self._last: coterie.Event | None = None
+        self._last_steps: coterie.Event | None = None
+        self._sends: deque[coterie.Event] = deque()
+
+    def run(self, operands: Operands, launch: Launch) -> None:
+        with self.lock:
+            if self._last is not None:
+                self.drain()
+            if operands.before:
+                take_steps(operands.before)
+            launch(self._blocking)
+            if operands.after:
+                take_steps(operands.after)
+
+    def start(self, operands: Operands, launch: Launch) -> Work:
+        with self.lock:
+            if operands.before:
+                self._enqueue(operands.before)
+            event = self._last = launch(self._queued)
+            events = (event, self._enqueue(operands.after)) if operands.after else (event,)
+        return CpuWork(operands.results, events)
+
+    def transfer(
+        self, operands: Operands, tensor: Tensor, peer: int | None, tag: int, is_send: bool
+    ) -> Work:
+        """Starts a send or a receive, which takes no place in the order of the other calls."""
+        if tag < 0:
+            raise refusal(f"a tag cannot be negative, as {tag} is")
+        if peer is None or not is_send:
+            event = self._blocking.irecv(operands.output(tensor), peer, tag=tag)
+            return TransferWork(operands, event, is_receive=True)
+        array = operands.input(tensor)
+        take_steps(operands.before)
+        with self.lock:
+            while self._sends and _has_ended(self._sends[0]):
+                self._sends.popleft()
+        self._sends.append(event := self._blocking.isend(array, peer, tag=tag))
+        return TransferWork(operands, event, is_receive=False)
+
+    def drain(self) -> None:
+        last = self._last
+        if last is not None:
+            with suppress(coterie.Error):
+                last.join()
+        if self._last is last:
+            self._last = None
+
+    def detach(self) -> list[coterie.Event]:
+        """Receives that nobody has waited for are abandoned."""
+        if self._last_steps is not None:
+            with suppress(coterie.Error):
+                self._last_steps.join()
+        return [event for event in (self._last, *self._sends) if event and not _has_ended(event)]
+
+    def _enqueue(self, steps: list[Step]) -> coterie.Event:
+        self._last = self._last_steps = self._stream.call(partial(self._take_or_cancel, steps))
+        return self._last
+
+    def _take_or_cancel(self, steps: list[Step]) -> None:
+        """Cancels if a copy fails, since the calls behind it would send the wrong data."""
+        try:
+            take_steps(steps)
+        except BaseException:
+            self.clique.cancel()
+            raise
+
+
+@never_compiled
+class CpuWork(Work):
+    """A call on a stream. `events` are the call's, and then its copies'."""
+
+    def __init__(self, results: list[Tensor], events: tuple[coterie.Event, ...]) -> None:
+        Work.__init__(self, results)
+        self._events = events
+
+    def _is_ready(self) -> bool:
+        return _has_ended(self._events[-1])
+
+    def _wait(self, deadline: Deadline | None) -> None:
+        for event in self._events:
+            if deadline is None:
+                event.join()
+            else:
+                _await(event, deadline)
+
+    def _when_ready(self, callback: Callable[[], object]) -> None:
+        self._events[-1].add_done_callback(lambda _: callback())
+
+    def _make_future(self) -> torch.futures.Future[Any]:
+        # Only an exception in a callback gives a future an error that torch's C++ can see.
+        outcome: torch.futures.Future[Any] = torch.futures.Future()
+        future = outcome.then(_value_of)
+        self._schedule(partial(self._complete, outcome))
+        return future
+
+    def _schedule(self, complete: Callable[[], None]) -> None:
+        """Futures complete one at a time, in the order of their calls.
+
+        So a future that another's callback asks for, as PowerSGD's do, cannot wait for its turn.
+        """
+        if getattr(_completing, "is_on", False):
+            complete()
+        else:
+            self._when_ready(complete)
+
+    def _complete(self, outcome: torch.futures.Future[Any]) -> None:
+        was_on, _completing.is_on = getattr(_completing, "is_on", False), True
+        try:
+            try:
+                self._wait(None)
+            except Exception as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(self._results)
+        finally:
+            _completing.is_on = was_on
+
+
+def _value_of(future: torch.futures.Future[Any]) -> Any:
+    return future.value()
+
+
+@never_compiled
+class TransferWork(CpuWork):
+    """A send or a receive. Whoever first sees that a receive has ended copies its data out."""
+
+    def __init__(self, operands: Operands, event: coterie.Event, *, is_receive: bool) -> None:
+        CpuWork.__init__(self, operands.results, (event,))
+        self._steps = operands.after
+        self._is_receive = is_receive
+
+    def source_rank(self) -> int:
+        return self._events[0].source if self._is_receive else super().source_rank()
+
+    def _is_ready(self) -> bool:
+        if not super()._is_ready():
+            return False
+        self._copy_out()
+        return True
+
+    def _wait(self, deadline: Deadline | None) -> None:
+        if deadline is None:
+            self._events[0].wait()
+        else:
+            _await(self._events[0], deadline)
+        if self._steps:
+            self._copy_out()
+
+    def _copy_out(self) -> None:
+        # Two threads may both copy, but neither goes on before the data is there.
+        take_steps(self._steps)
+        self._steps = []
+
+    def _schedule(self, complete: Callable[[], None]) -> None:
+        """A transfer's deadline runs only during a wait, so a thread waits for the future."""
+        threading.Thread(target=complete, name="coterie-transfer", daemon=True).start()
