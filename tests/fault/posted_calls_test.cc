@@ -47,7 +47,7 @@ TEST(PostedCalls, TheMinorityIsAtFaultOnceLateRanksCannotChangeIt) {
 
 struct ProbedRank {
   ProbedRank(std::shared_ptr<Store> store, int rank, Duration first_delay)
-      : config{std::move(store), 2, {rank}, kForever},
+      : config{std::move(store), 2, {rank}, SharedTimeout(kForever)},
         probe(config, readers, "stall/", first_delay) {
     readers.Set(rank, [this] { return calls; });
   }

@@ -33,7 +33,7 @@ int64_t NumberAttribute(const xla::CallFrame& frame, std::string_view name) {
                           "; another version of Coterie has compiled it");
 }
 
-size_t NumElements(const xla::Buffer& buffer) {
+size_t CountElements(const xla::Buffer& buffer) {
   size_t count = 1;
   for (const int64_t length :
        std::span(buffer.dimensions, buffer.num_dimensions))
@@ -60,8 +60,8 @@ XlaCall::XlaCall(const xla::CallFrame& frame)
     const xla::Buffer& input = *frame.inputs.at[i];
     const xla::Buffer& output = *frame.outputs.at[i];
     const auto size = static_cast<size_t>(sizes[i]);
-    arrays_.push_back({{input.data, NumElements(input) * size},
-                       {output.data, NumElements(output) * size},
+    arrays_.push_back({{input.data, CountElements(input) * size},
+                       {output.data, CountElements(output) * size},
                        static_cast<Coterie_ElementType>(types[i]),
                        size});
   }
