@@ -127,9 +127,9 @@ void SetXlaClient(bool is_gpu, uintptr_t client,
 void DefineXla(nb::module_& module) {
   nb::module_ submodule = module.def_submodule("xla");
   submodule.attr("cpu_handler") =
-      nb::capsule(std::bit_cast<void*>(&HandleXlaCall<false>));
+      nb::capsule(reinterpret_cast<void*>(&HandleXlaCall<false>));
   submodule.attr("gpu_handler") =
-      nb::capsule(std::bit_cast<void*>(&HandleXlaCall<true>));
+      nb::capsule(reinterpret_cast<void*>(&HandleXlaCall<true>));
   submodule.def(
       "set_client", [](bool is_gpu, uintptr_t client,
                        const std::map<int32_t, int64_t>& devices_by_ordinal) {
