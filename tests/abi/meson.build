@@ -51,6 +51,7 @@ process_test = executable(
   'load_order_test.cc',
   'plugin_copy.cc',
   'sandbox_test.cc',
+  'tagged_exit_test.cc',
   dependencies: rank_test_main,
   override_options: unoptimized,
 )

@@ -15,6 +15,7 @@ fault_test_sources += files(
   'registration_test.cc',
   'symmetric_calls_test.cc',
   'set_timeout_test.cc',
+  'tagged_failures_test.cc',
   'wrong_data_test.cc',
 )
 
