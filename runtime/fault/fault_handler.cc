@@ -22,13 +22,34 @@ bool MayBeSymptom(const absl::Status& failure) {
   return absl::IsDeadlineExceeded(failure) || RanksAtFault(failure).empty();
 }
 
+// The waits that the loss of a rank has ended are still shown. They do not
+// explain why a rank is late for a transfer that has outlasted the loss.
+void ForgetWaitsEndedByLoss(const CliqueView& clique, RankState& state) {
+  const NodeState& node_state = *clique.node_state;
+  if (!state.awaited.empty()) {
+    state.awaited =
+        RanksInMask(node_state.waits(state.rank).awaited_in_transfers());
+  }
+  if (!state.blockers.has_value() || state.blockers->empty()) return;
+  std::erase_if(*state.blockers, [&](const Blocker& blocker) {
+    const std::optional<int> rank = clique.RankOf(blocker);
+    return rank.has_value() && node_state.presence(*rank) != Presence::kAlive;
+  });
+  if (state.blockers->empty()) state.blockers.reset();
+}
+
 absl::Status AttributeOnOneMachine(const absl::Status& failure,
-                                   const CliqueView& clique) {
+                                   const CliqueView& clique,
+                                   bool is_after_loss = false) {
   SettleProcessWaits();
   std::vector<int> stopped = clique.find_stopped();
-  const absl::Status explained = AttributeFailure(
-      failure, clique, ReadStates(clique, clique.node_state->ranks(), stopped));
-  return BlameStopped(explained, std::move(stopped));
+  std::vector<RankState> states =
+      ReadStates(clique, clique.node_state->ranks(), stopped);
+  if (is_after_loss) {
+    for (RankState& state : states) ForgetWaitsEndedByLoss(clique, state);
+  }
+  return BlameStopped(AttributeFailure(failure, clique, std::move(states)),
+                      std::move(stopped));
 }
 
 }  // namespace
@@ -173,8 +194,9 @@ absl::Status FaultHandler::CheckTransfers() {
 }
 
 void FaultHandler::FailTransfers(const absl::Status& missed_deadline) {
-  if (absl::IsUnavailable(FailAndWait(missed_deadline)))
-    PublishAfterLoss(AttributeOnOneMachine(missed_deadline, *view_));
+  if (!absl::IsUnavailable(FailAndWait(missed_deadline))) return;
+  PublishAfterLoss(
+      AttributeOnOneMachine(missed_deadline, *view_, /*is_after_loss=*/true));
 }
 
 void FaultHandler::PublishAfterLoss(const absl::Status& cause) {

@@ -43,6 +43,7 @@ class WaitState {
   void set_awaited(uint64_t mask) { awaited_ = mask; }
   // The same for tagged transfers, in which other threads may wait meanwhile.
   void set_awaited_in_transfers(uint64_t mask) { awaited_in_transfers_ = mask; }
+  uint64_t awaited_in_transfers() const { return awaited_in_transfers_; }
   uint64_t awaited() const { return awaited_ | awaited_in_transfers_; }
 
   // Whether the rank's stream is waiting inside NCCL, which does not say which
