@@ -1,6 +1,6 @@
-// Tagged transfers among processes that exit or are killed, and the threads
-// that transfers, streams and callbacks need. Each rank is a child, so that
-// this process never loads the plugin.
+// Tagged transfers among processes that exit or are killed, and the memory and
+// threads that transfers, streams and callbacks need. Each rank is a child, so
+// that this process never loads the plugin.
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -100,6 +100,34 @@ TEST(TaggedExit, SendsThatHadEndedArriveAndTheOthersGoOn) {
     EXPECT_EQ(RunTrio(body),
               (std::vector{is_killed ? -SIGKILL : 0, 0, -SIGKILL}));
   }
+}
+
+size_t SharedKibibytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (size_t size = 0; word == "RssShmem:" && status >> size) return size;
+  }
+  Fail("/proc/self/status has no RssShmem");
+}
+
+// One page for each pair would be 16 MiB.
+TEST(TaggedMemory, OnlyPairsThatTalkUseAny) {
+  ChildProcess child([] {
+    constexpr int kNumTalkers = 64;
+    const client::Clique clique = client::MakeClique(HostClient(), kNumTalkers);
+    const size_t before = SharedKibibytes();
+    for (int rank = 0; rank < kNumTalkers; ++rank) {
+      const int peer = (rank + 1) % kNumTalkers;
+      const Tagged receive = Tagged::Receive(
+          client::GetCommunicator(clique, peer).get(), COTERIE_ANY_SOURCE, 0);
+      Tagged::Send(client::GetCommunicator(clique, rank).get(), peer, 0)
+          .Await();
+      receive.Expect();
+      RequireEqual(receive.Source(), rank);
+    }
+    REQUIRE(SharedKibibytes() - before < 2048);
+  });
+  EXPECT_EQ(child.Wait(), 0);
 }
 
 int CountThreadsNamed(const std::string& name) {

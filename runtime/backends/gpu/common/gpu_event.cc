@@ -2,6 +2,7 @@
 #include "runtime/backends/gpu/common/gpu_event.h"
 
 #include <list>
+#include <ranges>
 
 #include "runtime/base/blame.h"
 #include "runtime/base/posix.h"
@@ -37,8 +38,8 @@ class CallbackThread {
     for (Backoff backoff;; backoff.Pause()) {
       // The latest events are polled first. If one of them is ready, its
       // stream's earlier events are then found ready too, and keep their order.
-      for (auto waiter = waiters.rbegin(); waiter != waiters.rend(); ++waiter)
-        waiter->status = waiter->event->Await(Duration::zero());
+      for (Waiter& waiter : std::views::reverse(waiters))
+        waiter.status = waiter.event->Await(Duration::zero());
       const size_t num_served = waiters.remove_if([](const Waiter& waiter) {
         if (waiter.status.has_value()) waiter.callback(*waiter.status);
         return waiter.status.has_value();
