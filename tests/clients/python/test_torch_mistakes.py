@@ -119,7 +119,8 @@ def test_what_gloo_refuses_is_refused(rank):
     warnings.simplefilter("ignore", FutureWarning)
     join(rank)
     for name, mistake in MISTAKES.items():
-        for group in (dist.new_group(backend="gloo"), dist.group.WORLD):
+        # Earlier releases of Gloo let some of these through.
+        for group in [dist.new_group(backend="gloo")] * HAS_BACKEND + [dist.group.WORLD]:
             with suppress(RuntimeError, ValueError, IndexError):
                 mistake(group, rank.index)
                 pytest.fail(f"{dist.get_backend(group)} accepts {name}")
