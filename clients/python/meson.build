@@ -54,6 +54,7 @@ shared_module(
   'native/names.cc',
   'native/program.cc',
   'native/stream.cc',
+  'native/tensor_reader.cc',
   'native/xla/call.cc',
   'native/xla/communicators.cc',
   'native/xla/handlers.cc',

@@ -228,8 +228,7 @@ def test_what_gloo_lacks(rank, device):
 @on_ranks(3)
 def test_objects_groups_and_barriers(rank, device):
     join(rank, device, **({"device_id": torch.device("cuda", 0)} if device == "cuda" else {}))
-    assert dist.get_backend() == dist.group.WORLD._get_backend(torch.device(device)).name()
-    assert dist.get_backend() == "coterie"
+    assert (dist.get_backend(), dist.group.WORLD.name()) == ("coterie", "coterie")
     texts = ["x" * 3 * peer for peer in range(rank.size)]
     dist.all_gather_object(gathered := [None] * rank.size, texts[rank.index])
     dist.broadcast_object_list(shared := [{"from": rank.index}], 1)

@@ -10,7 +10,7 @@ from coterie.torch._symmetric import empty_symmetric
 if _workarounds.TORCH_VERSION >= (2, 14):
     from coterie.torch._backend import create
 else:
-    from coterie.torch._process_group import create  # type: ignore[assignment]
+    from coterie.torch._process_group import create
 
 __all__ = ["Error", "empty_symmetric", "register"]
 

@@ -37,8 +37,11 @@ class GroupCliques:
         self._forming = threading.Lock()
         # As in torch's NCCL backend, a pair has a clique for the transfers that are not batched.
         self._gpu_runners: dict[int | None, GpuRunner] = {}
+        self.runners_by_ordinal: dict[int | None, Runner] = {}
+        """The runners of the whole group that have been formed so far."""
         try:
             self.cpu = CpuRunner(config.form_clique(None))
+            self.runners_by_ordinal[None] = self.cpu
         except Error as error:
             if error.code not in _NO_CPU_CODES or error.ranks_at_fault:
                 raise
@@ -82,9 +85,10 @@ class GroupCliques:
             pair = None if peer is None else (min(rank, peer), max(rank, peer))
             with self._forming:
                 if peer not in self._gpu_runners:
-                    self._gpu_runners[peer] = GpuRunner(
-                        self.config.form_clique(ordinal, pair), ordinal
-                    )
+                    formed = GpuRunner(self.config.form_clique(ordinal, pair), ordinal)
+                    self._gpu_runners[peer] = formed
+                    if peer is None:
+                        self.runners_by_ordinal[ordinal] = formed
         runner = self._gpu_runners[peer]
         if ordinal != runner.ordinal:
             raise refusal(

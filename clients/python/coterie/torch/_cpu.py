@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 import coterie
@@ -68,6 +69,18 @@ class CpuRunner(Runner):
             events = (event, self._enqueue(operands.after)) if operands.after else (event,)
         return CpuWork(operands.results, events)
 
+    def all_reduce(
+        self, results: list[Tensor], array: coterie.Array, reduction: str, is_async: bool
+    ) -> Work | None:
+        with self.lock:
+            if is_async:
+                event = self._last = self._queued.all_reduce(array, reduction=reduction)
+                return CpuWork(results, (event,))
+            if self._last is not None:
+                self.drain()
+            self._blocking.all_reduce(array, reduction=reduction)
+            return None
+
     def transfer(
         self, operands: Operands, tensor: Tensor, peer: int | None, tag: int, is_send: bool
     ) -> Work:
@@ -118,7 +131,8 @@ class CpuWork(Work):
     """A call on a stream. `events` are the call's, and then its copies'."""
 
     def __init__(self, results: list[Tensor], events: tuple[coterie.Event, ...]) -> None:
-        Work.__init__(self, results)
+        dist.Work.__init__(self)
+        self._results = results
         self._events = events
 
     def _is_ready(self) -> bool:

@@ -1,10 +1,11 @@
 """Runs calls on a GPU, by the stream and allocator rules of torch's NCCL backend."""
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 import coterie
 from coterie.torch._deadline import Deadline
@@ -13,6 +14,8 @@ from coterie.torch._runner import Runner
 from coterie.torch._tensors import Launch, Operands, take_steps
 from coterie.torch._work import Work
 
+# torch.cuda.Event only wraps this class, at a microsecond for each call.
+_Event = torch._C._CudaEventBase
 _LONGEST_PAUSE = 0.05
 _streams: dict[tuple[int, int], torch.cuda.Stream] = {}
 
@@ -65,9 +68,9 @@ class GpuRunner(Runner):
         super().__init__(clique)
         self.ordinal = ordinal
         self.stream = torch.cuda.Stream(ordinal)
-        self._reached = torch.cuda.Event()
+        self._reached = _Event()
         self._communicators: dict[int, coterie.Communicator] = {}
-        self._own = self._communicator_on(self.stream.cuda_stream)
+        self._own = self._communicator_on(self.stream)
         # Calls are ordered across streams, so waiting for the last call's stream waits for all
         # calls. A captured call has not run, so it covers only the calls of its own capture.
         self._last = self._last_eager = _CallSite(self.stream, has_steps=False)
@@ -77,22 +80,29 @@ class GpuRunner(Runner):
     def run(self, operands: Operands, launch: Launch) -> None:
         with self.lock:
             stream = current_stream(self.ordinal)
-            self._move_to(stream, operands)
-            _call(operands, launch, self._communicator_on(stream.cuda_stream))
+            self._move_to(stream, bool(operands.before or operands.after))
+            _call(operands, launch, self._communicator_on(stream))
 
     def start(self, operands: Operands, launch: Launch) -> Work:
         with self.lock:
-            origin = current_stream(self.ordinal)
-            self._reached.record(origin)
-            self._reached.wait(self.stream)
-            self._move_to(self.stream, operands)
-            if self._last.has_steps:
-                with torch.cuda.stream(self.stream):
-                    _call(operands, launch, self._own)
-            else:
+            has_steps = bool(operands.before or operands.after)
+            origin = self._follow_current_stream(has_steps)
+            with torch.cuda.stream(self.stream) if has_steps else nullcontext():
                 _call(operands, launch, self._own)
-            self._last_end = self.stream.record_event()
-            return GpuWork(operands, self, origin, self._last_end)
+            return self._end_call(operands.results, operands.kept, origin)
+
+    def all_reduce(
+        self, results: list[Tensor], array: coterie.Array, reduction: str, is_async: bool
+    ) -> Work | None:
+        with self.lock:
+            if is_async:
+                origin = self._follow_current_stream(False)
+                self._own.all_reduce(array, reduction=reduction)
+                return self._end_call(results, [array.owner], origin)
+            stream = current_stream(self.ordinal)
+            self._move_to(stream, False)
+            self._communicator_on(stream).all_reduce(array, reduction=reduction)
+            return None
 
     def drain(self, deadline: Deadline | None = None) -> None:
         with self.lock:
@@ -118,13 +128,27 @@ class GpuRunner(Runner):
         end.wait(self._spare)
         return self._spare
 
-    def _move_to(self, stream: torch.cuda.Stream, operands: Operands) -> None:
+    def _follow_current_stream(self, has_steps: bool) -> torch.cuda.Stream:
+        """Makes the runner's stream wait for the current stream, and gives the latter."""
+        origin = current_stream(self.ordinal)
+        self._reached.record(origin)
+        self._reached.wait(self.stream)
+        self._move_to(self.stream, has_steps)
+        return origin
+
+    def _end_call(
+        self, results: list[Tensor], kept: list[object], origin: torch.cuda.Stream
+    ) -> Work:
+        end = self._last_end = _Event()
+        end.record(self.stream)
+        return GpuWork(results, kept, self, origin, end)
+
+    def _move_to(self, stream: torch.cuda.Stream, has_steps: bool) -> None:
         """Orders this call's copies after the previous call, if that ran on another stream.
 
         The plugin orders its own launches across streams, but not the copies around them. `stream`
         is the current stream, or has just waited for it.
         """
-        has_steps = bool(operands.before or operands.after)
         is_as_before = stream is self._last.stream and self._last is self._last_eager
         if is_as_before and not (has_steps or self._last.has_steps):
             return
@@ -138,12 +162,13 @@ class GpuRunner(Runner):
         if not is_captured:
             self._last_eager = site
 
-    def _communicator_on(self, stream: int) -> coterie.Communicator:
-        if stream not in self._communicators:
-            self._communicators[stream] = coterie.Communicator(
-                self.clique, stream=stream, events=False
+    def _communicator_on(self, stream: torch.cuda.Stream) -> coterie.Communicator:
+        handle = stream.cuda_stream
+        if handle not in self._communicators:
+            self._communicators[handle] = coterie.Communicator(
+                self.clique, stream=handle, events=False
             )
-        return self._communicators[stream]
+        return self._communicators[handle]
 
 
 @never_compiled
@@ -152,17 +177,18 @@ class GpuWork(Work):
 
     def __init__(
         self,
-        operands: Operands,
+        results: list[Tensor],
+        kept: list[object],
         runner: GpuRunner,
         origin: torch.cuda.Stream,
         end: torch.cuda.Event,
     ) -> None:
         """`origin` is the stream that was current when the call was made."""
-        super().__init__(operands.results)
+        Work.__init__(self, results)
         self._runner = runner
         self._origin = origin
         # The allocator would otherwise reuse the tensors' memory on another stream.
-        self._kept = operands.kept
+        self._kept = kept
         self._end = end
 
     def _is_ready(self) -> bool:
@@ -191,6 +217,5 @@ class GpuWork(Work):
     def __del__(self) -> None:
         stream = self._runner.stream
         for storage in self._kept:
-            torch.empty(0, dtype=torch.uint8, device=stream.device).set_(storage).record_stream(
-                stream
-            )
+            view = torch.empty(0, dtype=torch.uint8, device=stream.device).set_(storage)
+            view.record_stream(stream)

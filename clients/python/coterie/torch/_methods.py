@@ -19,8 +19,8 @@ from coterie.torch._config import GroupConfig
 from coterie.torch._errors import Error, refusal, unsupported
 from coterie.torch._operations import Operation
 from coterie.torch._profiler import profiled
-from coterie.torch._reductions import reduction_of
-from coterie.torch._tensors import Launch, Operands
+from coterie.torch._reductions import REDUCTION_NAMES, reduction_of
+from coterie.torch._tensors import Launch, Operands, plain_array
 from coterie.torch._work import JointWork, Work
 
 
@@ -61,6 +61,7 @@ class BackendMethods:
         self._config = config
         self._rank, self._size = config.rank, len(config.global_ranks)
         self._live_cliques: GroupCliques | None = GroupCliques(config)
+        self._shortcuts = self._live_cliques.runners_by_ordinal
         self._coalesced: _Coalesced | None = None
         self._num_collectives = 0
 
@@ -71,6 +72,20 @@ class BackendMethods:
         return self._live_cliques
 
     def allreduce(self, tensors: Any, opts: Any = None) -> Work | None:
+        # This is the commonest call, and a small one spends most of its time in Python. So an
+        # ordinary call skips what `_run` does for the others.
+        if (
+            type(opts) is dist.AllreduceOptions
+            and type(tensors) is list
+            and len(tensors) == 1
+            and (array := plain_array(tensors[0])) is not None
+            and (runner := self._shortcuts.get(array.device_ordinal)) is not None
+            and (reduction := REDUCTION_NAMES.get(hash(opts.reduceOp))) is not None
+            and self._coalesced is None
+            and not profiler._is_profiler_enabled
+        ):
+            self._num_collectives += 1
+            return runner.all_reduce(tensors, array, reduction, opts.asyncOp)
         tensor, op = _only(tensors), reduction_of(opts)
         if tensor.is_sparse:
             return profiled(
@@ -239,7 +254,7 @@ class BackendMethods:
         self._config.abort()
 
     def shutdown(self) -> None:
-        cliques, self._live_cliques = self._live_cliques, None
+        cliques, self._live_cliques, self._shortcuts = self._live_cliques, None, {}
         if cliques is not None:
             cliques.close()
 

@@ -50,6 +50,10 @@ class ProcessGroup(BackendMethods, dist.ProcessGroup):
     reduce_scatter_tensor_coalesced = BackendMethods.reduce_scatter_single_coalesced
     alltoall_base = BackendMethods.all_to_all_single
 
+    def allreduce(self, tensors: Any, opts: Any = None) -> Work | None:
+        first = tensors if isinstance(tensors, Tensor) else tensors[0]
+        return Work([first]) if _has_no_data(first) else super().allreduce(tensors, opts)
+
     def _start_coalescing(self, device: torch.device) -> None:
         self.start_coalescing()
 

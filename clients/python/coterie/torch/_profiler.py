@@ -73,10 +73,13 @@ def profiled(
     """Makes `call(*arguments)`. If a profiler is on, an event lasts until its work has ended."""
     if not profiler._is_profiler_enabled:
         return call(*arguments)
-    record, work = _Record(name, inputs), None
+    record = _Record(name, inputs)
     try:
         work = call(*arguments)
-    finally:
-        if work is None:
-            record.end()
-    return work if work is None else _ProfiledWork(work, record)
+    except BaseException:
+        record.end()
+        raise
+    if work is not None:
+        return _ProfiledWork(work, record)
+    record.end()
+    return work

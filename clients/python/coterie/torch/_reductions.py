@@ -25,14 +25,14 @@ _NAMES = {
     ReduceOp.BXOR: "xor",
 }
 # A ReduceOp's hash is its number, and is the quickest way to that.
-_BY_NUMBER = {hash(op): Reduction(name) for op, name in _NAMES.items()}
+REDUCTION_NAMES = {hash(op): name for op, name in _NAMES.items()}
 
 
 def reduction_of(opts: Any) -> Reduction:
     """Code that calls a group's methods directly may pass a bare ReduceOp, or None."""
     op = ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
-    if (reduction := _BY_NUMBER.get(hash(op))) is not None:
-        return reduction
+    if (name := REDUCTION_NAMES.get(hash(op))) is not None:
+        return Reduction(name)
     if op == ReduceOp.PREMUL_SUM:
         return Reduction("sum", factor=op.__getstate__()[1])
     raise unsupported(f"Coterie does not know the reduction {op}; use ReduceOp.SUM")

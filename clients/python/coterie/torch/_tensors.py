@@ -8,6 +8,7 @@ from torch import Tensor
 import coterie
 from coterie import Array
 from coterie._arrays import NUMPY_NAMES
+from coterie._native import TensorReader
 from coterie.torch._errors import refusal, unsupported
 from coterie.torch._reductions import Reduction
 
@@ -16,6 +17,10 @@ Launch = Callable[[coterie.Communicator], coterie.Event]
 
 _TYPES = {getattr(torch, name): dtype for name, dtype in NUMPY_NAMES.items()}
 _STRIDED = torch.strided
+
+# Gives the array of an ordinary tensor, and None for any that needs a closer look. An array keeps
+# the storage, since the program may give the tensor another while a call is in flight.
+plain_array = TensorReader((Tensor, torch.nn.Parameter)).read
 
 
 def _check_writable(tensor: Tensor) -> None:
@@ -62,12 +67,15 @@ class Operands:
         self.device = device
         self.ordinal = ordinal
         self.is_staged = is_staged
-        self.kept: list[torch.UntypedStorage] = []
+        self.kept: list[object] = []
+        """The storages that the call uses."""
         self.results: list[Tensor] = []
         self.before: list[Step] = []
         self.after: list[Step] = []
 
     def input(self, tensor: Tensor, *, must_copy: bool = False) -> Array:
+        if not must_copy and (array := self._own_memory(tensor)) is not None:
+            return array
         tensor = self._validate(tensor)
         if self._is_usable(tensor) and not must_copy:
             return self._array(tensor)
@@ -77,6 +85,8 @@ class Operands:
 
     def output(self, tensor: Tensor, *, is_read: bool = False, must_copy: bool = False) -> Array:
         self.results.append(tensor)
+        if not must_copy and (array := self._own_memory(tensor)) is not None:
+            return array
         tensor = self._validate(tensor)
         if self._is_usable(tensor) and not must_copy:
             return self._array(tensor)
@@ -101,6 +111,13 @@ class Operands:
         self.before.append(lambda: copy.copy_(source * op.factor))
         return self._array(copy)
 
+    def _own_memory(self, tensor: Tensor) -> Array | None:
+        array = plain_array(tensor)
+        if array is None or array.device_ordinal != self.ordinal or self.is_staged:
+            return None
+        self.kept.append(array.owner)
+        return array
+
     def _is_usable(self, tensor: Tensor) -> bool:
         """Whether the call can use the tensor's memory: it must hold the elements, in order."""
         return tensor.is_contiguous() and not (
@@ -108,7 +125,6 @@ class Operands:
         )
 
     def _array(self, tensor: Tensor) -> Array:
-        """The array keeps the storage, since the program may give the tensor another meanwhile."""
         storage = tensor.untyped_storage()
         self.kept.append(storage)
         address, size, dtype = tensor.data_ptr(), tensor.numel(), _TYPES.get(tensor.dtype)

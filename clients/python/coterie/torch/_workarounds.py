@@ -27,6 +27,8 @@ def apply() -> None:
     if TORCH_VERSION >= (2, 14):
         _forward_to_work("is_success", "exception")
         _pass_lazy_tensors()
+        _wrap(dist.ProcessGroup, "name", _name)
+        _wrap(DistributedDataParallel, "_get_ddp_logging_data", _get_ddp_logging_data)
     if (2, 14) <= TORCH_VERSION < (2, 16):
         _forward_to_work("is_completed", "result", "source_rank", "_source_rank")
         _forward_to_work("synchronize", "block_current_stream")
@@ -91,6 +93,23 @@ def _register_builtin_comm_hook(
         model.logger._set_comm_hook_name(str(comm_hook_type))
     else:
         original(model, comm_hook_type)
+
+
+def _name(group: dist.ProcessGroup, original: Callable[..., str]) -> str:
+    """torch calls a group "custom" unless its backend is one of torch's own."""
+    name = original(group)
+    is_ours = name == "custom" and any(methods_of(group, each) for each in group._device_types)
+    return "coterie" if is_ours else name
+
+
+def _get_ddp_logging_data(
+    model: DistributedDataParallel, original: Callable[..., dict[str, Any]]
+) -> dict[str, Any]:
+    """DDP's C++ has recorded the name that `_name` replaces."""
+    data = original(model)
+    if data.get("backend_name") == "custom":
+        data["backend_name"] = model.process_group.name()
+    return data
 
 
 def _split_group(
