@@ -1,5 +1,6 @@
 #include "tests/support/call.h"
 
+#include <cstdint>
 #include <utility>
 
 #include "clients/common/api.h"
@@ -36,6 +37,12 @@ struct Submitter {
   Coterie_Launch launch;
 };
 
+// Tests also pass null buffers and absurd counts, on which pointer arithmetic
+// is undefined.
+void* Advance(const void* data, size_t bytes) {
+  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(data) + bytes);
+}
+
 void SubmitAllToAll(const Submitter& submit, Coterie_ConstBuffer send,
                     Coterie_Buffer recv) {
   std::array<Coterie_ConstBuffer, kMaxRanks> sends{};
@@ -44,10 +51,8 @@ void SubmitAllToAll(const Submitter& submit, Coterie_ConstBuffer send,
   const size_t send_size = send.size / num_ranks;
   const size_t recv_size = recv.size / num_ranks;
   for (size_t i = 0; i < num_ranks; ++i) {
-    sends.at(i) = {static_cast<const std::byte*>(send.data) + i * send_size,
-                   send_size};
-    recvs.at(i) = {static_cast<std::byte*>(recv.data) + i * recv_size,
-                   recv_size};
+    sends.at(i) = {Advance(send.data, i * send_size), send_size};
+    recvs.at(i) = {Advance(recv.data, i * recv_size), recv_size};
   }
   submit(client::Communicator_AllToAll,
          {.send = sends.data(), .recv = recvs.data(), .num_blocks = num_ranks});
@@ -58,12 +63,12 @@ template <typename Buffer>
 struct Packed {
   template <typename CountOf>
   Packed(const Submitter& submit, Buffer whole, CountOf count_of) {
-    auto* next = static_cast<std::byte*>(const_cast<void*>(whole.data));
+    size_t offset = 0;
     for (int block = 0; block < submit.rank.size(); ++block) {
       counts.at(block) = (submit.call.*count_of)(submit.rank.index(), block);
       const size_t size = counts.at(block) * TypeOf(submit.call.type).size();
-      buffers.at(block) = {next, size};
-      next += size;
+      buffers.at(block) = {Advance(whole.data, offset), size};
+      offset += size;
     }
   }
 
