@@ -38,7 +38,7 @@ def test_a_mismatch_shows_the_calls_that_the_users_made(rank, device):
 
     def moved_types(group):
         dtype = torch.float8_e4m3fnuz if is_first else torch.float8_e5m2fnuz
-        dist.broadcast(make(dtype), 0, group)
+        dist.all_to_all_single(make(dtype), make(dtype), group=group)
 
     def sparse_sizes(group):
         dist.all_reduce(ones(2 + rank.index, device=device).to_sparse(), group=group)

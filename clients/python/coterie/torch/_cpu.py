@@ -214,5 +214,7 @@ class TransferWork(CpuWork):
         self._steps = []
 
     def _schedule(self, complete: Callable[[], None]) -> None:
-        """A transfer's deadline runs only during a wait, so a thread waits for the future."""
-        threading.Thread(target=complete, name="coterie-transfer", daemon=True).start()
+        super()._when_ready(complete)
+
+    def _when_ready(self, callback: Callable[[], object]) -> None:
+        """Does nothing, since a callback would start the deadline of a receive posted early."""

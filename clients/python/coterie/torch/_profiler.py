@@ -64,7 +64,9 @@ class _ProfiledWork(JointWork):
         self._record.end()
 
     def _make_future(self) -> torch.futures.Future[Any]:
-        return self._parts[0].get_future()
+        future = self._parts[0].get_future()
+        future.add_done_callback(lambda _: self._record.end())
+        return future
 
 
 def profiled(

@@ -83,7 +83,7 @@ class Work(dist.Work):
         pass
 
     def _when_ready(self, callback: Callable[[], object]) -> None:
-        """Calls `callback` once the host has done its part, on any thread."""
+        """Calls `callback` on any thread, if the work can end without anybody's wait."""
         callback()
 
     def _make_future(self) -> torch.futures.Future[Any]:
