@@ -36,6 +36,7 @@ nanobind = declare_dependency(
   ),
 )
 
+native_exports = meson.current_source_dir() / 'native/exports.map'
 shared_module(
   '_native',
   'native/array.cc',
@@ -58,9 +59,12 @@ shared_module(
   'native/xla/call.cc',
   'native/xla/communicators.cc',
   'native/xla/handlers.cc',
+  # Otherwise nanobind shares its state with other extensions, such as jaxlib's.
+  cpp_args: '-DNB_DOMAIN=coterie',
   dependencies: [client_common, nanobind],
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: ['-Wl,--exclude-libs=ALL', '-Wl,--gc-sections'],
+  link_args: ['-Wl,--version-script=' + native_exports, '-Wl,--gc-sections'],
+  link_depends: native_exports,
   # More would add only time to the build.
   override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   name_prefix: '',

@@ -133,7 +133,7 @@ def _take(pending: _Pending) -> BaseException:
 
 
 def _on_swallowed(previous_hook: Callable[[Any], object], event: Any) -> None:
-    """Python ignores an exception in a finalizer or a ctypes callback, so it is raised again."""
+    """Python ignores an exception in a finalizer or a callback from C, so it is raised again."""
     pending = _raised.pop(event.exc_value, None) if isinstance(event.exc_value, Error) else None
     if pending is None:
         previous_hook(event)

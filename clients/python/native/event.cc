@@ -39,8 +39,9 @@ void SweepOrphans() {
 // Raises an error that is not the work's failure, as the clique's user has it.
 [[noreturn]] void RaiseAbout(const Event& event, const client::Error& error) {
   const nb::handle tracker = event.work->tracker();
-  if (tracker.is_none()) throw error;
-  Raise(CallPython(tracker.attr("translate"), ToException(error)));
+  const nb::object exception = ToException(error);
+  if (tracker.is_none()) Raise(exception);
+  Raise(CallPython(tracker.attr("translate"), exception));
 }
 
 void CheckAwaitable(const Event& event) {
