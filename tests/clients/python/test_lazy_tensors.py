@@ -93,7 +93,14 @@ def test_torchs_collectives_take_a_lazy_tensors_value(rank, device):
     dist.all_reduce(clone := original._lazy_clone())
     assert (original.tolist(), clone.tolist()) == ([own] * 4, [3] * 4)
 
-    quantized = torch.quantize_per_tensor(torch.ones(1), own, 0, torch.qint8)
-    for out, advice in [(zero, "clone"), (total.expand(2), "contiguous"), (quantized, "dequant")]:
+    for out, advice in [(zero, "clone"), (total.expand(2), "contiguous")]:
         with pytest.raises(coterie.torch.Error, match=advice):
             dist.all_gather([out, out], out, async_op=True)
+    quantized = torch.quantize_per_tensor(torch.ones(1), own, 0, torch.qint8)
+    # From torch 2.14 on, the dispatcher refuses it before any backend can.
+    with (
+        pytest.raises(NotImplementedError, match="Quantized")
+        if torch.__version__ >= "2.14"
+        else pytest.raises(coterie.torch.Error, match="dequant")
+    ):
+        dist.all_gather([quantized, quantized], quantized, async_op=True)
