@@ -388,15 +388,20 @@ def test_the_process_ends_if_python_can_no_longer_raise(ending, code):
 
 @on_ranks(2, killed=[1])
 def test_torchs_groups_raise_one_error_with_global_ranks(rank):
+    import torch
     import torch.distributed as dist
 
     import coterie.torch
-    from torch_world import join
+    from torch_world import HAS_BACKEND, join
+
+    def config_of(group):
+        backend = group._get_backend(torch.device("cpu")) if HAS_BACKEND else group
+        return backend._cliques.config
 
     use_emulated_gpu()
     join(rank, pg_options={"backend": "peer"})
-    second_config = dist.new_group(pg_options={"backend": "peer"})._cliques.config
-    gpus = [GpuRank(dist.group.WORLD._cliques.config.form_clique(0))]
+    second_config = config_of(dist.new_group(pg_options={"backend": "peer"}))
+    gpus = [GpuRank(config_of(dist.group.WORLD).form_clique(0))]
     # The pair's clique has the global rank 1 as its rank 0.
     gpus.insert(0, GpuRank(second_config.form_clique(0, (1, 0))))
     dist.barrier()

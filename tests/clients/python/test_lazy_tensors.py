@@ -10,7 +10,7 @@ from torch.distributed._functional_collectives import AsyncCollectiveTensor
 import coterie
 import coterie.torch
 from ranks import on_ranks
-from torch_world import join
+from torch_world import HAS_BACKEND, join
 
 
 def negated(value=2.0, device="cpu"):
@@ -100,7 +100,7 @@ def test_torchs_collectives_take_a_lazy_tensors_value(rank, device):
     # From torch 2.14 on, the dispatcher refuses it before any backend can.
     with (
         pytest.raises(NotImplementedError, match="Quantized")
-        if torch.__version__ >= "2.14"
+        if HAS_BACKEND
         else pytest.raises(coterie.torch.Error, match="dequant")
     ):
         dist.all_gather([quantized, quantized], quantized, async_op=True)
