@@ -12,7 +12,7 @@ project(
     'cpp_std=c++20',
     # The command looks for the plugin there.
     'libdir=lib',
-    'unity_size=10',
+    'unity_size=40',
     'warning_level=2',
   ],
 )
