@@ -72,7 +72,7 @@ void RunFibers(size_t count, const std::function<void(size_t)>& body) {
     Prepare(fiber);
   }
 
-  thread_local std::minstd_rand random;
+  thread_local std::minstd_rand random(std::random_device{}());
   const std::span turns(order.data(), count);
   while (true) {
     std::ranges::shuffle(turns, random);
