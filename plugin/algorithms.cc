@@ -29,6 +29,8 @@ absl::Status Clique_GetAlgorithm(Coterie_Clique_GetAlgorithm_Args& args) {
       return path.is_available && path.name == algorithm->backend();
     };
     return std::ranges::none_of(clique.paths(), is_its_path) ||
+           (algorithm->needs_one_process &&
+            clique.bootstrap().CrossesProcesses()) ||
            (operation != nullptr && !algorithm->serves(operation->value));
   });
   args.name = args.backend = nullptr;

@@ -31,6 +31,8 @@ struct AlgorithmDescriptor {
   // Whether the algorithm implements an operation.
   bool (*serves)(Operation operation);
   bool needs_symmetric_buffers = false;
+  // Whether all ranks must be threads of one process.
+  bool needs_one_process = false;
   // Optional: returns whether the algorithm can run this particular call, if it
   // has limits beyond the two fields above. The answer must be the same on
   // every rank, or the ranks would deadlock.

@@ -1,7 +1,10 @@
 // The choice of algorithm. A forced algorithm must also be right at the sizes
 // that it is not meant for.
+#include <algorithm>
+#include <chrono>
 #include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/conformance/call_lists.h"
@@ -42,8 +45,10 @@ std::map<std::string, std::vector<Operation>> ListAlgorithms(const Rank& rank) {
 RANK_TEST(ForcedAlgorithms, !target.may_use_nccl() && target.num_ranks > 1) {
   for (const auto& [algorithm, served] : ListAlgorithms(rank)) {
     rank.Rejoin({{"algorithm", algorithm}});
+    // This one leaves short calls to the table.
+    const size_t count = kAwkwardCount * (algorithm == "one_process" ? 25 : 1);
     for (const Operation operation : served) {
-      Check(rank, {.operation = operation, .count = kAwkwardCount});
+      Check(rank, {.operation = operation, .count = count});
       RequireEqual(rank.LastAlgorithm(),
                    Cat(rank.target().backend, "/", algorithm));
     }
@@ -70,6 +75,7 @@ RANK_TEST(ListsTheDocumentedAlgorithms,
     REQUIRE(served["two_shot_packets"] == std::vector({kAllReduce}));
   } else {
     REQUIRE(!served.contains("packets"));
+    REQUIRE(served.contains("one_process") == !rank.target().processes);
   }
   for (size_t index = 0;; ++index) {
     const auto algorithm = client::Clique_GetAlgorithm(
@@ -81,6 +87,38 @@ RANK_TEST(ListsTheDocumentedAlgorithms,
   RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"\"scan\"", "all_reduce"}, [&] {
     client::Clique_GetAlgorithm({.clique = rank.clique(), .operation = "scan"});
   });
+}
+
+// Ranks write straight into each other's buffers, which a caller may free as
+// soon as its call has failed. The cancellation meets the ranks in every stage.
+RANK_TEST(AFailedCallsBuffersAreLeftAlone,
+          !target.on_gpu() && !target.processes && HasThreeRanks(target)) {
+  for (int trial = 0; trial < 20; ++trial) {
+    rank.Rejoin({{"algorithm", "one_process"}});
+    std::vector<int32_t> values(1 << 18);
+    const size_t size = values.size() * sizeof(int32_t);
+    std::jthread canceller;
+    if (rank.index() == 0) {
+      canceller = std::jthread([&] {
+        std::this_thread::sleep_for(std::chrono::microseconds(500 * trial));
+        client::Clique_Cancel({.clique = rank.clique()});
+      });
+    }
+    RequireError(COTERIE_CODE_CANCELLED, {}, [&] {
+      while (true) {
+        std::ranges::fill(values, 1);
+        client::Communicator_AllReduce({.communicator = rank.communicator(),
+                                        .send = {values.data(), size},
+                                        .recv = {values.data(), size},
+                                        .count = values.size(),
+                                        .element_type = COTERIE_TYPE_S32});
+        REQUIRE(values == std::vector<int32_t>(values.size(), 3));
+      }
+    });
+    std::ranges::fill(values, -1);
+    rank.Barrier();
+    REQUIRE(values == std::vector<int32_t>(values.size(), -1));
+  }
 }
 
 RANK_TEST(ForcedNccl, HasThreeRanks(target) && target.backend == "cuda") {

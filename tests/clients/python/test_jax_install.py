@@ -99,6 +99,13 @@ def test_lax_collectives_and_their_gradients():
     assert re.search(r"= \(f32.*\) all-reduce\(", text), "there is no tuple"
 
 
+def test_large_arrays():
+    x = np.tile(blocks(), (1, 16, 33))
+    check(
+        spread_all(lambda x: [every_collective(x, axis) for axis in ("a", ("b", "a"))], square()), x
+    )
+
+
 def test_every_type():
     def body(x):
         names = "int8 int16 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float64 complex64"

@@ -59,9 +59,13 @@ def _connect(platform: str) -> None:
     is_gpu = platform != "cpu"
     service = distributed.global_state.client
     backend = gpu_backend(_options) if is_gpu else "host"
+    options = {**framework_job("jax"), **_options, "backend": backend}
+    if not (is_gpu or option("algorithm") or option("tuning_file")):
+        # Cliques that span processes ignore this.
+        options["algorithm"] = "one_process"
     client = Client(
         store=None if service is None else _CoordinatorStore(service),
-        **{**framework_job("jax"), **_options, "backend": backend},
+        **options,
     )
     devices = jax.local_devices(backend=platform)
     ordinals = [device.local_hardware_id if is_gpu else device.id for device in devices]

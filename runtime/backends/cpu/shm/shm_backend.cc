@@ -85,7 +85,9 @@ class ShmBackend final : public Backend {
           std::make_shared<Coterie_KernelStatus>(), rank, bootstrap.num_ranks(),
           setup.timeout(), limits.token);
       communicators.push_back(std::make_shared<CpuCommunicator>(
-          setup, rank, std::make_unique<ShmTransport>(endpoint, setup.options),
+          setup, rank,
+          std::make_unique<ShmTransport>(endpoint, setup.options,
+                                         bootstrap.CrossesProcesses()),
           std::make_shared<ProgressEngine>(
               std::make_unique<ShmWire>(endpoint.segment, rank), rank,
               spin_time, setup.faults),

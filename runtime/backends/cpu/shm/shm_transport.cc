@@ -8,10 +8,12 @@
 
 namespace coterie::cpu::shm {
 
-ShmTransport::ShmTransport(Endpoint endpoint, const Options& options)
+ShmTransport::ShmTransport(Endpoint endpoint, const Options& options,
+                           bool crosses_processes)
     : endpoint_(std::move(endpoint)),
       table_({ShmAlgorithm::kBackend}, TopologyClass::kCpu,
              endpoint_.segment.num_ranks(), options),
+      crosses_processes_(crosses_processes),
       wake_on_cancel_(
           endpoint_.limits.token->Subscribe([this](const absl::Status&) {
             endpoint_.segment.round_bell().Ring();
@@ -31,9 +33,12 @@ absl::Status ShmTransport::Run(const Batch& batch) {
 }
 
 const char* ShmTransport::ChooseAlgorithms(const Batch& batch) const {
+  const auto is_usable = [this](const Algorithm& algorithm) {
+    return !(algorithm.needs_one_process && crosses_processes_);
+  };
   const char* name = "host/copy";
   for (const Collective& call : batch.collectives)
-    name = table_.Choose(call).full_name();
+    name = table_.Choose(call, is_usable).full_name();
   return batch.transfers.empty() ? name : "host/channel";
 }
 

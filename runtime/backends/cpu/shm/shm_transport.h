@@ -15,7 +15,8 @@ namespace coterie::cpu::shm {
 // It is aligned so that it shares no cache line with what other ranks read.
 class alignas(128) ShmTransport final : public Transport {
  public:
-  ShmTransport(Endpoint endpoint, const Options& options);
+  ShmTransport(Endpoint endpoint, const Options& options,
+               bool crosses_processes);
 
   // Chooses the algorithm of each collective and records it in the call, so it
   // must come before Run.
@@ -25,6 +26,7 @@ class alignas(128) ShmTransport final : public Transport {
  private:
   Endpoint endpoint_;  // Run gives it the timeout of each batch.
   const AlgorithmTable table_;
+  const bool crosses_processes_;
   Rounds rounds_{endpoint_};
   Transfers transfers_{endpoint_};
   const Subscription wake_on_cancel_;

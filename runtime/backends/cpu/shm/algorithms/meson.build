@@ -3,6 +3,7 @@
 host_algorithms = [
   'channel',
   'direct',
+  'one_process',
   'one_shot',
   'two_shot',
 ]
