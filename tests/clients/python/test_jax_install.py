@@ -204,6 +204,23 @@ def unordered(x, axes, last=lax.psum):
     return sums, gathers, loop(6), loop(7), branch(8), last(delay(9), axes[0])
 
 
+def require_one_chain(compiled):
+    """Whatever makes calls depends on all that made calls before it. Timing seldom shows a gap."""
+    (module,) = compiled.runtime_executable().hlo_modules()
+    with_calls = set()
+    for computation in _hlo.Module.FromString(module.as_serialized_hlo_module_proto()).computations:
+        callers, upstream = set(), {}
+        for each in computation.instructions:
+            upstream[each.id] = set().union(*(upstream[operand] for operand in each.operand_ids))
+            # The explicit calls have a chain of their own.
+            if b"partitions" in each.backend_config or with_calls & {*each.called_computation_ids}:
+                assert upstream[each.id] == callers, each.name
+                callers.add(each.id)
+                upstream[each.id].add(each.id)
+                with_calls.add(computation.id)
+    assert len(with_calls) > 3
+
+
 @pytest.mark.parametrize("beside", ["nothing", "explicit calls", "XLA"])
 def test_independent_calls_and_launches_keep_one_order(beside, monkeypatch):
     last = lax.psum if beside == "nothing" else ours.all_reduce
@@ -212,9 +229,9 @@ def test_independent_calls_and_launches_keep_one_order(beside, monkeypatch):
     inputs = [blocks(num_ranks=16) + parity for parity in range(2)]
     expected = [jax.device_get(function(x)) for x in inputs]
     with installed():
-        text = function.lower(inputs[0]).compile().as_text()
-        assert bool(re.search(COLLECTIVE, text)) == (beside == "XLA")
-        assert "coterie_collective" in text
+        compiled = function.lower(inputs[0]).compile()
+        assert bool(re.search(COLLECTIVE, compiled.as_text())) == (beside == "XLA")
+        require_one_chain(compiled)
         results = [function(inputs[step % 2]) for step in range(20)]
         assert_equal(results, expected * 10)
 
