@@ -86,7 +86,8 @@ class BuildTree:
         wanted = {**previous, **options}
         # Ninja catches up with edits to the Meson files. Where it cannot, as when
         # nvcc or Meson has moved, a new set-up mends the tree or says why not.
-        if wanted == previous and succeeds(["ninja", "-C", self.path, "build.ninja"]):
+        # It goes first, since a set-up refuses an option that the tree has not heard of.
+        if succeeds(["ninja", "-C", self.path, "build.ninja"]) and wanted == previous:
             return
         if options.get("cuda") == "disabled":
             say("building without the GPU backends; ./dev --cuda adds them")
