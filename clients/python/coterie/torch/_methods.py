@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.autograd import profiler
+from torch.distributed import AllreduceOptions
 
 import coterie
 from coterie.torch import _barriers as barriers
@@ -75,7 +76,7 @@ class BackendMethods:
         # This is the commonest call, and a small one spends most of its time in Python. So an
         # ordinary call skips what `_run` does for the others.
         if (
-            type(opts) is dist.AllreduceOptions
+            type(opts) is AllreduceOptions
             and type(tensors) is list
             and len(tensors) == 1
             and (array := plain_array(tensors[0])) is not None

@@ -45,8 +45,10 @@ struct CpuStream::Queue : std::enable_shared_from_this<Queue> {
   };
 
   static constexpr size_t kUsualLength = 64;
-  // Linux adds up to 50 us to this sleep.
-  static constexpr Duration kPollPeriod = std::chrono::microseconds(40);
+  // A poll interrupts whichever thread has the core, so polls grow rarer for as
+  // long as they find nothing to do. Linux adds up to 50 us to each sleep.
+  static constexpr Duration kShortestPoll = std::chrono::microseconds(40);
+  static constexpr Duration kLongestPoll = std::chrono::microseconds(640);
   static constexpr Duration kReservation = std::chrono::microseconds(30);
 
   uint64_t num_enqueued() const { return num_finished + waiting.size(); }
@@ -62,6 +64,7 @@ struct CpuStream::Queue : std::enable_shared_from_this<Queue> {
 
   void Work() {
     Lock lock(mutex);
+    Duration poll_period = kShortestPoll;
     for (uint64_t num_seen = 0; !is_closed || !waiting.empty();) {
       const bool is_awaited = num_finished < last_awaited;
       if (CanRun() &&
@@ -71,9 +74,11 @@ struct CpuStream::Queue : std::enable_shared_from_this<Queue> {
       } else if (CanRun() || (expects_caller && num_seen != num_enqueued())) {
         num_seen = num_enqueued();
         lock.unlock();
-        std::this_thread::sleep_for(kPollPeriod);
+        std::this_thread::sleep_for(poll_period);
+        poll_period = std::min(2 * poll_period, kLongestPoll);
         lock.lock();
       } else {
+        poll_period = kShortestPoll;
         const uint64_t num_before = num_enqueued();
         const std::cv_status woken =
             changed.wait_for(lock, kIdleThreadLifetime);

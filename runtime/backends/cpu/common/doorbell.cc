@@ -1,4 +1,4 @@
-// Sleeps and wakes on a futex.
+// Decides whether to spin, and sleeps and wakes on a futex.
 #include "runtime/backends/cpu/common/doorbell.h"
 
 #include <linux/futex.h>
@@ -10,6 +10,21 @@
 #include "absl/time/time.h"
 
 namespace coterie::cpu {
+namespace {
+
+// While a core stays shared, one wait in this many pays for a whole spin.
+constexpr int kWaitsBetweenSpins = 128;
+thread_local int num_spins_to_skip = 0;
+
+}  // namespace
+
+void Doorbell::NoteSharedCore() { num_spins_to_skip = kWaitsBetweenSpins; }
+
+bool Doorbell::ShouldSpin() {
+  if (num_spins_to_skip == 0) return true;
+  --num_spins_to_skip;
+  return false;
+}
 
 // std::atomic::wait will not do: it has no timeout and stays within a process.
 

@@ -39,15 +39,18 @@ class alignas(128) Doorbell {
   bool Await(Condition is_ready, const WaitLimits& limits, Hook before_sleep) {
     if (Spin(is_ready)) return true;
     const Deadline deadline(limits.timeout);
+    const bool spins = ShouldSpin();
     for (const Deadline stop_spinning(limits.spin_time);
-         !stop_spinning.HasPassed();) {
+         spins && !stop_spinning.HasPassed();) {
       if (Spin(is_ready)) return true;
     }
     // Yield next, because the awaited rank may need this very core.
-    for (const Deadline stop_yielding(kYieldTime);
-         !stop_yielding.HasPassed();) {
+    const Deadline stop_yielding(kYieldTime);
+    for (int num_yields = 1; !stop_yielding.HasPassed(); ++num_yields) {
       std::this_thread::yield();
-      if (is_ready()) return true;
+      if (!is_ready()) continue;
+      if (spins && num_yields <= 2) NoteSharedCore();
+      return true;
     }
     while (true) {
       const uint32_t state = state_.fetch_or(kHasSleepers) | kHasSleepers;
@@ -100,6 +103,13 @@ class alignas(128) Doorbell {
     asm volatile("isb");
 #endif
   }
+
+  // Linux often wakes two ranks on one core, where spinning only delays the
+  // rank that is awaited. It shows as a wait that outlasts the whole spin, and
+  // then ends as soon as the thread yields. The thread's next waits skip the
+  // spin.
+  static void NoteSharedCore();
+  static bool ShouldSpin();
 
   void Sleep(uint32_t state, Duration timeout);
   void WakeAll();

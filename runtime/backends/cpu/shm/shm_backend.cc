@@ -39,10 +39,8 @@ absl::StatusOr<Duration> ChooseSpinTime(BootstrapGroup& bootstrap) {
     mask.copy(reinterpret_cast<char*>(&theirs), sizeof theirs);
     CPU_OR(&cores, &cores, &theirs);
   }
-  if (CPU_COUNT(&cores) < bootstrap.num_ranks()) return Duration::zero();
-  // A thread pool often wakes two ranks on one core, where spinning only delays
-  // the rank that is awaited.
-  return std::chrono::microseconds(bootstrap.CrossesProcesses() ? 50 : 2);
+  return std::chrono::microseconds(
+      CPU_COUNT(&cores) >= bootstrap.num_ranks() ? 50 : 0);
 }
 
 class ShmBackend final : public Backend {
