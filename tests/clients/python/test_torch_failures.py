@@ -193,6 +193,9 @@ def test_ranks_on_several_machines_meet_on_their_gpus(rank, device):
         passed := [rank.index], 1 - rank.index
     )
     assert (texts, passed) == (["", "x"], [1])
+    peer, got = 1 - rank.index, torch.zeros(1)
+    batch = [dist.P2POp(dist.irecv, got, peer), dist.P2POp(dist.isend, got + peer, peer)]
+    assert all(work.wait() for work in dist.batch_isend_irecv(batch)) and got.item() == rank.index
     if rank.index == 1:
         store.wait(["gave up"])
     work = dist.barrier(async_op=True)

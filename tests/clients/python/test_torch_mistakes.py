@@ -43,7 +43,22 @@ def test_a_mismatch_shows_the_calls_that_the_users_made(rank, device):
     def sparse_sizes(group):
         dist.all_reduce(ones(2 + rank.index, device=device).to_sparse(), group=group)
 
+    def sparse_or_dense(group):
+        dist.all_reduce(make().to_sparse() if is_first else make(), group=group)
+
+    def scaled_or_not(group):
+        dist.all_reduce(
+            make(), dist._make_nccl_premul_sum(2.0) if is_first else ReduceOp.SUM, group
+        )
+
+    def unknown_types(group):
+        bits = ones(2, dtype=torch.uint8, device=device)
+        dist.broadcast(bits.view(torch.bits16) if is_first else bits, 0, group)
+
     for call, sides in [
+        (sparse_or_dense, ("a sparse all_reduce", "all_reduce(f32")),
+        (scaled_or_not, ("PREMUL_SUM", "sum)")),
+        (unknown_types, ("u16", "u8")),
         (gather_or_scatter, ("gather", "scatter")),
         (bitwise, (" and", " or")),
         (roots, ("root 0", "root 1")),
@@ -96,6 +111,8 @@ MISTAKES = {
     "a sum into f64": lambda g, r: dist.reduce_scatter_tensor(ones(1).double(), ones(2), group=g),
     "a short output": lambda g, r: dist.all_gather_into_tensor(ones(3), ones(2), g),
     "a short input": lambda g, r: dist.reduce_scatter_tensor(ones(2), ones(3), group=g),
+    "gathered rows": lambda g, r: dist.all_gather_into_tensor(ones(3, 4), ones(2, 3), g),
+    "scattered rows": lambda g, r: dist.reduce_scatter_tensor(ones(3, 2), ones(4, 3), group=g),
     "a short list": lambda g, r: dist.all_gather([ones(2)], ones(2), g),
     "a long list": lambda g, r: dist.all_gather([ones(2)] * 3, ones(2), g),
     "other shapes": lambda g, r: dist.all_gather([ones(2, 3), ones(2, 3)], ones(3, 2), g),
@@ -152,6 +169,20 @@ def scattered_bits(group, rank):
     return out
 
 
+def outputs_that_overlap(group, rank):
+    x, out = torch.arange(4.0) + rank, zeros(2)
+    dist.all_reduce_coalesced([x, x[1:3]], group=group)
+    dist.all_gather([out] * 2, ones(2) + rank, group)
+    return torch.cat([x, out])
+
+
+def a_strided_output_that_autograd_has_saved(group, rank):
+    weight, saved = ones(2, 2, requires_grad=True), ones(2, 2).T
+    loss = (weight * saved).sum()
+    dist.broadcast(saved, 0, group)
+    return torch.autograd.grad(loss, weight)[0]
+
+
 def sparse_sum(group, rank):
     dense = zeros(3, 4, 2)
     dense[rank, 1], dense[2, 3] = rank + 1, 5
@@ -166,7 +197,14 @@ def test_what_gloo_accepts_works(rank):
     warnings.simplefilter("ignore", FutureWarning)
     join(rank)
     gloo = dist.new_group(backend="gloo")
-    for call in (in_place_at_the_front, splits_on_one_rank, scattered_bits, sparse_sum):
+    for call in (
+        in_place_at_the_front,
+        splits_on_one_rank,
+        scattered_bits,
+        outputs_that_overlap,
+        a_strided_output_that_autograd_has_saved,
+        sparse_sum,
+    ):
         ours, theirs = call(None, rank.index), call(gloo, rank.index)
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0, msg=call.__name__)
     assert gathered_from_the_front(None, rank.index).tolist() == [0, 1, 2, 3, 10, 11, 12, 13]

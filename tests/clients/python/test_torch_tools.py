@@ -70,11 +70,11 @@ def test_a_trace_keeps_a_collective_or_raises(rank):
     warnings.simplefilter("ignore")
     join(rank)
     ones = torch.ones(2)
-    for mode in ("real", "fake"):
+    for how in ({}, {"tracing_mode": "fake"}, {"pre_dispatch": True}):
         if HAS_BACKEND:
-            assert make_fx(double_and_sum, tracing_mode=mode)(ones)(ones * 3).tolist() == [13, 13]
+            assert make_fx(double_and_sum, **how)(ones)(ones * 3).tolist() == [13, 13]
         else:
-            error = failure_of(make_fx(double_and_sum, tracing_mode=mode), ones)
+            error = failure_of(make_fx(double_and_sum, **how), ones)
             assert "would lose this collective" in str(error)
     if hasattr(torch.jit, "trace"):
         # It raises on Gloo too.
@@ -183,6 +183,11 @@ def test_splitting(rank, device):
         assert x.tolist() == [rank.size] * 4
         members.sort()
         child = dist.split_group(split_ranks=[members], timeout=limit)
+        if rank.index in members:
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                dist.all_reduce(x, group=child)
+            graph.replay()
+            assert x.tolist() == [2 * rank.size] * 4
         alone = dist.new_group([1])
         assert (alone == dist.GroupMember.NON_GROUP_MEMBER) == (rank.index != 1)
     else:

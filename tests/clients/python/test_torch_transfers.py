@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 from datetime import timedelta
 
@@ -48,14 +49,28 @@ def test_a_receive_from_any_source(rank):
     assert [first.unique().item(), second.unique().item()] == sources
 
 
+@pytest.mark.quick_on_gpu()
 @on_ranks(2)
-def test_a_batch_has_a_work_for_each_transfer(rank):
+def test_a_batch_has_a_work_for_each_transfer_and_may_be_refused(rank, device):
+    join(rank, device)
+    peer, (sent, got) = 1 - rank.index, (torch.full((1,), x, device=device) for x in (1.0, 0.0))
+    send = dist.P2POp(dist.isend, sent, peer)
+    with pytest.raises(dist.DistBackendError, match="expanded"):
+        dist.batch_isend_irecv([dist.P2POp(dist.irecv, got.expand(2), peer), send])
+    dist.all_reduce(sent)
+    receiving, sending = dist.batch_isend_irecv([dist.P2POp(dist.irecv, got, peer), send])
+    assert sending.wait() and receiving.get_future().wait()[0].item() == 2
+
+
+@on_ranks(2)
+def test_a_thread_sends_while_another_is_in_a_collective(rank):
     join(rank)
-    peer, got = 1 - rank.index, torch.zeros(1)
-    receive, send = dist.batch_isend_irecv(
-        [dist.P2POp(dist.irecv, got, peer), dist.P2POp(dist.isend, torch.ones(1), peer)]
-    )
-    assert send.wait() and receive.get_future().wait()[0].item() == 1
+    if rank.index == 0:
+        threading.Timer(0.1, dist.send, [torch.ones(1), 1]).start()
+    else:
+        dist.recv(torch.zeros(1), 0)
+    dist.all_reduce(total := torch.ones(1))
+    assert total.item() == 2
 
 
 @on_ranks(2)
@@ -127,7 +142,10 @@ EXITS = """
     import os, signal, socket, sys, time
     from datetime import timedelta
     from pathlib import Path
-    import torch, torch.distributed as dist, coterie.torch
+    import gc, torch, torch.distributed as dist, coterie.torch
+
+    # Otherwise each rank would spend a second on torch's objects as it exits.
+    gc.freeze()
 
     LARGE = 1 << 20
 
@@ -189,16 +207,23 @@ EXITS = """
             return await_exit(1)
         try:
             dist.isend(torch.ones(LARGE), 0)
-            dist.all_reduce(torch.ones(4), async_op=True)
+            for tensor in (torch.ones(4), *[torch.ones(2, 2).T] * destroys * 2):
+                dist.all_reduce(tensor, async_op=True)
             sys.exit(3)
         finally:
             if destroys:
                 dist.destroy_process_group()
 
+    def leave_sends_that_nobody_receives(rank):
+        dist.isend(torch.ones(LARGE), (rank + 1) % 3)
+        dist.barrier()
+        if rank == 0:
+            dist.destroy_process_group()
+
     def succeed_with_calls_in_flight(rank, destroys):
         first, second = (torch.full((LARGE,), 7.0 - rank) for _ in range(2))
         dist.barrier()
-        time.sleep(1.5 * (rank == 1))
+        time.sleep(0.7 * (rank == 1))
         work = dist.broadcast(first, 0, async_op=True)
         if rank == 0:
             dist.isend(second, 1)
@@ -242,6 +267,7 @@ EXITS = """
         {
             "fail_with_calls_in_flight, False": [0, 3, 0],
             "fail_with_calls_in_flight, True": [0, 3, 0],
+            "leave_sends_that_nobody_receives,": [0, 0, 0],
             "succeed_with_calls_in_flight, False": [0, 0, 0],
             "succeed_with_calls_in_flight, True": [0, 0, 0],
         },

@@ -41,7 +41,9 @@ class Backend(BackendMethods, c10d.Backend):
     ) -> c10d.Backend | None:
         """Every rank of this group calls it, but only `ranks` take part."""
         if self._rank in ranks:
-            return Backend(self._config.split(store, ranks, options._timeout))
+            child = Backend(self._config.split(store, ranks, options._timeout))
+            child._connect_like(self)
+            return child
         # Before torch 2.16, None would crash. The workaround for `split_group` drops this backend.
         return c10d.Backend(0, 1) if TORCH_VERSION < (2, 16) else None
 
@@ -63,7 +65,10 @@ class Backend(BackendMethods, c10d.Backend):
 
 
 def _must_attach_flight_recorder() -> bool:
-    """Later releases attach it themselves. It slows small calls by a third, so it is opt-in."""
+    """From 2.16 on, torch attaches its recorder by itself.
+
+    Before that the user must ask for the recorder, since it slows a small call by a third.
+    """
     sizes = (os.environ.get(name, "").strip() for name in _FLIGHT_RECORDER_VARIABLES)
     return TORCH_VERSION < (2, 16) and int(next(filter(None, sizes), "0")) > 0
 

@@ -117,9 +117,9 @@ class GroupCliques:
         _open.discard(self)
         for runner in self._runners():
             runner.drain()
-        for send in self.cpu.detach() if self.cpu else ():
+        for event in self.cpu.detach() if self.cpu else ():
             with suppress(coterie.Error):
-                send.wait()
+                event.wait()
 
     def finish_at_exit(self) -> None:
         """A process that succeeds waits for its calls in flight. One that fails exits at once."""

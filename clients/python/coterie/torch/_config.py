@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any
@@ -121,7 +122,9 @@ class GroupConfig:
             self._is_aborted = True
             cliques, clients = list(self._cliques), list(self._clients)
         for clique in cliques:
-            clique.abort()
+            # The clique of a destroyed group may be closed.
+            with suppress(coterie.Error):
+                clique.abort()
         # Cancelling the clients also ends the cliques that are still forming.
         for client in clients:
             client.cancel()

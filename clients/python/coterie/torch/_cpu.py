@@ -17,9 +17,10 @@ from coterie.torch._deadline import Deadline
 from coterie.torch._dynamo import never_compiled
 from coterie.torch._errors import refusal
 from coterie.torch._runner import Runner
-from coterie.torch._tensors import Launch, Operands, Step, take_steps
+from coterie.torch._tensors import Launch, Operands, Step, plain_array, take_steps
 from coterie.torch._work import Work
 
+_SECONDS_FOR_COPIES = 1
 _completing = threading.local()
 
 
@@ -48,8 +49,10 @@ class CpuRunner(Runner):
         self._blocking = coterie.Communicator(clique)
         self._queued = coterie.Communicator(clique, stream=self._stream)
         self._last: coterie.Event | None = None
-        self._last_steps: coterie.Event | None = None
+        self._latest_steps: deque[coterie.Event] = deque(maxlen=2)
         self._sends: deque[coterie.Event] = deque()
+        # A send must not wait for another thread's collective, which holds the runner's lock.
+        self._sends_lock = threading.Lock()
 
     def run(self, operands: Operands, launch: Launch) -> None:
         with self.lock:
@@ -81,22 +84,24 @@ class CpuRunner(Runner):
             self._blocking.all_reduce(array, reduction=reduction)
             return None
 
-    def transfer(
-        self, operands: Operands, tensor: Tensor, peer: int | None, tag: int, is_send: bool
-    ) -> Work:
+    def transfer(self, tensor: Tensor, peer: int | None, tag: int, is_send: bool) -> Work:
         """Starts a send or a receive, which takes no place in the order of the other calls."""
         if tag < 0:
             raise refusal(f"a tag cannot be negative, as {tag} is")
+        steps: list[Step] = []
+        if (array := plain_array(tensor)) is None:
+            operands = Operands(tensor.device, None)
+            array = operands.input(tensor) if is_send else operands.output(tensor)
+            take_steps(operands.before)
+            steps = operands.after
         if peer is None or not is_send:
-            event = self._blocking.irecv(operands.output(tensor), peer, tag=tag)
-            return TransferWork(operands, event, is_receive=True)
-        array = operands.input(tensor)
-        take_steps(operands.before)
-        with self.lock:
+            return TransferWork([tensor], self._blocking.irecv(array, peer, tag=tag), steps)
+        event = self._blocking.isend(array, peer, tag=tag)
+        with self._sends_lock:
+            self._sends.append(event)
             while self._sends and _has_ended(self._sends[0]):
                 self._sends.popleft()
-        self._sends.append(event := self._blocking.isend(array, peer, tag=tag))
-        return TransferWork(operands, event, is_receive=False)
+        return TransferWork([], event, steps)
 
     def drain(self) -> None:
         last = self._last
@@ -108,14 +113,23 @@ class CpuRunner(Runner):
 
     def detach(self) -> list[coterie.Event]:
         """Receives that nobody has waited for are abandoned."""
-        if self._last_steps is not None:
+        # A copy needs Python. So a call that is queued behind one must start soon, or not at all.
+        if needed := [steps for steps in self._latest_steps if steps is not self._last]:
             with suppress(coterie.Error):
-                self._last_steps.join()
-        return [event for event in (self._last, *self._sends) if event and not _has_ended(event)]
+                needed[-1].wait(_SECONDS_FOR_COPIES)
+            if not _has_ended(needed[-1]):
+                self.clique.cancel()
+        sends = [event for event in list(self._sends) if not _has_ended(event)]
+        if sends:
+            # Leaving declines the peers' sends, or two ranks could each wait for the other.
+            for handle in (self._blocking, self._queued, self.clique):
+                handle.close()
+        return sends if self._last is None else [self._last, *sends]
 
     def _enqueue(self, steps: list[Step]) -> coterie.Event:
-        self._last = self._last_steps = self._stream.call(partial(self._take_or_cancel, steps))
-        return self._last
+        event = self._last = self._stream.call(partial(self._take_or_cancel, steps))
+        self._latest_steps.append(event)
+        return event
 
     def _take_or_cancel(self, steps: list[Step]) -> None:
         """Cancels if a copy fails, since the calls behind it would send the wrong data."""
@@ -158,7 +172,8 @@ class CpuWork(Work):
     def _schedule(self, complete: Callable[[], None]) -> None:
         """Futures complete one at a time, in the order of their calls.
 
-        So a future that another's callback asks for, as PowerSGD's do, cannot wait for its turn.
+        A callback may ask for another future and wait for it, as PowerSGD's callbacks do. That
+        future would be queued behind the callback, so it is completed here instead.
         """
         if getattr(_completing, "is_on", False):
             complete()
@@ -186,13 +201,13 @@ def _value_of(future: torch.futures.Future[Any]) -> Any:
 class TransferWork(CpuWork):
     """A send or a receive. Whoever first sees that a receive has ended copies its data out."""
 
-    def __init__(self, operands: Operands, event: coterie.Event, *, is_receive: bool) -> None:
-        CpuWork.__init__(self, operands.results, (event,))
-        self._steps = operands.after
-        self._is_receive = is_receive
+    def __init__(self, results: list[Tensor], event: coterie.Event, steps: list[Step]) -> None:
+        """A send has no results."""
+        CpuWork.__init__(self, results, (event,))
+        self._steps = steps
 
     def source_rank(self) -> int:
-        return self._events[0].source if self._is_receive else super().source_rank()
+        return self._events[0].source if self._results else super().source_rank()
 
     def _is_ready(self) -> bool:
         if not super()._is_ready():
@@ -217,4 +232,4 @@ class TransferWork(CpuWork):
         super()._when_ready(complete)
 
     def _when_ready(self, callback: Callable[[], object]) -> None:
-        """Does nothing, since a callback would start the deadline of a receive posted early."""
+        """Drops the profiler's callback, which would start an early receive's deadline."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import torch.distributed as dist
 
 import coterie
+from coterie.torch._markers import name_markers
 
 
 class Error(coterie.Error, dist.DistBackendError):
@@ -27,7 +28,7 @@ def translate(error: coterie.Error, global_ranks: Sequence[int]) -> Error:
     if isinstance(error, Error):
         return error
     at_fault = [global_ranks[rank] for rank in error.ranks_at_fault]
-    message = error.message
+    message = name_markers(error.message)
     for rank, global_rank in zip(error.ranks_at_fault, at_fault, strict=True):
         if rank != global_rank:
             message += f"; rank {rank} here is the global rank {global_rank}"

@@ -112,7 +112,8 @@ class GpuRunner(Runner):
             await_event(end, deadline)
 
     def detach(self) -> list[coterie.Event]:
-        # An empty permute comes after the rank's other calls. A failed clique refuses it.
+        # A permute that names no other rank only follows this rank's earlier calls. A failed
+        # clique refuses it.
         nothing = coterie.Array(0, 0, "u8", self.ordinal)
         with self.lock, suppress(coterie.Error):
             communicator = coterie.Communicator(self.clique, stream=self.stream.cuda_stream)

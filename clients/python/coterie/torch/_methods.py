@@ -22,7 +22,7 @@ from coterie.torch._operations import Operation
 from coterie.torch._profiler import profiled
 from coterie.torch._reductions import REDUCTION_NAMES, reduction_of
 from coterie.torch._tensors import Launch, Operands, plain_array
-from coterie.torch._work import JointWork, Work
+from coterie.torch._work import BatchWork, JointWork, Work
 
 
 @dataclass
@@ -30,6 +30,7 @@ class _Coalesced:
     """The calls since `start_coalescing`. Transfers on a GPU wait here, to run as one group."""
 
     works: list[Work] = field(default_factory=list)
+    num_transfers: int = 0
     operands: Operands | None = None
     launches: list[Launch] = field(default_factory=list)
     batch: list[Work] = field(default_factory=list)
@@ -57,6 +58,7 @@ class BackendMethods:
     """
 
     supports_splitting = True
+    supports_coalescing = True
 
     def __init__(self, config: GroupConfig) -> None:
         self._config = config
@@ -64,7 +66,7 @@ class BackendMethods:
         self._live_cliques: GroupCliques | None = GroupCliques(config)
         self._shortcuts = self._live_cliques.runners_by_ordinal
         self._coalesced: _Coalesced | None = None
-        self._num_collectives = 0
+        self._connected_device: torch.device | None = None
 
     @property
     def _cliques(self) -> GroupCliques:
@@ -85,7 +87,6 @@ class BackendMethods:
             and self._coalesced is None
             and not profiler._is_profiler_enabled
         ):
-            self._num_collectives += 1
             return runner.all_reduce(tensors, array, reduction, opts.asyncOp)
         tensor, op = _only(tensors), reduction_of(opts)
         if tensor.is_sparse:
@@ -205,7 +206,6 @@ class BackendMethods:
         return self._run("all_to_all", opts, [tensor], operations.all_to_all, *arguments)
 
     def barrier(self, opts: Any = None) -> Work | None:
-        self._num_collectives += 1
         make = barriers.start if getattr(opts, "asyncOp", True) else barriers.run
         ordinals, timeout = getattr(opts, "device_ids", None), getattr(opts, "timeout", None)
         return self._note(profiled("barrier", [], make, self._cliques, ordinals, timeout))
@@ -223,13 +223,11 @@ class BackendMethods:
     def recv_anysource(self, tensors: Any, tag: int) -> Work:
         return self._transfer("recvAnySource", [_only(tensors)], None, tag)
 
-    @property
-    def supports_coalescing(self) -> bool:
-        """Only a GPU's batches need it. Without it, each transfer has a Work, as on Gloo."""
-        return bool(torch.cuda.is_initialized())
-
     def start_coalescing(self) -> None:
         self._coalesced = _Coalesced()
+
+    def drop_coalesced(self) -> None:
+        self._coalesced = None
 
     def end_coalescing(self) -> Work:
         coalesced, self._coalesced = self._coalesced or _Coalesced(), None
@@ -237,7 +235,8 @@ class BackendMethods:
             launch = operations.grouped(coalesced.launches)
             coalesced.batch.append(self._cliques.runner(operands.ordinal).start(operands, launch))
         parts = coalesced.works
-        return JointWork([result for part in parts for result in part.result()], parts)
+        kind = BatchWork if coalesced.num_transfers == len(parts) > 0 else JointWork
+        return kind([result for part in parts for result in part.result()], parts)
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._config.set_timeout(timeout)
@@ -247,6 +246,12 @@ class BackendMethods:
     def eager_connect_single_device(self, device: torch.device) -> None:
         if device.type == "cuda":
             self._cliques.runner(device.index)
+            self._connected_device = device
+
+    def _connect_like(self, parent: "BackendMethods") -> None:
+        """torch binds a split group to its parent's device, but does not connect it."""
+        if parent._connected_device is not None:
+            self.eager_connect_single_device(parent._connected_device)
 
     def perform_nocolor_split(self, device: torch.device) -> None:
         """A new group needs nothing from the ranks that it leaves out."""
@@ -266,7 +271,11 @@ class BackendMethods:
         """Every rank counts from zero."""
 
     def _get_sequence_number_for_group(self) -> int:
-        return self._num_collectives
+        """torch's debug mode compares this among the ranks."""
+        own = self._config.global_ranks[self._rank]
+        records = (runner.clique.flight_record() for runner in self._shortcuts.values())
+        ranks = (rank for record in records for rank in record["ranks"] if rank["device"] == own)
+        return sum(rank["num_collectives"] for rank in ranks)
 
     def _run(
         self, name: str, opts: Any, inputs: Sequence[Tensor], operation: Operation, *arguments: Any
@@ -278,7 +287,6 @@ class BackendMethods:
         operands = cliques.operands(inputs[0])
         launch = operation(operands, *arguments)
         runner = cliques.runner(operands.ordinal)
-        self._num_collectives += 1
         make = runner.start if getattr(opts, "asyncOp", True) else runner.run
         if profiler._is_profiler_enabled:
             return self._note(profiled(name, inputs, make, operands, launch))
@@ -289,14 +297,16 @@ class BackendMethods:
         if peer is not None and not 0 <= peer < self._size:
             raise refusal(f"the group has no rank {peer}")
         work = profiled(name, tensors, self._start_transfer, tensors[0], peer, tag, name == "send")
-        self._note(work)
+        if self._coalesced is not None:
+            self._coalesced.works.append(work)
+            self._coalesced.num_transfers += 1
         return work
 
     def _start_transfer(self, tensor: Tensor, peer: int | None, tag: int, is_send: bool) -> Work:
         cliques = self._cliques
+        if cliques.cpu is not None and tensor.is_cpu:
+            return cliques.cpu.transfer(tensor, peer, tag, is_send)
         operands = cliques.operands(tensor)
-        if operands.ordinal is None and cliques.cpu is not None:
-            return cliques.cpu.transfer(operands, tensor, peer, tag, is_send)
         if peer is None:
             raise unsupported("as with NCCL, a receive on a GPU must name its source; pass src=")
         if (coalesced := self._coalesced) is not None:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 import coterie
 from coterie import Array
+from coterie.torch import _markers as markers
 from coterie.torch._errors import refusal
 from coterie.torch._reductions import Reduction
 from coterie.torch._tensors import Launch, Operands, overlaps
@@ -36,13 +37,13 @@ def coalesced(operands: Operands, operation: Operation, calls: Sequence[Sequence
 def all_reduce(operands: Operands, tensor: Tensor, op: Reduction) -> Launch:
     out = operands.output(tensor, is_read=True)
     addend = operands.addend(tensor, op, out)
-    return lambda communicator: communicator.all_reduce(addend, out, reduction=op.name)
+    return _reducing(op, out, lambda c: c.all_reduce(addend, out, reduction=op.name))
 
 
 def reduce(operands: Operands, tensor: Tensor, op: Reduction, root: int) -> Launch:
     out = operands.output(tensor, is_read=True)
     addend = operands.addend(tensor, op, out)
-    return lambda communicator: communicator.reduce(addend, out, root=root, reduction=op.name)
+    return _reducing(op, out, lambda c: c.reduce(addend, out, root=root, reduction=op.name))
 
 
 def broadcast(operands: Operands, tensor: Tensor, root: int, rank: int) -> Launch:
@@ -54,6 +55,7 @@ def broadcast(operands: Operands, tensor: Tensor, root: int, rank: int) -> Launc
 
 def all_gather(operands: Operands, out: Tensor, tensor: Tensor, rank: int) -> Launch:
     _check_types(tensor, [out])
+    _check_blocks(out, tensor)
     whole = operands.output(out)
     is_in_place = tensor.data_ptr() == whole.address + rank * tensor.nbytes
     array = operands.input(tensor, must_copy=not is_in_place and overlaps(tensor, [whole]))
@@ -74,10 +76,11 @@ def reduce_scatter(
     operands: Operands, out: Tensor, tensor: Tensor, op: Reduction, rank: int
 ) -> Launch:
     _check_types(tensor, [out])
+    _check_blocks(tensor, out)
     whole = operands.addend(tensor, op)
     is_in_place = out.data_ptr() == whole.address + rank * out.nbytes
     array = operands.output(out, must_copy=not is_in_place and overlaps(out, [whole]))
-    return lambda communicator: communicator.reduce_scatter(whole, array, reduction=op.name)
+    return _reducing(op, array, lambda c: c.reduce_scatter(whole, array, reduction=op.name))
 
 
 def reduce_scatter_list(
@@ -87,7 +90,7 @@ def reduce_scatter_list(
     _check_shapes(out, tensors[rank : rank + 1])
     blocks = [operands.addend(tensor, op) for tensor in tensors]
     array = operands.output(out, must_copy=_is_misplaced(out, blocks, rank))
-    return lambda communicator: communicator.reduce_scatter_v(blocks, array, reduction=op.name)
+    return _reducing(op, array, lambda c: c.reduce_scatter_v(blocks, array, reduction=op.name))
 
 
 def gather(operands: Operands, outs: Sequence[Tensor] | None, tensor: Tensor, root: int) -> Launch:
@@ -155,6 +158,12 @@ def transfer(operands: Operands, tensor: Tensor, peer: int, is_send: bool) -> La
     return lambda communicator: communicator.recv(out, peer)
 
 
+def _reducing(op: Reduction, out: Array, launch: Launch) -> Launch:
+    if op.factor is None:
+        return launch
+    return markers.marked(markers.PREMUL_SUM, out.device_ordinal, launch)
+
+
 def _is_misplaced(tensor: Tensor, blocks: list[Array], own: int) -> bool:
     """Whether the tensor overlaps the blocks other than by being this rank's own block."""
     is_own = own < len(blocks) and tensor.data_ptr() == blocks[own].address
@@ -174,6 +183,14 @@ def _check_shapes(tensor: Tensor, others: Sequence[Tensor]) -> None:
         if other.shape != tensor.shape and tensor.is_cpu:
             shapes = f"{list(tensor.shape)} and {list(other.shape)}"
             raise refusal(f"tensors that must be alike have the shapes {shapes}")
+
+
+def _check_blocks(whole: Tensor, block: Tensor) -> None:
+    """The blocks must be concatenated or stacked along the first dimension, or be flattened."""
+    rows = (block.shape[1:], block.shape)
+    if whole.dim() > 1 and block.dim() > 1 and whole.shape[1:] not in rows and whole.is_cpu:
+        shapes = f"{list(whole.shape)} does not divide into blocks of {list(block.shape)}"
+        raise refusal(f"a tensor of the shape {shapes}")
 
 
 def _split(array: Array, splits: Sequence[int], size: int, num_rows: int) -> list[Array]:

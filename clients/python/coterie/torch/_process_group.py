@@ -23,6 +23,8 @@ from coterie.torch._operations import Operation
 from coterie.torch._work import Work
 
 _DEEPEST_CALLER = 8
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+_is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
 _NO_DERIVATIVE = (
     "an autograd kernel was not registered for this collective of torch.distributed, so the "
     "gradient ignores it; use torch.distributed.nn or the functional collectives"
@@ -84,6 +86,7 @@ class ProcessGroup(BackendMethods, dist.ProcessGroup):
         store = dist.PrefixStore(f"{name}/", self._config.store)
         child = ProcessGroup(self._config.split(store, ranks, timeout))
         child._name, child._description = name, group_desc or f"{self._description}:split"
+        child._connect_like(self)
         return child
 
     @property
@@ -126,7 +129,8 @@ class ProcessGroup(BackendMethods, dist.ProcessGroup):
     def _transfer(self, name: str, tensors: Any, peer: int | None, tag: int) -> Work:
         if _has_no_data(tensors[0]):
             return Work(list(tensors))
-        if not tensors[0].is_cuda or (batch := _batch_being_started()) is None:
+        is_tagged = tensors[0].is_cpu and self._cliques.cpu is not None
+        if is_tagged or (batch := _batch_being_started()) is None:
             return super()._transfer(name, tensors, peer, tag)
         if batch is not self._batch_in_progress:
             self._batch_in_progress, self._batch_size = batch, 0
@@ -134,7 +138,8 @@ class ProcessGroup(BackendMethods, dist.ProcessGroup):
         try:
             work = super()._transfer(name, tensors, peer, tag)
         except BaseException:
-            self._batch_in_progress = self._coalesced = None
+            self._batch_in_progress = None
+            self.drop_coalesced()
             raise
         self._batch_size += 1
         if self._batch_size == len(batch):
@@ -145,10 +150,9 @@ class ProcessGroup(BackendMethods, dist.ProcessGroup):
 
 def _has_no_data(tensor: Tensor) -> bool:
     """Whether the call only describes shapes. It raises if a trace would lose the call."""
-    if torch._C._get_tracing_state() or (
-        (torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack())
-        and get_proxy_mode()
-    ):
+    # Asking for the proxy mode is slow, so cheaper tests come first.
+    has_modes = torch._C._len_torch_dispatch_stack() or _is_key_included(_PRE_DISPATCH)
+    if torch._C._get_tracing_state() or (has_modes and get_proxy_mode()):
         raise unsupported(
             "before torch 2.14, a trace would lose this collective; use torch.compile, or the "
             "functional collectives"

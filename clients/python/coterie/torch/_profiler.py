@@ -57,14 +57,14 @@ class _ProfiledWork(JointWork):
         work._when_ready(record.end)
 
     def source_rank(self) -> int:
-        return self._parts[0].source_rank()
+        return self.parts[0].source_rank()
 
     def _wait(self, deadline: Deadline | None) -> None:
         super()._wait(deadline)
         self._record.end()
 
     def _make_future(self) -> torch.futures.Future[Any]:
-        future = self._parts[0].get_future()
+        future = self.parts[0].get_future()
         future.add_done_callback(lambda _: self._record.end())
         return future
 

@@ -1,5 +1,6 @@
 """Turns the tensors of one call into arrays, through contiguous copies where it must."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable
 
 import torch
@@ -57,7 +58,7 @@ def take_steps(steps: list[Step]) -> None:
 class Operands:
     """The tensors of one call, and the steps, such as copies, to take before and after it."""
 
-    __slots__ = ("after", "before", "device", "is_staged", "kept", "ordinal", "results")
+    __slots__ = ("_claimed", "after", "before", "device", "is_staged", "kept", "ordinal", "results")
 
     def __init__(self, device: torch.device, ordinal: int | None, is_staged: bool = False) -> None:
         """The tensors are on `device`, and the call runs on the GPU `ordinal`, or else the CPU.
@@ -72,6 +73,7 @@ class Operands:
         self.results: list[Tensor] = []
         self.before: list[Step] = []
         self.after: list[Step] = []
+        self._claimed: dict[int, list[tuple[int, int]]] = {}
 
     def input(self, tensor: Tensor, *, must_copy: bool = False) -> Array:
         if not must_copy and (array := self._own_memory(tensor)) is not None:
@@ -85,11 +87,13 @@ class Operands:
 
     def output(self, tensor: Tensor, *, is_read: bool = False, must_copy: bool = False) -> Array:
         self.results.append(tensor)
-        if not must_copy and (array := self._own_memory(tensor)) is not None:
-            return array
+        if not must_copy:
+            array = self._own_memory(tensor)
+            if array is None and self._is_usable(tensor := self._validate(tensor)):
+                array = self._array(tensor)
+            if array is not None and self._claim(array):
+                return array
         tensor = self._validate(tensor)
-        if self._is_usable(tensor) and not must_copy:
-            return self._array(tensor)
         _check_writable(tensor)
         target, copy = self._with_copy(tensor)
         if is_read:
@@ -111,6 +115,18 @@ class Operands:
         self.before.append(lambda: copy.copy_(source * op.factor))
         return self._array(copy)
 
+    def _claim(self, output: Array) -> bool:
+        """Notes an output, unless it overlaps an earlier output. Then it must be written later."""
+        start, end = output.address, output.address + output.nbytes
+        ranges = self._claimed.setdefault(id(output.owner), [])
+        place = bisect(ranges, (start, end))
+        neighbours = ranges[max(place - 1, 0) : place + 1]
+        if any(max(start, first) < min(end, last) for first, last in neighbours):
+            return False
+        if start < end:
+            ranges.insert(place, (start, end))
+        return True
+
     def _own_memory(self, tensor: Tensor) -> Array | None:
         array = plain_array(tensor)
         if array is None or array.device_ordinal != self.ordinal or self.is_staged:
@@ -131,14 +147,15 @@ class Operands:
         if dtype is None:
             if tensor.is_quantized:
                 raise unsupported("a quantized tensor's scale is not in its memory; dequantize it")
-            size, dtype = tensor.nbytes, "u8"
+            dtype = f"u{8 * tensor.itemsize}"
         return Array(address, size, dtype, self.ordinal, owner=storage)
 
     def _with_copy(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
         if not (self.is_staged or tensor._is_zerotensor()):
             self.kept.append(tensor.untyped_storage())
         device = torch.device("cuda", self.ordinal) if self.is_staged else self.device
-        return tensor.detach(), torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
+        # Unlike `detach`, `data` hides the copy from autograd, as the plugin's own writes are.
+        return tensor.data, torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
 
     def _validate(self, tensor: Tensor) -> Tensor:
         if type(tensor) is not Tensor:

@@ -93,9 +93,10 @@ class Work(dist.Work):
 
 
 def unwrap(holder: dist.Work) -> Work | None:
-    """The Work in the holder that the dispatcher has returned, or None for another backend's.
+    """Finds the Work behind what the dispatcher has returned, or None for another backend's.
 
-    Asking for the future is the only call that reaches the Work and never waits.
+    torch's C++ wraps a Python Work in a holder of its own, with no way back. The holder does
+    forward `get_future`. While `_probe.found` is set, a Work answers that by adding itself there.
     """
     if type(holder) is not dist.Work or holder._get_op_type() != OpType.UNKNOWN.value:
         return None
@@ -115,23 +116,23 @@ class JointWork(Work):
 
     def __init__(self, results: list[Tensor], parts: list[Work]) -> None:
         super().__init__(results)
-        self._parts = parts
+        self.parts = parts
 
     def _is_ready(self) -> bool:
-        return all(part._is_ready() for part in self._parts)
+        return all(part._is_ready() for part in self.parts)
 
     def _wait(self, deadline: Deadline | None) -> None:
-        for part in self._parts:
+        for part in self.parts:
             part._wait(deadline)
 
     def _when_ready(self, callback: Callable[[], object]) -> None:
-        if self._parts:
-            self._parts[-1]._when_ready(callback)
+        if self.parts:
+            self.parts[-1]._when_ready(callback)
         else:
             callback()
 
     def _make_future(self) -> torch.futures.Future[Any]:
-        parts = [part.get_future() for part in self._parts]
+        parts = [part.get_future() for part in self.parts]
         if not parts:
             return super()._make_future()
 
@@ -141,3 +142,7 @@ class JointWork(Work):
             return self._results
 
         return parts[-1].then(join)
+
+
+class BatchWork(JointWork):
+    """The transfers of a `batch_isend_irecv`, with a part for each."""

@@ -4,7 +4,8 @@ Each workaround wraps one of torch's methods, and changes nothing for other back
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_leaves
 
 from coterie.torch._methods import methods_of
-from coterie.torch._work import unwrap
+from coterie.torch._work import BatchWork, unwrap
 
 TORCH_VERSION = tuple(int(part) for part in torch.__version__.split(".")[:2])
 
@@ -24,6 +25,8 @@ _kernels = torch.library.Library("c10d", "IMPL")
 
 def apply() -> None:
     _wrap(DistributedDataParallel, "_register_builtin_comm_hook", _register_builtin_comm_hook)
+    for module in (dist, dist.distributed_c10d):
+        module._coalescing_manager = _mend_coalescing(module._coalescing_manager)
     if TORCH_VERSION >= (2, 14):
         _forward_to_work("is_success", "exception")
         _pass_lazy_tensors()
@@ -55,6 +58,36 @@ def _forward_to_work(*names: str) -> None:
         _wrap(dist.Work, name, functools.partial(forward, name))
 
 
+def _mend_coalescing(original: Callable[..., Any]) -> Callable[..., Any]:
+    """After an exception, torch's manager would go on collecting the group's calls, and run none.
+
+    It also gives one Work for all the calls, while programs that were written for Gloo expect one
+    for each transfer of a `batch_isend_irecv`.
+    """
+
+    @contextmanager
+    @functools.wraps(original)
+    def manager(
+        group: dist.ProcessGroup | None = None,
+        device: torch.device | None = None,
+        async_ops: bool = False,
+    ) -> Iterator[Any]:
+        group = group or dist.group.WORLD
+        methods = group and methods_of(group, torch.device(device or "cpu"))
+        try:
+            with original(group, device, async_ops) as calls:
+                yield calls
+        except BaseException:
+            if methods:
+                dist.distributed_c10d._world.pg_coalesce_state.pop(group, None)
+                methods.drop_coalesced()
+            raise
+        if methods and calls.works and isinstance(batch := unwrap(calls.works[-1]), BatchWork):
+            calls.works[-1:] = batch.parts
+
+    return manager
+
+
 def _pass_lazy_tensors() -> None:
     """The dispatcher would hand over a copy of a lazy output, and the result would be lost.
 
@@ -84,7 +117,7 @@ def _dispatch_lazy(
 def _register_builtin_comm_hook(
     model: DistributedDataParallel, original: Callable[..., None], comm_hook_type: Any
 ) -> None:
-    """The C++ hook FP16_COMPRESS refuses a future that Python has made, so its twin runs."""
+    """The C++ hook FP16_COMPRESS refuses Python's futures, so torch's Python version of it runs."""
     is_ours = methods_of(model.process_group, torch.device(model.device_type)) is not None
     if is_ours and comm_hook_type == dist.BuiltinCommHookType.FP16_COMPRESS:
         from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
