@@ -105,7 +105,8 @@ absl::Status CheckStruct(const char* field, const char* type,
 
 // Refuses a null handle, and a handle that was inherited through a fork.
 template <typename Handle>
-absl::Status CheckHandle(const char* field, const Handle* handle) {
+[[gnu::always_inline]] inline absl::Status CheckHandle(const char* field,
+                                                       const Handle* handle) {
   if (handle == nullptr) return NullError(field);
   return handle->origin.IsInherited() ? InheritedError(field)
                                       : absl::OkStatus();

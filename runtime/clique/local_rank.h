@@ -7,13 +7,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "runtime/backend/communicator.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/base/unshared_vector.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 #include "runtime/collective/batch_builder.h"
 #include "runtime/collective/window_table.h"
@@ -27,7 +27,10 @@ namespace coterie {
 //
 // It admits one thread at a time, and gives a second thread an error. A method
 // that takes an `event` sets it on success, unless it is null.
-class LocalRank {
+//
+// Each call writes to it, so it is aligned to share no cache line with another
+// rank's objects.
+class alignas(kUnsharedAlignment) LocalRank {
  public:
   LocalRank(std::shared_ptr<Communicator> communicator, FaultHandler& faults,
             const BootstrapGroup& clique_bootstrap, int rank,
@@ -132,7 +135,7 @@ class LocalRank {
   std::optional<LaunchTarget> target_;  // Where the builder's calls will run.
   // Keeps the target alive if the caller destroys its handle inside a group.
   std::shared_ptr<Stream> held_stream_;
-  std::vector<Group> open_groups_;
+  UnsharedVector<Group> open_groups_;
 };
 
 }  // namespace coterie

@@ -79,8 +79,10 @@ inline absl::Status CheckRank(Field field, int32_t rank, int num_ranks) {
   return RankError(field, rank, num_ranks);
 }
 
-inline absl::Status CheckBuffer(const Field& field, Buffer buffer,
-                                Elements elements, int num_blocks = 1) {
+[[gnu::always_inline]] inline absl::Status CheckBuffer(const Field& field,
+                                                       Buffer buffer,
+                                                       Elements elements,
+                                                       int num_blocks = 1) {
   const size_t size = elements.bytes() * num_blocks;
   const auto begin = reinterpret_cast<uintptr_t>(buffer.data);
   const size_t alignment = InfoOf(elements.element_type()).alignment;
@@ -106,7 +108,9 @@ inline absl::Status CheckDisjointOrInPlace(const Field& outer_field,
 }
 
 // Checks both buffers of a call that has one block on each side.
-inline absl::Status CheckBuffers(Buffer send, Buffer recv, Elements elements) {
+[[gnu::always_inline]] inline absl::Status CheckBuffers(Buffer send,
+                                                        Buffer recv,
+                                                        Elements elements) {
   COTERIE_RETURN_IF_ERROR(CheckBuffer(kSend, send, elements));
   COTERIE_RETURN_IF_ERROR(CheckBuffer(kRecv, recv, elements));
   return CheckDisjointOrInPlace(kSend, send.start(), kRecv, recv.start(),

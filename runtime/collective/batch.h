@@ -5,9 +5,10 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <vector>
+#include <cstdint>
 
 #include "runtime/base/deadline.h"
+#include "runtime/base/unshared_vector.h"
 #include "runtime/collective/signature.h"
 #include "runtime/collective/symmetric_memory.h"
 #include "runtime/collective/thunk_label.h"
@@ -39,18 +40,20 @@ struct Collective {
   std::byte* recv;
   // For a call with lists: the index of its first entry in Lists::blocks, or in
   // Lists::transfers for an uneven all-to-all.
-  size_t first_entry;
+  uint64_t first_entry : 56;
+  // The Algorithm::id that AlgorithmTable::Choose has picked, or 0 before that.
+  // The choice stays with the call, so that no later step chooses again. The
+  // field is mutable because backends get the batch as a constant.
+  mutable uint64_t algorithm_id : 8;
   size_t longest_block;  // In bytes, if the operation has a list of blocks.
   // The registered ranges (windows) that hold the buffers, or null if the
   // signature has no placement for the buffer. They stay alive until the launch
   // has ended.
   const SymmetricMemory* send_window;
   const SymmetricMemory* recv_window;
-  // The Algorithm::id that AlgorithmTable::Choose has picked, or 0 before that.
-  // The choice stays with the call, so that no later step chooses again. The
-  // field is mutable because backends get the batch as a constant.
-  mutable uint8_t algorithm_id;
 };
+static_assert(sizeof(Collective) <= 80,
+              "GCC zeroes a larger struct with a slow string instruction");
 
 // A range of bytes in a caller's buffer.
 struct ByteSpan {
@@ -81,10 +84,10 @@ struct Transfer {
 // The entries of a batch's collectives that take lists of blocks, one call
 // after another. Collective::first_entry says where a call's entries begin.
 struct Lists {
-  std::vector<BlockPair> blocks;  // One entry for each rank of a call.
+  UnsharedVector<BlockPair> blocks;  // One entry for each rank of a call.
   // An uneven all-to-all has no entries in `blocks`. It has a send and a
   // receive here for each other rank.
-  std::vector<Transfer> transfers;
+  UnsharedVector<Transfer> transfers;
 };
 
 // A copy within a rank. With a null `from`, it writes zeros.
@@ -108,15 +111,15 @@ struct Batch {
     copies.reserve(kUsualSize);
   }
 
-  std::vector<Collective> collectives;
+  UnsharedVector<Collective> collectives;
   Lists lists;
-  std::vector<Transfer> transfers;
-  std::vector<LocalCopy> copies;
+  UnsharedVector<Transfer> transfers;
+  UnsharedVector<LocalCopy> copies;
   // Memory that a program's local copies have filled with data from other
   // ranks, in this batch or an earlier batch. Its contents are right only if
   // this batch succeeds, so a failure must poison it (fill it with all-one
   // bits) along with the batch's own outputs.
-  std::vector<ByteSpan> dependent_outputs;
+  UnsharedVector<ByteSpan> dependent_outputs;
 
   // How long each wait of this batch may last: the clique's timeout when the
   // batch was launched.

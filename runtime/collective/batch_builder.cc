@@ -12,7 +12,7 @@ namespace coterie {
 namespace {
 
 template <typename T>
-void Truncate(std::vector<T>& list, size_t size) {
+void Truncate(UnsharedVector<T>& list, size_t size) {
   list.erase(list.begin() + size, list.end());
 }
 
@@ -165,7 +165,7 @@ void BatchBuilder::AddCollective(Operation operation, Elements elements,
   if (!windows_.is_empty()) NoticeWindows();
 }
 
-void BatchBuilder::AppendTransfer(std::vector<Transfer>& list,
+void BatchBuilder::AppendTransfer(UnsharedVector<Transfer>& list,
                                   Elements elements, int peer, bool is_send,
                                   std::byte* data) {
   list.emplace_back() = {
@@ -207,7 +207,7 @@ absl::Status BatchBuilder::AddTransfer(Buffer buffer, Elements elements,
   COTERIE_RETURN_IF_ERROR(CheckRank({"peer"}, peer, num_ranks_));
   COTERIE_RETURN_IF_ERROR(
       CheckBuffer(is_send ? kSend : kRecv, buffer, elements));
-  std::vector<Transfer>& with_self =
+  UnsharedVector<Transfer>& with_self =
       is_send ? sends_to_self_ : receives_from_self_;
   AppendTransfer(peer == rank_ ? with_self : batch_.transfers, elements, peer,
                  is_send, buffer.start());

@@ -4,9 +4,9 @@
 
 #include <cstddef>
 #include <memory>
-#include <vector>
 
 #include "absl/status/status.h"
+#include "runtime/base/unshared_vector.h"
 #include "runtime/collective/argument_checks.h"
 #include "runtime/collective/batch.h"
 #include "runtime/collective/calls.h"
@@ -85,7 +85,7 @@ class BatchBuilder {
     batch_.dependent_outputs.clear();
     sends_to_self_.clear();
     receives_from_self_.clear();
-    held_windows_.clear();
+    if (!held_windows_.empty()) ReleaseWindows();
   }
 
   // Completes batch(), by pairing each of this rank's sends to itself with a
@@ -104,12 +104,14 @@ class BatchBuilder {
   void AddCollective(Operation operation, Elements elements,
                      const std::byte* send, std::byte* recv,
                      int32_t reduction = 0, int32_t root = 0);
-  static void AppendTransfer(std::vector<Transfer>& list, Elements elements,
+  static void AppendTransfer(UnsharedVector<Transfer>& list, Elements elements,
                              int peer, bool is_send, std::byte* data);
   absl::Status AddTransfer(Buffer buffer, Elements elements, int peer,
                            bool is_send);
   absl::Status PairWithSelf();
   void NoticeWindows();
+  // It is out of line to keep Clear short.
+  [[gnu::noinline]] void ReleaseWindows() { held_windows_.clear(); }
   // Checks entry `index` of a list of buffers, or a lone buffer if `index` is
   // -1. Sets `block` to the bytes that the call uses, and adds them to
   // `extents_` for the check of overlaps.
@@ -131,14 +133,14 @@ class BatchBuilder {
   const int rank_;
   const int num_ranks_;
   Batch batch_;
-  std::vector<Transfer> sends_to_self_;
-  std::vector<Transfer> receives_from_self_;
+  UnsharedVector<Transfer> sends_to_self_;
+  UnsharedVector<Transfer> receives_from_self_;
   // Keeps the windows that the batch points to alive until it has been
   // launched.
-  std::vector<std::shared_ptr<const SymmetricMemory>> held_windows_;
+  UnsharedVector<std::shared_ptr<const SymmetricMemory>> held_windows_;
   // Scratch space, which is reused so that a warm call allocates nothing.
-  std::vector<Extent> extents_;
-  std::vector<int32_t> sorted_targets_;
+  UnsharedVector<Extent> extents_;
+  UnsharedVector<int32_t> sorted_targets_;
 };
 
 }  // namespace coterie

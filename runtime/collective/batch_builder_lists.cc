@@ -107,7 +107,7 @@ absl::Status BatchBuilder::AddRootedBlocks(Operation operation, Buffer buffer,
   COTERIE_RETURN_IF_ERROR(CheckElements(elements, num_ranks_));
   COTERIE_RETURN_IF_ERROR(CheckRank({"root"}, root, num_ranks_));
   const bool gathers = operation == Operation::kGather;
-  std::vector<BlockPair>& blocks = batch_.lists.blocks;
+  UnsharedVector<BlockPair>& blocks = batch_.lists.blocks;
   blocks.resize(blocks.size() + num_ranks_);
   const auto pairs = absl::MakeSpan(blocks).last(num_ranks_);
   const auto check = [&](bool is_send, int index, Buffer given, int peer) {
@@ -186,7 +186,7 @@ absl::Status BatchBuilder::Add(const AllToAllVCall& call) {
         ", but both are what this rank gives itself"));
   }
 
-  std::vector<Transfer>& transfers = batch_.lists.transfers;
+  UnsharedVector<Transfer>& transfers = batch_.lists.transfers;
   Collective& whole = batch_.collectives.emplace_back();
   whole.signature = {0, Operation::kAllToAllV,
                      static_cast<ElementType>(call.type)};

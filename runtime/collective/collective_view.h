@@ -38,7 +38,7 @@ class CollectiveView {
 
   // The size of the longest block on any rank.
   size_t longest() const {
-    return HasSharedCounts(operation()) ? call_.longest_block : size_;
+    return info_.counts == Counts::kShared ? call_.longest_block : size_;
   }
 
   // The bytes of all ranks' outputs together, or 0 for an all-reduce or a

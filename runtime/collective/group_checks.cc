@@ -15,7 +15,7 @@ namespace {
 // it holds the name and the number of the part that the extent belongs to.
 class ExtentList {
  public:
-  explicit ExtentList(std::vector<Extent>& extents) : extents_(extents) {
+  explicit ExtentList(UnsharedVector<Extent>& extents) : extents_(extents) {
     extents_.clear();
   }
 
@@ -43,12 +43,12 @@ class ExtentList {
   }
 
  private:
-  std::vector<Extent>& extents_;
+  UnsharedVector<Extent>& extents_;
   Field part_ = {""};
 };
 
 void ListExtents(const Batch& batch, int rank, int num_ranks,
-                 std::vector<Extent>& extents) {
+                 UnsharedVector<Extent>& extents) {
   ExtentList list(extents);
   for (const Collective& call : batch.collectives) {
     const CollectiveView view(call, &batch.lists, rank, num_ranks);
@@ -114,7 +114,7 @@ class FurthestExtents {
 
 absl::Status CheckCallsAreIndependent(const Batch& batch, int rank,
                                       int num_ranks,
-                                      std::vector<Extent>& scratch) {
+                                      UnsharedVector<Extent>& scratch) {
   if (batch.collectives.size() + batch.transfers.size() + batch.copies.size() <
       2)
     return absl::OkStatus();

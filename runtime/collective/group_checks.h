@@ -2,9 +2,8 @@
 #ifndef COTERIE_RUNTIME_COLLECTIVE_GROUP_CHECKS_H_
 #define COTERIE_RUNTIME_COLLECTIVE_GROUP_CHECKS_H_
 
-#include <vector>
-
 #include "absl/status/status.h"
+#include "runtime/base/unshared_vector.h"
 #include "runtime/collective/argument_checks.h"
 #include "runtime/collective/batch.h"
 
@@ -15,7 +14,7 @@ namespace coterie {
 // to chance. `scratch` is reused so that a warm check allocates nothing.
 absl::Status CheckCallsAreIndependent(const Batch& batch, int rank,
                                       int num_ranks,
-                                      std::vector<Extent>& scratch);
+                                      UnsharedVector<Extent>& scratch);
 
 }  // namespace coterie
 

@@ -186,6 +186,11 @@ void FaultHandler::Publish(const absl::Status& cause) {
   FinishFailing();
 }
 
+absl::Status FaultHandler::AdoptFailure() {
+  if (node_state_->has_failure()) Publish(node_state_->failure());
+  return token_->status();
+}
+
 absl::Status FaultHandler::CheckTransfers() {
   if (absl::Status first = Check(); !absl::IsUnavailable(first)) return first;
   return node_state_->has_failure(NodeState::kFailureAfterLoss)

@@ -83,9 +83,9 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   // two loads. Check and the methods below, except token() and devices(), may
   // be called only after Start has succeeded.
   absl::Status Check() {
-    if (node_state_->has_failure()) [[unlikely]]
-      Publish(node_state_->failure());
-    return token_->status();
+    return node_state_->has_failure() || token_->IsCancelled()
+               ? AdoptFailure()
+               : absl::OkStatus();
   }
 
   // Check and Fail for tagged transfers. A transfer needs only its two ranks,
@@ -116,6 +116,9 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   void FailUnlessFailed(const absl::Status& failure, Attribution attribution);
   // Publishes `cause` for CheckTransfers, if the clique has only lost a rank.
   void PublishAfterLoss(const absl::Status& cause);
+  // Cancels the token if another member has published a failure, and returns
+  // the token's cause.
+  [[gnu::cold]] absl::Status AdoptFailure();
   // Does steps 3 to 5 above. The token's callbacks run under `mutex_`.
   void Publish(const absl::Status& cause);
   // Returns the ranks that FailurePropagator has found dead or silent.

@@ -64,16 +64,14 @@ DeviceCommunicator KernelWatch::Pack(const DeviceRequirements& requirements,
 }
 
 absl::Status KernelWatch::FindFailure() const {
-  if (std::atomic_ref(status_->has_bad_barrier_index)
-          .load(std::memory_order_relaxed) != 0) {
+  if (has_bad_barrier_index()) {
     return Blame(
         absl::InvalidArgumentError(absl::StrCat(
             "a kernel on rank ", rank_,
             " used a barrier whose index is not below its lsa_barrier_count")),
         {rank_});
   }
-  const uint64_t absent =
-      std::atomic_ref(status_->absent_ranks).load(std::memory_order_relaxed);
+  const uint64_t absent = absent_ranks();
   if (absent == 0) return absl::OkStatus();
   const std::scoped_lock lock(mutex_);
   const char* activity =

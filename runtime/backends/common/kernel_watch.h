@@ -2,7 +2,9 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_COMMON_KERNEL_WATCH_H_
 #define COTERIE_RUNTIME_BACKENDS_COMMON_KERNEL_WATCH_H_
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -34,10 +36,24 @@ class KernelWatch {
   DeviceCommunicator Pack(const DeviceRequirements& requirements,
                           SymmetricMemory barriers) const;
 
-  // Returns an error if a kernel has timed out or used a bad barrier index.
+  // Whether a kernel has timed out or used a bad barrier index. Once true, it
+  // stays true.
+  bool has_failure() const {
+    return has_bad_barrier_index() || absent_ranks() != 0;
+  }
+  // Returns that failure, or OK.
   absl::Status FindFailure() const;
 
  private:
+  bool has_bad_barrier_index() const {
+    return std::atomic_ref(status_->has_bad_barrier_index)
+               .load(std::memory_order_relaxed) != 0;
+  }
+  uint64_t absent_ranks() const {
+    return std::atomic_ref(status_->absent_ranks)
+        .load(std::memory_order_relaxed);
+  }
+
   const std::shared_ptr<Coterie_KernelStatus> status_;
   const int rank_;
   const int num_ranks_;

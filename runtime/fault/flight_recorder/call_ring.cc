@@ -31,12 +31,17 @@ void CallRing::Append(const FlightEntry& entry) {
   // Pairs with the fence in Latest: a reader that sees any of the new words
   // also sees that the old stamp is gone.
   std::atomic_thread_fence(std::memory_order_release);
-  const size_t size = offsetof(FlightEntry, label_bytes) + entry.label_size;
-  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+  const auto store_word = [&](size_t at) {
     uint64_t word = 0;
     std::memcpy(&word, reinterpret_cast<const char*>(&entry) + at, sizeof word);
     cell.words[at / sizeof word].store(word, std::memory_order_relaxed);
-  }
+  };
+  constexpr size_t kLabelStart = offsetof(FlightEntry, label_bytes);
+  static_assert(kLabelStart % sizeof(uint64_t) == 0);
+#pragma GCC unroll 8
+  for (size_t at = 0; at < kLabelStart; at += sizeof(uint64_t)) store_word(at);
+  for (size_t at = 0; at < entry.label_size; at += sizeof(uint64_t))
+    store_word(kLabelStart + at);
   cell.stamp.store(index + 1, std::memory_order_release);
   num_entries_.store(index + 1, std::memory_order_release);
 }

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -18,8 +19,9 @@ struct FlightEntry {
   enum class Kind : uint16_t { kCollective, kSend, kRecv, kHostCall };
 
   absl::string_view label() const { return {label_bytes, label_size}; }
-  // Truncates `text` if it does not fit.
+  // Truncates `text` if it does not fit, and pads it with zeros.
   void set_label(absl::string_view text) {
+    std::memset(label_bytes, 0, sizeof label_bytes);
     label_size = text.copy(label_bytes, sizeof label_bytes);
   }
 

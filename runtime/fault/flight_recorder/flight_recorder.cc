@@ -30,12 +30,17 @@ size_t FlightRecorder::SizeFor(size_t num_ranks) {
 }
 
 void FlightRecorder::Record(const Batch& batch) const {
-  FlightEntry entry = {.unix_time_ns = CoarseUnixTimeNs(),
-                       .thunk_id = batch.thunk.id};
+  // The fields are set one by one, because GCC would zero the whole entry with
+  // a string instruction, which is slow to start.
+  FlightEntry entry;
+  entry.unix_time_ns = CoarseUnixTimeNs();
+  entry.thunk_id = batch.thunk.id;
   entry.set_label(batch.thunk.annotation);
   for (const Collective& call : batch.collectives) {
     entry.sequence = Increment(page_->num_collectives);
     entry.signature = call.signature;
+    entry.peer = 0;
+    entry.kind = FlightEntry::Kind::kCollective;
     page_->calls.Append(entry);
   }
   for (const Transfer& transfer : batch.transfers) {

@@ -63,8 +63,8 @@ absl::Status CpuCommunicator::Launch(const Batch& batch,
 // Looks only for failures of users' own kernels. A batch needs no polling,
 // because the thread that runs it fails the clique by itself.
 void CpuCommunicator::Poll() {
-  const absl::Status failure = watch_->FindFailure();
-  if (!failure.ok()) faults_->Fail(failure);
+  if (watch_->has_failure()) [[unlikely]]
+    faults_->Fail(watch_->FindFailure());
 }
 
 absl::Status CpuCommunicator::RunInTurn(const Batch& batch, uint64_t turn,
@@ -75,7 +75,7 @@ absl::Status CpuCommunicator::RunInTurn(const Batch& batch, uint64_t turn,
   absl::Status status = faults_->Check();
   if (status.ok()) status = transport_->Run(batch);
   if (status.ok()) {
-    RunCopies(batch);
+    if (!batch.copies.empty()) RunCopies(batch);
   } else {
     status =
         faults_->FailAndWait(thunk_names_->Annotate(status, batch.thunk.tag));
@@ -83,7 +83,9 @@ absl::Status CpuCommunicator::RunInTurn(const Batch& batch, uint64_t turn,
     // the stream never sees the status.
     if (is_on_stream) PoisonOutputs(batch, rank_, num_ranks_);
   }
-  order_.EndTurn();
+  order_.EndTurn(turn);
+  // A blocking launch has no successor until it returns, and saves the fence.
+  if (is_on_stream) order_.WakeLaterLaunches();
   return status;
 }
 

@@ -35,10 +35,13 @@ class LaunchOrder final : public Reclaimer {
     const auto has_come = [&] { return num_finished_ >= turn; };
     if (!has_come()) bell_.Await(has_come, {.timeout = kForever}, before_sleep);
   }
-  void EndTurn() {
-    ++num_finished_;
-    bell_.Ring();
+  // Only the launch whose turn it is may call this. Its release store pairs
+  // with the loads of `num_finished_` in the other methods.
+  void EndTurn(uint64_t turn) {
+    num_finished_.store(turn + 1, std::memory_order_release);
   }
+  // Call this after EndTurn, if a later launch may have been made.
+  void WakeLaterLaunches() { bell_.Ring(); }
 
   bool HaveLaunchesEnded() const override {
     return num_finished_ == num_launched_;

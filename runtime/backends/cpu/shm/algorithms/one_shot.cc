@@ -30,7 +30,8 @@ absl::Status OneShot(Protocols protocols, const CollectiveView& view) {
     return rounds.incoming(peer, payload) + place_in(peer, rank);
   };
 
-  const Writer writer(view.fresh_output_size());
+  const size_t output_size = view.fresh_output_size();
+  const Writer writer(output_size);
   for (size_t at = 0; at < longest; at += piece) {
     if (scatters) {
       rounds.ForEachPeer([&](int peer) {
@@ -41,7 +42,7 @@ absl::Status OneShot(Protocols protocols, const CollectiveView& view) {
       // With a root, data flows one way, so the slot is never in this core's
       // cache. A large call then fills the slot with streaming stores, which
       // avoid fetching its lines first.
-      Writer(HasRoot(view.operation()) ? view.fresh_output_size() : 0)
+      Writer(HasRoot(view.operation()) ? output_size : 0)
           .Copy(rounds.outgoing(payload), view.CommonInput().Part(at, piece));
     }
     rounds.Publish();
