@@ -156,6 +156,8 @@ def test_groups_of_two_backends_and_torchs_debug_mode(rank, device):
     assert gradients(rank, device) == [3.5]
     ours = dist.new_group(backend="cpu:coterie,cuda:gloo")
     assert gradients(rank, "cpu", ours) == [3.5]
+    assert isinstance(ours, coterie.torch.ProcessGroup)
+    assert not isinstance(dist.new_group(backend="gloo"), coterie.torch.ProcessGroup)
     if HAS_BACKEND:
         names = [
             group._get_backend(torch.device(kind)).name()

@@ -75,7 +75,7 @@ _FAULTS_OF_PEER = """
     ChildrenLiveAndFailApartFromTheirParent APoisonedCliqueIsReplacedAndItsHoldersKeepIt
     CreationRefusesRanksWhoseOptionsDiffer RangesOfUnequalSizesAreRefused
     RegistrationNamesAbsentRanks CancellingAClientEndsItsCreationsForGood
-    ALostTaskPoisonsAndEvictsItsCliques
+    ALostTaskPoisonsAndEvictsItsCliques AReplayKeepsTheTimeoutOfItsCapture
 """
 _CONFORMANCE = "conformance_test"
 

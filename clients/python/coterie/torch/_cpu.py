@@ -203,7 +203,9 @@ class TransferWork(CpuWork):
 
     def __init__(self, results: list[Tensor], event: coterie.Event, steps: list[Step]) -> None:
         """A send has no results."""
-        CpuWork.__init__(self, results, (event,))
+        dist.Work.__init__(self)
+        self._results = results
+        self._events = (event,)
         self._steps = steps
 
     def source_rank(self) -> int:

@@ -39,7 +39,7 @@ class _Coalesced:
 
 def _only(tensors: Any) -> Any:
     """torch wraps a call's tensor, or list of them, in a list with an entry for each device."""
-    if isinstance(tensors, Tensor):
+    if type(tensors) is not list and isinstance(tensors, Tensor):
         return tensors
     if len(tensors) != 1:
         raise unsupported("a call takes one device's tensors; use a process for each device")
@@ -65,6 +65,7 @@ class BackendMethods:
         self._rank, self._size = config.rank, len(config.global_ranks)
         self._live_cliques: GroupCliques | None = GroupCliques(config)
         self._shortcuts = self._live_cliques.runners_by_ordinal
+        self._cpu = self._live_cliques.cpu
         self._coalesced: _Coalesced | None = None
         self._connected_device: torch.device | None = None
 
@@ -215,13 +216,13 @@ class BackendMethods:
         barriers.start(self._cliques, None, timeout).wait()
 
     def send(self, tensors: Any, peer: int, tag: int) -> Work:
-        return self._transfer("send", [_only(tensors)], peer, tag)
+        return self._transfer("send", _only(tensors), peer, tag)
 
     def recv(self, tensors: Any, peer: int, tag: int) -> Work:
-        return self._transfer("recv", [_only(tensors)], peer, tag)
+        return self._transfer("recv", _only(tensors), peer, tag)
 
     def recv_anysource(self, tensors: Any, tag: int) -> Work:
-        return self._transfer("recvAnySource", [_only(tensors)], None, tag)
+        return self._transfer("recvAnySource", _only(tensors), None, tag)
 
     def start_coalescing(self) -> None:
         self._coalesced = _Coalesced()
@@ -260,7 +261,8 @@ class BackendMethods:
         self._config.abort()
 
     def shutdown(self) -> None:
-        cliques, self._live_cliques, self._shortcuts = self._live_cliques, None, {}
+        cliques, self._live_cliques = self._live_cliques, None
+        self._shortcuts, self._cpu = {}, None
         if cliques is not None:
             cliques.close()
 
@@ -293,19 +295,22 @@ class BackendMethods:
         work = make(operands, launch)
         return work if self._coalesced is None else self._note(work)
 
-    def _transfer(self, name: str, tensors: Any, peer: int | None, tag: int) -> Work:
+    def _transfer(self, name: str, tensor: Tensor, peer: int | None, tag: int) -> Work:
         if peer is not None and not 0 <= peer < self._size:
             raise refusal(f"the group has no rank {peer}")
-        work = profiled(name, tensors, self._start_transfer, tensors[0], peer, tag, name == "send")
+        if profiler._is_profiler_enabled:
+            work = profiled(name, [tensor], self._start_transfer, tensor, peer, tag, name == "send")
+        else:
+            work = self._start_transfer(tensor, peer, tag, name == "send")
         if self._coalesced is not None:
             self._coalesced.works.append(work)
             self._coalesced.num_transfers += 1
         return work
 
     def _start_transfer(self, tensor: Tensor, peer: int | None, tag: int, is_send: bool) -> Work:
+        if self._cpu is not None and tensor.is_cpu:
+            return self._cpu.transfer(tensor, peer, tag, is_send)
         cliques = self._cliques
-        if cliques.cpu is not None and tensor.is_cpu:
-            return cliques.cpu.transfer(tensor, peer, tag, is_send)
         operands = cliques.operands(tensor)
         if peer is None:
             raise unsupported("as with NCCL, a receive on a GPU must name its source; pass src=")

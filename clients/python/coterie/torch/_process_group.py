@@ -13,12 +13,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from coterie.torch._config import GroupConfig
 from coterie.torch._dynamo import never_compiled
 from coterie.torch._errors import unsupported
-from coterie.torch._methods import BackendMethods
+from coterie.torch._methods import BackendMethods, methods_of
 from coterie.torch._operations import Operation
 from coterie.torch._work import Work
 
@@ -31,9 +30,19 @@ _NO_DERIVATIVE = (
 )
 
 
+class _ServedByCoterie(type(dist.ProcessGroup)):  # type: ignore[misc]
+    def __instancecheck__(cls, group: object) -> bool:
+        return isinstance(group, dist.ProcessGroup) and any(
+            methods_of(group, device) for device in group._device_types
+        )
+
+
 @never_compiled
-class ProcessGroup(BackendMethods, dist.ProcessGroup):
-    """A group that is its own backend. Its methods also have these releases' names."""
+class ProcessGroup(BackendMethods, dist.ProcessGroup, metaclass=_ServedByCoterie):
+    """A group that is its own backend. Its methods also have these releases' names.
+
+    On any release, `isinstance(group, ProcessGroup)` tells whether Coterie serves the group.
+    """
 
     supports_time_estimate = False
     supports_shrinking = False
@@ -126,17 +135,17 @@ class ProcessGroup(BackendMethods, dist.ProcessGroup):
             return Work(list(inputs))
         return super()._run(name, opts, inputs, operation, *arguments)
 
-    def _transfer(self, name: str, tensors: Any, peer: int | None, tag: int) -> Work:
-        if _has_no_data(tensors[0]):
-            return Work(list(tensors))
-        is_tagged = tensors[0].is_cpu and self._cliques.cpu is not None
+    def _transfer(self, name: str, tensor: Tensor, peer: int | None, tag: int) -> Work:
+        if _has_no_data(tensor):
+            return Work([tensor])
+        is_tagged = tensor.is_cpu and self._cpu is not None
         if is_tagged or (batch := _batch_being_started()) is None:
-            return super()._transfer(name, tensors, peer, tag)
+            return BackendMethods._transfer(self, name, tensor, peer, tag)
         if batch is not self._batch_in_progress:
             self._batch_in_progress, self._batch_size = batch, 0
             self.start_coalescing()
         try:
-            work = super()._transfer(name, tensors, peer, tag)
+            work = super()._transfer(name, tensor, peer, tag)
         except BaseException:
             self._batch_in_progress = None
             self.drop_coalesced()
@@ -150,9 +159,9 @@ class ProcessGroup(BackendMethods, dist.ProcessGroup):
 
 def _has_no_data(tensor: Tensor) -> bool:
     """Whether the call only describes shapes. It raises if a trace would lose the call."""
-    # Asking for the proxy mode is slow, so cheaper tests come first.
+    # The test for `make_fx` is slow, so cheaper tests come first.
     has_modes = torch._C._len_torch_dispatch_stack() or _is_key_included(_PRE_DISPATCH)
-    if torch._C._get_tracing_state() or (has_modes and get_proxy_mode()):
+    if torch._C._get_tracing_state() or (has_modes and _is_in_make_fx()):
         raise unsupported(
             "before torch 2.14, a trace would lose this collective; use torch.compile, or the "
             "functional collectives"
@@ -160,6 +169,13 @@ def _has_no_data(tensor: Tensor) -> bool:
     if tensor.requires_grad and tensor.grad_fn is not None and torch.is_grad_enabled():
         tensor.register_hook(lambda _: warnings.warn(_NO_DERIVATIVE, stacklevel=1))
     return tensor.is_meta or (type(tensor) is not Tensor and is_fake(tensor))
+
+
+def _is_in_make_fx() -> bool:
+    # That module is slow to import.
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None
 
 
 def _batch_being_started() -> list[object] | None:
