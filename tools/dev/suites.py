@@ -91,20 +91,22 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
 
     # The frameworks' tests leave a core idle too. The tests beside them use other trees.
     with timed("the packages, and the tests beside them"), ThreadPoolExecutor(1) as pool:
-        beside = pool.submit(_run_waiting, built)
+        beside = pool.submit(_run_beside_packages, settings, built, has_arm=_ARM in stages)
         _run_package_stages(settings, tree, stages, tally)
         tally.add(beside.result())
-    if _ARM in stages:
-        with tally.stage(_ARM), timed(_ARM):
-            arm.check(file_by_file(settings))
-            tally.passed += 1
 
 
-def _run_waiting(selections: Mapping[str, Selection]) -> results.Tally:
+def _run_beside_packages(
+    settings: Settings, selections: Mapping[str, Selection], *, has_arm: bool
+) -> results.Tally:
     tally = results.Tally()
     for name, tests in selections.items():
         with tally.stage(name):
             tests.run_waiting(tally)
+    if has_arm:
+        with tally.stage(_ARM), timed(_ARM):
+            arm.check(file_by_file(settings))
+            tally.passed += 1
     return tally
 
 

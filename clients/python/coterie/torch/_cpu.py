@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from coterie.torch._dynamo import never_compiled
 from coterie.torch._errors import refusal
 from coterie.torch._runner import Runner
 from coterie.torch._tensors import Launch, Operands, Step, plain_array, take_steps
-from coterie.torch._work import Work
+from coterie.torch._work import JointWork, Work
 
 _SECONDS_FOR_COPIES = 1
 _completing = threading.local()
@@ -69,8 +70,10 @@ class CpuRunner(Runner):
             if operands.before:
                 self._enqueue(operands.before)
             event = self._last = launch(self._queued)
-            events = (event, self._enqueue(operands.after)) if operands.after else (event,)
-        return CpuWork(operands.results, events)
+            work = CpuWork(operands.results, event)
+            if not operands.after:
+                return work
+            return JointWork(operands.results, [work, CpuWork([], self._enqueue(operands.after))])
 
     def all_reduce(
         self, results: list[Tensor], array: coterie.Array, reduction: str, is_async: bool
@@ -78,7 +81,7 @@ class CpuRunner(Runner):
         with self.lock:
             if is_async:
                 event = self._last = self._queued.all_reduce(array, reduction=reduction)
-                return CpuWork(results, (event,))
+                return CpuWork(results, event)
             if self._last is not None:
                 self.drain()
             self._blocking.all_reduce(array, reduction=reduction)
@@ -142,25 +145,32 @@ class CpuRunner(Runner):
 
 @never_compiled
 class CpuWork(Work):
-    """A call on a stream. `events` are the call's, and then its copies'."""
+    """A call on a stream, or the copies after it."""
 
-    def __init__(self, results: list[Tensor], events: tuple[coterie.Event, ...]) -> None:
+    __slots__ = ("_event",)
+
+    def __init__(self, results: list[Tensor], event: coterie.Event) -> None:
         dist.Work.__init__(self)
         self._results = results
-        self._events = events
+        self._event = event
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if timeout:
+            return super().wait(timeout)
+        self._event.join()
+        return True
 
     def _is_ready(self) -> bool:
-        return _has_ended(self._events[-1])
+        return _has_ended(self._event)
 
     def _wait(self, deadline: Deadline | None) -> None:
-        for event in self._events:
-            if deadline is None:
-                event.join()
-            else:
-                _await(event, deadline)
+        if deadline is None:
+            self._event.join()
+        else:
+            _await(self._event, deadline)
 
     def _when_ready(self, callback: Callable[[], object]) -> None:
-        self._events[-1].add_done_callback(lambda _: callback())
+        self._event.add_done_callback(lambda _: callback())
 
     def _make_future(self) -> torch.futures.Future[Any]:
         # Only an exception in a callback gives a future an error that torch's C++ can see.
@@ -201,15 +211,23 @@ def _value_of(future: torch.futures.Future[Any]) -> Any:
 class TransferWork(CpuWork):
     """A send or a receive. Whoever first sees that a receive has ended copies its data out."""
 
+    __slots__ = ("_steps",)
+
     def __init__(self, results: list[Tensor], event: coterie.Event, steps: list[Step]) -> None:
         """A send has no results."""
         dist.Work.__init__(self)
         self._results = results
-        self._events = (event,)
+        self._event = event
         self._steps = steps
 
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if timeout or self._steps:
+            return Work.wait(self, timeout)
+        self._event.wait()
+        return True
+
     def source_rank(self) -> int:
-        return self._events[0].source if self._results else super().source_rank()
+        return self._event.source if self._results else super().source_rank()
 
     def _is_ready(self) -> bool:
         if not super()._is_ready():
@@ -218,12 +236,8 @@ class TransferWork(CpuWork):
         return True
 
     def _wait(self, deadline: Deadline | None) -> None:
-        if deadline is None:
-            self._events[0].wait()
-        else:
-            _await(self._events[0], deadline)
-        if self._steps:
-            self._copy_out()
+        super()._wait(deadline)
+        self._copy_out()
 
     def _copy_out(self) -> None:
         # Two threads may both copy, but neither goes on before the data is there.

@@ -25,8 +25,10 @@ class Work(dist.Work):
     Subclasses override `_is_ready`, `_wait`, `_when_ready` and `_make_future`.
     """
 
-    source: int | None = None
-    _future: torch.futures.Future[Any] | None = None
+    # Creating a dictionary would be a noticeable part of a small call.
+    __slots__ = ("_future", "_results", "source")
+    source: int | None
+    _future: torch.futures.Future[Any]
 
     def __init__(self, results: list[Tensor]) -> None:
         dist.Work.__init__(self)
@@ -58,9 +60,10 @@ class Work(dist.Work):
         return None
 
     def source_rank(self) -> int:
-        if self.source is None:
+        source: int | None = getattr(self, "source", None)
+        if source is None:
             raise refusal("only a receive has a source")
-        return self.source
+        return source
 
     def _source_rank(self) -> int:
         return self.source_rank()
@@ -72,7 +75,7 @@ class Work(dist.Work):
         if (found := getattr(_probe, "found", None)) is not None:
             found.append(self)
             return torch.futures.Future()
-        if self._future is None:
+        if not hasattr(self, "_future"):
             self._future = self._make_future()
         return self._future
 
