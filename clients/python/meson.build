@@ -55,7 +55,7 @@ shared_module(
   'native/names.cc',
   'native/program.cc',
   'native/stream.cc',
-  'native/tensor_reader.cc',
+  'native/torch.cc',
   'native/xla/call.cc',
   'native/xla/communicators.cc',
   'native/xla/handlers.cc',

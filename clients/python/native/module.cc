@@ -15,7 +15,7 @@ NB_MODULE(_native, module) {
   python::DefineNames(module);
   python::DefineHandle(module);
   python::DefineArray(module);
-  python::DefineTensorReader(module);
+  python::DefineTorch(module);
   python::DefineEvent(module);
   python::DefineExit(module);
   python::DefineStream(module);

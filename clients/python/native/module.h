@@ -21,7 +21,7 @@ void DefineMemory(nanobind::module_& module);
 void DefineNames(nanobind::module_& module);
 void DefineProgram(nanobind::module_& module);
 void DefineStream(nanobind::module_& module);
-void DefineTensorReader(nanobind::module_& module);
+void DefineTorch(nanobind::module_& module);
 void DefineXla(nanobind::module_& module);  // In xla/handlers.cc.
 
 }  // namespace coterie::python

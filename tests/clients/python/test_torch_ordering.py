@@ -115,8 +115,10 @@ def test_copies_keep_the_order_of_the_calls(rank, device):
         dist.all_reduce(strided, async_op=True)
     dist.all_reduce(strided)
     dist.all_reduce(strided, async_op=True)
-    dist.barrier()
-    assert strided.unique().tolist() == [32]
+    dist.all_reduce(strided.T)
+    dist.all_reduce(strided.T, async_op=True)
+    dist.all_reduce(strided)
+    assert strided.unique().tolist() == [256]
 
 
 @on_ranks(2)

@@ -5,7 +5,9 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -37,11 +39,11 @@ class GroupCliques:
         self._forming = threading.Lock()
         # As in torch's NCCL backend, a pair has a clique for the transfers that are not batched.
         self._gpu_runners: dict[int | None, GpuRunner] = {}
-        self.runners_by_ordinal: dict[int | None, Runner] = {}
-        """The runners of the whole group that have been formed so far."""
+        self.all_reduce_shortcuts: list[Callable[[Any, Any], Any]] = []
+        """Each takes torch's arguments, and gives NotImplemented for a call that it leaves."""
         try:
             self.cpu = CpuRunner(config.form_clique(None))
-            self.runners_by_ordinal[None] = self.cpu
+            self.all_reduce_shortcuts.append(self.cpu.shortcut.call)
         except Error as error:
             if error.code not in _NO_CPU_CODES or error.ranks_at_fault:
                 raise
@@ -88,7 +90,7 @@ class GroupCliques:
                     formed = GpuRunner(self.config.form_clique(ordinal, pair), ordinal)
                     self._gpu_runners[peer] = formed
                     if peer is None:
-                        self.runners_by_ordinal[ordinal] = formed
+                        self.all_reduce_shortcuts.insert(0, formed.shortcut)
         runner = self._gpu_runners[peer]
         if ordinal != runner.ordinal:
             raise refusal(
@@ -115,7 +117,7 @@ class GroupCliques:
             self.finish_at_exit()
             return
         _open.discard(self)
-        for runner in self._runners():
+        for runner in self.runners():
             runner.drain()
         for event in self.cpu.detach() if self.cpu else ():
             with suppress(coterie.Error):
@@ -124,12 +126,13 @@ class GroupCliques:
     def finish_at_exit(self) -> None:
         """A process that succeeds waits for its calls in flight. One that fails exits at once."""
         _open.discard(self)
-        for runner in self._runners():
+        for runner in self.runners():
             for event in runner.detach():
                 await_at_exit(event)
 
-    def _runners(self) -> list[Runner]:
-        return [runner for runner in (self.cpu, *self._gpu_runners.values()) if runner is not None]
+    def runners(self, *, with_pairs: bool = True) -> list[Runner]:
+        on_gpu = self._gpu_runners.values() if with_pairs else [self._gpu_runners.get(None)]
+        return [runner for runner in (self.cpu, *on_gpu) if runner is not None]
 
 
 _open: weakref.WeakSet[GroupCliques] = weakref.WeakSet()

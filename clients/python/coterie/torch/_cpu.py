@@ -14,11 +14,13 @@ import torch.distributed as dist
 from torch import Tensor
 
 import coterie
+from coterie._native import AllReduceShortcut
 from coterie.torch._deadline import Deadline
 from coterie.torch._dynamo import never_compiled
 from coterie.torch._errors import refusal
+from coterie.torch._reductions import REDUCTION_NAMES
 from coterie.torch._runner import Runner
-from coterie.torch._tensors import Launch, Operands, Step, plain_array, take_steps
+from coterie.torch._tensors import READER, Launch, Operands, Step, plain_array, take_steps
 from coterie.torch._work import JointWork, Work
 
 _SECONDS_FOR_COPIES = 1
@@ -49,7 +51,17 @@ class CpuRunner(Runner):
         self._stream = coterie.Stream(clique.client)
         self._blocking = coterie.Communicator(clique)
         self._queued = coterie.Communicator(clique, stream=self._stream)
-        self._last: coterie.Event | None = None
+        self.shortcut = AllReduceShortcut(
+            reader=READER,
+            options_class=dist.AllreduceOptions,
+            reductions=REDUCTION_NAMES,
+            profiler=torch.autograd.profiler,
+            work_class=CpuWork,
+            acquire=self.lock.acquire,
+            release=self.lock.release,
+            blocking=self._blocking.all_reduce,
+            queued=self._queued.all_reduce,
+        )
         self._latest_steps: deque[coterie.Event] = deque(maxlen=2)
         self._sends: deque[coterie.Event] = deque()
         # A send must not wait for another thread's collective, which holds the runner's lock.
@@ -57,7 +69,7 @@ class CpuRunner(Runner):
 
     def run(self, operands: Operands, launch: Launch) -> None:
         with self.lock:
-            if self._last is not None:
+            if self.shortcut.last_queued is not None:
                 self.drain()
             if operands.before:
                 take_steps(operands.before)
@@ -69,23 +81,11 @@ class CpuRunner(Runner):
         with self.lock:
             if operands.before:
                 self._enqueue(operands.before)
-            event = self._last = launch(self._queued)
+            event = self.shortcut.last_queued = launch(self._queued)
             work = CpuWork(operands.results, event)
             if not operands.after:
                 return work
             return JointWork(operands.results, [work, CpuWork([], self._enqueue(operands.after))])
-
-    def all_reduce(
-        self, results: list[Tensor], array: coterie.Array, reduction: str, is_async: bool
-    ) -> Work | None:
-        with self.lock:
-            if is_async:
-                event = self._last = self._queued.all_reduce(array, reduction=reduction)
-                return CpuWork(results, event)
-            if self._last is not None:
-                self.drain()
-            self._blocking.all_reduce(array, reduction=reduction)
-            return None
 
     def transfer(self, tensor: Tensor, peer: int | None, tag: int, is_send: bool) -> Work:
         """Starts a send or a receive, which takes no place in the order of the other calls."""
@@ -107,17 +107,18 @@ class CpuRunner(Runner):
         return TransferWork([], event, steps)
 
     def drain(self) -> None:
-        last = self._last
+        last = self.shortcut.last_queued
         if last is not None:
             with suppress(coterie.Error):
                 last.join()
-        if self._last is last:
-            self._last = None
+        if self.shortcut.last_queued is last:
+            self.shortcut.last_queued = None
 
     def detach(self) -> list[coterie.Event]:
         """Receives that nobody has waited for are abandoned."""
         # A copy needs Python. So a call that is queued behind one must start soon, or not at all.
-        if needed := [steps for steps in self._latest_steps if steps is not self._last]:
+        last = self.shortcut.last_queued
+        if needed := [steps for steps in self._latest_steps if steps is not last]:
             with suppress(coterie.Error):
                 needed[-1].wait(_SECONDS_FOR_COPIES)
             if not _has_ended(needed[-1]):
@@ -127,10 +128,10 @@ class CpuRunner(Runner):
             # Leaving declines the peers' sends, or two ranks could each wait for the other.
             for handle in (self._blocking, self._queued, self.clique):
                 handle.close()
-        return sends if self._last is None else [self._last, *sends]
+        return sends if last is None else [last, *sends]
 
     def _enqueue(self, steps: list[Step]) -> coterie.Event:
-        event = self._last = self._stream.call(partial(self._take_or_cancel, steps))
+        event = self.shortcut.last_queued = self._stream.call(partial(self._take_or_cancel, steps))
         self._latest_steps.append(event)
         return event
 

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import profiler
+from torch.distributed import AllreduceOptions
 
 import coterie
 from coterie.torch._deadline import Deadline
 from coterie.torch._dynamo import never_compiled
+from coterie.torch._reductions import REDUCTION_NAMES
 from coterie.torch._runner import Runner
-from coterie.torch._tensors import Launch, Operands, take_steps
+from coterie.torch._tensors import Launch, Operands, plain_array, take_steps
 from coterie.torch._work import Work
 
 # torch.cuda.Event only wraps this class, at a microsecond for each call.
@@ -91,14 +94,23 @@ class GpuRunner(Runner):
                 _call(operands, launch, self._own)
             return self._end_call(operands.results, operands.kept, origin)
 
-    def all_reduce(
-        self, results: list[Tensor], array: coterie.Array, reduction: str, is_async: bool
-    ) -> Work | None:
+    def shortcut(self, tensors: Any, opts: Any) -> Any:
+        """A quicker `run` or `start` for an all-reduce of one ordinary tensor on this GPU."""
+        if (
+            type(opts) is not AllreduceOptions
+            or type(tensors) is not list
+            or len(tensors) != 1
+            or (array := plain_array(tensors[0])) is None
+            or array.device_ordinal != self.ordinal
+            or (reduction := REDUCTION_NAMES.get(hash(opts.reduceOp))) is None
+            or profiler._is_profiler_enabled
+        ):
+            return NotImplemented
         with self.lock:
-            if is_async:
+            if opts.asyncOp:
                 origin = self._follow_current_stream(False)
                 self._own.all_reduce(array, reduction=reduction)
-                return self._end_call(results, [array.owner], origin)
+                return self._end_call(tensors, [array.owner], origin)
             stream = current_stream(self.ordinal)
             self._move_to(stream, False)
             self._communicator_on(stream).all_reduce(array, reduction=reduction)

@@ -9,7 +9,6 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.autograd import profiler
-from torch.distributed import AllreduceOptions
 
 import coterie
 from coterie.torch import _barriers as barriers
@@ -20,8 +19,8 @@ from coterie.torch._config import GroupConfig
 from coterie.torch._errors import Error, refusal, unsupported
 from coterie.torch._operations import Operation
 from coterie.torch._profiler import profiled
-from coterie.torch._reductions import REDUCTION_NAMES, reduction_of
-from coterie.torch._tensors import Launch, Operands, plain_array
+from coterie.torch._reductions import reduction_of
+from coterie.torch._tensors import Launch, Operands
 from coterie.torch._work import BatchWork, JointWork, Work
 
 
@@ -64,7 +63,7 @@ class BackendMethods:
         self._config = config
         self._rank, self._size = config.rank, len(config.global_ranks)
         self._live_cliques: GroupCliques | None = GroupCliques(config)
-        self._shortcuts = self._live_cliques.runners_by_ordinal
+        self._shortcuts = self._live_cliques.all_reduce_shortcuts
         self._cpu = self._live_cliques.cpu
         self._coalesced: _Coalesced | None = None
         self._connected_device: torch.device | None = None
@@ -76,19 +75,13 @@ class BackendMethods:
         return self._live_cliques
 
     def allreduce(self, tensors: Any, opts: Any = None) -> Work | None:
-        # This is the commonest call, and a small one spends most of its time in Python. So an
-        # ordinary call skips what `_run` does for the others.
-        if (
-            type(opts) is AllreduceOptions
-            and type(tensors) is list
-            and len(tensors) == 1
-            and (array := plain_array(tensors[0])) is not None
-            and (runner := self._shortcuts.get(array.device_ordinal)) is not None
-            and (reduction := REDUCTION_NAMES.get(hash(opts.reduceOp))) is not None
-            and self._coalesced is None
-            and not profiler._is_profiler_enabled
-        ):
-            return runner.all_reduce(tensors, array, reduction, opts.asyncOp)
+        # A small call spends most of its time in Python. So the commonest call, of one ordinary
+        # tensor, skips what `_run` does for the others.
+        if self._coalesced is None:
+            for shortcut in self._shortcuts:
+                work: Work | None = shortcut(tensors, opts)
+                if work is not NotImplemented:
+                    return work
         tensor, op = _only(tensors), reduction_of(opts)
         if tensor.is_sparse:
             return profiled(
@@ -262,7 +255,7 @@ class BackendMethods:
 
     def shutdown(self) -> None:
         cliques, self._live_cliques = self._live_cliques, None
-        self._shortcuts, self._cpu = {}, None
+        self._shortcuts, self._cpu = [], None
         if cliques is not None:
             cliques.close()
 
@@ -275,7 +268,9 @@ class BackendMethods:
     def _get_sequence_number_for_group(self) -> int:
         """torch's debug mode compares this among the ranks."""
         own = self._config.global_ranks[self._rank]
-        records = (runner.clique.flight_record() for runner in self._shortcuts.values())
+        records = (
+            runner.clique.flight_record() for runner in self._cliques.runners(with_pairs=False)
+        )
         ranks = (rank for record in records for rank in record["ranks"] if rank["device"] == own)
         return sum(rank["num_collectives"] for rank in ranks)
 

@@ -3,8 +3,6 @@
 import threading
 from abc import ABC, abstractmethod
 
-from torch import Tensor
-
 import coterie
 from coterie.torch._tensors import Launch, Operands
 from coterie.torch._work import Work
@@ -24,12 +22,6 @@ class Runner(ABC):
     @abstractmethod
     def start(self, operands: Operands, launch: Launch) -> Work:
         """Starts an asynchronous call."""
-
-    @abstractmethod
-    def all_reduce(
-        self, results: list[Tensor], array: coterie.Array, reduction: str, is_async: bool
-    ) -> Work | None:
-        """A quicker `run` or `start`, for an all-reduce in place that needs no copy."""
 
     @abstractmethod
     def drain(self) -> None:

@@ -21,7 +21,8 @@ _STRIDED = torch.strided
 
 # Gives the array of an ordinary tensor, and None for any that needs a closer look. An array keeps
 # the storage, since the program may give the tensor another while a call is in flight.
-plain_array = TensorReader((Tensor, torch.nn.Parameter)).read
+READER = TensorReader((Tensor, torch.nn.Parameter))
+plain_array = READER.read
 
 
 def _check_writable(tensor: Tensor) -> None:
