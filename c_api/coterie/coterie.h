@@ -612,8 +612,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetInfo_Args, timeout_ms);
  * - A registration, split or regrouping that another thread is running takes
  *   the new timeout at its next wait.
  *
- * Counterpart: torch's Backend::setTimeout. With NCCL the caller keeps the
- * deadline itself, and calls ncclCommAbort. */
+ * Counterpart: none. With NCCL the caller keeps the deadline itself, and calls
+ * ncclCommAbort. Nearest: torch's Backend::setTimeout. */
 typedef struct Coterie_Clique_SetTimeout_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;

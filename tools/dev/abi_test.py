@@ -34,38 +34,38 @@ class EditTest(unittest.TestCase):
 class HeadersTest(EditTest):
     frozen = headers.describe(RELEASE.include)
 
-    def verdict(self, *edits, name="coterie.h"):
+    def check_edit(self, *edits, name="coterie.h"):
         include = self.edited(RELEASE.include, f"coterie/{name}", edits)
         return "\n".join(rules.breaches(self.frozen, headers.describe(include)))
 
     def test_a_comment_may_change(self):
-        self.assertEqual(self.verdict(("Abseil's status codes", "Codes")), "")
+        self.assertEqual(self.check_edit(("Abseil's status codes", "Codes")), "")
 
     def test_a_reordered_field_fails(self):
         major, minor = "  int32_t major_version;\n", "  int32_t minor_version;\n"
-        verdict = self.verdict((major + minor, minor + major), NEXT_MINOR)
-        self.assertIn("field Coterie_ApiVersion.major_version has changed", verdict)
+        breaches = self.check_edit((major + minor, minor + major), NEXT_MINOR)
+        self.assertIn("field Coterie_ApiVersion.major_version has changed", breaches)
 
     def test_a_field_of_another_type_fails(self):
-        verdict = self.verdict(("  int32_t type;", "  float type;"), NEXT_MINOR)
-        self.assertIn("field Coterie_Extension.type has changed", verdict)
+        breaches = self.check_edit(("  int32_t type;", "  float type;"), NEXT_MINOR)
+        self.assertIn("field Coterie_Extension.type has changed", breaches)
 
     def test_a_changed_enum_value_fails(self):
-        verdict = self.verdict(("CODE_DATA_LOSS = 15", "CODE_DATA_LOSS = 17"), NEXT_MINOR)
-        self.assertEqual(verdict, "constant COTERIE_CODE_DATA_LOSS has changed from '15' to '17'")
+        breaches = self.check_edit(("CODE_DATA_LOSS = 15", "CODE_DATA_LOSS = 17"), NEXT_MINOR)
+        self.assertEqual(breaches, "constant COTERIE_CODE_DATA_LOSS has changed from '15' to '17'")
 
     def test_a_removed_entry_fails(self):
-        verdict = self.verdict(("X(Executor_Run)", ""), NEXT_MINOR)
-        self.assertIn("field Coterie_Api.Executor_Run is gone", verdict)
-        self.assertIn("size Coterie_Api has changed", verdict)
+        breaches = self.check_edit(("X(Executor_Run)", ""), NEXT_MINOR)
+        self.assertIn("field Coterie_Api.Executor_Run is gone", breaches)
+        self.assertIn("size Coterie_Api has changed", breaches)
 
     def test_an_entry_in_the_middle_fails(self):
-        verdict = self.verdict(
+        breaches = self.check_edit(
             ("X(Error_Create)", "X(Added) X(Error_Create)"),
             ("/* Applies X", "typedef struct Added Coterie_Added_Args;\n/* Applies X"),
             NEXT_MINOR,
         )
-        self.assertIn("field Coterie_Api.Added is new, and not at the struct's end", verdict)
+        self.assertIn("field Coterie_Api.Added is new, and not at the struct's end", breaches)
 
     def test_an_addition_must_raise_the_minor_version(self):
         for addition in (
@@ -73,67 +73,69 @@ class HeadersTest(EditTest):
             ("UNAUTHENTICATED = 16", "UNAUTHENTICATED = 16, COTERIE_CODE_ADDED = 17"),
         ):
             with self.subTest(addition[1]):
-                self.assertIn("COTERIE_API_MINOR must rise", self.verdict(addition))
-                self.assertEqual(self.verdict(addition, NEXT_MINOR), "")
+                self.assertIn("COTERIE_API_MINOR must rise", self.check_edit(addition))
+                self.assertEqual(self.check_edit(addition, NEXT_MINOR), "")
 
     def test_todays_additions_pass_only_with_their_minor_version(self):
         today = headers.describe(callers.TODAY)
         self.assertEqual(rules.breaches(self.frozen, today), [])
-        (verdict,) = rules.breaches(self.frozen, today | {rules.MINOR: self.frozen[rules.MINOR]})
-        self.assertIn("COTERIE_API_MINOR must rise", verdict)
-        self.assertIn("field Coterie_Client_Create_Args.on_failure", verdict)
-        self.assertIn("field Coterie_Error_GetInfo_Args.devices_at_fault", verdict)
+        (breach,) = rules.breaches(self.frozen, today | {rules.MINOR: self.frozen[rules.MINOR]})
+        self.assertIn("COTERIE_API_MINOR must rise", breach)
+        self.assertIn("field Coterie_Client_Create_Args.on_failure", breach)
+        self.assertIn("field Coterie_Error_GetInfo_Args.devices_at_fault", breach)
 
     def test_a_new_field_must_count_in_the_size(self):
-        verdict = self.verdict((LAST_FIELD, NEW_FIELD.replace("added)", "blob)")), NEXT_MINOR)
-        self.assertIn("Coterie_Blob_Destroy_Args_STRUCT_SIZE leaves it out", verdict)
+        breaches = self.check_edit((LAST_FIELD, NEW_FIELD.replace("added)", "blob)")), NEXT_MINOR)
+        self.assertIn("Coterie_Blob_Destroy_Args_STRUCT_SIZE leaves it out", breaches)
 
     def test_a_struct_without_a_size_cannot_grow(self):
-        verdict = self.verdict(("} Coterie_Buffer;", "int added; } Coterie_Buffer;"), NEXT_MINOR)
-        self.assertIn("Coterie_Buffer.added is new, in a struct that never grows", verdict)
+        breaches = self.check_edit(
+            ("} Coterie_Buffer;", "int added; } Coterie_Buffer;"), NEXT_MINOR
+        )
+        self.assertIn("Coterie_Buffer.added is new, in a struct that never grows", breaches)
 
     def test_a_renamed_kernel_function_fails(self):
-        verdict = self.verdict(("int NumRanks(", "int Size("), name="kernel.h")
-        self.assertIn("inline NumRanks is gone", verdict)
-        self.assertIn("must rise, because of inline Size", verdict)
+        breaches = self.check_edit(("int NumRanks(", "int Size("), name="kernel.h")
+        self.assertIn("inline NumRanks is gone", breaches)
+        self.assertIn("must rise, because of inline Size", breaches)
 
     def test_a_private_kernel_function_may_be_renamed(self):
-        self.assertEqual(self.verdict(("void Fail(", "void Stop("), name="kernel/barrier.h"), "")
+        self.assertEqual(self.check_edit(("void Fail(", "void Stop("), name="kernel/barrier.h"), "")
 
     def test_a_limit_may_rise(self):
-        verdict = self.verdict(("(1 << 16)", "(1ull << 32)"), name="program_limits.h")
-        self.assertRegex(verdict, r"^COTERIE_API_MINOR must rise, because of constant \w+$")
+        breaches = self.check_edit(("(1 << 16)", "(1ull << 32)"), name="program_limits.h")
+        self.assertRegex(breaches, r"^COTERIE_API_MINOR must rise, because of constant \w+$")
 
     def test_a_required_field_of_the_schema_fails(self):
         addition = ("message Program {", "message Program { required bool added = 99;")
-        self.assertIn("added is new and required", self.verdict(addition, name="program.proto"))
+        self.assertIn("added is new and required", self.check_edit(addition, name="program.proto"))
 
     def test_a_renumbered_field_of_the_schema_fails(self):
-        verdict = self.verdict(("num_replicas = ", "num_replicas = 10"), name="program.proto")
-        self.assertIn("num_replicas has changed", verdict)
+        breaches = self.check_edit(("num_replicas = ", "num_replicas = 10"), name="program.proto")
+        self.assertIn("num_replicas has changed", breaches)
 
 
 class NamesTest(EditTest):
     package = ROOT / "clients/python"
 
-    def verdict(self, name, *edits):
+    def check_edit(self, name, *edits):
         frozen = python_names.describe(self.package) | VERSIONS
         today = python_names.describe(self.edited(self.package, name, edits)) | VERSIONS
         return "\n".join(rules.breaches(frozen, today | {rules.MINOR: "2"}))
 
     def test_a_python_name_must_stay(self):
-        verdict = self.verdict("coterie/__init__.py", ('    "Client",\n', ""))
-        self.assertIn("python coterie.Client is gone", verdict)
+        breaches = self.check_edit("coterie/__init__.py", ('    "Client",\n', ""))
+        self.assertIn("python coterie.Client is gone", breaches)
 
     def test_a_new_parameter_needs_a_default(self):
         name, method = "coterie/_native/__init__.pyi", "def group(self"
-        verdict = self.verdict(name, (method, method + ", added"))
-        self.assertIn("Communicator.group(added) is new, and has no default", verdict)
-        self.assertEqual(self.verdict(name, (method, method + ", added=0")), "")
+        breaches = self.check_edit(name, (method, method + ", added"))
+        self.assertIn("Communicator.group(added) is new, and has no default", breaches)
+        self.assertEqual(self.check_edit(name, (method, method + ", added=0")), "")
 
     def test_a_parameter_keeps_its_name(self):
         edit = ("nbytes: int, *, device_ordinal", "nbytes: int, /, *, device_ordinal")
-        self.assertIn("(client) by name is gone", self.verdict("coterie/_memory.py", edit))
+        self.assertIn("(client) by name is gone", self.check_edit("coterie/_memory.py", edit))
 
     def test_a_flag_must_stay(self):
         frozen = RELEASE.facts()

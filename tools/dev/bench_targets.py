@@ -28,8 +28,8 @@ _TARGETS = (
 )
 
 
-def _judge(target: _Target, table: Sequence[Comparison]) -> tuple[str, str]:
-    """The ratio at the worst size, and the verdict."""
+def _assess(target: _Target, table: Sequence[Comparison]) -> tuple[str, str]:
+    """The ratio at the worst size, and whether it meets the target."""
     if not table:
         return "", "not measured"
     if any(min(each.ours.time_us, each.theirs.time_us) <= 0 for each in table):
@@ -37,13 +37,13 @@ def _judge(target: _Target, table: Sequence[Comparison]) -> tuple[str, str]:
     worst = min(table, key=lambda each: each.ratio)
     ratio = 1 / worst.ratio if target.is_cost else worst.ratio
     is_met = ratio <= target.required if target.is_cost else ratio >= target.required
-    verdict = "met" if is_met else "MISSED"
+    result = "met" if is_met else "MISSED"
     if len(table) > 1:
-        verdict += f", at the worst size, {format_bytes(worst.ours.bytes)}"
+        result += f", at the worst size, {format_bytes(worst.ours.bytes)}"
     if target.op == "decode":
         ours, theirs = 1e6 / worst.ours.time_us, 1e6 / worst.theirs.time_us
-        verdict += f", {ours:.1f} against {theirs:.1f} tokens per second"
-    return f"{ratio:.2f}x", verdict
+        result += f", {ours:.1f} against {theirs:.1f} tokens per second"
+    return f"{ratio:.2f}x", result
 
 
 def describe(rows: Sequence[Row]) -> Iterator[str]:
@@ -51,6 +51,6 @@ def describe(rows: Sequence[Row]) -> Iterator[str]:
     by_op = {table[0].ours.op: table for table in tables(rows) if table[0].ours.ranks == _RANKS}
     yield f"{f'Targets, with {_RANKS} ranks':<46} {'ratio':>7} {'required':>14} {'aim':>5}"
     for target in _TARGETS:
-        ratio, verdict = _judge(target, by_op.get(target.op, ()))
+        ratio, result = _assess(target, by_op.get(target.op, ()))
         required = f"{'at most' if target.is_cost else 'at least'} {target.required:g}x"
-        yield f"{target.title:<46} {ratio:>7} {required:>14} {target.aim:4g}x  {verdict}"
+        yield f"{target.title:<46} {ratio:>7} {required:>14} {target.aim:4g}x  {result}"

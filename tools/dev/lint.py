@@ -21,22 +21,22 @@ def run(settings: Settings, paths: Sequence[Path], *, fix: bool) -> bool:
     """Checks the files under `paths`, or all. Returns whether they are clean."""
     apt.ensure([apt.GIT])
     files = _list_files(paths)
-    verdicts = {}
+    passed = {}
     if formatted := [file for file in files if file.suffix in _CPP + _CUDA]:
         mode = ["-i"] if fix else ["--dry-run", "--Werror"]
-        verdicts["clang-format"] = attempt([_llvm_tool("clang-format"), *mode, *formatted])
+        passed["clang-format"] = attempt([_llvm_tool("clang-format"), *mode, *formatted])
     if python := [file for file in files if file.suffix in (".py", ".pyi")]:
         with timed("ruff and mypy"):
-            verdicts |= _check_python(python, fix=fix)
+            passed |= _check_python(python, fix=fix)
     # What a wrap adds needs headers that only its download has.
     if cpp := [f for f in files if f.suffix in _CPP and "subprojects" not in f.parts]:
         with timed("clang-tidy"):
-            verdicts["clang-tidy"] = tidy.check(settings, _llvm_tool("clang-tidy"), cpp)
+            passed["clang-tidy"] = tidy.check(settings, _llvm_tool("clang-tidy"), cpp)
 
-    if not verdicts:
+    if not passed:
         raise DevError("found no C, C++, CUDA or Python file to check")
-    failed = [tool for tool, is_clean in verdicts.items() if not is_clean]
-    say(f"lint failed: {', '.join(failed)}" if failed else f"lint passed: {', '.join(verdicts)}")
+    failed = [tool for tool, is_clean in passed.items() if not is_clean]
+    say(f"lint failed: {', '.join(failed)}" if failed else f"lint passed: {', '.join(passed)}")
     return not failed
 
 
@@ -64,10 +64,10 @@ def _llvm_tool(name: str) -> str | Path:
 def _check_python(files: Sequence[Path], *, fix: bool) -> dict[str, bool]:
     wheels.ensure("ruff", "mypy")
     ruff = wheels.program("ruff")
-    verdicts = {
+    passed = {
         "ruff format": attempt([ruff, "format", "--quiet", *([] if fix else ["--diff"]), *files]),
         "ruff check": attempt([ruff, "check", "--quiet", *(["--fix"] if fix else []), *files]),
     }
     if sources := [f for f in files if "tests" not in f.parts and not f.stem.endswith("_test")]:
-        verdicts["mypy"] = attempt([wheels.program("mypy"), "--no-error-summary", *sources])
-    return verdicts
+        passed["mypy"] = attempt([wheels.program("mypy"), "--no-error-summary", *sources])
+    return passed

@@ -53,7 +53,7 @@ class Tally:
 @dataclass(frozen=True)
 class MesonTest:
     name: str
-    # Where googletest writes its cases. None for a test judged by its exit status.
+    # Where googletest writes its cases. None for a test that has only an exit status.
     xml: Path | None
 
     @staticmethod
@@ -119,8 +119,8 @@ def _read_log(log: Path, tests: Sequence[MesonTest]) -> Iterator[tuple[str, dict
 def _count_executable(name: str, xml: Path | None, record: dict[str, Any], tally: Tally) -> None:
     output = (record["stdout"] + record.get("stderr", "")).strip().splitlines()
     tail = "\n".join(output[-_OUTPUT_LINES:])
-    verdict, status = record["result"], record["returncode"]
-    if verdict == "SKIP":
+    result, status = record["result"], record["returncode"]
+    if result == "SKIP":
         tally.skip_reasons[output[-1] if output else f"{name} gave no reason"] += 1
         return
 
@@ -130,10 +130,10 @@ def _count_executable(name: str, xml: Path | None, record: dict[str, Any], tally
         count_gtest_case(name, case, tally)
     # googletest exits with 1 for a failed case. Anything else, like a leak or a
     # race reported at exit, is a failure that the cases do not show.
-    if len(tally.failures) > failures_before and (verdict, status) == ("FAIL", 1):
+    if len(tally.failures) > failures_before and (result, status) == ("FAIL", 1):
         return
-    if verdict != "OK":
-        tally.fail(f"{name} ({verdict}, exit status {status})", tail)
+    if result != "OK":
+        tally.fail(f"{name} ({result}, exit status {status})", tail)
     elif not xml:
         tally.passed += 1
     elif not cases:

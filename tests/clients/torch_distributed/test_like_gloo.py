@@ -25,8 +25,8 @@ GLOO_WORDING = {
 
 
 def require_pass(outcome):
-    if outcome.verdict != "passed":
-        pytest.fail(f"on Coterie it {outcome.verdict}: {outcome.detail}", pytrace=False)
+    if outcome.status != "passed":
+        pytest.fail(f"on Coterie it {outcome.status}: {outcome.detail}", pytrace=False)
 
 
 @pytest.mark.parametrize("name", torch_cases.NAMES)
@@ -36,7 +36,7 @@ def test_case(name, gloo_outcomes, pytestconfig):
         if name not in gloo_outcomes:
             control = torch_cases.run(name, "gloo")
             last_line = control.detail.strip().rpartition("\n")[2]
-            gloo_outcomes[name] = f"{control.verdict}: {last_line}".removesuffix(": ")
+            gloo_outcomes[name] = f"{control.status}: {last_line}".removesuffix(": ")
         # If Gloo could not run at all, every case would be skipped and the suite would pass.
         assert name != "test_all_reduce_sum" or gloo_outcomes[name] == "passed"
         if gloo_outcomes[name] != "passed":
@@ -45,13 +45,13 @@ def test_case(name, gloo_outcomes, pytestconfig):
         return
 
     outcome = torch_cases.run(name, "coterie")
-    if outcome.verdict == "skipped" and side == "coterie":
+    if outcome.status == "skipped" and side == "coterie":
         pytest.skip(outcome.detail)
     if name not in GLOO_WORDING:
         require_pass(outcome)
         return
     gloo_words, pattern = GLOO_WORDING[name]
-    assert outcome.verdict == "failed", "take this case off the list of exceptions"
+    assert outcome.status == "failed", "take this case off the list of exceptions"
     require_pass(torch_cases.run(name, "coterie", pattern))
     pytest.skip(f"{name} expects Gloo's \"{gloo_words}\", and passes with Coterie's wording")
 

@@ -48,7 +48,7 @@ _PACKAGES = {"gloo": "torch", "coterie": "coterie"}
 
 @dataclass(frozen=True)
 class Outcome:
-    verdict: str  # "passed", "skipped" or "failed".
+    status: str  # "passed", "skipped" or "failed".
     detail: str = ""
 
 

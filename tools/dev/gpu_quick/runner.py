@@ -1,4 +1,4 @@
-"""Carries out one run within its time limit, and judges it."""
+"""Carries out one run within its time limit, and counts its results."""
 
 import os
 import signal
@@ -26,8 +26,8 @@ class Outcome:
     tally: results.Tally = field(default_factory=results.Tally)
 
     def line(self) -> str:
-        verdict = "FAILED" if self.tally.failures else "ok"
-        return f"{self.name:<24}{self.seconds:6.1f} s  {verdict:<7}{self.tally.counts()}"
+        result = "FAILED" if self.tally.failures else "ok"
+        return f"{self.name:<24}{self.seconds:6.1f} s  {result:<7}{self.tally.counts()}"
 
 
 def carry_out(
@@ -44,7 +44,7 @@ def carry_out(
     start = time.monotonic()
     problem = _execute([*launcher, *report_flags[run.kind], *run.arguments], env, limit, log)
     outcome = Outcome(run.name, time.monotonic() - start)
-    _judge(run, problem, results.read_cases(xml), _tail(log.read_bytes()), outcome.tally)
+    _count_results(run, problem, results.read_cases(xml), _tail(log.read_bytes()), outcome.tally)
     return outcome
 
 
@@ -77,7 +77,7 @@ def _execute(command: Sequence[str | Path], env: Mapping[str, str], limit: float
     return {0: "", _SKIP_STATUS: "skipped"}.get(status, f"exit status {status}")
 
 
-def _judge(
+def _count_results(
     run: Run, problem: str, cases: Sequence[ElementTree.Element], tail: str, tally: results.Tally
 ) -> None:
     passed: list[str] = []
