@@ -135,6 +135,7 @@ if with_cuda
     'backends/gpu/common/gpu_stream.cc',
     'backends/gpu/common/mapping.cc',
     'backends/gpu/common/multicast.cc',
+    'backends/gpu/common/nccl_settings.cc',
     'backends/gpu/common/shared_gpu/redundant_edges.cc',
     'backends/gpu/common/shared_gpu/shared_gpu.cc',
     'backends/gpu/common/stream_hold.cc',

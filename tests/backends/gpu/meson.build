@@ -1,5 +1,6 @@
 runtime_test_sources += files(
   'launch_timeouts_test.cc',
+  'nccl_settings_test.cc',
   'peer_plan_test.cc',
 )
 
