@@ -27,6 +27,7 @@ runtime_sources = files(
   'base/digest.cc',
   'base/exit_gate.cc',
   'base/exit_hook.cc',
+  'base/logger.cc',
   'base/posix.cc',
   'base/shared_library.cc',
   'base/wait_callback.cc',

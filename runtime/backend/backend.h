@@ -13,6 +13,7 @@
 #include "runtime/backend/communicator.h"
 #include "runtime/backend/device_queue.h"
 #include "runtime/backend/stream.h"
+#include "runtime/base/logger.h"
 #include "runtime/base/wait_callback.h"
 #include "runtime/bootstrap/topology.h"
 #include "runtime/fault/fault_handler.h"
@@ -40,9 +41,17 @@ struct CliqueSetup {
   // use Batch::timeout instead.
   const SharedTimeout& timeout() const { return bootstrap.config().timeout; }
 
+  // Reports a fallback that all ranks have agreed on, and that costs speed.
+  // Only the member that holds rank 0 warns, and only once of each text.
+  template <typename... Parts>
+  void WarnOfFallback(const Parts&... parts) const {
+    if (bootstrap.leads()) logger.WarnOnce(parts...);
+  }
+
   BootstrapGroup& bootstrap;
   std::vector<int> device_ordinals;  // One for each local rank.
   const Options& options;
+  const Logger& logger;
   std::shared_ptr<FaultHandler> faults;
   std::shared_ptr<const ThunkNames> thunk_names;
   // The results of Communicator::Split, one for each local rank. Empty unless

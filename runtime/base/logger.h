@@ -4,8 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -20,16 +20,29 @@ class Logger {
  public:
   using Sink = std::function<void(LogLevel, const std::string&)>;
 
-  Logger(LogLevel threshold, Sink sink)
-      : threshold_(threshold), sink_(std::move(sink)) {}
+  // With an empty `sink`, the messages go to standard error.
+  Logger(LogLevel threshold, Sink sink);
 
   template <typename... Parts>
   void Log(LogLevel level, const Parts&... parts) const {
     if (level <= threshold_) sink_(level, absl::StrCat(parts...));
   }
 
+  // Logs a warning, unless this logger or a copy of it has logged the same text
+  // before. A process's loggers that write to standard error count as one,
+  // since a framework may make a client for each of its groups.
+  template <typename... Parts>
+  void WarnOnce(const Parts&... parts) const {
+    if (LogLevel::kWarning <= threshold_) WarnIfNew(absl::StrCat(parts...));
+  }
+
  private:
+  struct Warnings;
+
+  void WarnIfNew(const std::string& text) const;
+
   LogLevel threshold_;
+  std::shared_ptr<Warnings> warnings_;  // Null for standard error.
   Sink sink_;
 };
 

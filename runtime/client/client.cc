@@ -2,7 +2,6 @@
 #include "runtime/client/client.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <numeric>
 #include <utility>
 
@@ -19,10 +18,6 @@
 
 namespace coterie {
 namespace {
-
-void LogToStandardError(LogLevel /*level*/, const std::string& message) {
-  std::fprintf(stderr, "coterie: %s\n", message.c_str());
-}
 
 // Wraps `callback` so that it does nothing once the process is exiting. The
 // Monitor calls the client's callbacks from a thread that runs on during exit.
@@ -75,8 +70,7 @@ absl::StatusOr<Client> Client::Create(absl::Span<const NamedValue> options,
                                       FailureCallback on_failure,
                                       WaitCallback on_wait) {
   COTERIE_ASSIGN_OR_RETURN(Options parsed, ParseOptions(options));
-  Logger logger(parsed.log_level,
-                log ? UntilExit(std::move(log)) : LogToStandardError);
+  Logger logger(parsed.log_level, log ? UntilExit(std::move(log)) : nullptr);
   COTERIE_ASSIGN_OR_RETURN(auto backend, OpenBackend(parsed, logger));
 
   const bool has_private_store =

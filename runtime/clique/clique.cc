@@ -82,6 +82,7 @@ absl::Status Clique::Connect(CliquePlan plan) {
   CliqueSetup setup = {*bootstrap_,
                        std::move(plan.device_ordinals),
                        options,
+                       environment_->logger,
                        faults_,
                        thunk_names_,
                        std::move(plan.split_handles),
