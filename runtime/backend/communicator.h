@@ -13,6 +13,7 @@
 #include "runtime/backend/stream.h"
 #include "runtime/backend/tagged_transfers.h"
 #include "runtime/collective/batch.h"
+#include "runtime/tuning/route.h"
 
 namespace coterie {
 
@@ -53,6 +54,10 @@ class Communicator {
   virtual absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                               std::shared_ptr<Event>* event,
                               absl::FunctionRef<void()> on_accepted) = 0;
+
+  // Returns the algorithm that Launch would choose for such a call, and why. It
+  // involves no other rank. It must not run during a registration of memory.
+  virtual Route ExplainRoute(const CallDescription& call) const = 0;
 
   // Prepares a split, like ncclCommSplit. The ranks that pass the same `color`
   // are about to form a clique, ranked by `order`. A rank with a negative color

@@ -2,16 +2,17 @@
 #include "runtime/bootstrap/topology.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/messages.h"
 
 namespace coterie {
 namespace {
 
-constexpr size_t kMaxVisibleGpus = 1024;
+// A message has each link as one number, with its kind in the lowest bits.
+constexpr int kLinkKindBits = 8;
 
 std::vector<std::string> MachinesByRank(const BootstrapGroup& bootstrap) {
   std::vector<std::string> machines(bootstrap.num_ranks());
@@ -21,8 +22,62 @@ std::vector<std::string> MachinesByRank(const BootstrapGroup& bootstrap) {
   return machines;
 }
 
-bool CanAccess(const Topology::Gpu& gpu, const Topology::Gpu& other) {
-  return std::ranges::count(gpu.peers, other.uuid) != 0;
+std::string SerializeGpu(const Topology::Gpu& gpu) {
+  messages::GpuLinks message;
+  message.set_uuid(gpu.uuid);
+  message.set_name(gpu.name);
+  message.set_pci_address(gpu.pci_address);
+  for (const auto& [address, kind] : gpu.links)
+    message.add_links(address << kLinkKindBits | static_cast<uint64_t>(kind));
+  if (gpu.is_on_nvswitch) message.set_is_on_nvswitch(true);
+  if (!gpu.why_no_nvml.empty()) message.set_why_no_nvml(gpu.why_no_nvml);
+  if (!gpu.p2p_setting.empty()) {
+    message.set_p2p_level(static_cast<uint32_t>(gpu.p2p_level));
+    message.set_p2p_setting(gpu.p2p_setting);
+  }
+  return message.SerializeAsString();
+}
+
+absl::StatusOr<Topology::Gpu> ParseGpu(absl::string_view bytes) {
+  COTERIE_ASSIGN_OR_RETURN(const auto message,
+                           ParseMessage<messages::GpuLinks>(bytes));
+  if (message.uuid().empty() || message.p2p_level() >= std::size(kLinkKinds))
+    return DamagedValueError();
+  Topology::Gpu gpu = {.uuid = message.uuid(),
+                       .pci_address = message.pci_address(),
+                       .is_on_nvswitch = message.is_on_nvswitch(),
+                       .name = message.name(),
+                       .why_no_nvml = message.why_no_nvml(),
+                       .p2p_level = static_cast<LinkKind>(message.p2p_level()),
+                       .p2p_setting = message.p2p_setting()};
+  for (const uint64_t link : message.links()) {
+    const auto kind = static_cast<LinkKind>(link % (1 << kLinkKindBits));
+    if (kind < LinkKind::kHostMemory || kind > LinkKind::kNvlink)
+      return DamagedValueError();
+    gpu.links[link >> kLinkKindBits] = kind;
+  }
+  return gpu;
+}
+
+LinkKind ReportedLink(const Topology::Gpu& gpu, uint64_t other_address) {
+  const auto found = gpu.links.find(other_address);
+  return found != gpu.links.end() ? found->second : LinkKind::kUnknown;
+}
+
+// Combines two ranks' reports of one link. A rank that cannot see the link
+// leaves it to the other rank, and otherwise the worse report counts.
+LinkKind CombineReports(LinkKind first, LinkKind second) {
+  if (first == LinkKind::kUnknown) return second;
+  return second == LinkKind::kUnknown ? first : std::min(first, second);
+}
+
+// Ranks that share a GPU may see different links.
+void AddReport(const Topology::Gpu& report, Topology::Gpu& gpu) {
+  for (const auto& [address, kind] : report.links) {
+    const LinkKind combined = CombineReports(ReportedLink(gpu, address), kind);
+    gpu.links[address] = combined;
+  }
+  gpu.is_on_nvswitch |= report.is_on_nvswitch;
 }
 
 }  // namespace
@@ -33,15 +88,10 @@ Topology Topology::OfCpus(const BootstrapGroup& bootstrap) {
 
 absl::StatusOr<Topology> Topology::OfGpus(
     BootstrapGroup& bootstrap, const absl::StatusOr<std::vector<Gpu>>& local) {
-  // A rank's payload lists its GPU, and then that GPU's peers.
   const auto serialize = [&]() -> absl::StatusOr<std::vector<std::string>> {
     COTERIE_RETURN_IF_ERROR(local.status());
     std::vector<std::string> payloads;
-    for (const Gpu& gpu : *local) {
-      std::vector<std::string> uuids = gpu.peers;
-      uuids.insert(uuids.begin(), gpu.uuid);
-      payloads.push_back(SerializeList(uuids));
-    }
+    for (const Gpu& gpu : *local) payloads.push_back(SerializeGpu(gpu));
     return payloads;
   };
   COTERIE_ASSIGN_OR_RETURN(
@@ -49,11 +99,7 @@ absl::StatusOr<Topology> Topology::OfGpus(
       bootstrap.AllGatherByRank("opening the GPUs", serialize()));
   std::vector<Gpu> gpus;
   for (const std::string& payload : payloads) {
-    COTERIE_ASSIGN_OR_RETURN(const auto list, ParseMessage<messages::BytesList>(
-                                                  payload, kMaxVisibleGpus));
-    const auto& uuids = list.items();
-    if (uuids.empty()) return DamagedValueError();
-    gpus.push_back({uuids[0], {uuids.begin() + 1, uuids.end()}});
+    COTERIE_ASSIGN_OR_RETURN(gpus.emplace_back(), ParseGpu(payload));
   }
   return Topology(MachinesByRank(bootstrap), std::move(gpus));
 }
@@ -62,6 +108,9 @@ Topology::Topology(absl::Span<const std::string> machines,
                    std::vector<Gpu> gpus) {
   std::map<std::string, int> machine_numbers;
   std::map<std::pair<int, std::string>, int> device_numbers;
+  // The strictest setting of any rank holds for all.
+  LinkKind p2p_level = LinkKind::kNetwork;
+  std::string p2p_setting;
   for (int rank = 0; rank < std::ssize(gpus); ++rank) {
     Gpu& gpu = gpus[rank];
     const int machine =
@@ -69,17 +118,23 @@ Topology::Topology(absl::Span<const std::string> machines,
             .first->second;
     const auto [entry, is_new] =
         device_numbers.try_emplace({machine, gpu.uuid}, devices_.size());
-    if (is_new) devices_.push_back({machine, gpu});
-    Device& device = devices_[entry->second];
-    // Ranks that share a GPU may see different peers. Only those count that all
-    // of them can access.
-    std::erase_if(device.gpu.peers, [&](const std::string& peer) {
-      return std::ranges::count(gpu.peers, peer) == 0;
-    });
-    device.ranks.push_back(rank);
+    if (why_no_nvml_.empty()) why_no_nvml_ = gpu.why_no_nvml;
+    if (gpu.p2p_level > p2p_level) {
+      p2p_level = gpu.p2p_level;
+      p2p_setting = absl::StrCat("rank ", rank, " has ", gpu.p2p_setting);
+    }
+    if (is_new) {
+      devices_.push_back({machine, std::move(gpu)});
+    } else {
+      AddReport(gpu, devices_[entry->second].gpu);
+    }
+    devices_[entry->second].ranks.push_back(rank);
     device_by_rank_.push_back(entry->second);
   }
   num_machines_ = static_cast<int>(machine_numbers.size());
+  worst_link_ = FindWorstLink();
+  if (num_machines_ == 1 && worst_link_ < p2p_level)
+    why_p2p_is_disabled_ = std::move(p2p_setting);
 }
 
 bool Topology::HasOneGpu() const {
@@ -93,12 +148,19 @@ LinkKind Topology::LinkBetween(int rank, int other) const {
   const Device& theirs = DeviceOf(other);
   if (&ours == &theirs) return LinkKind::kSameDevice;
   if (ours.machine != theirs.machine) return LinkKind::kNetwork;
-  return CanAccess(ours.gpu, theirs.gpu) && CanAccess(theirs.gpu, ours.gpu)
-             ? LinkKind::kPeerAccess
-             : LinkKind::kHostMemory;
+  // The instances of a multi-instance GPU (MIG) cannot access each other.
+  if (ours.gpu.pci_address == theirs.gpu.pci_address)
+    return LinkKind::kHostMemory;
+  const LinkKind reported =
+      CombineReports(ReportedLink(ours.gpu, theirs.gpu.pci_address),
+                     ReportedLink(theirs.gpu, ours.gpu.pci_address));
+  return reported != LinkKind::kHostMemory && ours.gpu.is_on_nvswitch &&
+                 theirs.gpu.is_on_nvswitch
+             ? LinkKind::kNvSwitch
+             : reported;
 }
 
-LinkKind Topology::WorstLink() const {
+LinkKind Topology::FindWorstLink() const {
   if (num_machines_ > 1) return LinkKind::kNetwork;
   LinkKind worst = LinkKind::kSameDevice;
   for (const Device& device : devices_) {

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/backends/cpu/common/reduce.h"
 #include "runtime/backends/cpu/shm/shm_backend.h"
-#include "runtime/base/blame.h"
 #include "runtime/client/gpu_catalog.h"
 
 namespace coterie {
@@ -19,13 +18,23 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(Options& options,
   if (is_auto) options.backend = BackendKind::kCuda;
   auto backend = OpenGpuBackend(options.backend, options);
   if (backend.ok()) return backend;
+  const absl::Status& reason = backend.status();
   if (!is_auto) {
-    return Annotate(backend.status(),
-                    absl::StrCat("the backend ", NameOf(options.backend),
-                                 " is not available"));
+    return absl::UnavailableError(
+        absl::StrCat("the backend ", NameOf(options.backend),
+                     " is not available: ", reason.message()));
   }
-  logger.Log(LogLevel::kInfo,
-             "using the backend host: ", backend.status().message());
+  // The program may well have GPU memory, which `host` would crash on.
+  if (absl::IsFailedPrecondition(reason)) {
+    return absl::UnavailableError(absl::StrCat(
+        reason.message(), ". Update the driver, or run on the CPU with the ",
+        "option backend=host (COTERIE_BACKEND=host)"));
+  }
+  if (absl::IsUnavailable(reason)) {
+    logger.Log(LogLevel::kInfo, "using the backend host: ", reason.message());
+  } else {
+    logger.WarnOnce("using the backend host: ", reason.message());
+  }
   options.backend = BackendKind::kHost;
   return cpu::shm::CreateBackend();
 }

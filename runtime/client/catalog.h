@@ -13,6 +13,7 @@ namespace coterie {
 
 // Opens the backend that `options.backend` names. kAuto means `cuda` if that is
 // available and `host` otherwise, and is replaced in `options` by the choice.
+// With a GPU whose driver is too old, kAuto is an error.
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(Options& options,
                                                      const Logger& logger);
 

@@ -14,6 +14,17 @@
 namespace coterie {
 namespace {
 
+// Users turn NCCL's direct access between GPUs off where it hangs or loses
+// data, and `peer` would do the same there.
+absl::StatusOr<gpu::Transports> ConnectPeerIfAllowed(
+    gpu::TransportSetup& setup) {
+  const Topology& topology = *setup.clique.topology;
+  if (!topology.is_p2p_disabled()) return peer::Connect(setup);
+  return absl::FailedPreconditionError(
+      absl::StrCat("peer needs direct access between the GPUs, but ",
+                   topology.why_p2p_is_disabled()));
+}
+
 Capability SurveyDevice(int ordinal) {
   const auto device = cuda::QueryDevice(ordinal);
   const std::string name = absl::StrCat("device.", ordinal);
@@ -31,14 +42,14 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenGpuBackend(
     BackendKind kind, const Options& options) {
   COTERIE_RETURN_IF_ERROR(cuda::LoadDriver().status());
   if (kind == BackendKind::kPeer) {
-    return gpu::CreateBackend(peer::Connect, peer::kMaxRanks);
+    return gpu::CreateBackend(ConnectPeerIfAllowed, peer::kMaxRanks);
   }
   if (kind == BackendKind::kNccl) {
     COTERIE_RETURN_IF_ERROR(nccl::LoadLibrary(options.nccl_library).status());
     return gpu::CreateBackend(nccl::Connect, kMaxCliqueSize);
   }
-  return gpu::CreateBackend(router::Between(peer::Connect, nccl::Connect),
-                            kMaxCliqueSize);
+  return gpu::CreateBackend(
+      router::Between(ConnectPeerIfAllowed, nccl::Connect), kMaxCliqueSize);
 }
 
 std::vector<Capability> SurveyGpus(const Options& options) {

@@ -12,7 +12,7 @@
 
 namespace coterie {
 
-// `kind` is kPeer, kNccl or kCuda.
+// `kind` is kPeer, kNccl or kCuda. Errors have the codes of cuda::LoadDriver.
 absl::StatusOr<std::unique_ptr<Backend>> OpenGpuBackend(BackendKind kind,
                                                         const Options& options);
 

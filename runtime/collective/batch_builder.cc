@@ -182,10 +182,8 @@ void BatchBuilder::NoticeWindows() {
   Collective& call = batch_.collectives.back();
   const Operation operation = call.signature.operation;
   const size_t size = MessageSize(call.signature, num_ranks_);
-  // Whether the other ranks would read this rank's input, and whether they
-  // would write its output.
-  const bool reads = Reduces(operation) || Scatters(operation);
-  const bool writes = !reads || ReplicatesOutput(operation);
+  const bool reads = PeersReadInput(operation);
+  const bool writes = PeersWriteOutput(operation);
   WindowTable::Location send = windows_.Find(call.send, reads ? size : 0);
   if (reads && send.window == nullptr) return;
   WindowTable::Location recv = windows_.Find(call.recv, writes ? size : 0);

@@ -206,6 +206,15 @@ constexpr bool ReducesToAll(Operation operation) {
   return Reduces(operation) && ReplicatesOutput(operation);
 }
 
+// Whether, in symmetric memory, the other ranks read a rank's input, and
+// whether they write its output.
+constexpr bool PeersReadInput(Operation operation) {
+  return Reduces(operation) || Scatters(operation);
+}
+constexpr bool PeersWriteOutput(Operation operation) {
+  return !PeersReadInput(operation) || ReplicatesOutput(operation);
+}
+
 // Whether the operation only synchronizes the ranks.
 constexpr bool MovesNoData(Operation operation) {
   return InfoOf(operation).send == Layout::kNone && !IsPairwise(operation);

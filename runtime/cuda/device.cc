@@ -8,6 +8,28 @@
 #include "runtime/base/status_macros.h"
 
 namespace coterie::cuda {
+namespace {
+
+// Without machine code for a GPU, the driver must compile the kernels' PTX.
+// That takes a driver as new as the toolkit, minor version included.
+absl::Status KernelLoadError(const DeviceProperties& gpu, CUresult result) {
+  absl::Status error = DriverError(result, "cuModuleLoadData");
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return error;
+  const std::string architecture =
+      absl::StrCat(gpu.major_capability, gpu.minor_capability);
+  return absl::UnavailableError(absl::StrCat(
+      "the ", gpu.name, " (sm_", architecture,
+      ") cannot load Coterie's kernels, which every GPU backend needs, nccl "
+      "too: ",
+      error.message(), "; ",
+      result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+          ? absl::StrCat("use a driver for CUDA ", FormatVersion(CUDA_VERSION),
+                         " or newer, or ")
+          : "",
+      "build the plugin with -Dgpu_architectures=", architecture));
+}
+
+}  // namespace
 
 absl::StatusOr<DeviceProperties> QueryDevice(int ordinal) {
   DeviceProperties found = {.ordinal = ordinal};
@@ -23,6 +45,9 @@ absl::StatusOr<DeviceProperties> QueryDevice(int ordinal) {
 
   int has_virtual_memory = 0;
   int has_descriptors = 0;
+  int pci_domain = 0;
+  int pci_bus = 0;
+  int pci_device = 0;
   const std::pair<CUdevice_attribute, int*> attributes[] = {
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &found.major_capability},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &found.minor_capability},
@@ -30,6 +55,9 @@ absl::StatusOr<DeviceProperties> QueryDevice(int ordinal) {
       {CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, &found.has_multicast},
       {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
        &found.has_rdma},
+      {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, &pci_domain},
+      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, &pci_bus},
+      {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, &pci_device},
       {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &found.l2_cache_size},
       {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
        &has_virtual_memory},
@@ -39,6 +67,7 @@ absl::StatusOr<DeviceProperties> QueryDevice(int ordinal) {
     COTERIE_RETURN_IF_ERROR(
         COTERIE_CUDA(cuDeviceGetAttribute, value, attribute, found.handle));
   }
+  found.pci_address = PciAddress(pci_domain, pci_bus, pci_device);
   found.can_export_memory = has_virtual_memory != 0 && has_descriptors != 0;
   return found;
 }
@@ -66,13 +95,7 @@ absl::StatusOr<CUfunction> Device::LoadKernel(const void* fatbin,
   if (!modules_.contains(fatbin)) {
     CUmodule module = nullptr;
     const CUresult result = TheDriver().cuModuleLoadData(&module, fatbin);
-    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
-      return absl::UnavailableError(absl::StrCat(
-          "this plugin has no kernels for the ", properties_.name,
-          "; build it with -Dgpu_architectures=", properties_.major_capability,
-          properties_.minor_capability));
-    }
-    COTERIE_RETURN_IF_ERROR(ToStatus(result, "cuModuleLoadData"));
+    if (result != CUDA_SUCCESS) return KernelLoadError(properties_, result);
     modules_[fatbin] = module;
   }
   CUfunction kernel = nullptr;

@@ -2,6 +2,7 @@
 #ifndef COTERIE_RUNTIME_CUDA_DEVICE_H_
 #define COTERIE_RUNTIME_CUDA_DEVICE_H_
 
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <string>
@@ -12,12 +13,18 @@
 
 namespace coterie::cuda {
 
+// A GPU's place on the PCI bus, as one number.
+inline uint64_t PciAddress(uint32_t domain, uint32_t bus, uint32_t device) {
+  return uint64_t{domain} << 16 | bus << 8 | device;
+}
+
 // What the driver says of a GPU. Querying it creates no context.
 struct DeviceProperties {
   int ordinal;
   CUdevice handle;
   std::string name;
   std::string uuid;  // The same in every process.
+  uint64_t pci_address;
   int major_capability;
   int minor_capability;
   int num_multiprocessors;

@@ -103,8 +103,13 @@ struct DriverInfo {
 };
 
 // Loads and initializes the driver. Later calls return the first call's result.
-// It is an error if the driver finds no GPU.
+// The error's code is Unavailable if there is no driver or no GPU, and
+// FailedPrecondition if there is a GPU whose driver is too old. Any other code
+// means that the driver has failed to start.
 absl::StatusOr<DriverInfo> LoadDriver();
+
+// Turns a version such as 12080 into "12.8".
+std::string FormatVersion(int version);
 
 // Returns the driver's functions, which are valid once LoadDriver has
 // succeeded.

@@ -43,6 +43,15 @@ const Algorithm* Algorithm::Find(absl::string_view backend,
   return nullptr;
 }
 
+const Algorithm* Algorithm::Find(Device device, absl::string_view name) {
+  for (int id = 1; id <= last_id_; ++id) {
+    const Algorithm* algorithm = registry_[id];
+    if (algorithm->name == name && algorithm->device() == device)
+      return algorithm;
+  }
+  return nullptr;
+}
+
 const char* FindAlgorithmName(absl::string_view text) {
   const std::string folded = FoldName(text);
   for (const Algorithm* algorithm : Algorithm::All()) {

@@ -38,6 +38,8 @@ struct AlgorithmDescriptor {
   // every rank, or the ranks would deadlock.
   bool (*can_run)(const Collective& call,
                   const AlgorithmContext& context) = nullptr;
+  // What `can_run` demands, for people. It follows the words "that needs".
+  const char* needs = "another kind of call";
   // Optional: the name of the algorithm to try next when the option `algorithm`
   // forces this algorithm, but it cannot run a call.
   const char* forced_fallback = nullptr;
@@ -75,6 +77,8 @@ class Algorithm : public AlgorithmDescriptor {
   // Returns null if `backend` has no algorithm of exactly that name.
   static const Algorithm* Find(absl::string_view backend,
                                absl::string_view name);
+  // Likewise among the algorithms of all backends for `device`.
+  static const Algorithm* Find(Device device, absl::string_view name);
   // The algorithm that AlgorithmTable::Choose has recorded in `call`.
   static const Algorithm& ChosenFor(const Collective& call) {
     return *registry_[call.algorithm_id];

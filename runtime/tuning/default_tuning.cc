@@ -44,7 +44,7 @@ Rules ForOneGpu(uint64_t num_ranks, Operation operation) {
 // Derived from the results that others have published for eight H100s on
 // NVLink, which docs/performance.md lists. Do not change these rules from
 // measurements of ranks that share one GPU.
-Rules ForSeparateGpus(uint64_t num_ranks, Operation operation) {
+Rules ForNvlink(uint64_t num_ranks, Operation operation) {
   if (IsPairwise(operation)) return {{"nccl"}};
   // With Coterie's own algorithms, the root transfers the message once for each
   // rank. NCCL passes it along a chain of ranks, so its root transfers it only
@@ -62,13 +62,42 @@ Rules ForSeparateGpus(uint64_t num_ranks, Operation operation) {
           {"two_shot"}};
 }
 
+// NCCL gets a call over PCIe unless others have found that kernels like
+// Coterie's are faster. vLLM keeps its own all-reduce for two such GPUs, up to
+// 8 MiB, and drops it for more. NCCL itself uses no peer access through a host
+// bridge (its graph/paths.cc).
+Rules ForPcie(uint64_t num_ranks, LinkKind worst_link, Operation operation) {
+  Rules rules;
+  if (worst_link >= LinkKind::kPcieSwitches) {
+    // `peer` compares the ranks' calls anyway, and a barrier needs no more.
+    if (MovesNoData(operation)) return {{"packets"}};
+    if (num_ranks == 2 && ReducesToAll(operation)) {
+      rules = {
+          {"packets", 16 * kKiB}, {"direct", 8 * kMiB}, {"one_shot", 8 * kMiB}};
+    }
+  }
+  rules.push_back({"nccl"});
+  // These rules take the calls that NCCL cannot.
+  for (const DefaultRule& rule : ForNvlink(num_ranks, operation))
+    rules.push_back(rule);
+  return rules;
+}
+
 }  // namespace
 
-Rules DefaultRules(TopologyClass topology, int num_ranks, Operation operation) {
-  Rules rules = topology == TopologyClass::kCpu ? ForCpu(num_ranks, operation)
-                : topology == TopologyClass::kOneGpu
-                    ? ForOneGpu(num_ranks, operation)
-                    : ForSeparateGpus(num_ranks, operation);
+std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
+                                      LinkKind worst_link,
+                                      Operation operation) {
+  Rules rules;
+  if (topology == TopologyClass::kCpu) {
+    rules = ForCpu(num_ranks, operation);
+  } else if (topology == TopologyClass::kOneGpu) {
+    rules = ForOneGpu(num_ranks, operation);
+  } else if (worst_link >= LinkKind::kNvlink) {
+    rules = ForNvlink(num_ranks, operation);
+  } else {
+    rules = ForPcie(num_ranks, worst_link, operation);
+  }
   rules.push_back({IsPairwise(operation) ? "channel" : "one_shot"});
   return rules;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/bootstrap/link_kind.h"
 #include "runtime/tuning/tuning.h"
 
 namespace coterie {
@@ -17,9 +18,9 @@ struct DefaultRule {
 // Returns the rules for one operation, in order. The first rule that applies to
 // a call wins. AlgorithmTable skips a rule if the backend lacks its algorithm,
 // or if the algorithm does not serve the operation or the buffers. The last
-// rule takes any call.
+// rule takes any call. `worst_link` matters only for separate GPUs.
 std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
-                                      Operation operation);
+                                      LinkKind worst_link, Operation operation);
 
 }  // namespace coterie
 

@@ -22,12 +22,23 @@ inline constexpr Choice<TopologyClass> kTopologyClasses[] = {
     {"one_gpu", TopologyClass::kOneGpu},
     {"separate_gpus", TopologyClass::kSeparateGpus}};
 
+inline Algorithm::Device DeviceOf(TopologyClass topology) {
+  return topology == TopologyClass::kCpu ? Algorithm::Device::kCpu
+                                         : Algorithm::Device::kGpu;
+}
+
 // The calls that a rule applies to, by whether their buffers are in symmetric
 // memory.
 enum class Buffers : uint8_t { kAny, kOrdinary, kSymmetric };
 
 // One rule of a tuning file.
 struct TuningRule {
+  // Whether the rule applies to cliques of that class and size.
+  bool Covers(TopologyClass clique_topology, int clique_size) const {
+    return topology == clique_topology &&
+           (num_ranks == 0 || num_ranks == clique_size);
+  }
+
   TopologyClass topology;
   int num_ranks;  // Zero means any.
   Operation operation;

@@ -161,22 +161,9 @@ class Fields {
   std::vector<const char*> known_;
 };
 
-// Returns the algorithm that the rule names, among the CPU's or the GPU's
-// algorithms as the rule's topology demands. Returns null if there is none.
-const Algorithm* AlgorithmOfRule(const TuningRule& rule) {
-  const Algorithm::Device device = rule.topology == TopologyClass::kCpu
-                                       ? Algorithm::Device::kCpu
-                                       : Algorithm::Device::kGpu;
-  for (const Algorithm* algorithm : Algorithm::All()) {
-    if (algorithm->device() == device &&
-        absl::string_view(algorithm->name) == rule.algorithm)
-      return algorithm;
-  }
-  return nullptr;
-}
-
 absl::Status CheckMeaning(const TuningRule& rule) {
-  const Algorithm* algorithm = AlgorithmOfRule(rule);
+  const Algorithm* algorithm =
+      Algorithm::Find(DeviceOf(rule.topology), rule.algorithm);
   if (algorithm == nullptr) {
     return Refuse("the topology ", NameIn(kTopologyClasses, rule.topology),
                   " has no algorithm ", rule.algorithm);

@@ -22,7 +22,7 @@ conformance_test = executable(
   'symmetric_memory_test.cc',
   'tagged_test.cc',
   'uneven_test.cc',
-  with_cuda ? ['graph_shape_test.cc', 'routing_test.cc', 'virtual_memory_test.cc'] : [],
+  with_cuda ? ['graph_shape_test.cc', 'machine_test.cc', 'routing_test.cc', 'virtual_memory_test.cc'] : [],
   dependencies: [rank_test_main, test_kernels, cuda_headers],
   override_options: unoptimized,
 )
@@ -108,6 +108,48 @@ if with_cuda
       protocol: 'gtest',
       suite: ['conformance'] + part['suites'],
       env: separate_env,
+      depends: plugin_test_depends,
+      timeout: 300,
+    )
+  endforeach
+endif
+
+# A sample of the suite on the kinds of machine that users have. With
+# COTERIE_TEST_GPU_PER_PROCESS, each process sees only its own GPU. In a container
+# NVML too shows only that GPU.
+if with_cuda
+  sample = ['AGroupExchanges', 'GraphsReplay', 'NestedGroups', 'SymmetricMemoryDescribes']
+  foreach name, machine : {
+    'nvswitch': ['nvswitch', 'nvlink', ''],
+    'pcie': ['pcie', 'pcie', ''],
+    'gpu_per_process': ['nvswitch', 'nvlink', 'CUDA_VISIBLE_DEVICES'],
+    'nvswitch_containers': ['nvswitch', 'nvlink', 'FAKE_CUDA_CONTAINER'],
+    'nvlink_containers': ['nvlink', 'nvlink', 'FAKE_CUDA_CONTAINER'],
+    'pcie_containers': ['pcie_switch', 'pcie', 'FAKE_CUDA_CONTAINER'],
+  }
+    machine_env = plugin_test_env
+    machine_env.set('FAKE_CUDA_DEVICES', '4')
+    machine_env.set('FAKE_CUDA_MULTICAST', '64')
+    machine_env.set('FAKE_CUDA_LINKS', machine[0])
+    machine_env.set('COTERIE_TEST_MACHINE', machine[1])
+    ranks = 'threads'
+    if machine[2] != ''
+      machine_env.set('COTERIE_TEST_GPU_PER_PROCESS', machine[2])
+      ranks = 'processes'
+    endif
+    filters = [f'*_@ranks@_3.Machine*']
+    if not name.endswith('containers')
+      foreach prefix : sample + ['EveryOperationTakesSymmetric', 'HardwareMultimem']
+        filters += f'cuda_@ranks@_3.@prefix@*'
+      endforeach
+    endif
+    test(
+      'conformance_on_' + name,
+      conformance_test,
+      args: '--gtest_filter=' + ':'.join(filters),
+      protocol: 'gtest',
+      suite: 'conformance',
+      env: machine_env,
       depends: plugin_test_depends,
       timeout: 300,
     )

@@ -10,6 +10,7 @@
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/element_type.h"
+#include "tests/support/fake_control.h"
 #include "tests/support/guarded_buffer.h"
 #include "tests/support/inputs.h"
 #include "tests/support/rank_test.h"
@@ -24,10 +25,11 @@ bool HasTwoRoutes(const Target& target) {
          !target.shares_gpu();
 }
 
-void SkipWithoutBothRoutes(const Rank& rank) {
-  if (rank.target().on_real_gpu() &&
-      !(rank.HasPath("peer") && rank.HasPath("nccl")))
-    throw Skip("these GPUs lack either peer access or NCCL");
+void SkipWithoutBothRoutes(Rank& rank) {
+  if (!rank.target().on_real_gpu()) return;
+  Check(rank, {.count = 1});
+  if (!rank.LastAlgorithm().starts_with("peer/") || !rank.HasPath("nccl"))
+    throw Skip("these GPUs lack either NVLink or NCCL");
 }
 
 struct RoutedCall {
@@ -112,6 +114,23 @@ RANK_TEST(RoutesAlternateWithinAGroup, HasTwoRoutes(target)) {
     calls.LaunchAsGroup(num_calls);
     calls.VerifyAndRefill(num_calls);
   }
+}
+
+// The fake NCCL counts the kernels of the whole process. An uneven all-to-all
+// ends an NCCL group, so this group has none.
+RANK_TEST(RoutesAlternateButNcclGetsOneGroup,
+          HasTwoRoutes(target) && target.processes && !target.on_real_gpu()) {
+  std::vector<CheckedCall> calls;
+  for (const RoutedCall& routed : AlternatingCalls()) {
+    if (routed.call.operation != Operation::kAllToAllV)
+      calls.emplace_back(rank, routed.call);
+  }
+  const int before = COTERIE_FAKE(FakeNcclCountKernels)();
+  BeginGroup(rank);
+  for (const CheckedCall& call : calls) call.Launch();
+  EndGroup(rank);
+  for (const CheckedCall& call : calls) call.Verify();
+  RequireEqual(COTERIE_FAKE(FakeNcclCountKernels)() - before, 1);
 }
 
 // Making and destroying a graph may wait for the whole device, hence the

@@ -50,4 +50,8 @@ rank_test_main = declare_dependency(
 # Gives a test the plugin, and the emulated GPU and NCCL.
 plugin_test_env = environment({'COTERIE_PLUGIN': plugin.full_path()})
 plugin_test_env.prepend('LD_LIBRARY_PATH', fakes_directory)
+# The caller's settings for the machine's own GPUs must not reach the emulated ones.
+plugin_test_env.set('CUDA_VISIBLE_DEVICES', '0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15')
+plugin_test_env.set('NCCL_P2P_DISABLE', '0')
+plugin_test_env.set('NCCL_P2P_LEVEL', 'SYS')
 plugin_test_depends = [plugin, fakes]

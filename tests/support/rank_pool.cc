@@ -159,6 +159,8 @@ bool ServeIfRankProcess(std::span<char*> arguments) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const int index = std::stoi(arguments[2]);
   if (HostPerProcess()) setenv("NCCL_HOSTID", Cat("host", index).c_str(), 1);
+  if (const char* variable = GpuPerProcessVariable())
+    setenv(variable, Cat(index).c_str(), 1);
 
   const std::vector<Target> targets = AllTargets();
   Process process = {

@@ -86,6 +86,7 @@ bool Target::on_real_gpu() const {
 }
 
 bool Target::shares_gpu() const {
+  if (processes && GpuPerProcessVariable() != nullptr) return false;
   return on_gpu() && !Capabilities().contains(Cat("device.", num_ranks - 1));
 }
 
@@ -119,5 +120,9 @@ bool IsSet(const char* variable) {
 }
 
 bool HostPerProcess() { return IsSet("COTERIE_TEST_HOST_PER_PROCESS"); }
+
+const char* GpuPerProcessVariable() {
+  return std::getenv("COTERIE_TEST_GPU_PER_PROCESS");
+}
 
 }  // namespace coterie::test

@@ -44,6 +44,11 @@ bool IsSet(const char* variable);
 // NCCL_HOSTID, which lets any NCCL accept processes that share a GPU.
 bool HostPerProcess();
 
+// The value of COTERIE_TEST_GPU_PER_PROCESS, or null. It names a variable, such
+// as CUDA_VISIBLE_DEVICES, which each rank's process sets to its rank so as to
+// see only its own GPU. The machine must have a GPU for each rank.
+const char* GpuPerProcessVariable();
+
 }  // namespace coterie::test
 
 #endif  // COTERIE_TESTS_SUPPORT_TARGET_H_

@@ -48,5 +48,26 @@ TEST(DefaultTuning, OneGpuKeepsWhatSeparateGpusLeaveToNccl) {
       "two_shot");
 }
 
+TEST(DefaultTuning, PcieLeavesAllToNcclButTheSumsOfTwoGpusOnASwitch) {
+  using enum LinkKind;
+  const auto choose = [](LinkKind link, int num_ranks, uint64_t size,
+                         Operation operation = Operation::kAllReduce) {
+    const AlgorithmTable table({"peer", "nccl"}, TopologyClass::kSeparateGpus,
+                               num_ranks, {}, link);
+    Collective call = {{size, operation, ElementType::kU8}};
+    return std::string(table.Choose(call).name);
+  };
+  for (const LinkKind link : {kPcieSwitch, kPcieSwitches}) {
+    EXPECT_EQ(choose(link, 2, 16 * kKiB), "packets");
+    EXPECT_EQ(choose(link, 2, 8 * kMiB), "one_shot");
+    EXPECT_EQ(choose(link, 2, (8 * kMiB) + 1), "nccl");
+    EXPECT_EQ(choose(link, 2, 1, Operation::kAllGather), "nccl");
+    EXPECT_EQ(choose(link, 3, 1), "nccl");
+    EXPECT_EQ(choose(link, 3, 0, Operation::kBarrier), "packets");
+  }
+  for (const LinkKind link : {kHostBridge, kAcrossHostBridges, kUnknown})
+    EXPECT_EQ(choose(link, 2, 1), "nccl");
+}
+
 }  // namespace
 }  // namespace coterie

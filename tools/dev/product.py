@@ -1,13 +1,14 @@
 """`./dev build`, `run` and `example`: the plugin and the programs that use it."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import cuda
 from build_tree import BUILD, BuildTree, Settings
-from shell import DevError
+from shell import DevError, capture, say
 
 PLUGIN = Path("plugin/libcoterie.so")
 COMMAND = Path("clients/cli/coterie")
@@ -25,7 +26,23 @@ def build(tree: BuildTree, *, everything: bool = False) -> None:
 
 def run_benchmark(settings: Settings, arguments: Sequence[str]) -> NoReturn:
     build(BuildTree(settings, tests=False))
-    _become(BUILD / COMMAND, ["bench", *arguments], os.environ)
+    backend = choose_backend(BUILD / COMMAND, os.environ)
+    _become(BUILD / COMMAND, ["bench", *arguments], {**os.environ, **backend})
+
+
+def choose_backend(command: Path, variables: Mapping[str, str]) -> dict[str, str]:
+    """Selects the CPU where `auto` would be an error, because the GPU's driver is too old.
+
+    A flag such as --backend overrides the variable that this returns.
+    """
+    if variables.get("COTERIE_BACKEND", "").strip():
+        return {}
+    _, report = capture([command, "info"])
+    for line in report.splitlines():
+        if line.startswith("library.cuda") and (problem := re.search("the .* too old.*", line)):
+            say(f"the default backend is host here, because {problem[0]}")
+            return {"COTERIE_BACKEND": "host"}
+    return {}
 
 
 def run_example(settings: Settings, name: str | None, arguments: Sequence[str]) -> NoReturn:

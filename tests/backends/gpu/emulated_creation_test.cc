@@ -1,12 +1,9 @@
 // One rank's GPU fails it while a clique forms, and the rank stays alive.
 #include <cstdint>
-#include <span>
-#include <string_view>
 
 #include "clients/common/api.h"
 #include "coterie/coterie.h"
 #include "tests/backends/gpu/emulated_memory.h"
-#include "tests/support/checked_call.h"
 #include "tests/support/faults.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
@@ -63,21 +60,17 @@ RANK_TEST(OneRanksFailureInNcclFailsAllAndARetryWorks,
 }
 
 // The GPUs claim peer access, but a kernel hears nothing from the other's.
-RANK_TEST(CudaFallsBackToNcclWhenTheTrialTransferStalls,
+// That may be only a delay, so a fallback would make the routes depend on
+// timing.
+RANK_TEST(AStalledTrialTransferIsAnErrorAndChangesNoRoute,
           target.Name() == "cuda_threads_2") {
-  WithVariable(rank, "FAKE_CUDA_ONE_QUEUE", "1",
-               [&] { rank.Rejoin({{"timeout", "2s"}}); });
-  REQUIRE(rank.HasOnlyNccl());
-  const auto info = client::Clique_GetInfo({.clique = rank.clique()});
-  for (const Coterie_Capability& path : std::span(info.paths, info.num_paths)) {
-    if (path.is_available) continue;
-    const std::string_view detail = path.detail;
-    REQUIRE(detail.find("rank 0 heard nothing from rank 1") !=
-                std::string_view::npos ||
-            detail.find("rank 1 heard nothing from rank 0") !=
-                std::string_view::npos);
-  }
-  Check(rank, {.count = 1});
+  const client::Client client = rank.MakeClient({{"timeout", "2s"}});
+  WithVariable(rank, "FAKE_CUDA_ONE_QUEUE", "1", [&] {
+    RequireError(COTERIE_CODE_DEADLINE_EXCEEDED,
+                 {"heard nothing from rank", "NCCL_P2P_DISABLE=1"}, [&] {
+                   client::MakeClique(client, rank.size(), {rank.index()});
+                 });
+  });
 }
 
 }  // namespace

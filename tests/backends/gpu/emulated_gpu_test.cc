@@ -137,7 +137,7 @@ TEST(EmulatedGpu, TheProbeSaysWhatToSetWhenRanksCannotRunTogether) {
   const ScopedVariable one_queue("FAKE_CUDA_ONE_QUEUE", "1");
   const client::Client client =
       client::MakeClient({{"backend", "peer"}, {"timeout", "1s"}});
-  RequireError(COTERIE_CODE_UNAVAILABLE, {"CUDA_DEVICE_MAX_CONNECTIONS"},
+  RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"CUDA_DEVICE_MAX_CONNECTIONS"},
                [&] { client::MakeClique(client, kNumRanks); });
 }
 

@@ -52,3 +52,17 @@ test(
   depends: plugin_test_depends,
   timeout: 300,
 )
+test(
+  'emulated_machines',
+  executable(
+    'emulated_machine_test',
+    'emulated_machine_test.cc',
+    dependencies: [test_support, gtest],
+    override_options: unoptimized,
+  ),
+  protocol: 'gtest',
+  suite: 'runtime',
+  env: plugin_test_env,
+  depends: plugin_test_depends,
+  timeout: 300,
+)

@@ -273,3 +273,23 @@ def test_python_may_exit_while_the_plugin_polls_its_store(emulated_gpu):
         last = SlowToGo()
     """
     assert run_script(script, FAKE_CUDA_DEVICES="2", **emulated_gpu) == "True\n"
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_cpu_programs_run_beside_a_gpu_whose_driver_is_too_old(emulated_gpu, framework):
+    script = """
+        import sys, coterie
+        if sys.argv[1] == "torch":
+            import torch, torch.distributed as dist, coterie.torch
+            dist.init_process_group("coterie", store=dist.HashStore(), rank=0, world_size=1)
+            dist.all_reduce(torch.ones(1))
+        else:
+            import coterie.jax
+            coterie.jax.initialize()
+        try:
+            coterie.Client()
+        except coterie.Error as error:
+            print("backend=host" in error.message)
+    """
+    old = {"FAKE_CUDA_DRIVER_VERSION": "12080", "JAX_PLATFORMS": "cpu", **emulated_gpu}
+    assert run_script(script, framework, **old) == "True\n"

@@ -3,8 +3,11 @@
 // memory, and the kernels are the product's own source. It refuses what the
 // real driver's documentation forbids.
 //
-// The environment shapes it:
-//   FAKE_CUDA_DEVICES=N        the number of GPUs (1).
+// The environment shapes it, beyond what fake_machine.h says of the machine:
+//   CUDA_VISIBLE_DEVICES       as in CUDA. The driver reads it only once.
+//   FAKE_CUDA_DRIVER_VERSION=N what cuDriverGetVersion gives, such as 12080.
+//   FAKE_CUDA_INIT_ERROR=N     cuInit fails with that CUresult.
+//   FAKE_CUDA_MODULE_ERROR=N   cuModuleLoadData does.
 //   FAKE_CUDA_FAIL=function    that function reports CUDA_ERROR_OUT_OF_MEMORY.
 //   FAKE_CUDA_FAIL=function@D  it does so for device D only: the one that the
 //                              call is about, or else the current one.
@@ -46,6 +49,11 @@ CUdevice CurrentDevice();
 CUdevice DeviceOf(CUcontext context);
 CUcontext PrimaryContext(CUdevice device);
 bool IsDevice(CUdevice device);
+
+// Convert between this process's devices and the machine's GPUs. OrdinalOf
+// returns -1 for a GPU that the process cannot see.
+int GpuOf(CUdevice device);
+CUdevice OrdinalOf(int gpu);
 
 bool IsToldToFail(const char* function, CUdevice device = CurrentDevice());
 

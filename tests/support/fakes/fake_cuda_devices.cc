@@ -1,11 +1,15 @@
 // Devices and contexts.
+#include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <string>
+#include <vector>
 
 #include "runtime/cuda/kernels/kernel.h"
 #include "tests/support/fakes/cpu_grid.h"
 #include "tests/support/fakes/fake_cuda.h"
+#include "tests/support/fakes/fake_machine.h"
 
 struct CUctx_st {};
 
@@ -21,9 +25,18 @@ struct ContextStack {
 thread_local ContextStack stack;
 thread_local bool has_torn_down = false;
 
-int NumDevices() {
-  return coterie::fake::NumberFromEnvironment("FAKE_CUDA_DEVICES", 1);
+// The GPUs that the process sees, by ordinal.
+std::vector<int> VisibleGpus() {
+  // It is never destroyed, since the plugin may still use the driver at exit.
+  static const std::string* const selection = [] {
+    const char* text = std::getenv("CUDA_VISIBLE_DEVICES");
+    return text != nullptr ? new std::string(text) : nullptr;
+  }();
+  return selection != nullptr ? coterie::fake::SelectGpus(*selection)
+                              : coterie::fake::GpusOfContainer();
 }
+
+int NumDevices() { return static_cast<int>(VisibleGpus().size()); }
 
 }  // namespace
 
@@ -48,6 +61,14 @@ bool coterie::fake::IsDevice(CUdevice device) {
   return device >= 0 && device < NumDevices();
 }
 
+int coterie::fake::GpuOf(CUdevice device) { return VisibleGpus().at(device); }
+
+CUdevice coterie::fake::OrdinalOf(int gpu) {
+  const std::vector<int> gpus = VisibleGpus();
+  const auto found = std::ranges::find(gpus, gpu);
+  return found != gpus.end() ? static_cast<CUdevice>(found - gpus.begin()) : -1;
+}
+
 bool coterie::fake::IsToldToFail(const char* function, CUdevice device) {
   const char* failing = std::getenv("FAKE_CUDA_FAIL");
   if (failing == nullptr) return false;
@@ -59,11 +80,15 @@ CUresult cuInit(unsigned /*flags*/) {
   [[maybe_unused]] static const bool is_strict =
       std::getenv("FAKE_CUDA_STRICT_EXIT") != nullptr &&
       std::atexit([] { has_torn_down = true; }) == 0;
+  if (const int error =
+          coterie::fake::NumberFromEnvironment("FAKE_CUDA_INIT_ERROR", 0))
+    return static_cast<CUresult>(error);
   return NumDevices() > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = CUDA_VERSION;
+  *version = coterie::fake::NumberFromEnvironment("FAKE_CUDA_DRIVER_VERSION",
+                                                  CUDA_VERSION);
   return CUDA_SUCCESS;
 }
 
@@ -92,13 +117,23 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
-  *uuid = {{static_cast<char>(device)}};
+  if (!coterie::fake::IsDevice(device)) return CUDA_ERROR_INVALID_DEVICE;
+  const auto bytes = coterie::fake::UuidOf(coterie::fake::GpuOf(device));
+  std::memcpy(uuid->bytes, bytes.data(), bytes.size());
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
-                              CUdevice /*device*/) {
+                              CUdevice device) {
+  if (!coterie::fake::IsDevice(device)) return CUDA_ERROR_INVALID_DEVICE;
   switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+    case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
+      *value = 0;
+      break;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+      *value = coterie::fake::PciBusOf(coterie::fake::GpuOf(device));
+      break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       *value = 9;
       break;
@@ -118,7 +153,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
       *value = 1;
       break;
     case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
-      *value = coterie::fake::NumMulticastSlots() >= 0;
+      *value = coterie::fake::NumMulticastSlots() >= 0 &&
+               coterie::fake::MachineLinks() == coterie::fake::Links::kNvSwitch;
       break;
     default:
       return CUDA_ERROR_INVALID_VALUE;

@@ -69,6 +69,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   constexpr uint32_t kFatbinMagic = 0xba55ed50;
   if (std::memcmp(image, &kFatbinMagic, sizeof kFatbinMagic) != 0)
     return CUDA_ERROR_INVALID_IMAGE;
+  if (const int error =
+          coterie::fake::NumberFromEnvironment("FAKE_CUDA_MODULE_ERROR", 0))
+    return static_cast<CUresult>(error);
   static CUmod_st the_module;
   *module = &the_module;
   return CUDA_SUCCESS;

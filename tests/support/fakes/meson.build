@@ -28,6 +28,7 @@ if with_cuda
     'fake_cuda_state.cc',
     'fake_cuda_streams.cc',
     'fake_cuda_virtual_memory.cc',
+    'fake_machine.cc',
     cpp_args: '-fno-strict-aliasing',
     dependencies: [c_api, cpu_grid, cuda_headers],
     # The kernels are many, and their speed here does not matter.
@@ -45,7 +46,15 @@ if with_cuda
   )
   old_nccl = shared_library('old_nccl', nccl_sources, kwargs: nccl_library)
   fake_profiler = shared_module('profiler', 'fake_profiler.cc', dependencies: cuda_headers)
-  fakes = [fake_cuda, fake_nccl, fake_profiler]
+  fake_nvml = shared_library(
+    'nvidia-ml',
+    'fake_nvml.cc',
+    dependencies: cuda_headers,
+    include_directories: source_root,
+    link_with: fake_cuda,
+    soversion: '1',
+  )
+  fakes = [fake_cuda, fake_nccl, fake_nvml, fake_profiler]
 
   test(
     'fake_cuda',

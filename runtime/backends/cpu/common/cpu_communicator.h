@@ -39,6 +39,9 @@ class CpuCommunicator final
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                       std::shared_ptr<Event>* event,
                       absl::FunctionRef<void()> on_accepted) override;
+  Route ExplainRoute(const CallDescription& call) const override {
+    return transport_->ExplainRoute(call.ToCollective(num_ranks_));
+  }
   void Poll() override;
   const char* last_algorithm() const override { return last_algorithm_; }
 

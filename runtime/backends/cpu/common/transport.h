@@ -4,6 +4,7 @@
 
 #include "absl/status/status.h"
 #include "runtime/collective/batch.h"
+#include "runtime/tuning/route.h"
 
 namespace coterie::cpu {
 
@@ -17,6 +18,9 @@ class Transport {
   // Returns the name of the algorithm that will run last. It may be called
   // while another thread is in Run.
   virtual const char* ChooseAlgorithms(const Batch& batch) const = 0;
+
+  // Works as Communicator::ExplainRoute does.
+  virtual Route ExplainRoute(const Collective& call) const = 0;
 
   // Runs the collectives and then the transfers of `batch`, and returns when
   // this rank's part is done. Every wait ends after `batch.timeout`, or when

@@ -1,6 +1,7 @@
 // Chooses the algorithms of a batch, and runs them in shared memory.
 #include "runtime/backends/cpu/shm/shm_transport.h"
 
+#include <string>
 #include <utility>
 
 #include "runtime/backends/cpu/shm/shm_algorithm.h"
@@ -33,13 +34,16 @@ absl::Status ShmTransport::Run(const Batch& batch) {
 }
 
 const char* ShmTransport::ChooseAlgorithms(const Batch& batch) const {
-  const auto is_usable = [this](const Algorithm& algorithm) {
-    return !(algorithm.needs_one_process && crosses_processes_);
-  };
   const char* name = "host/copy";
   for (const Collective& call : batch.collectives)
-    name = table_.Choose(call, is_usable).full_name();
+    name = table_.Choose(call, IsUsable()).full_name();
   return batch.transfers.empty() ? name : "host/channel";
+}
+
+Route ShmTransport::ExplainRoute(const Collective& call) const {
+  return table_.Explain(call, IsUsable(), [](const Algorithm&) {
+    return std::string("the ranks are not all threads of one process");
+  });
 }
 
 }  // namespace coterie::cpu::shm

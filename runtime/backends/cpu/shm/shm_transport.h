@@ -21,9 +21,17 @@ class alignas(128) ShmTransport final : public Transport {
   // Chooses the algorithm of each collective and records it in the call, so it
   // must come before Run.
   const char* ChooseAlgorithms(const Batch& batch) const override;
+  Route ExplainRoute(const Collective& call) const override;
   absl::Status Run(const Batch& batch) override;
 
  private:
+  // Returns the predicate for AlgorithmTable.
+  auto IsUsable() const {
+    return [this](const Algorithm& algorithm) {
+      return !(algorithm.needs_one_process && crosses_processes_);
+    };
+  }
+
   Endpoint endpoint_;  // Run gives it the timeout of each batch.
   const AlgorithmTable table_;
   const bool crosses_processes_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/backends/gpu/common/gpu_communicator.h"
+#include "runtime/backends/gpu/common/gpu_links.h"
 #include "runtime/backends/gpu/common/gpu_queue.h"
 #include "runtime/backends/gpu/common/gpu_stream.h"
 #include "runtime/backends/gpu/common/mapping.h"
@@ -15,24 +16,6 @@
 
 namespace coterie::gpu {
 namespace {
-
-// Lists the visible GPUs to which `device` has peer access. The queries create
-// no context. A GPU whose query fails is skipped, because it may not belong to
-// the clique.
-Topology::Gpu DescribeGpu(const cuda::Device& device, int num_visible) {
-  const cuda::DeviceProperties& own = device.properties();
-  Topology::Gpu gpu = {own.uuid};
-  for (int ordinal = 0; ordinal < num_visible; ++ordinal) {
-    if (ordinal == own.ordinal) continue;
-    const auto other = cuda::QueryDevice(ordinal);
-    int can_access = 0;
-    if (other.ok())
-      cuda::TheDriver().cuDeviceCanAccessPeer(&can_access, own.handle,
-                                              other->handle);
-    if (can_access != 0) gpu.peers.push_back(other->uuid);
-  }
-  return gpu;
-}
 
 class GpuBackend final : public Backend {
  public:
@@ -77,11 +60,11 @@ class GpuBackend final : public Backend {
         Topology topology,
         Topology::OfGpus(clique.bootstrap, OpenDevices(clique, parts)));
     clique.topology = std::make_shared<Topology>(std::move(topology));
-    // `nccl` takes CUDA's word for peer access. With the other backends, `peer`
-    // sets the flag after a trial transfer has succeeded.
+    // As in NCCL, GPUs of one machine have peer access unless the driver, NVML
+    // or the user says otherwise. `cuda` clears the flag if `peer` then fails.
     clique.has_peer_access =
-        clique.options.backend == BackendKind::kNccl &&
-        clique.topology->WorstLink() >= LinkKind::kPeerAccess;
+        clique.topology->WorstLink() > LinkKind::kHostMemory &&
+        !clique.topology->is_p2p_disabled();
 
     TransportSetup setup = {clique};
     for (const GpuCommunicator::Parts& rank : parts) {
@@ -117,7 +100,7 @@ class GpuBackend final : public Backend {
       COTERIE_ASSIGN_OR_RETURN(rank.kernel_status,
                                cuda::MakePinned<Coterie_KernelStatus>(device));
       COTERIE_ASSIGN_OR_RETURN(rank.hold, StreamHold::Create(device));
-      gpus.push_back(DescribeGpu(device, num_devices_));
+      gpus.push_back(FindLinks(device.properties(), num_devices_));
     }
     return gpus;
   }

@@ -28,6 +28,19 @@ absl::Status CheckIsOn(const cuda::Device& device, CUstream stream) {
                 device.properties().ordinal);
 }
 
+// Returns an empty string if the clique has both `peer` and NCCL.
+std::string WhyOneTransport(const CliqueSetup& setup) {
+  if (setup.options.backend != BackendKind::kCuda)
+    return absl::StrCat("the backend is ", NameOf(setup.options.backend));
+  for (const Capability& path : setup.paths) {
+    if (!path.is_available && (path.name == "peer" || path.name == "nccl")) {
+      return absl::StrCat("the clique does without ", path.name, ": ",
+                          path.detail);
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 GpuCommunicator::GpuCommunicator(const CliqueSetup& setup, int rank,
@@ -35,6 +48,7 @@ GpuCommunicator::GpuCommunicator(const CliqueSetup& setup, int rank,
     : device_(*parts.device),
       rank_(rank),
       num_ranks_(setup.bootstrap.num_ranks()),
+      why_one_transport_(WhyOneTransport(setup)),
       faults_(setup.faults),
       shared_gpu_(SharedGpu::ForRank(setup, rank)),
       teardown_barrier_(std::move(parts.teardown_barrier)),

@@ -46,6 +46,10 @@ class GpuCommunicator final
   absl::Status Launch(const Batch& batch, const LaunchTarget& target,
                       std::shared_ptr<Event>* event,
                       absl::FunctionRef<void()> on_accepted) override;
+  Route ExplainRoute(const CallDescription& call) const override {
+    return transport_->ExplainRoute(call.ToCollective(num_ranks_),
+                                    why_one_transport_);
+  }
   absl::StatusOr<std::shared_ptr<SplitHandle>> Split(int color,
                                                      int order) override;
   void Poll() override;
@@ -73,6 +77,7 @@ class GpuCommunicator final
   cuda::Device& device_;
   const int rank_;
   const int num_ranks_;
+  const std::string why_one_transport_;
   const std::shared_ptr<FaultHandler> faults_;
   // Null unless another thread shares the GPU.
   const std::unique_ptr<SharedGpu> shared_gpu_;

@@ -17,6 +17,7 @@
 #include "runtime/backends/gpu/common/work.h"
 #include "runtime/collective/batch.h"
 #include "runtime/cuda/device.h"
+#include "runtime/tuning/route.h"
 
 namespace coterie::gpu {
 
@@ -68,6 +69,11 @@ class Transport {
   // Whether the router may send `call` here. The answer is the same on every
   // rank.
   virtual bool Accepts(const Collective& /*call*/) const { return true; }
+
+  // Works as Communicator::ExplainRoute does. `why_alone` says why the clique
+  // has no other transport than this, and is empty if it has both.
+  virtual Route ExplainRoute(const Collective& call,
+                             const std::string& why_alone) const = 0;
 
   // Puts `work` on the stream. One thread at a time may call it, with the
   // device current. An error fails the clique.
@@ -122,7 +128,8 @@ using Transports = std::vector<std::unique_ptr<Transport>>;
 // Creates a clique's transports, and tests them with a real transfer. Every
 // member must call it. If it succeeds, it describes the transports in
 // `clique.paths`. If it fails, it returns the same error on every member, and
-// does not fail the clique, which may still use another kind of transport.
+// does not fail the clique, which may still use another kind of transport. A
+// wait that runs out must give DeadlineExceeded, which allows no such fallback.
 using Connector =
     std::function<absl::StatusOr<Transports>(TransportSetup& setup)>;
 

@@ -170,6 +170,20 @@ bool NcclTransport::Accepts(const Collective& call) const {
   return is_forced_ || !NeedsOrderedReduction(call);
 }
 
+Route NcclTransport::ExplainRoute(const Collective& call,
+                                  const std::string& why_alone) const {
+  std::string reason = why_alone.empty()
+                           ? ""
+                           : "NCCL gets every call, because " + why_alone + ".";
+  if (!NeedsOrderedReduction(call)) return {"nccl/native", reason};
+  return {
+      "nccl/ordered",
+      reason +
+          " NCCL only moves the data, and Coterie reduces it in rank order, " +
+          (is_reproducible_ ? "as the option reproducible asks."
+                            : "since NCCL cannot do this reduction right.")};
+}
+
 absl::Status NcclTransport::Enqueue(const gpu::Work& work, CUstream stream) {
   // Refuse a failed clique before the launch's start is marked. Only the
   // epilogue clears the watchdog's word, and a refused launch has no epilogue.

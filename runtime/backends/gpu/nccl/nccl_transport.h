@@ -55,6 +55,8 @@ class NcclTransport final : public gpu::Transport {
   void MarkConnected() { is_connected_ = true; }
 
   bool Accepts(const Collective& call) const override;
+  Route ExplainRoute(const Collective& call,
+                     const std::string& why_alone) const override;
   absl::Status Enqueue(const gpu::Work& work, CUstream stream) override;
   void CompareCallsWith(gpu::CallComparer* comparer) override {
     comparer_ = comparer;

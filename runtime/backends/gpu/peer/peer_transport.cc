@@ -12,7 +12,6 @@
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/collective/call_errors.h"
-#include "runtime/tuning/topology_class.h"
 
 namespace coterie::peer {
 namespace {
@@ -54,8 +53,7 @@ absl::StatusOr<std::unique_ptr<PeerTransport>> PeerTransport::Create(
 PeerTransport::PeerTransport(int rank, int num_ranks, const CliqueSetup& setup)
     : rank_(rank),
       num_ranks_(num_ranks),
-      table_({PeerAlgorithm::kBackend}, ClassOf(*setup.topology), num_ranks,
-             setup.options),
+      table_({PeerAlgorithm::kBackend}, *setup.topology, setup.options),
       wait_sampler_(setup.faults->view(), rank),
       thunk_names_(setup.thunk_names),
       token_(setup.faults->token()) {}

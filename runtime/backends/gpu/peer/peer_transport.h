@@ -33,6 +33,12 @@ class PeerTransport final : public gpu::Transport, public gpu::CallComparer {
       std::shared_ptr<const Arenas> arenas, gpu::HoldState* hold,
       const CliqueSetup& setup);
 
+  coterie::Route ExplainRoute(const Collective& call,
+                              const std::string& why_alone) const override {
+    return table_.Explain(
+        call, [](const Algorithm&) { return true; },
+        [&](const Algorithm&) { return why_alone; });
+  }
   absl::Status Enqueue(const gpu::Work& work, CUstream stream) override;
   gpu::CallComparer* call_comparer() override { return this; }
   absl::Status EnqueueCheck(absl::Span<const Signature> calls,

@@ -20,8 +20,8 @@ constexpr const char* kProbed[] = {"packets", "one_shot"};
 
 // The time limit of the trial transfer. Time spent waiting for slow ranks does
 // not count: the limit starts once all ranks have launched, when only the
-// hardware is left to wait for.
-constexpr Duration kLongestTransfer = std::chrono::seconds(10);
+// hardware is left to wait for. It is long because missing it is an error.
+constexpr Duration kLongestTransfer = std::chrono::seconds(30);
 
 uint8_t PatternOf(int rank) { return 0xa0 + rank; }
 
@@ -69,11 +69,11 @@ absl::Status StallError(const std::vector<ProbedRank>& local_ranks,
     absl::StrAppend(&pairs, "rank ", probed.rank, " heard nothing from ",
                     FormatRanks(RanksInMask(absent)), ". ");
   }
-  return absl::UnavailableError(
+  return absl::DeadlineExceededError(
       absl::StrCat(pairs.empty() ? "a kernel did not start. " : pairs,
                    "If ranks share a GPU, set CUDA_DEVICE_MAX_CONNECTIONS=32 "
-                   "before CUDA starts; if not, "
-                   "traffic between the GPUs is being blocked"));
+                   "before CUDA starts. If not, traffic between the GPUs is "
+                   "being blocked: set NCCL_P2P_DISABLE=1 to do without it"));
 }
 
 absl::Status CheckResult(const ProbedRank& probed, int num_ranks,
@@ -125,9 +125,16 @@ absl::Status Probe(BootstrapGroup& bootstrap,
     for (const ProbedRank& probed : local_ranks) probed.transport->Stop();
     status = StallError(local_ranks, timeout);
   }
-  COTERIE_RETURN_IF_ERROR(bootstrap.Agree(kPhase, status));
-  std::move(stop).Cancel();
-  return absl::OkStatus();
+  const absl::Status agreed = bootstrap.Agree(kPhase, status);
+  if (agreed.ok()) {
+    std::move(stop).Cancel();
+    return agreed;
+  }
+  // A rank that has given up can cause other errors on the other ranks. Its own
+  // error must win, or a delay would pass for a fault that allows a fallback.
+  COTERIE_RETURN_IF_ERROR(bootstrap.Agree(
+      kPhase, absl::IsDeadlineExceeded(status) ? status : absl::OkStatus()));
+  return agreed;
 }
 
 }  // namespace coterie::peer

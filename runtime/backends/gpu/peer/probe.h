@@ -27,7 +27,7 @@ struct ProbedRank {
 
 // Proves with the real kernels that every rank can write to and read from every
 // other rank, and that all ranks' kernels can run at once. Every member of the
-// clique must call this.
+// clique must call this. A transfer that does not end gives DeadlineExceeded.
 //
 // Mapping the memory proves neither point. Traffic can be dropped after a
 // mapping has succeeded. Ranks that share a GPU may also share a hardware

@@ -8,7 +8,9 @@ namespace coterie::router {
 
 // Returns the Connector of the backend `cuda`. Each call goes to `peer` or to
 // `nccl`, as the AlgorithmTable says. If either transport fails to connect on
-// any rank, all ranks use only the other transport.
+// any rank, all ranks use only the other transport, unless the cause is a
+// timeout. Over links that NCCL would not use for peer access, `peer` is tried
+// only if the user names one of its algorithms, or if NCCL fails.
 gpu::Connector Between(gpu::Connector peer, gpu::Connector nccl);
 
 }  // namespace coterie::router

@@ -122,6 +122,7 @@ const ShmAlgorithm kOneProcess(
            const int ranks = context.num_ranks;
            return MessageSize(call.signature, ranks) * ranks > 32 << 10;
          },
+     .needs = "the message's size times the number of ranks to exceed 32 KiB",
      .max_tuned_bytes = 0},
     RunInOneProcess);
 

@@ -65,6 +65,10 @@ bool CanRunMultimem(const Collective& call, const AlgorithmContext& context) {
          HasAlignedBlocks(call, context.num_ranks);
 }
 
+constexpr char kMultimemNeeds[] =
+    "a window with multicast and blocks aligned to 16 bytes, and reduces only "
+    "sums of f32, f16 and bf16, without the option reproducible";
+
 // The multicast address that corresponds to an address in this rank's range.
 std::byte* MulticastOf(const SymmetricMemory* window, const std::byte* own) {
   if (window == nullptr || own == nullptr) return nullptr;
@@ -95,6 +99,7 @@ const PeerAlgorithm kMultimem({.name = "multimem",
                                    },
                                .needs_symmetric_buffers = true,
                                .can_run = CanRunMultimem,
+                               .needs = kMultimemNeeds,
                                .forced_fallback = "direct",
                                .is_tuned_only_on_separate_gpus = true},
                               LaunchMultimem);
