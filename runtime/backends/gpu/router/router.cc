@@ -87,8 +87,9 @@ absl::StatusOr<Attempts> TryTransports(const gpu::Connector& peer,
   attempts.peer = absl::UnavailableError(suits_peer.message());
   if (suits_peer.ok()) COTERIE_RETURN_IF_ERROR(try_peer());
   COTERIE_RETURN_IF_ERROR(TryTransport(nccl, setup, attempts.nccl));
-  if (!suits_peer.ok() && !attempts.nccl.ok())
-    COTERIE_RETURN_IF_ERROR(try_peer());
+  if (attempts.nccl.ok()) return attempts;
+
+  if (!suits_peer.ok()) COTERIE_RETURN_IF_ERROR(try_peer());
   // If the clique has failed meanwhile, as when a rank has died, return that
   // error. Falling back to one transport would not help.
   COTERIE_RETURN_IF_ERROR(clique.bootstrap.Agree(
