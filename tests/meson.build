@@ -54,8 +54,10 @@ fault_test = executable(
 
 foreach backend : ['host', 'peer', 'nccl', 'cuda']
   foreach ranks : ['threads', 'processes']
-    # Sanitized builds reach NCCL's failures through `cuda`, and have processes only on `host`.
-    is_sanitized = backend == 'host' or (backend != 'nccl' and ranks == 'threads')
+    # Sanitized builds have processes only on `host`. ThreadSanitizer, which also finds uses
+    # after free, reaches NCCL's failures through `cuda`.
+    sanitized_gpu_backends = get_option('b_sanitize') == 'thread' ? ['peer', 'cuda'] : ['peer']
+    is_sanitized = backend == 'host' or (backend in sanitized_gpu_backends and ranks == 'threads')
     test(
       f'fault_@backend@_@ranks@',
       fault_test,

@@ -3,7 +3,7 @@
 import json
 import platform
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -37,6 +37,8 @@ _SANITIZER_FLAGS = (
 )
 # It instruments code in under half of GCC's time. GCC stands in where apt lacks it.
 _CLANG = "22"
+
+_Stage = Callable[[results.Tally], None]
 
 
 def run(settings: Settings, suites: Sequence[str]) -> bool:
@@ -73,41 +75,40 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
             product.build(tree)
             sanitized[name] = _sanitized_tests(settings, name, tree.path / product.PLUGIN)
 
-    # Tests that wait leave the cores idle for much of their time, and the compilers fill that.
+    # Tests that wait, and the frameworks' tests, leave cores idle. The compilers fill that time.
     builds = [["nice", *each.tree.build_command(each.outputs())] for each in sanitized.values()]
     with (
-        timed("the waiting tests, and the builds beside them"),
+        timed("the waiting tests and the packages, and the builds beside them"),
         in_background(*(partial(capture, build) for build in builds)),
     ):
         if plain:
             plain.run_waiting(tally)
+        _run_package_stages(settings, tree, stages, tally)
 
-    built = {}
+    last_stages: dict[str, _Stage] = {}
     for name, tests in sanitized.items():
         with tally.stage(name):
             tests.build()
-            built[name] = tests
+            last_stages[name] = tests.run_waiting
             tests.run_busy(tally)
+    if _ARM in stages:
+        last_stages[_ARM] = partial(_check_arm, settings)
+    with timed("the sanitizers' waiting tests, and Arm beside them"), ThreadPoolExecutor() as pool:
+        for counted in pool.map(_run_apart, last_stages, last_stages.values()):
+            tally.add(counted)
 
-    # The frameworks' tests leave a core idle too. The tests beside them use other trees.
-    with timed("the packages, and the tests beside them"), ThreadPoolExecutor(1) as pool:
-        beside = pool.submit(_run_beside_packages, settings, built, has_arm=_ARM in stages)
-        _run_package_stages(settings, tree, stages, tally)
-        tally.add(beside.result())
 
-
-def _run_beside_packages(
-    settings: Settings, selections: Mapping[str, Selection], *, has_arm: bool
-) -> results.Tally:
+def _run_apart(name: str, stage: _Stage) -> results.Tally:
+    """Gives the stage a tally of its own, so that it can run beside others."""
     tally = results.Tally()
-    for name, tests in selections.items():
-        with tally.stage(name):
-            tests.run_waiting(tally)
-    if has_arm:
-        with tally.stage(_ARM), timed(_ARM):
-            arm.check(file_by_file(settings))
-            tally.passed += 1
+    with tally.stage(name):
+        stage(tally)
     return tally
+
+
+def _check_arm(settings: Settings, tally: results.Tally) -> None:
+    arm.check(file_by_file(settings))
+    tally.passed += 1
 
 
 def _run_package_stages(
