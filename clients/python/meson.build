@@ -59,6 +59,7 @@ shared_module(
   'native/xla/call.cc',
   'native/xla/communicators.cc',
   'native/xla/handlers.cc',
+  'native/xla/launch_check.cc',
   # Otherwise nanobind shares its state with other extensions, such as jaxlib's.
   cpp_args: '-DNB_DOMAIN=coterie',
   dependencies: [client_common, nanobind],

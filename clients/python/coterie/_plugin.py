@@ -10,8 +10,26 @@ from coterie._errors import Error, refusal
 from coterie._names import fold as fold
 from coterie._names import look_up
 
-# Registered on import, so that it runs after the exit handlers of modules that import this one.
-atexit.register(_native.close_callbacks)
+
+class _CallbackCloser:
+    """Stops the plugin from calling Python, once the last exit handler has returned.
+
+    A handler of any module may still need a store, as JAX's does when it waits for programs. Python
+    releases the handlers only after it has run them all, so the work is in `__del__`.
+    """
+
+    _is_exiting = False
+
+    def __call__(self) -> None:
+        self._is_exiting = True
+
+    def __del__(self) -> None:
+        # A child of multiprocessing releases its parent's handlers without running them.
+        if self._is_exiting:
+            _native.close_callbacks()
+
+
+atexit.register(_CallbackCloser())
 
 
 def plugin_path() -> Path:

@@ -544,6 +544,88 @@ def test_a_process_without_the_line_is_named(rank, port):  # noqa: F811
             placed.sum()
 
 
+@pytest.mark.parametrize("kind", ["sum", "permute"])
+@on_ranks(2)
+def test_a_program_that_fails_on_one_process_never_pairs_with_the_next(rank, kind, port):  # noqa: F811
+    mesh, _, _ = join(rank, "cpu", port)
+    ours.install()
+    ring = [(peer, (peer + 2) % 4) for peer in range(4)]
+    call = {"sum": lax.psum, "permute": partial(lax.ppermute, perm=ring)}[kind]
+
+    def load(x):
+        if x[0] == 2 and rank.index == 0:
+            raise ValueError("a bad batch")
+        return x
+
+    def step(number, program):
+        x = np.full((4, 4096), number, np.float32)
+        placed = jax.make_array_from_callback(x.shape, NamedSharding(mesh, P("i")), x.__getitem__)
+        return own_block(program(placed))[0, 0]
+
+    loading = jax.jit(spread(lambda x: jax.pure_callback(load, x, x), mesh, check_vma=False))
+    combining = jax.jit(spread(lambda x: call(x, "i"), mesh))
+    both = jax.jit(lambda x: combining(loading(x)))
+    ours.initialize(timeout="20s")
+    # The first program fails at its first launch. In the second, an input has failed.
+    for program in (both, lambda x: combining(loading(x))):
+        if program is not both:
+            assert step(1, program) == (4 if kind == "sum" else 1)
+        if rank.index == 0:
+            with pytest.raises(Exception, match="a bad batch"):
+                step(2, program)
+        with pytest.raises(Exception, match=r"another launch|cancelled"):
+            step(3 - rank.index, program)
+        # The processes recover, though they have launched it a different number of times.
+        ours.initialize(timeout="20s")
+        assert step(5, program) == (20 if kind == "sum" else 5)
+
+
+@on_ranks(2)
+def test_the_processes_programs_may_differ_in_a_constant(rank, port):  # noqa: F811
+    mesh, x, placed = join(rank, "cpu", port)
+    ours.install()
+    total = jax.jit(spread(lambda x: lax.psum(x + (3 + rank.index), "i"), mesh))
+    for _ in range(2):
+        np.testing.assert_array_equal(own_block(total(placed))[0], x.sum(0) + 14)
+
+
+def test_a_process_that_exits_still_runs_its_pending_program(port):  # noqa: F811
+    script = f"""
+        import sys, time, jax, numpy as np, coterie.jax
+        from jax.sharding import NamedSharding, PartitionSpec
+        index, address = int(sys.argv[1]), "127.0.0.1:{port}"
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", 1)
+        jax.distributed.initialize(address, 2, index, coordinator_bind_address=address)
+        coterie.jax.install()
+        rows = NamedSharding(jax.sharding.Mesh(jax.devices(), "i"), PartitionSpec("i"))
+        x = np.ones((1024, 512), np.float32)
+        placed = jax.make_array_from_callback(x.shape, rows, x.__getitem__)
+        program = jax.jit(lambda x: (x.T @ x).sum()).lower(placed).compile()
+        time.sleep(0.5 if index == 0 else 0)
+        total = program(placed)
+        if index == 0:
+            print(int(total.addressable_data(0)))
+    """
+    with ThreadPoolExecutor() as pool:
+        printed = pool.map(partial(run_script, script, COTERIE_TIMEOUT="20s"), range(2))
+    assert int(next(printed).split()[-1]) == 1024 * 512 * 512
+    assert len(list(printed)) == 1
+
+
+def test_the_devices_may_change():
+    run_script("""
+        import jax, jax.extend.backend, numpy as np, coterie.jax
+        coterie.jax.install()
+        for count in (2, 4):
+            jax.config.update("jax_num_cpu_devices", count)
+            total = jax.pmap(lambda x: jax.lax.psum(x, "i"), "i", backend="cpu")
+            assert np.asarray(total(np.ones(count))).tolist() == [count] * count
+            jax.extend.backend.clear_backends()
+        assert coterie.jax.num_calls() == 6
+    """)
+
+
 def test_the_example_learns_through_coterie():
     *losses, calls = (
         float(line.split()[-1]) for line in run_python(EXAMPLES / "sharded_jax.py").splitlines()

@@ -32,6 +32,8 @@ SAME(NewError, code, Error_Create_Args, errc);
 SAME(Query<void*>, context, Stream_Get_Args, ctx);
 SAME(Query<void*>, answer, Stream_Get_Args, stream);
 SAME(Query<int32_t>, answer, DeviceOrdinal_Get_Args, device_ordinal);
+SAME(Query<int64_t>, answer, RunId_Get_Args, run_id);
+SAME(Api, get_run_id, Api, XLA_FFI_RunId_Get);
 SAME(Api, version, Api, api_version);
 SAME(Api, make_error, Api, XLA_FFI_Error_Create);
 SAME(Api, get_stream, Api, XLA_FFI_Stream_Get);

@@ -65,18 +65,23 @@ def rewrite(module: Message, machines: Mapping[int, str]) -> Outcome:
                 reasons.append(f"XLA keeps its {collective.opcode}, since {reason}")
 
     # XLA runs programs in order only if they have the same devices, so others get other cliques.
-    digest = hashlib.sha256(str(sorted(machines)).encode()).digest()
     shared: dict[str, Any] = {
-        "communication_id": int.from_bytes(digest[:7], "little") + 1,
+        "communication_id": _digest(str(sorted(machines)).encode(), 7) + 1,
         # XLA's own collectives block its threads, and are not in the chain. If these calls blocked
         # too, two devices that ran one of each kind in opposite orders would deadlock.
         "may_block": not reasons,
         "partitions": {int(device): place[1] for place, device in np.ndenumerate(assignment)},
     }
     if calls:
+        summary = str((module.name, sorted(map(str, calls.values())))).encode()
+        shared["digests"] = _digest(summary, 4), _digest(module.SerializeToString(), 4)
         configs = {name: _custom_call.attributes(**call, **shared) for name, call in calls.items()}
         _chain.replace(module, configs)
     return Outcome(len(calls), reasons)
+
+
+def _digest(data: bytes, num_bytes: int) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:num_bytes], "little")
 
 
 def _require(condition: object, reason: str) -> None:

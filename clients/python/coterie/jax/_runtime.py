@@ -19,6 +19,8 @@ jax.ffi.register_ffi_target(TARGET, xla.gpu_handler, "CUDA")
 _lock = threading.RLock()
 _options: dict[str, Any] = {}
 _clients: dict[str, Client] = {}
+# For each client, what `_find_devices` gave when it was made.
+_devices: dict[str, tuple[Any, dict[int, int]]] = {}
 # Replaced clients are kept, since a handler may still be using them.
 _replaced_clients: list[Client] = []
 
@@ -55,9 +57,16 @@ class _CoordinatorStore:
         return None
 
 
+def _find_devices(platform: str) -> tuple[Any, dict[int, int]]:
+    """The service of `jax.distributed`, if any, and the id of each local device by its ordinal."""
+    devices = jax.local_devices(backend=platform)
+    ids = {(d.id if platform == "cpu" else d.local_hardware_id): d.id for d in devices}
+    return distributed.global_state.client, ids
+
+
 def _connect(platform: str) -> None:
     is_gpu = platform != "cpu"
-    service = distributed.global_state.client
+    service, ids = _find_devices(platform)
     backend = gpu_backend(_options) if is_gpu else "host"
     options = {**framework_job("jax"), **_options, "backend": backend}
     if not (is_gpu or option("algorithm") or option("tuning_file")):
@@ -67,9 +76,8 @@ def _connect(platform: str) -> None:
         store=None if service is None else _CoordinatorStore(service),
         **options,
     )
-    devices = jax.local_devices(backend=platform)
-    ordinals = [device.local_hardware_id if is_gpu else device.id for device in devices]
-    xla.set_client(is_gpu, client.handle, {o: d.id for o, d in zip(ordinals, devices, strict=True)})
+    xla.set_client(is_gpu, client.handle, ids)
+    _devices[platform] = service, ids
     if (replaced := _clients.get(platform)) is not None:
         _replaced_clients.append(replaced)
         replaced._tracker.mark_notified()
@@ -81,7 +89,8 @@ def _connect(platform: str) -> None:
 
 def prepare(platform: str) -> Client:
     with _lock:
-        if platform not in _clients:
+        # The devices change when a program clears JAX's backends.
+        if _devices.get(platform) != _find_devices(platform):
             _connect(platform)
         return _clients[platform]
 

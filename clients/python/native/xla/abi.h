@@ -76,7 +76,7 @@ struct Api {
   Error* (*make_future)(FutureArgs*);
   Error* (*fulfil_future)(FutureArgs*);
   Error* (*fail_future)(FutureArgs*);
-  const void* unused_third;
+  Error* (*get_run_id)(Query<int64_t>*);
   Error* (*get_device_ordinal)(Query<int32_t>*);
 };
 

@@ -66,6 +66,8 @@ XlaCall::XlaCall(const xla::CallFrame& frame)
                        size});
   }
   if (!partitions_.empty()) {
+    program_ = {static_cast<uint32_t>(NumberAttribute(frame, "calls_digest")),
+                static_cast<uint32_t>(NumberAttribute(frame, "module_digest"))};
     partition_ =
         *static_cast<const uint32_t*>(frame.inputs.at[types.size()]->data);
   }
@@ -138,7 +140,7 @@ void XlaCall::Launch(const Arrays& arrays, Coterie_Communicator* communicator,
                    .num_blocks = num_ranks});
     }
     case Kind::kPermute: {
-      const auto source = static_cast<int32_t>(sources_[place.rank]);
+      const int32_t source = SourceOf(place);
       std::vector<int32_t> targets;
       for (size_t peer = 0; peer < num_ranks; ++peer) {
         if (sources_[peer] == place.rank)

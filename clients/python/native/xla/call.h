@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,13 +23,35 @@ class XlaCall {
     int32_t rank;
   };
 
+  // Two digests of the program that makes the call.
+  struct Program {
+    uint32_t calls;   // Of its name and collectives, which all processes share.
+    uint32_t module;  // Of its whole HLO module, constants included.
+
+    bool operator==(const Program&) const = default;
+  };
+
   explicit XlaCall(const xla::CallFrame& frame);
 
   int64_t communication_id() const { return communication_id_; }
   // Whether the call may wait for other ranks on the thread that XLA gives it.
   bool may_block() const { return may_block_; }
+  // The explicit functions have none, since JAX itself stops all their later
+  // calls once one program has failed.
+  std::optional<Program> program() const { return program_; }
+  bool is_permute() const { return kind_ == Kind::kPermute; }
 
   Place PlaceOf(int64_t device) const;
+
+  // These two are for a permute. The first returns a rank, or -1 for none. The
+  // second moves other bytes between the same ranks, on the CPU.
+  int32_t SourceOf(const Place& place) const {
+    return static_cast<int32_t>(sources_[place.rank]);
+  }
+  void Permute(Coterie_ConstBuffer send, Coterie_Buffer recv,
+               Coterie_Communicator* communicator, const Place& place) const {
+    Launch({send, recv, COTERIE_TYPE_U8, 1}, communicator, place, nullptr);
+  }
 
   void Launch(Coterie_Communicator* communicator, const Place& place,
               void* cuda_stream) const;
@@ -57,6 +80,7 @@ class XlaCall {
   Coterie_Reduction reduction_;
   int64_t communication_id_;
   bool may_block_;
+  std::optional<Program> program_;
   std::span<const int64_t> groups_;
   std::span<const int64_t> group_sizes_;
   std::span<const int64_t> sources_;

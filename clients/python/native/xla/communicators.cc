@@ -51,18 +51,25 @@ void Communicators::Join(Member& member, const Key& key, int32_t ordinal) {
 }
 
 void Communicators::Launch(const XlaCall& call, int32_t ordinal,
-                           void* cuda_stream) {
+                           uint32_t launch_id, void* cuda_stream) {
   XlaCall::Place place = {};
   try {
-    place = call.PlaceOf(devices_by_ordinal_.at(ordinal));
+    const auto device = devices_by_ordinal_.find(ordinal);
+    if (device == devices_by_ordinal_.end()) {
+      throw client::Error(
+          COTERIE_CODE_FAILED_PRECONDITION,
+          "JAX's devices have changed; call coterie.jax.initialize");
+    }
+    place = call.PlaceOf(device->second);
     const Key key = {{place.group.begin(), place.group.end()},
                      place.rank,
                      call.communication_id()};
     std::unique_lock all(mutex_);
-    Member& member = members_[key];
+    Member& member = members_.try_emplace(key, is_fresh_).first->second;
     all.unlock();
     const std::scoped_lock lock(member.mutex);
     Join(member, key, is_gpu_ ? ordinal : 0);
+    member.launch_check.Run(call, place, launch_id, member.communicator.get());
     call.Launch(member.communicator.get(), place, cuda_stream);
   } catch (const client::Error& error) {
     if (!is_gpu_) throw FailCpuCliques(InDevices(error, place.group));

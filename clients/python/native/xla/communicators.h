@@ -12,6 +12,7 @@
 
 #include "clients/common/api.h"
 #include "clients/python/native/xla/call.h"
+#include "clients/python/native/xla/launch_check.h"
 
 namespace coterie::python {
 
@@ -21,26 +22,31 @@ namespace coterie::python {
 // devices at fault. Thread-safe.
 class Communicators {
  public:
-  // `client` must outlive this.
-  Communicators(Coterie_Client* client, bool is_gpu,
+  // `client` must outlive this. LaunchCheck explains `is_fresh`.
+  Communicators(Coterie_Client* client, bool is_gpu, bool is_fresh,
                 std::map<int32_t, int64_t> devices_by_ordinal)
       : client_(client),
         is_gpu_(is_gpu),
+        is_fresh_(is_fresh),
         devices_by_ordinal_(std::move(devices_by_ordinal)) {}
 
   // Makes the call as the device with `ordinal`, or throws client::Error. Every
   // device of its group must make it too.
-  void Launch(const XlaCall& call, int32_t ordinal, void* cuda_stream);
+  void Launch(const XlaCall& call, int32_t ordinal, uint32_t launch_id,
+              void* cuda_stream);
 
   // Throws the first failure that any communicator has.
   void CheckHealth();
 
  private:
   struct Member {
+    explicit Member(bool is_fresh) : launch_check(is_fresh) {}
+
     std::mutex mutex;
     std::optional<client::Error> failure;  // Of the clique's creation.
     client::Clique clique;
     client::Communicator communicator;
+    LaunchCheck launch_check;
   };
   // A group, a rank and a communication id.
   using Key = std::tuple<std::vector<int64_t>, int32_t, int64_t>;
@@ -56,6 +62,7 @@ class Communicators {
 
   Coterie_Client* const client_;
   const bool is_gpu_;
+  const bool is_fresh_;
   const std::map<int32_t, int64_t> devices_by_ordinal_;
   std::mutex mutex_;
   std::map<Key, Member> members_;

@@ -81,12 +81,17 @@ xla::Error* ExecuteXlaCall(xla::CallFrame& frame, bool is_gpu) {
     return error;
 
   XlaCall call(frame);
+  xla::Query<int64_t> run_id = {{sizeof run_id}, frame.context};
+  if (xla::Error* error =
+          call.program() ? frame.api->get_run_id(&run_id) : nullptr)
+    return error;
   const bool runs_here = is_gpu || call.may_block();
   const int64_t communication_id = call.communication_id();
   auto work = [communicators = std::move(communicators), call = std::move(call),
-               ordinal, stream]() -> xla::Error* {
+               ordinal, run_id, stream]() -> xla::Error* {
     Platforms::Get().num_calls.fetch_add(1, std::memory_order_relaxed);
-    communicators->Launch(call, ordinal.answer, stream.answer);
+    communicators->Launch(call, ordinal.answer,
+                          static_cast<uint32_t>(run_id.answer), stream.answer);
     return nullptr;
   };
   return runs_here ? work()
@@ -115,9 +120,9 @@ xla::Error* HandleXlaCall(xla::CallFrame* frame) noexcept {
 
 void SetXlaClient(bool is_gpu, uintptr_t client,
                   std::map<int32_t, int64_t> devices_by_ordinal) {
-  auto replaced =
-      std::make_shared<Communicators>(std::bit_cast<Coterie_Client*>(client),
-                                      is_gpu, std::move(devices_by_ordinal));
+  auto replaced = std::make_shared<Communicators>(
+      std::bit_cast<Coterie_Client*>(client), is_gpu,
+      Platforms::Get().num_calls == 0, std::move(devices_by_ordinal));
   const std::scoped_lock lock(Platforms::Get().mutex);
   replaced.swap(Platforms::Get().communicators[is_gpu ? 1 : 0]);
 }
