@@ -28,6 +28,33 @@ CUmemAllocationProp PropertiesFor(const Device& owner) {
   return properties;
 }
 
+// On multi-node NVLink, NCCL exports a window's memory as a fabric handle,
+// which is possible only if the allocation asked for that. A device reports
+// support even where the driver refuses such allocations, as it does to a user
+// who has no IMEX channel. The memory then does without.
+absl::StatusOr<PhysicalMemory> CreatePhysical(const Device& owner,
+                                              size_t size) {
+  const CUmemAllocationProp properties = PropertiesFor(owner);
+  CUmemGenericAllocationHandle handle = 0;
+  int has_fabric = 0;  // Stays 0 if the query fails.
+  TheDriver().cuDeviceGetAttribute(
+      &has_fabric, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED,
+      owner.properties().handle);
+  if (has_fabric != 0) {
+    CUmemAllocationProp with_fabric = properties;
+    with_fabric.requestedHandleTypes = static_cast<CUmemAllocationHandleType>(
+        properties.requestedHandleTypes | CU_MEM_HANDLE_TYPE_FABRIC);
+    const CUresult result =
+        TheDriver().cuMemCreate(&handle, size, &with_fabric, 0);
+    if (result == CUDA_SUCCESS) return OwnPhysical(owner, handle);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+      return DriverError(result, "cuMemCreate");
+  }
+  COTERIE_RETURN_IF_ERROR(
+      COTERIE_CUDA(cuMemCreate, &handle, size, &properties, 0));
+  return OwnPhysical(owner, handle);
+}
+
 }  // namespace
 
 PhysicalMemory OwnPhysical(const Device& device,
@@ -72,11 +99,9 @@ absl::StatusOr<size_t> VirtualMemory::RoundUpSize(const Device& owner,
 absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Allocate(
     const Device& owner, size_t size, Users users) {
   const DeviceScope scope(owner);
-  const CUmemAllocationProp properties = PropertiesFor(owner);
-  CUmemGenericAllocationHandle handle = 0;
-  COTERIE_RETURN_IF_ERROR(
-      COTERIE_CUDA(cuMemCreate, &handle, size, &properties, 0));
-  return Map(OwnPhysical(owner, handle), size, users);
+  COTERIE_ASSIGN_OR_RETURN(PhysicalMemory physical,
+                           CreatePhysical(owner, size));
+  return Map(std::move(physical), size, users);
 }
 
 absl::StatusOr<std::unique_ptr<VirtualMemory>> VirtualMemory::Import(
