@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "runtime/base/resource.h"
+#include "runtime/base/subscription.h"
 
 namespace coterie {
 
@@ -57,6 +58,12 @@ struct SymmetricMemory {
   // number of ranks.
   void PackWindow();
 
+  // Ends `multicast_charge`. Call it when the memory's user has finished with
+  // it, if its destruction is then left to a time that varies from run to run.
+  void EndMulticastCharge() const {
+    if (multicast_charge != nullptr) multicast_charge->Reset();
+  }
+
   // Such as "{rank 0 of 2; 4096 bytes at 0x7f...; no multicast: ...}".
   std::string ToString() const;
 
@@ -69,6 +76,9 @@ struct SymmetricMemory {
   std::string why_no_multicast;
   KernelArgument argument;
   Resources resources;
+  // Counts this memory against the budget of multicast objects, which decides
+  // whether later registrations get one. It is null without multicast.
+  std::shared_ptr<Subscription> multicast_charge;
 };
 
 // What a user's kernel needs from a device communicator. coterie.h explains the

@@ -16,6 +16,7 @@ std::shared_ptr<const SymmetricMemory> WindowTable::Add(
   std::shared_ptr<const SymmetricMemory> window(
       added, [this, owner = std::move(owner)](const void*) mutable {
         total_size_ -= owner->size;
+        owner->EndMulticastCharge();
         // A BatchBuilder holds a launch's windows until the backend has counted
         // the launch. `retire_` keeps the memory until all launches counted so
         // far have ended, which therefore includes every launch that uses this

@@ -59,6 +59,7 @@ class VirtualMemory {
   VirtualMemory& operator=(const VirtualMemory&) = delete;
 
   std::byte* data() const { return reinterpret_cast<std::byte*>(address_); }
+  const PhysicalMemory& physical() const { return physical_; }
 
   absl::StatusOr<UniqueFd> Export() const;
 

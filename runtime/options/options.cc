@@ -145,6 +145,7 @@ constexpr Definition kDefinitions[] = {
     {"log_level", ParseChoice<&Options::log_level, kLogLevels>},
     {"machine_name", ParseText<&Options::machine_name>},
     {"max_blocks", ParseMaxBlocks},
+    {"multicast", ParseChoice<&Options::multicast, kBooleans>},
     {"nccl_library", ParsePath<&Options::nccl_library>},
     {"reproducible", ParseChoice<&Options::reproducible, kBooleans>},
     {"store_directory", ParsePath<&Options::store_directory>},
@@ -208,6 +209,7 @@ std::string SharedOptionsOf(const Options& options) {
                       " check_calls=", options.check_calls ? "true" : "false",
                       " reproducible=", options.reproducible ? "true" : "false",
                       " max_blocks=", options.max_blocks,
+                      " multicast=", options.multicast ? "true" : "false",
                       " tuning_file=", Summarize(options.tuning));
 }
 

@@ -30,6 +30,8 @@ struct Options : TuningOptions {
   Duration timeout = std::chrono::minutes(10);
   bool check_calls = true;
   bool graph_mixing = true;
+  // Whether symmetric memory and multimems may use NVLink multicast (NVLS).
+  bool multicast = true;
   // The most thread blocks in one kernel launch. Zero means no cap.
   int max_blocks = 0;
   std::string tuning_file;

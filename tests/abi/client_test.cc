@@ -80,6 +80,7 @@ TEST(Options, ABadValueListsTheAcceptedForms) {
       {"backend", "COTERIE_BACKEND", {"auto", "host", "peer", "nccl", "cuda"}},
       {"timeout", "COTERIE_TIMEOUT", {"ms"}},
       {"reproducible", "COTERIE_REPRODUCIBLE", {"true", "false"}},
+      {"multicast", "COTERIE_MULTICAST", {"true", "false"}},
       {"algorithm",
        "COTERIE_ALGORITHM",
        {"packets", "one_shot", "two_shot", "direct", "multimem"}},

@@ -132,11 +132,11 @@ RANK_TEST(AnyMultimemFallsBackWhereHardwareIsRefused,
   RequireError(refusal, {"hardware"}, [&] { registry.Build(); });
 }
 
-RANK_TEST(MultimemsTurnToSoftwareOnAllRanksWhenSlotsRunOut,
+RANK_TEST(MultimemsTurnToSoftwareOnAllRanksWhenTheBudgetEnds,
           target.backend == "peer" && HasThreeRanks(target) &&
               !target.processes) {
-  // An NVSwitch has 128.
-  constexpr size_t kMostSlots = 1024;
+  // An NVSwitch has no more.
+  constexpr size_t kMostSlots = 128;
   const SharedBuffer buffer(rank, kSize);
   const auto make = [&] {
     return MakeMultimem(
@@ -152,8 +152,7 @@ RANK_TEST(MultimemsTurnToSoftwareOnAllRanksWhenSlotsRunOut,
   // A rank that had stopped elsewhere would fail these collective calls.
   RequireMultimem(rank, buffer.range, made.back(),
                   COTERIE_MULTIMEM_KIND_SOFTWARE);
-  REQUIRE(std::strstr(InfoOf(made.back()).debug_string, "cuMulticast") !=
-          nullptr);
+  REQUIRE(std::strstr(InfoOf(made.back()).debug_string, "budget") != nullptr);
   const OwnClique another(rank);
   Check(rank, {.count = 1});
 

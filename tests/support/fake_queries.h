@@ -23,8 +23,14 @@ FakeCudaCounts FakeCudaGetCounts();
 // Whether a kernel on `device` could use `address`. CPU threads can use any.
 bool FakeCudaCanAccess(int device, const void* address);
 
-// Reads the word that `device` has behind a multicast address. False unless
-// this process has bound memory there.
+// The alias fences that kernels have run so far, counting each thread's.
+int FakeCudaCountAliasFences();
+
+// Whether every GPU of the team has memory behind a multicast address.
+bool FakeCudaIsWhollyBound(const void* address);
+
+// Reads the word that `device` has behind a multicast address. False unless it
+// has memory bound there.
 bool FakeCudaReadMulticast(int device, const void* address, uint32_t* word);
 
 // The launches so far whose kernel was given a multicast address to read.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cuda/atomic>
 
+#include "coterie/kernel/multimem.h"
 #include "runtime/cuda/kernels/kernel.h"
 
 #define COTERIE_KERNEL_OF(num_threads, name, Params, ...)     \
@@ -93,6 +94,22 @@ struct CudaPrimitives {
   }
   COTERIE_DEVICE static void StoreOnce(Vector& to, Vector value) {
     __stcs(reinterpret_cast<ulonglong2*>(&to), {value.low, value.high});
+  }
+
+  // These three are the functions that users' kernels call.
+  template <typename T>
+  COTERIE_DEVICE static kernel::Vector<T> MultimemLoadSum(
+      const kernel::Multimem& from, uint64_t index) {
+    return kernel::MultimemLoadSum<T>(from, index);
+  }
+  template <typename T>
+  COTERIE_DEVICE static void MultimemStore(const kernel::Multimem& to,
+                                           uint64_t index,
+                                           const kernel::Vector<T>& value) {
+    kernel::MultimemStore(to, index, value);
+  }
+  COTERIE_DEVICE static void MultimemFence(const kernel::Multimem& multimem) {
+    kernel::MultimemFence(multimem);
   }
 
   COTERIE_DEVICE static uint64_t Nanoseconds() {

@@ -41,6 +41,7 @@ absl::StatusOr<bool> CliqueBinding::Attach(
 }
 
 void CliqueBinding::Unbind() {
+  if (multimems_.has_value()) multimems_->EndMulticastCharges();
   // Start a new registry. The old registry caches its multimems, and would keep
   // alive every buffer that any run has used.
   multimems_.emplace(MultimemNeed::kAny);

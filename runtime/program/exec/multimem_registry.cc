@@ -123,4 +123,9 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> MultimemRegistry::Get(
                       key.size, key.data));
 }
 
+void MultimemRegistry::EndMulticastCharges() const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, entry] : built_) entry.multimem->EndMulticastCharge();
+}
+
 }  // namespace coterie

@@ -37,6 +37,9 @@ class MultimemRegistry {
   absl::StatusOr<std::shared_ptr<const SymmetricMemory>> Get(
       const Key& key) const;
 
+  // Calls SymmetricMemory::EndMulticastCharge on each multimem.
+  void EndMulticastCharges() const;
+
  private:
   struct Entry {
     std::shared_ptr<const SymmetricMemory> multimem;

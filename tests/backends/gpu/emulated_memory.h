@@ -21,7 +21,7 @@ namespace coterie::test {
 // Larger cliques share GPUs.
 inline constexpr int kNumGpus = 3;
 inline const ScopedVariable kGpus("FAKE_CUDA_DEVICES", Cat(kNumGpus));
-inline const ScopedVariable kSlots("FAKE_CUDA_MULTICAST", "64");
+inline const ScopedVariable kSlots("FAKE_CUDA_MULTICAST", "on");
 
 // The fake driver's, for allocations and multicast alike.
 inline constexpr size_t kGranularity = size_t{64} << 10;
@@ -87,20 +87,31 @@ inline std::string DescribeCounts() {
              counts.multicast_bindings, " bindings");
 }
 
+// The plugin may release in the background. This waits until `has_ended`, but
+// for no longer than ten seconds.
+inline void AwaitRelease(const std::function<bool()>& has_ended) {
+  using std::chrono::steady_clock;
+  const auto deadline = steady_clock::now() + std::chrono::seconds(10);
+  while (!has_ended() && steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+inline bool HasNoMulticastLeft() {
+  const FakeCudaCounts counts = COTERIE_FAKE(FakeCudaGetCounts)();
+  return counts.multicast_bindings == 0 && counts.multicast_objects == 0;
+}
+
 // Collective. Runs `body` on a new clique. By that clique's end it must have
 // given back all that it took, and broken none of the fakes' rules.
 inline void RequireClean(Rank& rank, const std::function<void()>& body,
                          Location location = Location::current()) {
-  using std::chrono::steady_clock;
+  AwaitRelease(HasNoMulticastLeft);
   rank.Rejoin();
   const std::string before = DescribeCounts();
   rank.Barrier();
   body();
   rank.Rejoin();
-  // The plugin may release in the background.
-  const auto deadline = steady_clock::now() + std::chrono::seconds(10);
-  while (DescribeCounts() != before && steady_clock::now() < deadline)
-    std::this_thread::yield();
+  AwaitRelease([&] { return DescribeCounts() == before; });
   RequireEqual(DescribeCounts(), before, location);
   rank.Barrier();
 }

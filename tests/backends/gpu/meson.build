@@ -42,6 +42,7 @@ test(
     'emulated_memory_test',
     'emulated_creation_test.cc',
     'emulated_memory_test.cc',
+    'emulated_multicast_test.cc',
     'emulated_nccl_memory_test.cc',
     dependencies: rank_test_main,
     override_options: unoptimized,
@@ -62,6 +63,20 @@ test(
   ),
   protocol: 'gtest',
   suite: 'runtime',
+  env: plugin_test_env,
+  depends: plugin_test_depends,
+  timeout: 300,
+)
+test(
+  'fault_emulated_multicast_jobs',
+  executable(
+    'emulated_multicast_jobs_test',
+    'emulated_multicast_jobs_test.cc',
+    dependencies: [test_support, gtest],
+    override_options: unoptimized,
+  ),
+  protocol: 'gtest',
+  suite: ['fault', 'waiting'],
   env: plugin_test_env,
   depends: plugin_test_depends,
   timeout: 300,

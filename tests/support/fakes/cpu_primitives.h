@@ -9,7 +9,9 @@
 #include <cstdint>
 #include <tuple>
 
+#include "coterie/kernel/multimem.h"
 #include "runtime/cuda/kernels/kernel.h"
+#include "tests/support/fakes/fake_cuda_switch.h"
 #include "tests/support/fakes/fibers.h"
 
 namespace coterie::fake {
@@ -74,6 +76,28 @@ class KernelFence {
   static inline std::atomic<uint64_t> word_ = 0;
 };
 
+// Checks that a thread has an alias fence between each of its multimem accesses
+// and the barriers on both sides of that access.
+class AliasFenceCheck {
+ public:
+  void NoteBarrier() {
+    has_missed_ |= latest_ == kAccess;
+    latest_ = kBarrier;
+  }
+  void NoteAccess() {
+    has_missed_ |= latest_ == kBarrier;
+    latest_ = kAccess;
+  }
+  void NoteFence() { latest_ = kFence; }
+
+  // Call it at the end of the kernel.
+  bool has_missed() const { return has_missed_ || latest_ == kAccess; }
+
+ private:
+  enum : uint8_t { kBarrier, kFence, kAccess } latest_ = kBarrier;
+  bool has_missed_ = false;
+};
+
 struct ThreadPlace {
   uint32_t block;
   uint32_t thread;
@@ -82,6 +106,7 @@ struct ThreadPlace {
   BlockBarrier* barrier;
   // Starts afresh when the thread stores a flag, which shows progress.
   Backoff backoff;
+  AliasFenceCheck fences;
 };
 
 struct CpuPrimitives {
@@ -96,6 +121,7 @@ struct CpuPrimitives {
 
   static void Sync() { All(true); }
   static bool All(bool value) {
+    place().fences.NoteBarrier();
     return place().barrier->All(value, place().num_threads);
   }
 
@@ -141,6 +167,26 @@ struct CpuPrimitives {
   static cuda::Vector LoadOnce(const cuda::Vector& from) { return from; }
   static void StoreOnce(cuda::Vector& to, cuda::Vector value) { to = value; }
 
+  template <typename T>
+  static kernel::Vector<T> MultimemLoadSum(const kernel::Multimem& from,
+                                           uint64_t index) {
+    if (from.address == nullptr) return kernel::MultimemLoadSum<T>(from, index);
+    const auto targets = Reach(from, index, MulticastAccess::kLoad);
+    return kernel::MultimemLoadSum<T>({nullptr, targets.at, targets.count}, 0);
+  }
+  template <typename T>
+  static void MultimemStore(const kernel::Multimem& to, uint64_t index,
+                            const kernel::Vector<T>& value) {
+    if (to.address == nullptr) return kernel::MultimemStore(to, index, value);
+    const auto targets = Reach(to, index, MulticastAccess::kStore);
+    kernel::MultimemStore({nullptr, targets.at, targets.count}, 0, value);
+  }
+  static void MultimemFence(const kernel::Multimem& multimem) {
+    if (multimem.address == nullptr) return;
+    place().fences.NoteFence();
+    FenceMulticast(multimem.address);
+  }
+
   static uint64_t Nanoseconds() {
     return std::chrono::steady_clock::now().time_since_epoch() /
            std::chrono::nanoseconds(1);
@@ -148,6 +194,14 @@ struct CpuPrimitives {
   static void Relax() { place().backoff.Pause(); }
   static void Sleep(uint64_t nanoseconds) {
     Rest(std::chrono::nanoseconds(nanoseconds));
+  }
+
+ private:
+  static MulticastTargets Reach(const kernel::Multimem& multimem,
+                                uint64_t index, MulticastAccess access) {
+    place().fences.NoteAccess();
+    return ReachMulticast(static_cast<cuda::Vector*>(multimem.address) + index,
+                          access);
   }
 };
 

@@ -11,8 +11,15 @@
 //   FAKE_CUDA_FAIL=function    that function reports CUDA_ERROR_OUT_OF_MEMORY.
 //   FAKE_CUDA_FAIL=function@D  it does so for device D only: the one that the
 //                              call is about, or else the current one.
-//   FAKE_CUDA_MULTICAST=SLOTS  there is multicast, and that many of a process's
-//                              objects may exist at once.
+//   FAKE_CUDA_FAIL=multimem.st or multimem.ld_reduce
+//                              new multicast objects skip the device's memory
+//                              in such accesses. With multimem.stall, their
+//                              first kernel takes two seconds.
+//   FAKE_CUDA_MULTICAST=on     there is multicast, and the processes of one
+//                              process group share 128 objects. A number in
+//                              place of `on` sets another limit.
+//   FAKE_CUDA_FABRIC=1         the devices support fabric handles.
+//   FAKE_CUDA_NO_IMEX=1        cuMemCreate refuses them all the same.
 //   FAKE_CUDA_STRICT_EXIT=1    the exiting thread aborts if it still uses the
 //                              driver after the driver's own exit handler.
 //   FAKE_CUDA_ONE_QUEUE=1      kernels of different streams never overlap.
@@ -68,7 +75,13 @@ inline int NumberFromEnvironment(const char* name, int otherwise) {
 
 // Negative without multicast.
 inline int NumMulticastSlots() {
+  const char* text = std::getenv("FAKE_CUDA_MULTICAST");
+  if (text != nullptr && std::strcmp(text, "on") == 0) return 128;
   return NumberFromEnvironment("FAKE_CUDA_MULTICAST", -1);
+}
+
+inline bool HasFabricHandles() {
+  return std::getenv("FAKE_CUDA_FABRIC") != nullptr;
 }
 
 }  // namespace coterie::fake

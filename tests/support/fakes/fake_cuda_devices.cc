@@ -144,6 +144,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
       *value = coterie::fake::CpuGrid::kResidentBlocks /
                coterie::cuda::kBlocksPerMultiprocessor;
       break;
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED:
+      *value = coterie::fake::HasFabricHandles();
+      break;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
       *value = 512 << 10;
       break;

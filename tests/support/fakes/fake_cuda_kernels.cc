@@ -11,11 +11,13 @@
 #include "tests/support/fakes/cpu_grid.h"
 #include "tests/support/fakes/cpu_primitives.h"
 #include "tests/support/fakes/fake_cuda.h"
+#include "tests/support/fakes/fake_cuda_switch.h"
 
 struct CUmod_st {};
 
 struct CUfunc_st {
-  // Copies the argument, as a launch does.
+  // Copies the argument, as a launch does. Returns null if the argument has a
+  // multicast address that is partly unbound.
   std::function<void()> (*bind)(const void* argument);
 };
 
@@ -37,10 +39,24 @@ std::atomic<int> num_small_calls = 0;
 template <typename Params>
 std::function<void()> Bind(void (*body)(const Params&), const void* argument) {
   const Params& params = *static_cast<const Params*>(argument);
-  if constexpr (requires { params.multicast_input; })
+  if constexpr (requires { params.multicast_input; }) {
     num_switch_reads += params.multicast_input != nullptr ? 1 : 0;
+    for (const void* address :
+         {params.multicast_input, params.multicast_output}) {
+      if (params.size != 0 && address != nullptr &&
+          !MayLaunchOnMulticast(address))
+        return nullptr;
+    }
+  }
+  if constexpr (requires { params.multicast; }) {
+    if (!MayLaunchOnMulticast(params.multicast)) return nullptr;
+  }
   if (std::is_same_v<Params, peer::SmallCallParams>) ++num_small_calls;
-  return [body, params] { body(params); };
+  return [body, params] {
+    body(params);
+    if (CpuPrimitives::place().fences.has_missed())
+      Violation("a multimem access", "an alias fence is missing");
+  };
 }
 
 }  // namespace
@@ -102,15 +118,18 @@ CUresult cuLaunchKernel(CUfunction function, unsigned num_blocks,
       num_threads > coterie::fake::kThreadsPerBlock) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  const std::function<void()> kernel = function->bind(arguments[0]);
+  if (kernel == nullptr) {
+    return coterie::fake::Violation("cuLaunchKernel",
+                                    "the multicast object is partly unbound");
+  }
   const bool has_one_queue = std::getenv("FAKE_CUDA_ONE_QUEUE") != nullptr;
-  return coterie::fake::Enqueue(
-      stream,
-      [=, kernel = function->bind(arguments[0])](coterie::fake::CpuGrid& grid) {
-        static auto& queue = *new std::mutex;
-        std::unique_lock lock(queue, std::defer_lock);
-        if (has_one_queue) lock.lock();
-        coterie::fake::KernelFence::Release();
-        grid.Run(num_blocks, num_threads, kernel);
-        coterie::fake::KernelFence::Acquire();
-      });
+  return coterie::fake::Enqueue(stream, [=](coterie::fake::CpuGrid& grid) {
+    static auto& queue = *new std::mutex;
+    std::unique_lock lock(queue, std::defer_lock);
+    if (has_one_queue) lock.lock();
+    coterie::fake::KernelFence::Release();
+    grid.Run(num_blocks, num_threads, kernel);
+    coterie::fake::KernelFence::Acquire();
+  });
 }

@@ -2,6 +2,8 @@
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_MEMORY_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_FAKE_CUDA_MEMORY_H_
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <bitset>
 #include <cstdint>
@@ -18,6 +20,19 @@ inline constexpr size_t kGranularity = size_t{64} << 10;
 
 using DeviceSet = std::bitset<kMaxDevices>;
 
+// Memory that a process has bound to a multicast object. The descriptors are
+// those of that process.
+struct Binding {
+  std::atomic<bool> is_bound;  // The other fields are set before this one.
+  size_t offset;
+  size_t size;
+  size_t memory_offset;
+  uint64_t memory_id;
+  pid_t process;
+  int memory_descriptor;
+  int multicast_descriptor;
+};
+
 // Physical memory or a multicast object: a memfd, so that other processes can
 // hold it too, which has a header and then the contents.
 class Object {
@@ -25,6 +40,7 @@ class Object {
   struct Properties {
     size_t size;
     bool is_shareable;
+    bool has_fabric_handle;
     CUdevice device;     // Of memory.
     unsigned team_size;  // Of a multicast object; zero for memory.
   };
@@ -34,7 +50,15 @@ class Object {
     uint64_t id;  // The same in every process.
     Properties properties;
     std::atomic<int> num_holders;
-    std::atomic<uint32_t> team;  // A bit for each device that was added.
+
+    // The rest describe a multicast object. Each mask has a bit for each GPU.
+    int slot;  // Negative if the switch had no room for it.
+    std::atomic<uint32_t> team;
+    Binding bindings[kMaxDevices][4];
+    // The faults that FAKE_CUDA_FAIL has asked for.
+    std::atomic<uint32_t> losing_loads;
+    std::atomic<uint32_t> losing_stores;
+    std::atomic<bool> must_stall;
   };
 
   // Null without resources.
@@ -56,10 +80,19 @@ class Object {
 
   // Maps the contents, anywhere if `address` is zero. Zero on failure.
   CUdeviceptr Map(CUdeviceptr address, int protection) const;
-  bool Read(size_t offset, uint32_t* word) const;
+  // Maps the contents, without holding the object.
+  std::shared_ptr<std::byte> View() const;
+
+  // The first of the GPU's bindings that overlaps the range, or null.
+  Binding* FindBinding(int gpu, size_t offset, size_t size) const;
+
+  // What fake_cuda_switch.cc keeps for a multicast object, under LockedMemory.
+  std::map<uint64_t, std::shared_ptr<std::byte>> views;  // By the memory's id.
+  bool has_faulted = false;
 
  private:
   int descriptor_;
+  int slot_lock_ = -1;
   std::shared_ptr<Header> header_;
 };
 
@@ -80,14 +113,6 @@ struct Handle {
   int num_references;
 };
 
-struct Binding {
-  uint64_t multicast_id;
-  size_t offset;
-  size_t size;
-  std::shared_ptr<Object> memory;
-  size_t memory_offset;
-};
-
 struct MemoryState {
   using Regions = std::map<CUdeviceptr, Region>;
 
@@ -103,7 +128,7 @@ struct MemoryState {
   std::map<CUmemGenericAllocationHandle, Handle> handles;
   CUmemGenericAllocationHandle last_handle = 0;
   std::vector<std::shared_ptr<Object::Header>> created_multicasts;
-  std::vector<Binding> bindings;
+  int num_bindings = 0;
   // The devices that have peer access to each device.
   std::map<CUdevice, DeviceSet> peers;
 };

@@ -1,9 +1,10 @@
-// Multicast objects. They move no data: they check the order and the arguments
-// of calls, and remember what is bound where.
+// The driver's calls on multicast objects. They check the order and the
+// arguments of calls, and record what is bound where for fake_cuda_switch.cc.
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
-#include "tests/support/fake_queries.h"
 #include "tests/support/fakes/fake_cuda_memory.h"
 
 namespace coterie::fake {
@@ -19,21 +20,15 @@ std::shared_ptr<Object> FindMulticast(const LockedMemory& memory,
   return object != nullptr && object->is_multicast() ? object : nullptr;
 }
 
-// The first of the device's bindings that overlaps the range.
-std::vector<Binding>::iterator FindBinding(const LockedMemory& memory,
-                                           const Object& multicast,
-                                           CUdevice device, size_t offset,
-                                           size_t size) {
-  return std::ranges::find_if(memory->bindings, [&](const Binding& binding) {
-    return binding.multicast_id == multicast.header()->id &&
-           binding.memory->properties().device == device &&
-           binding.offset < offset + size &&
-           offset < binding.offset + binding.size;
-  });
-}
+struct BindRequest {
+  size_t offset;
+  size_t size;
+  std::shared_ptr<Object> memory;
+  size_t memory_offset;
+};
 
 // Null if there is none.
-const char* RuleAgainst(const Binding& binding, const Object& multicast) {
+const char* RuleAgainst(const BindRequest& binding, const Object& multicast) {
   const Object::Properties& memory = binding.memory->properties();
   if (!multicast.is_complete())
     return "it would block until all devices are added";
@@ -44,7 +39,7 @@ const char* RuleAgainst(const Binding& binding, const Object& multicast) {
     return "the range ends past the allocation";
   if (!Fits(binding.offset, binding.size, multicast.properties().size))
     return "the range ends past the multicast object";
-  if (!DeviceSet(multicast.header()->team)[memory.device])
+  if (!DeviceSet(multicast.header()->team)[GpuOf(memory.device)])
     return "the memory's device was not added";
   if (multicast.properties().is_shareable && !memory.is_shareable)
     return "a shareable object takes only shareable memory";
@@ -76,8 +71,6 @@ CUresult cuMulticastCreate(CUmemGenericAllocationHandle* handle,
   if (properties->size == 0 || !AreGranular(properties->size))
     return Violation(__func__, "the size is off the granularity");
   const LockedMemory memory;
-  if (memory->CountMulticastObjects() >= NumMulticastSlots())
-    return CUDA_ERROR_OUT_OF_MEMORY;
   std::shared_ptr<Object> object = Object::Create(
       {.size = properties->size,
        .is_shareable = (properties->handleTypes &
@@ -97,13 +90,14 @@ CUresult cuMulticastAddDevice(CUmemGenericAllocationHandle handle,
   if (!IsDevice(device)) return Violation(__func__, "there is no such device");
   // Other processes add theirs meanwhile.
   std::atomic<uint32_t>& team = multicast->header()->team;
+  const int gpu = GpuOf(device);
   uint32_t before = team;
   do {
-    if (DeviceSet(before)[device])
+    if (DeviceSet(before)[gpu])
       return Violation(__func__, "the device was added already");
     if (DeviceSet(before).count() == multicast->properties().team_size)
       return Violation(__func__, "the team is full");
-  } while (!team.compare_exchange_weak(before, before | (1U << device)));
+  } while (!team.compare_exchange_weak(before, before | (1U << gpu)));
   return CUDA_SUCCESS;
 }
 
@@ -114,19 +108,39 @@ CUresult cuMulticastBindMem(CUmemGenericAllocationHandle handle, size_t offset,
   const LockedMemory memory;
   const auto multicast = FindMulticast(memory, handle);
   if (multicast == nullptr) return Violation(__func__, kNotMulticast);
-  const Binding binding = {multicast->header()->id, offset, size,
-                           memory->Find(memory_handle), memory_offset};
+  const BindRequest binding = {offset, size, memory->Find(memory_handle),
+                               memory_offset};
   if (binding.memory == nullptr || binding.memory->is_multicast())
     return Violation(__func__, "the second handle is no live allocation");
   if (flags != 0) return Violation(__func__, "flags must be zero");
   if (const char* rule = RuleAgainst(binding, *multicast))
     return Violation(__func__, rule);
   const CUdevice device = binding.memory->properties().device;
-  if (FindBinding(memory, *multicast, device, offset, size) !=
-      memory->bindings.end())
+  const int gpu = GpuOf(device);
+  if (multicast->FindBinding(gpu, offset, size) != nullptr)
     return Violation(__func__, "the device has memory bound there already");
-  if (IsToldToFail(__func__, device)) return CUDA_ERROR_OUT_OF_MEMORY;
-  memory->bindings.push_back(binding);
+
+  // A real switch's lack of room also shows only at this call.
+  Object::Header& header = *multicast->header();
+  Binding* entry = std::ranges::find_if(
+      header.bindings[gpu],
+      [](const Binding& candidate) { return !candidate.is_bound; });
+  if (header.slot < 0 || entry == std::end(header.bindings[gpu]) ||
+      IsToldToFail(__func__, device))
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  if (IsToldToFail("multimem.ld_reduce", device))
+    header.losing_loads |= 1U << gpu;
+  if (IsToldToFail("multimem.st", device)) header.losing_stores |= 1U << gpu;
+  if (IsToldToFail("multimem.stall", device)) header.must_stall = true;
+  entry->offset = offset;
+  entry->size = size;
+  entry->memory_offset = memory_offset;
+  entry->memory_id = binding.memory->header()->id;
+  entry->process = getpid();
+  entry->memory_descriptor = binding.memory->descriptor();
+  entry->multicast_descriptor = multicast->descriptor();
+  entry->is_bound = true;
+  ++memory->num_bindings;
   return CUDA_SUCCESS;
 }
 
@@ -136,24 +150,13 @@ CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device,
   const LockedMemory memory;
   const auto multicast = FindMulticast(memory, handle);
   if (multicast == nullptr) return Violation(__func__, kNotMulticast);
-  const auto found = FindBinding(memory, *multicast, device, offset, size);
-  if (found == memory->bindings.end() || found->offset != offset ||
-      found->size != size)
+  if (!IsDevice(device)) return Violation(__func__, "there is no such device");
+  Binding* found = multicast->FindBinding(GpuOf(device), offset, size);
+  if (found == nullptr || found->offset != offset || found->size != size)
     return Violation(__func__, "the range is not the one that was bound");
-  memory->bindings.erase(found);
+  found->is_bound = false;
+  --memory->num_bindings;
   return CUDA_SUCCESS;
-}
-
-bool FakeCudaReadMulticast(int device, const void* address, uint32_t* word) {
-  const LockedMemory memory;
-  const auto* region = memory->RegionAt(AddressOf(address));
-  if (region == nullptr) return false;
-  const size_t offset = AddressOf(address) - region->first;
-  const auto found =
-      FindBinding(memory, *region->second.object, device, offset, 1);
-  return found != memory->bindings.end() &&
-         found->memory->Read(found->memory_offset + offset - found->offset,
-                             word);
 }
 
 }  // extern "C"

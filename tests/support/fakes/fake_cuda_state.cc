@@ -11,6 +11,7 @@
 
 #include "tests/support/fake_queries.h"
 #include "tests/support/fakes/fake_cuda_memory.h"
+#include "tests/support/fakes/fake_cuda_switch.h"
 
 namespace coterie::fake {
 namespace {
@@ -59,15 +60,21 @@ std::shared_ptr<Object> Object::Create(const Properties& properties) {
   object->header_->magic = kMagic;
   object->header_->id = about.st_ino;
   object->header_->properties = properties;
+  if (object->is_multicast())
+    object->slot_lock_ = TakeSlot(object->header_->slot);
   return object;
 }
 
 std::shared_ptr<Object> Object::Open(int descriptor) {
   uint64_t magic = 0;
-  if (pread(descriptor, &magic, sizeof magic, 0) > 0 && magic == kMagic)
-    return Hold(descriptor);
-  close(descriptor);
-  return nullptr;
+  if (pread(descriptor, &magic, sizeof magic, 0) <= 0 || magic != kMagic) {
+    close(descriptor);
+    return nullptr;
+  }
+  std::shared_ptr<Object> object = Hold(descriptor);
+  if (object != nullptr && object->is_multicast() && object->header_->slot >= 0)
+    object->slot_lock_ = ShareSlot(object->header_->slot);
+  return object;
 }
 
 Object::Object(int descriptor, std::shared_ptr<Header> header)
@@ -76,6 +83,7 @@ Object::Object(int descriptor, std::shared_ptr<Header> header)
 }
 
 Object::~Object() {
+  if (slot_lock_ >= 0) close(slot_lock_);
   --header_->num_holders;
   close(descriptor_);
 }
@@ -92,8 +100,18 @@ CUdeviceptr Object::Map(CUdeviceptr address, int protection) const {
   return mapped != MAP_FAILED ? AddressOf(mapped) : 0;
 }
 
-bool Object::Read(size_t offset, uint32_t* word) const {
-  return pread(descriptor_, word, sizeof *word, kContentsOffset + offset) > 0;
+std::shared_ptr<std::byte> Object::View() const {
+  return {static_cast<std::byte*>(PointerTo(Map(0, PROT_READ | PROT_WRITE))),
+          [size = properties().size](std::byte* data) { munmap(data, size); }};
+}
+
+Binding* Object::FindBinding(int gpu, size_t offset, size_t size) const {
+  for (Binding& binding : header_->bindings[gpu]) {
+    if (binding.is_bound && binding.offset < offset + size &&
+        offset < binding.offset + binding.size)
+      return &binding;
+  }
+  return nullptr;
 }
 
 CUmemGenericAllocationHandle MemoryState::AddHandle(
@@ -139,7 +157,7 @@ extern "C" FakeCudaCounts FakeCudaGetCounts() {
       .violations = num_violations,
       .reservations = static_cast<int>(memory->reservations.size()),
       .multicast_objects = memory->CountMulticastObjects(),
-      .multicast_bindings = static_cast<int>(memory->bindings.size())};
+      .multicast_bindings = memory->num_bindings};
   for (const auto& [value, handle] : memory->handles)
     counts.handles += handle.num_references;
   for (const auto& [base, region] : memory->regions) {

@@ -2,10 +2,14 @@
 // nothing.
 #include <cuda.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdint>
+#include <vector>
 
+#include "runtime/backends/gpu/common/kernels/multicast_proof.h"
 #include "tests/support/fake_control.h"
 #include "tests/support/fakes/fake_cuda_memory.h"
 
@@ -46,6 +50,18 @@ class FakeCuda : public testing::Test {
     for (int device = 0; device < num_added; ++device)
       EXPECT_EQ(cuMulticastAddDevice(handle, device), CUDA_SUCCESS);
     return handle;
+  }
+
+  static int CountFreeSlots() {
+    const CudaHandle memory = Allocate(0);
+    std::vector<CudaHandle> made;
+    do {
+      made.push_back(CreateMulticast(2));
+    } while (cuMulticastBindMem(made.back(), 0, memory, 0, kUnit, 0) ==
+             CUDA_SUCCESS);
+    for (const CudaHandle handle : made) cuMemRelease(handle);
+    cuMemRelease(memory);
+    return static_cast<int>(made.size()) - 1;
   }
 
   // Whether the call that gave `result` was refused and recorded.
@@ -94,8 +110,7 @@ TEST_F(FakeCuda, BindingsObeyTheDocumentation) {
 }
 
 TEST_F(FakeCuda, AnImporterKeepsTheSlotTaken) {
-  const test::ScopedVariable one_more(
-      "FAKE_CUDA_MULTICAST", std::to_string(before_.multicast_objects + 1));
+  const test::ScopedVariable only_one("FAKE_CUDA_MULTICAST", "1");
   const CudaHandle created = CreateMulticast(0);
   int descriptor = -1;
   CudaHandle imported = 0;
@@ -103,10 +118,63 @@ TEST_F(FakeCuda, AnImporterKeepsTheSlotTaken) {
   cuMemImportFromShareableHandle(&imported, PointerTo(descriptor), kDescriptor);
   close(descriptor);
   cuMemRelease(created);
-  CudaHandle next = 0;
-  EXPECT_EQ(cuMulticastCreate(&next, &kPair), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(CountFreeSlots(), 0);
   cuMemRelease(imported);
-  EXPECT_EQ(cuMulticastCreate(&next, &kPair), CUDA_SUCCESS);
+  EXPECT_EQ(CountFreeSlots(), 1);
+}
+
+TEST_F(FakeCuda, ProcessesShareTheSwitchsSlots) {
+  const test::ScopedVariable on("FAKE_CUDA_MULTICAST", "on");
+  const int num_free = CountFreeSlots();
+  EXPECT_EQ(num_free + before_.multicast_objects, 128);
+  int ends[2] = {};
+  ASSERT_EQ(pipe(ends), 0);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    CreateMulticast(2);
+    close(ends[1]);
+    pause();
+  }
+  close(ends[1]);
+  char byte = 0;
+  EXPECT_EQ(read(ends[0], &byte, 1), 0);
+  close(ends[0]);
+  EXPECT_EQ(CountFreeSlots(), num_free - 1);
+  kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
+  EXPECT_EQ(CountFreeSlots(), num_free);
+}
+
+TEST_F(FakeCuda, ALaunchNeedsMemoryBoundOnEveryGpu) {
+  const CudaHandle multicast = CreateMulticast(2);
+  const CUdeviceptr address = Reserve();
+  const CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0},
+                                  CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  cuMemMap(address, kPair.size, 0, multicast, 0);
+  cuMemSetAccess(address, kPair.size, &access, 1);
+  CUfunction kernel = nullptr;
+  ASSERT_EQ(cuModuleGetFunction(&kernel, nullptr, "prove_multicast"),
+            CUDA_SUCCESS);
+  gpu::MulticastProofData data = {};
+  gpu::MulticastProofParams params = {&data, PointerTo(address), 0};
+  const auto launch = [&] {
+    void* arguments[] = {&params};
+    const CUresult result = cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr,
+                                           arguments, nullptr);
+    cuStreamSynchronize(nullptr);
+    return result;
+  };
+  const CudaHandle second = Allocate(1);
+  cuMulticastBindMem(multicast, 0, Allocate(0), 0, kUnit, 0);
+  EXPECT_TRUE(IsViolation(launch()));
+  cuMulticastBindMem(multicast, 0, second, 0, kUnit, 0);
+  EXPECT_EQ(launch(), CUDA_SUCCESS);
+  cuMulticastUnbind(multicast, 1, 0, kUnit);
+  EXPECT_TRUE(IsViolation(launch()));
+  cuMulticastBindMem(multicast, 0, second, 0, kUnit, 0);
+  cuMemRelease(second);
+  EXPECT_TRUE(IsViolation(launch()));
 }
 
 TEST_F(FakeCuda, AMappingOutlivesItsHandle) {

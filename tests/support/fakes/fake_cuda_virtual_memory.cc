@@ -13,6 +13,7 @@ namespace coterie::fake {
 namespace {
 
 constexpr auto kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+constexpr auto kFabric = CU_MEM_HANDLE_TYPE_FABRIC;
 constexpr const char* kStaleHandle = "the handle is not live";
 constexpr const char* kPartialRange = "the range must be whole mappings";
 
@@ -71,9 +72,14 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
   if (!IsDevice(device)) return CUDA_ERROR_INVALID_DEVICE;
   if (size == 0 || !AreGranular(size))
     return Violation(__func__, "the size is off the granularity");
+  const bool wants_fabric = (properties->requestedHandleTypes & kFabric) != 0;
+  if (wants_fabric && !HasFabricHandles()) return CUDA_ERROR_NOT_SUPPORTED;
+  if (wants_fabric && std::getenv("FAKE_CUDA_NO_IMEX") != nullptr)
+    return CUDA_ERROR_NOT_PERMITTED;
   std::shared_ptr<Object> object = Object::Create(
       {.size = size,
        .is_shareable = (properties->requestedHandleTypes & kDescriptor) != 0,
+       .has_fabric_handle = wants_fabric,
        .device = device});
   if (object == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   *handle = LockedMemory()->AddHandle(std::move(object));
@@ -111,9 +117,9 @@ CUresult cuMemGetAllocationPropertiesFromHandle(
   if (object->is_multicast()) return CUDA_ERROR_INVALID_VALUE;
   *properties = {
       .type = CU_MEM_ALLOCATION_TYPE_PINNED,
-      .requestedHandleTypes = object->properties().is_shareable
-                                  ? kDescriptor
-                                  : CU_MEM_HANDLE_TYPE_NONE,
+      .requestedHandleTypes = static_cast<CUmemAllocationHandleType>(
+          (object->properties().is_shareable ? kDescriptor : 0) |
+          (object->properties().has_fabric_handle ? kFabric : 0)),
       .location = {CU_MEM_LOCATION_TYPE_DEVICE, object->properties().device}};
   return CUDA_SUCCESS;
 }
@@ -125,6 +131,11 @@ CUresult cuMemExportToShareableHandle(void* descriptor,
   if (IsToldToFail(__func__)) return CUDA_ERROR_OUT_OF_MEMORY;
   const std::shared_ptr<Object> object = LockedMemory()->Find(handle);
   if (object == nullptr) return Violation(__func__, kStaleHandle);
+  if (type == kFabric && object->properties().has_fabric_handle) {
+    // Nothing imports such a handle here, so it has no contents.
+    *static_cast<CUmemFabricHandle*>(descriptor) = {};
+    return CUDA_SUCCESS;
+  }
   if (type != kDescriptor || !object->properties().is_shareable)
     return CUDA_ERROR_INVALID_VALUE;
   const int copy = dup(object->descriptor());

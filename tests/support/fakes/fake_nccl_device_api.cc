@@ -72,6 +72,13 @@ ncclResult_t Retain(void* data, size_t size, ncclWindow_vidmem& window) {
   if (cuMemGetAddressRange(&base, &capacity, address) != CUDA_SUCCESS ||
       cuMemRetainAllocationHandle(&window.handle, data) != CUDA_SUCCESS)
     return ncclUnhandledCudaError;
+  // Where the driver allows it, this NCCL acts as on multi-node NVLink.
+  CUmemFabricHandle exported;
+  if (HasFabricHandles() && std::getenv("FAKE_CUDA_NO_IMEX") == nullptr &&
+      cuMemExportToShareableHandle(&exported, window.handle,
+                                   CU_MEM_HANDLE_TYPE_FABRIC,
+                                   0) != CUDA_SUCCESS)
+    return ncclUnhandledCudaError;
   window.address = address;
   window.size = size;
   const size_t offset = address - base;

@@ -10,10 +10,11 @@ if with_cuda
       'cpu_grid.cc',
       'fibers.cc',
       cpp_args: [runtime_args, test_support_args],
+      dependencies: [c_api, cuda_headers],
       include_directories: source_root,
     ),
     compile_args: runtime_args,
-    dependencies: threads,
+    dependencies: [c_api, cuda_headers, threads],
     include_directories: source_root,
   )
   fake_cuda = shared_library(
@@ -27,10 +28,11 @@ if with_cuda
     'fake_cuda_multicast.cc',
     'fake_cuda_state.cc',
     'fake_cuda_streams.cc',
+    'fake_cuda_switch.cc',
     'fake_cuda_virtual_memory.cc',
     'fake_machine.cc',
     cpp_args: '-fno-strict-aliasing',
-    dependencies: [c_api, cpu_grid, cuda_headers],
+    dependencies: [c_api, cpu_grid, cuda_headers, dl],
     # The kernels are many, and their speed here does not matter.
     override_options: ['optimization=1'],
     soversion: '1',
@@ -61,7 +63,7 @@ if with_cuda
     executable(
       'fake_cuda_test',
       'fake_cuda_test.cc',
-      dependencies: [cuda_headers, gtest],
+      dependencies: [c_api, cuda_headers, gtest],
       include_directories: source_root,
       link_with: fake_cuda,
       override_options: ['optimization=0'],

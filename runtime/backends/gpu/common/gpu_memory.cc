@@ -5,7 +5,6 @@
 
 #include "runtime/backends/gpu/common/gpu_stream.h"
 #include "runtime/backends/gpu/common/mapping.h"
-#include "runtime/backends/gpu/common/multicast.h"
 #include "runtime/backends/gpu/common/stream_pool.h"
 #include "runtime/base/digest.h"
 #include "runtime/base/status_macros.h"
@@ -39,8 +38,7 @@ absl::StatusOr<SymmetricMemory> GpuMemory::Map(
                 range));
   memory.why_no_multicast = "none was asked for";
   if (wants_multicast)
-    COTERIE_RETURN_IF_ERROR(
-        TryMulticast(bootstrap, device_, *topology_, memory));
+    COTERIE_RETURN_IF_ERROR(multicast_.TryToBind(bootstrap, memory));
   memory.PackWindow();
   return memory;
 }

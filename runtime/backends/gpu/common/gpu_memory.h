@@ -8,6 +8,7 @@
 #include "runtime/backend/memory_registrar.h"
 #include "runtime/backends/common/kernel_watch.h"
 #include "runtime/backends/gpu/common/gpu_reclaimer.h"
+#include "runtime/backends/gpu/common/multicast/multicast.h"
 #include "runtime/backends/gpu/common/transport.h"
 
 namespace coterie::gpu {
@@ -26,7 +27,8 @@ class GpuMemory final : public MemoryRegistrar {
         reclaimer_(reclaimer),
         topology_(setup.topology),
         token_(setup.faults->token()),
-        timeout_(setup.timeout()) {}
+        timeout_(setup.timeout()),
+        multicast_(setup, device) {}
 
   absl::StatusOr<SymmetricMemory> Map(BootstrapGroup& bootstrap,
                                       const absl::StatusOr<MemoryRange>& range,
@@ -51,6 +53,7 @@ class GpuMemory final : public MemoryRegistrar {
   const std::shared_ptr<const Topology> topology_;
   const std::shared_ptr<const CancellationToken> token_;
   const SharedTimeout timeout_;
+  const MulticastProvider multicast_;
 };
 
 }  // namespace coterie::gpu

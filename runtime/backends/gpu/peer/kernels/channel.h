@@ -120,9 +120,10 @@ class Channel : public Waiter<Gpu> {
   // waits until no peer touches this rank's buffers any more, so that they can
   // be poisoned. A peer that arrives later finds no flag, and never starts. A
   // peer that has already started is given time to finish, or to fail and clear
-  // its own flag.
+  // its own flag. The call had passed `num_earlier_barriers` before its flags.
   COTERIE_DEVICE_COLD static void WithdrawBuffers(const Context& context,
-                                                  uint32_t index) {
+                                                  uint32_t index,
+                                                  int num_earlier_barriers) {
     // A peer has no fence between storing its ready flag and loading this
     // rank's flag, since every call would pay for the fence. So a peer may have
     // started while its own flag is not yet visible here. This pause gives the
@@ -133,7 +134,8 @@ class Channel : public Waiter<Gpu> {
 
     const Channel channel(context, index);
     const int rank = context.rank;
-    const uint64_t barrier = channel.counters_.num_barriers + 1;
+    const uint64_t barrier =
+        channel.counters_.num_barriers + num_earlier_barriers + 1;
     const uint64_t arrival = context.digest + barrier;
     channel.SharePeers([&](int peer) {
       // Both stores pair with the acquire loads below, on the peer. This rank

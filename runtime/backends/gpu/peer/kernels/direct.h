@@ -15,31 +15,55 @@
 namespace coterie::peer {
 
 // Waits until every rank has signalled that its buffers are ready, calls
-// `work(start, size)` for each of this channel's chunks, and passes the final
-// barrier. After a failure, it shuts the peers out of this rank's buffers, and
-// then poisons the channel's part of the output.
-template <typename Gpu, typename Work>
-COTERIE_DEVICE void RunDirectly(const DirectParams& params, const Work& work) {
+// `work(index)` with this channel's index, and passes the final barrier. After
+// a failure, it shuts the peers out of this rank's buffers, and then poisons
+// the channel's part of the output.
+//
+// A rank that is killed while it waits leaves its ready flag set. If
+// `kOpensWithBarrier`, no rank sets its flag before all have arrived, so a flag
+// also shows that its rank was alive a moment ago.
+template <typename Gpu, bool kOpensWithBarrier, typename Work>
+COTERIE_DEVICE void WithPeersBuffers(const DirectParams& params,
+                                     const Work& work) {
   bool has_set_ready_flag = false;
   Channel<Gpu>::Run(
       params.context, params.signature,
       [&](Channel<Gpu>& channel) {
-        has_set_ready_flag = channel.Sync();
+        has_set_ready_flag =
+            channel.Sync() &&
+            (!kOpensWithBarrier || channel.Barrier(/*has_touched_data=*/false));
         if (!has_set_ready_flag || !channel.AwaitReadyFlags()) return false;
-        params.chunks.ForEachChunk(channel.index(), [&](uint64_t start) {
-          const uint32_t size = params.chunks.LengthAt(start, params.size);
-          if (size != 0) work(start, size);
-          return size != 0;
-        });
+        work(channel.index());
         return channel.Barrier(/*has_touched_data=*/params.size != 0);
       },
       [&](uint32_t index) {
-        if (has_set_ready_flag)
-          Channel<Gpu>::WithdrawBuffers(params.context, index);
+        if (has_set_ready_flag) {
+          Channel<Gpu>::WithdrawBuffers(params.context, index,
+                                        kOpensWithBarrier ? 1 : 0);
+        }
         COTERIE_NO_UNROLL
         for (const Range& result : params.results)
           PoisonChunks<Gpu>(params.chunks, index, result);
       });
+}
+
+// Calls `work(start, size)` for each chunk of the channel `index`.
+template <typename Work>
+COTERIE_DEVICE void ForEachOwnChunk(const DirectParams& params, uint32_t index,
+                                    const Work& work) {
+  params.chunks.ForEachChunk(index, [&](uint64_t start) {
+    const uint32_t size = params.chunks.LengthAt(start, params.size);
+    if (size != 0) work(start, size);
+    return size != 0;
+  });
+}
+
+// Runs `work(start, size)` on each of this channel's chunks. A dead rank's
+// memory stays mapped, so it needs no opening barrier.
+template <typename Gpu, typename Work>
+COTERIE_DEVICE void RunDirectly(const DirectParams& params, const Work& work) {
+  WithPeersBuffers<Gpu, /*kOpensWithBarrier=*/false>(
+      params, [&](uint32_t index) { ForEachOwnChunk(params, index, work); });
 }
 
 // Reduces one chunk of all inputs into every output. A given Vector is read and

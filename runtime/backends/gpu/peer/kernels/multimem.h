@@ -47,10 +47,32 @@ COTERIE_DEVICE uint32_t PassVectors(uint64_t start, uint32_t size,
   return whole;
 }
 
+// Runs `work(start, size)` on each of this channel's chunks. The driver unbinds
+// a dead rank's memory, and a multimem access may then fault. So the call opens
+// with a barrier, which keeps it from starting on a dead rank's ready flag.
+//
+// PTX orders two accesses through different aliases if an alias fence lies
+// anywhere on the path of synchronization between them. All accesses by other
+// calls come before the ready flags or after the final barrier, and the chunks
+// do not overlap. So one fence on each side of all the chunks is enough.
+template <typename Gpu, typename Work>
+COTERIE_DEVICE void RunThroughMulticast(const DirectParams& params,
+                                        const kernel::Multimem& multimem,
+                                        const Work& work) {
+  WithPeersBuffers<Gpu, /*kOpensWithBarrier=*/true>(
+      params, [&](uint32_t index) {
+        if (params.size == 0) return;
+        Gpu::MultimemFence(multimem);
+        ForEachOwnChunk(params, index, work);
+        Gpu::MultimemFence(multimem);
+      });
+}
+
+template <typename Gpu>
 COTERIE_DEVICE void StoreOnAll(const kernel::Multimem& to, uint64_t at,
                                Vector value) {
-  kernel::MultimemStore(to, at / kVectorSize,
-                        BitCast<kernel::Vector<unsigned>>(value));
+  Gpu::MultimemStore(to, at / kVectorSize,
+                     BitCast<kernel::Vector<unsigned>>(value));
 }
 
 // Sums all inputs, of f32, f16 or bf16, into every output. Bytes after a
@@ -65,19 +87,17 @@ COTERIE_DEVICE void MultimemReduce(const DirectParams& params) {
       MultimemOf(params, params.multicast_output, params.outputs);
   const bool spreads = params.num_outputs > 1;
 
-  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
-    kernel::MultimemFence(input);
+  RunThroughMulticast<Gpu>(params, input, [&](uint64_t start, uint32_t size) {
     const uint32_t done = PassVectors<Gpu>(
         start, size,
         [&](uint64_t at) {
           return BitCast<Vector>(
-              kernel::MultimemLoadSum<Element>(input, at / kVectorSize));
+              Gpu::template MultimemLoadSum<Element>(input, at / kVectorSize));
         },
         [&](uint64_t at, Vector sum) {
-          if (spreads) return StoreOnAll(output, at, sum);
+          if (spreads) return StoreOnAll<Gpu>(output, at, sum);
           cuda::StoreVector(params.outputs[0] + at, kVectorSize, sum);
         });
-    kernel::MultimemFence(input);
     ReduceChunk<Gpu, T>(params, start + done, size - done);
   });
 }
@@ -87,15 +107,13 @@ template <typename Gpu>
 COTERIE_DEVICE void MultimemSpread(const DirectParams& params) {
   const auto output =
       MultimemOf(params, params.multicast_output, params.outputs);
-  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
-    kernel::MultimemFence(output);
+  RunThroughMulticast<Gpu>(params, output, [&](uint64_t start, uint32_t size) {
     const uint32_t done = PassVectors<Gpu>(
         start, size,
         [&](uint64_t at) {
           return cuda::LoadVector(params.inputs[0] + at, kVectorSize);
         },
-        [&](uint64_t at, Vector value) { StoreOnAll(output, at, value); });
-    kernel::MultimemFence(output);
+        [&](uint64_t at, Vector value) { StoreOnAll<Gpu>(output, at, value); });
     SpreadChunk<Gpu>(params, start + done, size - done);
   });
 }
