@@ -8,6 +8,7 @@
 
 #include "clients/common/temporary_directory.h"
 #include "tests/support/faults.h"
+#include "tests/support/program_spec.h"
 #include "tests/support/rank_test.h"
 
 namespace coterie::test {
@@ -120,6 +121,47 @@ RANK_TEST(DestroyedHandlesNeverCauseAFallback, IsPairOfProcesses(target)) {
                  hold_by_graph);
     graphs.pop_back();
     hold_by_graph();
+  });
+}
+
+RANK_TEST(AProgramsOldBindingsNeverCauseAFallback, IsPairOfProcesses(target)) {
+  constexpr uint64_t kResultWords = 10;
+  const ProgramSpec spec = {
+      .num_replicas = 2,
+      .devices = {0, 1},
+      .sizes = {kGranularity, 4 * kResultWords},
+      .groupings = {Everyone()},
+      .steps = {{.kind = COTERIE_THUNK_METADATA,
+                 .parameters = {Words(0, 0, 64, COTERIE_MEMORY_COLLECTIVE)},
+                 .result = Words(1, 0, kResultWords)}}};
+  RequireClean(rank, [&] {
+    const client::Program program = spec.Build();
+    const client::Executor executor(
+        client::Executor_Create({.client = rank.client(),
+                                 .program = program.get(),
+                                 .device = rank.index(),
+                                 .device_ordinal = rank.device_ordinal()})
+            .executor);
+    const Block result(rank);
+    // Each graph keeps the multimem of one binding, and they outnumber the
+    // budget.
+    std::vector<client::Device::Graph> graphs(4 * rank.size() + 1);
+    for (client::Device::Graph& graph : graphs) {
+      const Block parameter(rank);
+      const Coterie_Buffer buffers[] = {{parameter.data, spec.sizes[0]},
+                                        {result.data, spec.sizes[1]}};
+      const auto run = [&] {
+        client::Executor_Run({.executor = executor.get(),
+                              .buffers = buffers,
+                              .num_buffers = std::size(buffers),
+                              .launch = rank.device().launch()});
+      };
+      run();
+      Coterie_KernelMetadataHeader header;
+      rank.device().Download(&header, result.data, sizeof header);
+      REQUIRE(header.multimem_address != nullptr);
+      graph = rank.device().Capture(run);
+    }
   });
 }
 
