@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import struct
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 PLUGIN = os.environ["COTERIE_PLUGIN"]
 RELEASE_COMMAND = os.environ.get("COTERIE_TEST_RELEASE_COMMAND", "")
 FATBINS = os.environ.get("COTERIE_TEST_FATBINS", "")
+CUOBJDUMP = shutil.which("cuobjdump") or shutil.which("/usr/local/cuda/bin/cuobjdump")
 RUNTIMES = r"(ld-linux.*|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+))\.so\.\d+"
 
 
@@ -59,10 +61,20 @@ class BinaryTest(unittest.TestCase):
 
     @unittest.skipUnless(FATBINS, "not a release build with kernels")
     def test_a_release_has_kernels_for_each_architecture(self) -> None:
-        for backend in ("peer", "nccl"):
+        for backend in ("common", "peer", "nccl"):
             fatbin = Path(FATBINS, f"{backend}.fatbin").read_bytes()
             self.assertTrue(fatbin in Path(PLUGIN).read_bytes(), backend)
-            self.assertCountEqual(images_in(fatbin), ["sm_80", "sm_90", "sm_100", "compute_100"])
+            # The PTX must not be newer than sm_110, which has no machine code.
+            expected = ["sm_80", "sm_90", "sm_100", "sm_120", "compute_100"]
+            self.assertCountEqual(images_in(fatbin), expected)
+
+    @unittest.skipUnless(FATBINS and CUOBJDUMP, "not a release build with kernels and cuobjdump")
+    def test_cuobjdump_lists_the_same_images(self) -> None:
+        fatbin = Path(FATBINS, "peer.fatbin")
+        listing = output_of(str(CUOBJDUMP), "--list-elf", "--list-ptx", str(fatbin))
+        found = re.findall(r"sm_(\d+)\.(cubin|ptx)", listing)
+        images = [f"{'compute' if kind == 'ptx' else 'sm'}_{number}" for number, kind in found]
+        self.assertCountEqual(images, images_in(fatbin.read_bytes()))
 
     def test_is_at_most_20_mib_stripped(self) -> None:
         with tempfile.TemporaryDirectory() as folder:

@@ -2,7 +2,7 @@
 # plugin, which so needs no CUDA runtime.
 architectures = get_option('gpu_architectures')
 if architectures == []
-  architectures = is_release ? ['80', '90', '100'] : ['90']
+  architectures = is_release ? ['80', '90', '100', '120'] : ['90']
 endif
 nvcc_args = [
   '--std=c++20',
@@ -15,9 +15,12 @@ nvcc_args = [
   '-I' + meson.project_source_root(),
   '-I' + meson.project_build_root(),
   '-I' + meson.project_source_root() / 'c_api',
-  # For later GPUs. PTX of an earlier architecture would lack multimem.
-  '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1]),
 ]
+# PTX serves the GPUs that have no machine code here, but only those of its own
+# compute capability or higher. So that of 120 would not serve sm_110, while that
+# of an architecture before 90 would lack multimem.
+ptx_architecture = '100' in architectures ? '100' : architectures[-1]
+nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(ptx_architecture)
 foreach architecture : architectures
   nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
 endforeach
