@@ -645,6 +645,19 @@ typedef struct Coterie_Clique_GetAlgorithm_Args {
 } Coterie_Clique_GetAlgorithm_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetAlgorithm_Args, max_tuned_bytes);
 
+/* Since 1.1. Describes the clique's machines, their GPUs and the links between
+ * them, as lines of text for people. Every rank gets the same text. The caller
+ * owns the blob.
+ * Counterpart: PJRT_Client_TopologyDescription. */
+typedef struct Coterie_Clique_DescribeTopology_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Clique* clique;
+  Coterie_Blob* blob; /* out */
+  const char* text;   /* out: lives as long as the blob */
+} Coterie_Clique_DescribeTopology_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_DescribeTopology_Args, text);
+
 /* Gives a new handle, which the caller owns, to a local rank's communicator.
  * Counterpart: XLA's Clique::comm. */
 typedef struct Coterie_Clique_GetCommunicator_Args {
@@ -1183,6 +1196,31 @@ typedef struct Coterie_Communicator_Recv_Args {
   Coterie_Launch launch;
 } Coterie_Communicator_Recv_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Recv_Args, launch);
+
+/* Since 1.1. Tells which algorithm a call would take, and why, without making
+ * the call. Every rank gets the same answer. It involves no other rank, but
+ * must not overlap a SymmetricMemory_Create on the communicator. The caller
+ * owns the blob.
+ * Counterpart: none. Nearest: ncclGroupSimulateEnd. */
+typedef struct Coterie_Communicator_GetRoute_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  const char* operation; /* Named as in a tuning file, such as "all_reduce". */
+  /* The bytes of the larger of a rank's two buffers, as in a tuning file. */
+  uint64_t size;
+  Coterie_ElementType element_type;
+  Coterie_Reduction reduction; /* If the operation reduces. */
+  /* Optional: a registration of this communicator, at whose start the buffers
+   * would lie. It may be smaller than `size`. By default they are ordinary. */
+  Coterie_SymmetricMemory* symmetric_memory;
+  Coterie_Blob* blob; /* out */
+  /* out: as `last_algorithm` would give it. It lives as long as the plugin. */
+  const char* algorithm;
+  const char*
+      reason; /* out: text for people, which lives as long as the blob */
+} Coterie_Communicator_GetRoute_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetRoute_Args, reason);
 
 /* Opens a group: until it ends, calls are checked and recorded but not run.
  * Groups nest. A group's calls name the same stream, and EndGroup refuses a
@@ -2175,7 +2213,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Communicator_SendTagged)         \
   X(Communicator_RecvTagged)         \
   X(Event_GetSource)                 \
-  X(Clique_SetTimeout)
+  X(Clique_SetTimeout)               \
+  X(Clique_DescribeTopology)         \
+  X(Communicator_GetRoute)
 
 typedef struct Coterie_Api {
   size_t struct_size;

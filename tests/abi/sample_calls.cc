@@ -242,11 +242,19 @@ void VisitCliques(SampleCaller& caller, Coterie_Client* client) {
   RequireEqual(VISIT(Clique_GetInfo, .clique = clique).num_local_ranks, 1U);
   VISIT(Clique_SetTimeout, .clique = clique, .timeout_ms = 60000);
   VISIT(Clique_GetAlgorithm, .clique = clique, .operation = "all_reduce");
+  const auto topology = VISIT(Clique_DescribeTopology, .clique = clique);
+  REQUIRE(std::string_view(topology.text).ends_with('\n'));
+  VISIT(Blob_Destroy, .blob = topology.blob);
 
   Coterie_Communicator* communicator =
       VISIT(Clique_GetCommunicator, .clique = clique).communicator;
   const auto info = VISIT(Communicator_GetInfo, .communicator = communicator);
   RequireEqual(std::string_view(info.last_algorithm), "");
+  const auto route = VISIT(Communicator_GetRoute, .communicator = communicator,
+                           .operation = "all_reduce", .size = 64,
+                           .element_type = COTERIE_TYPE_F32);
+  REQUIRE(!std::string_view(route.reason).empty());
+  VISIT(Blob_Destroy, .blob = route.blob);
   VisitCollectives(caller, communicator);
 
   REQUIRE(info.supports_device_communicators);

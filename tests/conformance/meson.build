@@ -7,6 +7,7 @@ conformance_test = executable(
   'completion_test.cc',
   'concurrent_streams_test.cc',
   'device_communicator_test.cc',
+  'get_route_test.cc',
   'groups_test.cc',
   'harness_test.cc',
   'huge_counts_test.cc',

@@ -1,0 +1,74 @@
+// Communicator_GetRoute and Clique_DescribeTopology.
+#include <string>
+
+#include "tests/support/call.h"
+#include "tests/support/checked_call.h"
+#include "tests/support/rank_test.h"
+#include "tests/support/require.h"
+#include "tests/support/symmetric.h"
+
+namespace coterie::test {
+namespace {
+
+// Returns the algorithm of an all-reduce, unless `args` names an operation.
+std::string RouteOf(const Rank& rank, Coterie_Communicator_GetRoute_Args args) {
+  args.communicator = rank.communicator();
+  if (args.operation == nullptr) args.operation = "all_reduce";
+  if (args.element_type == 0) args.element_type = COTERIE_TYPE_F32;
+  const auto route = client::Communicator_GetRoute(args);
+  const client::Blob blob(route.blob);
+  REQUIRE(route.reason[0] != '\0');
+  return route.algorithm;
+}
+
+RANK_TEST(ACallTakesTheRouteThatWasForetold, IsRepresentative(target)) {
+  for (const size_t count : {size_t{1}, size_t{5000}, size_t{70000}}) {
+    const std::string foretold = RouteOf(rank, {.size = count * sizeof(float)});
+    Check(rank, {.type = COTERIE_TYPE_F32, .count = count});
+    RequireEqual(rank.LastAlgorithm(), foretold);
+  }
+  RequireEqual(RouteOf(rank, {.operation = " All-Reduce "}), RouteOf(rank, {}));
+}
+
+RANK_TEST(ARouteDependsOnTheBuffers,
+          IsRepresentative(target) && !target.may_use_nccl()) {
+  rank.Rejoin({{"algorithm", "direct"}});
+  const SharedBuffer buffer(rank, 4096);
+  const client::SymmetricMemory memory =
+      MakeSymmetricMemory(rank, {.range = buffer.range});
+  const Coterie_Communicator_GetRoute_Args call = {
+      .size = 1 << 20, .symmetric_memory = memory.get()};
+  REQUIRE(RouteOf(rank, call).ends_with("/direct"));
+  REQUIRE(!RouteOf(rank, {.size = call.size}).ends_with("/direct"));
+
+  rank.Rejoin();
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"another communicator"},
+               [&] { RouteOf(rank, call); });
+}
+
+RANK_TEST(ACallWithoutAMeaningHasNoRoute, IsRepresentative(target)) {
+  const auto require_refusal = [&](const char* word,
+                                   Coterie_Communicator_GetRoute_Args args) {
+    RequireError(COTERIE_CODE_INVALID_ARGUMENT, {word},
+                 [&] { RouteOf(rank, args); });
+  };
+  require_refusal("\"scan\"", {.operation = "scan"});
+  require_refusal("element_type", {.element_type = 99});
+  require_refusal("reduction", {.reduction = 99});
+  require_refusal("size", {.size = UINT64_MAX});
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"operation"}, [&] {
+    client::Communicator_GetRoute({.communicator = rank.communicator()});
+  });
+}
+
+RANK_TEST(TheTopologyIsDescribedInLines, IsRepresentative(target)) {
+  const auto described =
+      client::Clique_DescribeTopology({.clique = rank.clique()});
+  const client::Blob blob(described.blob);
+  const std::string text = described.text;
+  REQUIRE(text.ends_with('\n'));
+  REQUIRE(text.find(Cat(rank.size(), " rank")) != std::string::npos);
+}
+
+}  // namespace
+}  // namespace coterie::test
