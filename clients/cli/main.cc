@@ -1,5 +1,6 @@
 // The `coterie` command: the list of its subcommands.
 #include "clients/cli/bench/command.h"
+#include "clients/cli/check/command.h"
 #include "clients/cli/diagnose/command.h"
 #include "clients/cli/info.h"
 #include "clients/cli/program/command.h"
@@ -13,11 +14,12 @@ int main(int argc, char** argv) {
   return cli::RunCommandLine(
       argc, argv,
       {.name = "coterie",
-       .description = "Inspect and benchmark the Coterie collectives plugin",
+       .description =
+           "Inspect, check and benchmark the Coterie collectives plugin",
        .footer = "Each subcommand has its own --help. The plugin is the "
                  "libcoterie.so that came\nwith this program, unless "
                  "COTERIE_PLUGIN names another.",
-       .subcommands = {cli::InfoCommand(), cli::BenchCommand(argv),
-                       cli::TuneCommand(argv), cli::ProgramCommand(),
-                       cli::DiagnoseCommand()}});
+       .subcommands = {cli::InfoCommand(), cli::CheckCommand(argv),
+                       cli::BenchCommand(argv), cli::TuneCommand(argv),
+                       cli::ProgramCommand(), cli::DiagnoseCommand()}});
 }

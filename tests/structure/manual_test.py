@@ -45,7 +45,7 @@ class ManualTest(unittest.TestCase):
 
     def test_commands_use_flags_that_exist(self):
         lines = "".join(examples("sh"))
-        calls = re.findall(r"(?m)(?:^| )coterie (bench|tune)\b([^#\n]*)", lines)
+        calls = re.findall(r"(?m)(?:^| )coterie (bench|check|tune)\b([^#\n]*)", lines)
         self.assertTrue(calls)
         for name, arguments in calls:
             usage = subprocess.check_output([os.environ["COTERIE_TEST_COMMAND"], name, "--help"])

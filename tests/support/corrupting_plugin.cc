@@ -1,5 +1,6 @@
 // A plugin that passes calls on to the real one, at WRAPPED_PLUGIN, and adds
-// the fault that PLUGIN_FAULT names. For the `host` backend, without streams.
+// the fault that PLUGIN_FAULT names. These are for the `host` backend, without
+// streams:
 //
 //   flip           rank 1's all-reduce gets one wrong bit, in its last element
 //   skip           every call on f32 succeeds without doing anything
@@ -7,12 +8,27 @@
 //   fail           rank 1's all-reduce returns INTERNAL
 //   misplace       a program runs with its first two buffers swapped
 //   die            rank 1's all-reduce kills its process
+//   exit           rank 1's all-reduce exits with status 0
+//   hang           rank 1's all-reduce never returns
+//   hang_all       no rank's all-reduce returns
+//   dawdle         a thread's first all-reduce starts 7 s late
+//   substitute     `last_algorithm` is one_shot, whatever has been forced
+//   no_cancel      Clique_Cancel does nothing
+//
+// These are for the GPU backends:
+//
+//   uncaptured     all-reduces are left out of graphs
+//   slow           each all-reduce in a graph is made 40 times
+#include <dlfcn.h>
+
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -61,12 +77,34 @@ Coterie_Error* Skippable(Args* args) {
   return (Real().*kEntry)(args);
 }
 
+bool IsCapturing(void* cuda_stream) {
+  if (cuda_stream == nullptr) return false;
+  static auto* const query =
+      reinterpret_cast<int (*)(void*, int*, void*, void*, void*, void*, void*)>(
+          dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuStreamGetCaptureInfo_v3"));
+  int status = 0;
+  return query(cuda_stream, &status, nullptr, nullptr, nullptr, nullptr,
+               nullptr) == 0 &&
+         status != 0;
+}
+
 Coterie_Error* AllReduce(Coterie_Communicator_AllReduce_Args* args) {
   thread_local bool called_before = false;
   if (FaultIs("stale") && std::exchange(called_before, true)) return nullptr;
   const bool chosen = RankOf(args->communicator) == 1;
   if (chosen && FaultIs("fail")) return MakeError(COTERIE_CODE_INTERNAL);
   if (chosen && FaultIs("die")) std::raise(SIGKILL);
+  if (chosen && FaultIs("exit")) std::_Exit(0);
+  while ((chosen && FaultIs("hang")) || FaultIs("hang_all"))
+    std::this_thread::sleep_for(std::chrono::hours(1));
+  if (FaultIs("dawdle") && !std::exchange(called_before, true))
+    std::this_thread::sleep_for(std::chrono::seconds(7));
+  void* stream = args->launch.cuda_stream;
+  if (FaultIs("uncaptured") && IsCapturing(stream)) return nullptr;
+  for (int i = 1; i < 40 && FaultIs("slow") && IsCapturing(stream); ++i) {
+    if (Coterie_Error* error = Real().Communicator_AllReduce(args))
+      return error;
+  }
   Coterie_Error* error = Skippable<&Coterie_Api::Communicator_AllReduce>(args);
   if (chosen && FaultIs("flip")) {
     static_cast<uint8_t*>(args->recv.data)[args->recv.size - 1] ^= 1U;
@@ -81,6 +119,16 @@ Coterie_Error* RunProgram(Coterie_Executor_Run_Args* args) {
   Coterie_Executor_Run_Args changed = *args;
   changed.buffers = buffers.data();
   return Real().Executor_Run(&changed);
+}
+
+Coterie_Error* GetCommunicatorInfo(Coterie_Communicator_GetInfo_Args* args) {
+  Coterie_Error* error = Real().Communicator_GetInfo(args);
+  if (FaultIs("substitute")) args->last_algorithm = "host/one_shot";
+  return error;
+}
+
+Coterie_Error* CancelClique(Coterie_Clique_Cancel_Args* args) {
+  return FaultIs("no_cancel") ? nullptr : Real().Clique_Cancel(args);
 }
 
 Coterie_Api MakeTable() {
@@ -100,6 +148,8 @@ Coterie_Api MakeTable() {
       Skippable<&Api::Communicator_ReduceScatterV>;
   api.Communicator_AllToAllV = Skippable<&Api::Communicator_AllToAllV>;
   api.Executor_Run = RunProgram;
+  api.Communicator_GetInfo = GetCommunicatorInfo;
+  api.Clique_Cancel = CancelClique;
   return api;
 }
 

@@ -41,6 +41,10 @@ struct BenchConfig {
   bool json = false;
   // Rewrites the input before each call, and includes that copy in the time.
   bool rewrites_inputs = false;
+  // How many pairs of a send and a receive buffer each rank allocates.
+  int buffer_pairs = 1;
+  // Without --launch, makes ranks that each have a GPU processes.
+  bool prefers_processes = false;
 };
 
 // The flags that fill in `config`, which must outlive them.

@@ -25,15 +25,15 @@ void RefuseIfBeyondMemory(const client::Client& client,
       static_cast<double>(LargestBuffer(PlanSweeps(config, num_ranks)));
   const auto info = client::Client_GetInfo({.client = client.get()});
   if (std::string_view(info.backend) != "host") return;
-  const int num_buffers = config.rewrites_inputs ? 3 : 2;
+  const int num_buffers =
+      (2 * config.buffer_pairs) + (config.rewrites_inputs ? 1 : 0);
   const double needed = num_buffers * buffer * local_ranks;
   const auto available = static_cast<double>(AvailableMemory());
   if (needed <= available) return;
   throw UsageError(absl::StrCat(
-      num_buffers == 2 ? "two" : "three", " buffers of ", FormatBytes(buffer),
-      " for each of ", local_ranks, " ranks need ", FormatBytes(needed),
-      " of memory, but ", FormatBytes(available),
-      " is available; lower --max-bytes or --ranks"));
+      num_buffers, " buffers of ", FormatBytes(buffer), " for each of ",
+      local_ranks, " ranks need ", FormatBytes(needed), " of memory, but ",
+      FormatBytes(available), " is available; lower --max-bytes or --ranks"));
 }
 
 int DefaultRanks(const client::Client& client) {
@@ -41,6 +41,13 @@ int DefaultRanks(const client::Client& client) {
   // NCCL refuses ranks that share a GPU.
   const int least = std::string_view(info.backend) == "nccl" ? 1 : 2;
   return std::max(info.num_devices, least);
+}
+
+bool HasAGpuForEachRank(const client::Client& client, int num_ranks) {
+  // On `host` there is one device.
+  return num_ranks > 1 &&
+         num_ranks <=
+             client::Client_GetInfo({.client = client.get()}).num_devices;
 }
 
 int StartOwnRanks(const BenchConfig& config, char** argv, const Body& body) {
@@ -54,9 +61,11 @@ int StartOwnRanks(const BenchConfig& config, char** argv, const Body& body) {
   const client::Client client = MakeClient(config.options);
   const int num_ranks = config.ranks.value_or(DefaultRanks(client));
   RefuseIfBeyondMemory(client, config, num_ranks, num_ranks);
-  if (config.launch == Launch::kProcesses) {
-    return RunRanksAsProcesses(num_ranks, argv);
-  }
+  const bool uses_processes =
+      config.launch
+          ? config.launch == Launch::kProcesses
+          : config.prefers_processes && HasAGpuForEachRank(client, num_ranks);
+  if (uses_processes) return RunRanksAsProcesses(num_ranks, argv);
   return body({num_ranks, Launch::kThreads, config.options, client,
                [&](const client::Client& owner, int64_t id) {
                  return client::MakeClique(owner, num_ranks, {}, id);
@@ -106,7 +115,8 @@ int RunAsRankOf(const Job& job, const BenchConfig& config, const Body& body) {
     return body({job.num_ranks, Launch::kProcesses, options, client,
                  [&](const client::Client& owner, int64_t id) {
                    return JoinClique(owner, job, id);
-                 }});
+                 },
+                 job.rank, job.command});
   } catch (const client::Error& error) {
     throw client::Error(error.code(),
                         absl::StrCat("rank ", job.rank, ": ", error.what()));

@@ -23,6 +23,8 @@ struct Launcher {
   std::vector<std::string> job_id;
   // This variable holds a socket that is connected to the launcher's process.
   std::string connection;
+  // Not a variable: the command that starts processes, up to their number.
+  std::string command;
 };
 
 // Launchers nest, as torchrun does under srun, so the innermost comes first.
@@ -34,25 +36,29 @@ std::vector<Launcher> Launchers() {
        .size = "WORLD_SIZE",
        .local_rank = "LOCAL_RANK",
        .local_size = "LOCAL_WORLD_SIZE",
-       .job_id = {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"}},
+       .job_id = {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"},
+       .command = "torchrun --no-python --nproc-per-node"},
       {.name = "Open MPI",
        .rank = "OMPI_COMM_WORLD_RANK",
        .size = "OMPI_COMM_WORLD_SIZE",
        .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
        .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
-       .job_id = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}},
+       .job_id = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"},
+       .command = "mpirun -n"},
       {.name = "MPICH",
        .rank = "PMI_RANK",
        .size = "PMI_SIZE",
        .local_rank = "MPI_LOCALRANKID",
        .local_size = "MPI_LOCALNRANKS",
-       .connection = "PMI_FD"},
+       .connection = "PMI_FD",
+       .command = "mpiexec -n"},
       {.name = "srun",
        .rank = "SLURM_PROCID",
        .size = "SLURM_NTASKS",
        .local_rank = "SLURM_LOCALID",
        .machines = "SLURM_STEP_NUM_NODES",
-       .job_id = {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+       .job_id = {"SLURM_JOB_ID", "SLURM_STEP_ID"},
+       .command = "srun -N 1 -n"},
   };
 }
 
@@ -109,7 +115,10 @@ Job ReadJob(const Launcher& launcher) {
               ReadInteger(launcher.local_rank, 0, size - 1).value_or(rank),
           .num_local_ranks = ReadInteger(launcher.local_size, 1, size)
                                  .value_or((size + machines - 1) / machines),
-          .id = JobId(launcher)};
+          .id = JobId(launcher),
+          .command = launcher.command.empty()
+                         ? ""
+                         : absl::StrCat(launcher.command, " ", size)};
 }
 
 }  // namespace

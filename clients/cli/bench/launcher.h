@@ -21,6 +21,9 @@ struct Job {
   // The same on all of the job's ranks on this machine. It differs between jobs
   // that run here, as far as the launcher's variables tell them apart.
   std::string id;
+  // What starts as many processes on one machine, such as "mpirun -n 8". Empty
+  // if the command has started the processes itself.
+  std::string command;
 
   bool spans_machines() const { return num_local_ranks < num_ranks; }
 };

@@ -8,10 +8,9 @@
 namespace coterie::cli {
 namespace {
 
-constexpr int kRoot = 0;
-
-// A multiple of every element size.
-constexpr size_t kChunkBytes = size_t{4} << 20U;
+// About 4 MiB. It is a whole number of periods for every element size, so all
+// the chunks of a block have the same contents.
+constexpr size_t kChunkBytes = Pattern::kPeriod * 1024;
 
 std::byte* At(const Coterie_Buffer& buffer, size_t offset) {
   return static_cast<std::byte*>(buffer.data) + offset;
@@ -54,6 +53,9 @@ Buffers::Buffers(const client::Client& client, int device_ordinal,
     : send(AllocateShareable(client, device_ordinal, capacity)),
       recv(AllocateShareable(client, device_ordinal, capacity)) {}
 
+Buffers::Buffers(std::byte* send_data, std::byte* recv_data)
+    : send(send_data, [](std::byte*) {}), recv(recv_data, [](std::byte*) {}) {}
+
 Workload::Workload(const Case& spec, int rank, client::Device& device,
                    const Buffers& buffers)
     : spec_(spec),
@@ -94,7 +96,7 @@ void Workload::Load(int round) {
   // of it.
   for (int block = 0; block < spec_.output_blocks(); ++block) {
     Repeat(output_blocks_[block], [&](std::span<std::byte> out) {
-      Predict(block, 0, out);
+      Predict(block, out);
       for (std::byte& byte : out) byte = ~byte;
     });
   }
@@ -126,10 +128,10 @@ uint64_t Workload::CountWrong() const {
   std::vector<std::byte> actual;
   for (int block = 0; block < spec_.output_blocks(); ++block) {
     const Coterie_Buffer& range = output_blocks_[block];
+    expected.resize(std::min(range.size, kChunkBytes));
+    Predict(block, expected);
     for (size_t offset = 0; offset < range.size; offset += kChunkBytes) {
-      expected.resize(std::min(range.size - offset, kChunkBytes));
-      actual.resize(expected.size());
-      Predict(block, offset, expected);
+      actual.resize(std::min(range.size - offset, kChunkBytes));
       device_.Download(actual.data(), At(range, offset), actual.size());
       if (std::memcmp(actual.data(), expected.data(), actual.size()) == 0)
         continue;
@@ -141,10 +143,9 @@ uint64_t Workload::CountWrong() const {
   return wrong;
 }
 
-void Workload::Predict(int block, size_t offset,
-                       std::span<std::byte> out) const {
+void Workload::Predict(int block, std::span<std::byte> out) const {
   const int source = SourceOfBlock(block);
-  uint64_t position = first_position_ + (offset / spec_.type.size);
+  uint64_t position = first_position_;
   for (int to = 0; spec_.operation.scatters && to < rank_; ++to)
     position += spec_.CountBetween(source, to);
   if (spec_.reduction) {

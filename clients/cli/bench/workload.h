@@ -24,14 +24,19 @@ struct Buffers {
   // Allocates from the plugin, whose memory can be registered as symmetric
   // memory across processes too.
   Buffers(const client::Client& client, int device_ordinal, size_t capacity);
+  // Refers to memory that stays the caller's.
+  Buffers(std::byte* send_data, std::byte* recv_data);
 
   client::Device::Memory send;
   client::Device::Memory recv;
 };
 
-// Not thread-safe. The device and the buffers must outlive the workload.
+// Not thread-safe. The device and the buffers' memory must outlive the
+// workload.
 class Workload {
  public:
+  static constexpr int kRoot = 0;
+
   Workload(const Case& spec, int rank, client::Device& device,
            const Buffers& buffers);
 
@@ -56,8 +61,8 @@ class Workload {
   const std::vector<uint64_t>& output_counts() const { return output_counts_; }
 
  private:
-  // Fills `out` with the right result from `offset` bytes into a block.
-  void Predict(int block, size_t offset, std::span<std::byte> out) const;
+  // Fills `out` with the right result from the start of a block.
+  void Predict(int block, std::span<std::byte> out) const;
   // Uploads what `fill` writes to the start of `range`, and repeats it to the
   // end.
   void Repeat(Coterie_Buffer range,

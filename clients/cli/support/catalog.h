@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "clients/cli/support/values.h"
 #include "coterie/coterie.h"
@@ -157,6 +158,15 @@ inline bool HasMeaning(const ElementType& type, const Reduction& reduction) {
     default:
       return true;
   }
+}
+
+// Whether `reported`, which is a communicator's `last_algorithm`, is the
+// algorithm that the option `algorithm` calls `name`. So "peer/packets" is
+// "packets", and "nccl/native" is "nccl".
+inline bool IsAlgorithm(std::string_view reported, std::string_view name) {
+  const size_t slash = reported.find('/');
+  return reported.substr(0, slash) == name ||
+         reported.substr(slash + 1) == name;
 }
 
 }  // namespace coterie::cli

@@ -41,6 +41,10 @@ void PrepareEnvironment() {
   FindPluginNearProgram();
   // Ranks whose streams share a hardware queue would wait for each other.
   SetDefaultVariable("CUDA_DEVICE_MAX_CONNECTIONS", "32");
+  // NCCL's mixing support adds branches to a graph, which can stall threads
+  // that share a GPU. The command never overlaps a replay with other calls.
+  if (GetVariable("NCCL_MULTI_RANK_GPU_ENABLE") == "1")
+    SetDefaultVariable("NCCL_GRAPH_MIXING_SUPPORT", "0");
 }
 
 uint64_t AvailableMemory() {

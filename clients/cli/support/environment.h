@@ -11,8 +11,8 @@ namespace coterie::cli {
 // Sets a variable unless the user has set it. Call it before any thread starts.
 void SetDefaultVariable(const std::string& name, const std::string& value);
 
-// Points COTERIE_PLUGIN at the plugin that came with this program, and gives
-// ranks that share a GPU enough hardware queues. Call it first in main.
+// Points COTERIE_PLUGIN at the plugin that came with this program, and sets
+// what ranks that share a GPU need. Call it first in main.
 void PrepareEnvironment();
 
 // The bytes that can be allocated and used without swapping or being killed.

@@ -34,4 +34,14 @@ Flag OptionFlag(const std::string& name, std::string placeholder,
           [&options, name](std::string_view text) { options[name] = text; }};
 }
 
+std::string FindOption(const PluginOptions& options, const std::string& name) {
+  const auto given = options.find(name);
+  std::string value =
+      given != options.end()
+          ? given->second
+          : GetVariable("COTERIE_" + absl::AsciiStrToUpper(name)).value_or("");
+  absl::StripAsciiWhitespace(&value);
+  return value;
+}
+
 }  // namespace coterie::cli

@@ -19,6 +19,10 @@ Flag AnyOptionFlag(PluginOptions& options);
 Flag OptionFlag(const std::string& name, std::string placeholder,
                 std::string help, PluginOptions& options);
 
+// The option as the plugin will see it: from `options`, or else from its
+// variable, and without stray spaces. Empty if neither sets it.
+std::string FindOption(const PluginOptions& options, const std::string& name);
+
 inline client::Client MakeClient(const PluginOptions& options) {
   return client::MakeClient({options.begin(), options.end()});
 }

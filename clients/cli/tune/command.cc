@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "clients/cli/bench/launch_context.h"
@@ -175,7 +174,8 @@ std::pair<std::string, Candidates> SurveyClique(const BenchConfig& config,
   if (std::string_view(path.name) == "nccl" || !path.is_available) {
     throw UsageError(
         "these ranks have only NCCL, which picks its own algorithms: nothing "
-        "to tune");
+        "to tune. Where the defaults leave out peer, as on PCIe, --option "
+        "algorithm=packets brings it in");
   }
   return {info.topology, ListCandidates(config, clique)};
 }
@@ -217,8 +217,7 @@ int Tune(BenchConfig config, const LaunchContext& context,
          // If the forced algorithm cannot run a call, another algorithm runs
          // it, and that time must not count.
          [&](const Case& /*spec*/, const Measurement& measurement) {
-           return absl::EndsWith(measurement.algorithm, "/" + algorithm) ||
-                  absl::StartsWith(measurement.algorithm, algorithm + "/");
+           return IsAlgorithm(measurement.algorithm, algorithm);
          }});
     if (status != kExitSuccess) return status;
   }

@@ -29,6 +29,7 @@ test(
   executable(
     'cli_test',
     'bench_test.cc',
+    'check_test.cc',
     'command_line_test.cc',
     'diagnose_test.cc',
     'pattern_test.cc',
@@ -39,7 +40,7 @@ test(
     'tune_test.cc',
     'usage_test.cc',
     'values_test.cc',
-    with_cuda ? 'gpu_test.cc' : [],
+    with_cuda ? ['check_gpu_test.cc', 'gpu_test.cc'] : [],
     cpp_args: cli_test_paths,
     override_options: unoptimized,
     dependencies: [cli, gtest, gmock],

@@ -134,6 +134,15 @@ std::vector<std::string> CoterieArguments(const std::string& line) {
   return words;
 }
 
+Variables ForMpirun(Variables variables) {
+  variables.insert({{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+                    {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+                    {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
+                    {"OMPI_MCA_oob_tcp_if_include", "lo"},
+                    {"OMPI_MCA_plm_rsh_agent", "false"}});
+  return variables;
+}
+
 Variables WithFault(const std::string& fault) {
   return {{"COTERIE_PLUGIN", CORRUPTING_PLUGIN_PATH},
           {"COTERIE_BACKEND", "host"},

@@ -68,6 +68,9 @@ inline Outcome RunCoterie(const std::string& line,
 // Variables that put tests/support/corrupting_plugin.cc in front of the plugin.
 Variables WithFault(const std::string& fault);
 
+// Adds Open MPI's settings for containers, which other launchers ignore.
+Variables ForMpirun(Variables variables = {});
+
 }  // namespace coterie::cli
 
 #endif  // COTERIE_TESTS_CLIENTS_CLI_PROCESS_H_

@@ -150,13 +150,6 @@ TEST_F(ProcessesTest, RefusesAJobThatCannotWork) {
       Exited(2, "store_directory"));
 }
 
-// Open MPI's settings for containers; other launchers ignore them.
-const Variables kMpirunVariables = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
-                                    {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-                                    {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
-                                    {"OMPI_MCA_oob_tcp_if_include", "lo"},
-                                    {"OMPI_MCA_plm_rsh_agent", "false"}};
-
 // In each job one rank stays away, and the other must not find a stand-in.
 void ExpectJobsStayApart(const std::vector<std::string>& launcher,
                          const std::string& rank_variable,
@@ -170,7 +163,7 @@ void ExpectJobsStayApart(const std::vector<std::string>& launcher,
     for (const std::string& word :
          CoterieArguments("bench --backend host -e 8"))
       arguments.push_back(word);
-    Variables variables = kMpirunVariables;
+    Variables variables = ForMpirun();
     variables["COTERIE_STORE_DIRECTORY"] = store.path();
     variables["COTERIE_TIMEOUT"] = "1s";
     return Process(arguments, variables);
@@ -215,7 +208,7 @@ TEST(Mpirun, StartsAJobWithNoFurtherFlags) {
       CoterieArguments("bench --backend host -e 8 --json");
   arguments.insert(arguments.begin(), {MPIRUN_PATH, "-n", "2"});
   const client::TemporaryDirectory store;
-  Variables variables = kMpirunVariables;
+  Variables variables = ForMpirun();
   // With a folder of the user's, the plugin and not the command names the job.
   for (const std::string& folder : {std::string(), store.path()}) {
     variables["COTERIE_STORE_DIRECTORY"] = folder;

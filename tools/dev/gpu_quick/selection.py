@@ -173,6 +173,14 @@ RUNS = [
         *_on("peer_threads_3", "AGatherByPeerCopiesIsPoisonedIfItsBarrierFails"),
         *_on("peer_processes_3 nccl_processes_3", "AFailureOnAStreamEndsTheRunsOtherCliquesToo"),
     ),
+    # Its own limit is the shorter one, so that the log of a stall names the check.
+    Run(
+        "coterie_check",
+        45,
+        Kind.PROGRAM,
+        "coterie",
+        ["check", "--ranks=3", "-e", "1M", "--max-seconds=40"],
+    ),
     Run("custom_kernel", 15, Kind.PROGRAM, "custom_kernel", ["--backend=peer", "--ranks=3"]),
     Run("nccl_device_api", 20, Kind.PROGRAM, "nccl_device_api_test"),
     cases("bad_arguments", 20, "abi_test", "cuda_threads_3.*"),
