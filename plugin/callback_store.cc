@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "plugin/adapters.h"
 #include "runtime/base/blame.h"
+#include "runtime/bootstrap/time_limited_store.h"
 
 namespace coterie::plugin {
 namespace {
@@ -35,13 +36,24 @@ class CallbackStore final : public Store {
   Lookup Get(const std::string& key, Duration timeout) override {
     const auto timeout_ms =
         std::chrono::ceil<std::chrono::milliseconds>(timeout);
-    // Store::Get polls with TryGet. Use it for a timeout of zero too, because
-    // some stores take zero to mean no limit.
-    if (callbacks_.get == nullptr || timeout_ms.count() == 0) {
-      return Store::Get(key, timeout);
-    }
+    if (callbacks_.get == nullptr) return Store::Get(key, timeout);
+    // Some stores take a timeout of zero to mean no limit.
+    if (timeout_ms.count() == 0) return TryGet(key);
     return Fetch(callbacks_.get, key, timeout_ms.count(),
                  absl::StatusCode::kDeadlineExceeded);
+  }
+
+  Waiting waiting() const override {
+    return callbacks_.get != nullptr ? Waiting::kInServer : Waiting::kByPolling;
+  }
+
+  void Forget(const std::string& key) override {
+    if (callbacks_.delete_key == nullptr) return;
+    Coterie_Store_Delete_Args args = {
+        .struct_size = Coterie_Store_Delete_Args_STRUCT_SIZE,
+        .user_arg = callbacks_.user_arg,
+        .key = key.c_str()};
+    TakeError(callbacks_.delete_key(&args)).IgnoreError();
   }
 
  private:
@@ -78,7 +90,17 @@ absl::StatusOr<std::unique_ptr<Store>> WrapStore(
                   COTERIE_SIZE_THROUGH(Coterie_Store, get)));
   if (callbacks->put == nullptr) return NullError("store.put");
   if (callbacks->try_get == nullptr) return NullError("store.try_get");
-  return std::make_unique<CallbackStore>(*callbacks);
+  Coterie_Store known = {.user_arg = callbacks->user_arg,
+                         .put = callbacks->put,
+                         .try_get = callbacks->try_get,
+                         .get = callbacks->get};
+  if (COTERIE_HAS_FIELD(*callbacks, delete_key))
+    known.delete_key = callbacks->delete_key;
+  const bool outlives_client = COTERIE_HAS_FIELD(*callbacks, outlives_client) &&
+                               callbacks->outlives_client;
+  return WithTimeLimits(
+      std::make_shared<CallbackStore>(known),
+      outlives_client ? LateCalls::kLeaveRunning : LateCalls::kAwait);
 }
 
 }  // namespace coterie::plugin

@@ -10,8 +10,8 @@
 
 namespace coterie::plugin {
 
-// Checks the callbacks, and returns a Store that calls them. It copies
-// `*callbacks`.
+// Checks the callbacks, and returns a Store that calls them within time limits.
+// It copies `*callbacks`.
 absl::StatusOr<std::unique_ptr<Store>> WrapStore(
     const Coterie_Store* callbacks);
 

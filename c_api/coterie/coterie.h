@@ -229,9 +229,13 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Event_GetSource_Args, source);
 /* ----------------------------- Key-value stores --------------------------- */
 
 /* The framework's store, through which ranks bootstrap, like PJRT's key-value
- * callbacks. The callbacks must be thread-safe. They return null, or an error
- * made by Error_Create, which the plugin then owns. Keys are ASCII and values
- * are arbitrary bytes. */
+ * callbacks. The callbacks must be thread-safe, and run on the plugin's own
+ * threads. They return null, or an error made by Error_Create, which the plugin
+ * then owns. Keys are ASCII and values are arbitrary bytes.
+ *
+ * A callback that does not return cannot hold a call past its deadline or its
+ * cancellation by more than about a second. The call then fails and leaves the
+ * callback running, with arguments that stay valid until it returns. */
 
 /* Fetches a value. The plugin copies it, then calls `release`, if set, with
  * `release_arg`. */
@@ -260,6 +264,15 @@ typedef struct Coterie_Store_Put_Args {
 } Coterie_Store_Put_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store_Put_Args, value_size);
 
+/* Deletes a key, which may have no value. Since 1.1. */
+typedef struct Coterie_Store_Delete_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  void* user_arg;
+  const char* key;
+} Coterie_Store_Delete_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store_Delete_Args, key);
+
 typedef struct Coterie_Store {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -270,8 +283,16 @@ typedef struct Coterie_Store {
   /* Waits for a value, and returns DEADLINE_EXCEEDED after `timeout_ms`.
    * Optional: without it the plugin polls `try_get`. */
   Coterie_Error* (*get)(Coterie_Store_Get_Args* args);
+  /* Optional, since 1.1. The plugin deletes only keys that ranks have put, and
+   * ignores errors. Without it, every key stays in the store. */
+  Coterie_Error* (*delete_key)(Coterie_Store_Delete_Args* args);
+  /* Since 1.1. By default, destroying the last of a client and the things made
+   * from it waits for any callback that was left running, so that the store can
+   * be freed next. Set this if a callback can safely run on after that, as when
+   * the store is never freed. Destroying then does not wait. */
+  bool outlives_client;
 } Coterie_Store;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store, get);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store, outlives_client);
 
 /* --------------------------------- Clients -------------------------------- */
 

@@ -2,7 +2,6 @@
 #ifndef COTERIE_RUNTIME_BOOTSTRAP_BOOTSTRAP_CONFIG_H_
 #define COTERIE_RUNTIME_BOOTSTRAP_BOOTSTRAP_CONFIG_H_
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
@@ -48,11 +47,18 @@ struct BootstrapConfig {
     return dead.empty() ? absl::OkStatus() : DeathError(std::move(dead));
   }
 
-  // How long a wait blocks in the store before it checks the token again. A
-  // large clique blocks for longer, to reduce the load on the store.
-  Duration wait_slice() const {
-    return std::chrono::milliseconds(num_ranks <= 64 ? 10 : 70);
+  // Exact if all members have as many ranks as this member.
+  int EstimateNumMembers() const {
+    return num_ranks / static_cast<int>(local_ranks.size());
   }
+
+  // How long to wait in each Store::Get of a long wait.
+  Duration wait_slice() const {
+    return Store::RequestPeriod(EstimateNumMembers());
+  }
+
+  // How often a waiting member looks at keys other than the one it waits for.
+  Duration check_period() const { return 2 * wait_slice(); }
 };
 
 }  // namespace coterie

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
-#include "runtime/bootstrap/descriptor_socket.h"
 #include "runtime/bootstrap/identity.h"
 #include "runtime/bootstrap/memory_store.h"
 #include "runtime/bootstrap/messages.h"
@@ -37,6 +36,15 @@ void WatchProcesses(std::map<int, pid_t> by_rank, BootstrapConfig& config) {
   };
 }
 
+// Whether `listed` begins with the first of the `members`, and goes on with
+// others of them in their order.
+bool ListsOnlyMembers(const std::vector<Contribution>& listed,
+                      const std::vector<Member>& members) {
+  return listed.front().ranks == members.front().ranks &&
+         std::ranges::includes(members, listed, {}, &Member::ranks,
+                               &Contribution::ranks);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<BootstrapGroup>> BootstrapGroup::Join(
@@ -48,8 +56,10 @@ absl::StatusOr<std::unique_ptr<BootstrapGroup>> BootstrapGroup::Join(
     config.store = std::make_shared<MemoryStore>();
   const auto memory_store =
       std::dynamic_pointer_cast<MemoryStore>(config.store);
-  COTERIE_ASSIGN_OR_RETURN(config.store, config.store->OpenNamespace(
-                                             name, config.local_ranks.front()));
+  COTERIE_ASSIGN_OR_RETURN(
+      config.store,
+      config.store->WithDeadline(Deadline(config.timeout.get()), *config.token)
+          ->OpenNamespace(name, config.local_ranks.front()));
   COTERIE_ASSIGN_OR_RETURN(
       Membership membership,
       FindMembers(config, name, shared_options, run_number, check));
@@ -75,16 +85,23 @@ std::string BootstrapGroup::NameOfLatestStep() const {
   return absl::StrCat(prefix_, "/", num_steps_);
 }
 
+std::string BootstrapGroup::FailureSignalKey() const {
+  return NameOfLatestStep() + "/failure_signal";
+}
+
 // If the store is failing, the next step will report that.
 void BootstrapGroup::SignalFailure() const {
-  config_.store->Put(NameOfLatestStep() + "/failure_signal", "raised")
-      .IgnoreError();
+  if (!is_failure_signalled_.exchange(true))
+    config_.store->Put(FailureSignalKey(), "raised").IgnoreError();
 }
 
 bool BootstrapGroup::IsFailureSignalled() const {
-  return config_.store->TryGet(NameOfLatestStep() + "/failure_signal")
-      .value_or(std::nullopt)
-      .has_value();
+  if (is_failure_signalled_ || Clock::now() < next_signal_poll_.load())
+    return is_failure_signalled_;
+  next_signal_poll_ = Clock::now() + config_.check_period();
+  const Store::Lookup signal = config_.store->TryGet(FailureSignalKey());
+  if (signal.ok() && signal->has_value()) is_failure_signalled_ = true;
+  return is_failure_signalled_;
 }
 
 std::unique_ptr<BootstrapGroup> BootstrapGroup::ForRank(int rank) const {
@@ -100,8 +117,10 @@ std::unique_ptr<BootstrapGroup> BootstrapGroup::ForRank(int rank) const {
                        member.is_on_this_machine};
     }
   }
-  return std::unique_ptr<BootstrapGroup>(new BootstrapGroup(
+  std::unique_ptr<BootstrapGroup> group(new BootstrapGroup(
       std::move(config), std::move(members), prefix_ + "/ranks"));
+  group->latest_result_ = latest_result_;
+  return group;
 }
 
 absl::Status BootstrapGroup::CheckOnOneMachine(absl::string_view user) const {
@@ -116,51 +135,78 @@ absl::Status BootstrapGroup::CheckOnOneMachine(absl::string_view user) const {
 }
 
 Contributions BootstrapGroup::RunStep(const Contribution& own) {
-  const std::string previous = NameOfLatestStep();
+  const std::string signal_key =
+      is_failure_signalled_.exchange(false) ? FailureSignalKey() : "";
+  const std::optional<OpenShare> share =
+      std::exchange(open_share_, std::nullopt);
   ++num_steps_;
   if (members_.size() == 1) return std::vector{own};
 
-  COTERIE_ASSIGN_OR_RETURN(
-      auto contributions,
-      StoreAllGather(config_, NameOfLatestStep(), own.phase, members_[0].ranks)
-          .Run(own));
-  if (!std::ranges::equal(contributions, members_, {}, &Contribution::ranks,
-                          &Member::ranks)) {
+  StoreAllGather step(config_, NameOfLatestStep(), own.phase,
+                      members_[0].ranks);
+  COTERIE_ASSIGN_OR_RETURN(auto listed,
+                           step.Run(own, StoreAllGather::Repeats::kOmit));
+  if (!ListsOnlyMembers(listed, members_))
     return absl::DataLossError("the store lists other members than before");
+  // Every member has contributed to this step, so all are done with the last.
+  if (!signal_key.empty()) step.store().Forget(signal_key);
+  if (leads()) {
+    const std::string previous = std::exchange(
+        *latest_result_, StoreAllGather::ResultKey(NameOfLatestStep()));
+    if (!previous.empty()) step.store().Forget(previous);
   }
-  // Every member has contributed to this step, so all have read the last one.
-  if (leads()) StoreAllGather(config_, previous, "").Forget(contributions);
 
-  std::vector<std::string> phases;
-  phases.reserve(contributions.size());
-  for (const Contribution& contribution : contributions)
-    phases.push_back(contribution.phase);
-  COTERIE_RETURN_IF_ERROR(
-      CheckAllEqual("which call they are in", members_, phases));
-  return contributions;
+  for (const Contribution& each : listed) {
+    if (share.has_value() && each.phase == share->phase && !each.status.ok())
+      return std::vector{each};
+  }
+  if (std::ranges::count(listed, own.phase, &Contribution::phase) !=
+      std::ssize(listed)) {
+    COTERIE_RETURN_IF_ERROR(
+        CheckAllEqual("which call they are in", members_,
+                      Expand(listed, &Contribution::phase)));
+  }
+  return listed;
+}
+
+Contributions BootstrapGroup::Gather(
+    absl::string_view phase, const absl::StatusOr<std::string>& payload) {
+  COTERIE_RETURN_IF_ERROR(fatal_error_);
+  Contributions listed = RunStep({local_ranks(), payload.status(),
+                                  payload.value_or(""), std::string(phase)});
+  if (!listed.ok())
+    fatal_error_ = BlameStopped(listed.status(), config_.find_stopped());
+  COTERIE_RETURN_IF_ERROR(fatal_error_);
+
+  for (const Contribution& contribution : *listed) {
+    if (contribution.status.ok()) continue;
+    const absl::Status error = Annotate(
+        contribution.status, absl::StrCat(FormatRanks(contribution.ranks),
+                                          " failed in ", contribution.phase));
+    return RanksAtFault(error).empty() ? Blame(error, contribution.ranks)
+                                       : error;
+  }
+  return listed;
+}
+
+std::vector<std::string> BootstrapGroup::Expand(
+    const std::vector<Contribution>& listed,
+    std::string Contribution::* field) const {
+  std::vector<std::string> values;
+  values.reserve(members_.size());
+  size_t index = 0;
+  for (const Member& member : members_) {
+    if (index + 1 < listed.size() && listed[index + 1].ranks == member.ranks)
+      ++index;
+    values.push_back(listed[index].*field);
+  }
+  return values;
 }
 
 absl::StatusOr<std::vector<std::string>> BootstrapGroup::AllGather(
     absl::string_view phase, const absl::StatusOr<std::string>& payload) {
-  COTERIE_RETURN_IF_ERROR(fatal_error_);
-  auto contributions = RunStep({local_ranks(), payload.status(),
-                                payload.value_or(""), std::string(phase)});
-  if (!contributions.ok())
-    fatal_error_ = BlameStopped(contributions.status(), config_.find_stopped());
-  COTERIE_RETURN_IF_ERROR(fatal_error_);
-
-  std::vector<std::string> payloads;
-  for (Contribution& contribution : *contributions) {
-    if (!contribution.status.ok()) {
-      const absl::Status error = Annotate(
-          contribution.status,
-          absl::StrCat(FormatRanks(contribution.ranks), " failed in ", phase));
-      return RanksAtFault(error).empty() ? Blame(error, contribution.ranks)
-                                         : error;
-    }
-    payloads.push_back(std::move(contribution.payload));
-  }
-  return payloads;
+  COTERIE_ASSIGN_OR_RETURN(const auto listed, Gather(phase, payload));
+  return Expand(listed, &Contribution::payload);
 }
 
 absl::StatusOr<std::vector<std::string>> BootstrapGroup::AllGatherByRank(
@@ -182,83 +228,15 @@ absl::StatusOr<std::vector<std::string>> BootstrapGroup::AllGatherByRank(
 
 absl::Status BootstrapGroup::Agree(absl::string_view phase,
                                    const absl::Status& status) {
-  if (!status.ok()) return AllGather(phase, status).status();
-  return AllGather(phase, "").status();
+  if (!status.ok()) return Gather(phase, status).status();
+  return Gather(phase, "").status();
 }
 
 absl::Status BootstrapGroup::Compare(absl::string_view phase,
                                      const absl::StatusOr<std::string>& value) {
-  COTERIE_ASSIGN_OR_RETURN(const auto by_member, AllGather(phase, value));
-  return CheckAllEqual(phase, members_, by_member);
-}
-
-absl::Status BootstrapGroup::ShareDescriptors(
-    absl::string_view phase, const absl::StatusOr<std::vector<int>>& offered,
-    absl::FunctionRef<absl::Status(const Member&, std::vector<UniqueFd>)>
-        receive) {
-  // The server runs until the final Agree, by which time all have fetched.
-  std::unique_ptr<DescriptorServer> server;
-  const auto open_server = [&]() -> absl::StatusOr<std::string> {
-    COTERIE_RETURN_IF_ERROR(offered.status());
-    if (offered->empty() ||
-        std::ranges::count(members_, true, &Member::is_on_this_machine) == 1)
-      return "";
-    COTERIE_ASSIGN_OR_RETURN(server, DescriptorServer::Start(*offered));
-    messages::DescriptorAddress address;
-    address.set_name(server->address().name);
-    address.set_secret(server->address().secret);
-    return address.SerializeAsString();
-  };
-  const auto fetch = [&](const Member& member,
-                         const std::string& payload) -> absl::Status {
-    if (payload.empty() || !member.is_on_this_machine ||
-        member.ranks == local_ranks())
-      return absl::OkStatus();
-    COTERIE_ASSIGN_OR_RETURN(
-        const auto address, ParseMessage<messages::DescriptorAddress>(payload));
-    auto descriptors = FetchDescriptors(
-        {address.name(), address.secret()}, config_.timeout.get(),
-        *config_.token, [&] { return config_.CheckForDeaths(); });
-    if (descriptors.ok()) return receive(member, *std::move(descriptors));
-    // If another rank's failure ended the wait, `member` is not to blame.
-    if (!RanksAtFault(descriptors.status()).empty())
-      return descriptors.status();
-    return Blame(Annotate(descriptors.status(),
-                          "fetching memory from " + FormatRanks(member.ranks)),
-                 member.ranks);
-  };
-
-  COTERIE_ASSIGN_OR_RETURN(const auto addresses,
-                           AllGather(phase, open_server()));
-  absl::Status status;
-  for (size_t i = 0; i < members_.size() && status.ok(); ++i) {
-    status = fetch(members_[i], addresses[i]);
-  }
-  return Agree(phase, status);
-}
-
-absl::StatusOr<SharedMapping> BootstrapGroup::ShareNewMemory(
-    absl::string_view phase, size_t size) {
-  UniqueFd memory;
-  SharedMapping mapping;
-  const auto create = [&]() -> absl::StatusOr<std::vector<int>> {
-    // The first member on the machine creates the memory.
-    if (std::ranges::find(members_, true, &Member::is_on_this_machine)->ranks !=
-        local_ranks())
-      return std::vector<int>();
-    COTERIE_ASSIGN_OR_RETURN(memory, CreateSharedMemory(size));
-    COTERIE_ASSIGN_OR_RETURN(mapping, MapSharedMemory(memory.get(), size));
-    return std::vector{memory.get()};
-  };
-  const auto map = [&](const Member&,
-                       std::vector<UniqueFd> received) -> absl::Status {
-    COTERIE_ASSIGN_OR_RETURN(mapping, MapSharedMemory(received[0].get(), size));
-    return absl::OkStatus();
-  };
-  COTERIE_RETURN_IF_ERROR(ShareDescriptors(phase, create(), map));
-  if (mapping == nullptr)
-    return absl::DataLossError("no rank of this machine offered memory");
-  return mapping;
+  COTERIE_ASSIGN_OR_RETURN(const auto listed, Gather(phase, value));
+  if (listed.size() == 1) return absl::OkStatus();
+  return CheckAllEqual(phase, members_, Expand(listed, &Contribution::payload));
 }
 
 }  // namespace coterie

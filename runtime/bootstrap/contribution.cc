@@ -6,6 +6,7 @@
 // error), and then those ranks.
 #include "runtime/bootstrap/contribution.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -16,6 +17,7 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/messages.h"
 #include "runtime/bootstrap/protocol.h"
+#include "runtime/bootstrap/store.h"
 
 namespace coterie {
 namespace {
@@ -64,12 +66,18 @@ std::string SerializeContributions(const Contributions& contributions) {
   if (!contributions.ok())
     return VersionHeader({}) + message.SerializeAsString();
 
+  absl::string_view previous;
   for (const Contribution& contribution : *contributions) {
     messages::Contribution& entry = *message.add_contributions();
     for (const int rank : contribution.ranks) entry.add_ranks(rank);
     if (!contribution.status.ok())
       *entry.mutable_status() = ToMessage(contribution.status);
-    if (!contribution.payload.empty()) entry.set_payload(contribution.payload);
+    const std::string& payload = contribution.payload;
+    const size_t shared =
+        std::ranges::mismatch(payload, previous).in1 - payload.begin();
+    if (shared > 0) entry.set_shared_prefix_size(static_cast<uint32_t>(shared));
+    if (shared < payload.size()) entry.set_payload(payload.substr(shared));
+    previous = payload;
     if (message.contributions_size() == 1 ||
         contribution.phase != contributions->front().phase)
       entry.set_phase(contribution.phase);
@@ -102,13 +110,21 @@ Contributions ParseContributions(absl::string_view value, int num_ranks) {
   COTERIE_RETURN_IF_ERROR(FromMessage(message.status(), num_ranks));
   std::vector<Contribution> contributions;
   contributions.reserve(message.contributions_size());
+  size_t total_size = 0;
   for (const messages::Contribution& entry : message.contributions()) {
     COTERIE_ASSIGN_OR_RETURN(std::vector<int> ranks,
                              ParseRanks(entry.ranks(), num_ranks));
     if (ranks.empty()) return DamagedValueError();
+    absl::string_view previous;
+    if (!contributions.empty()) previous = contributions.back().payload;
+    const size_t shared = entry.shared_prefix_size();
+    // The limit keeps a small value from expanding into much memory.
+    total_size += shared + entry.payload().size();
+    if (shared > previous.size() || total_size > Store::kMaxValueSize)
+      return DamagedValueError();
     contributions.push_back(
         {std::move(ranks), FromMessage(entry.status(), num_ranks),
-         entry.payload(),
+         absl::StrCat(previous.substr(0, shared), entry.payload()),
          (entry.has_phase() ? entry : message.contributions(0)).phase()});
   }
   if (contributions.empty()) return DamagedValueError();

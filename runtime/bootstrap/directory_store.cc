@@ -14,6 +14,7 @@
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/folder_lease.h"
+#include "runtime/bootstrap/time_limited_store.h"
 
 namespace coterie {
 namespace {
@@ -80,7 +81,9 @@ absl::StatusOr<std::unique_ptr<Store>> OpenDirectoryStore(
   COTERIE_ASSIGN_OR_RETURN(std::string folder,
                            MakeFolder("store_directory", path));
   RemoveUnleasedFolders(folder);
-  return std::make_unique<DirectoryStore>(std::move(folder));
+  // A network file system can stall like any other server.
+  return WithTimeLimits(std::make_shared<DirectoryStore>(std::move(folder)),
+                        LateCalls::kLeaveRunning);
 }
 
 }  // namespace coterie

@@ -23,13 +23,16 @@ absl::StatusOr<Membership> ReadMembership(
   std::vector<std::string> options;
   std::vector<std::string> runs;
   bool includes_self = false;
+  membership.members.reserve(contributions.size());
+  options.reserve(contributions.size());
+  // One message serves all members, so that its fields are allocated only once.
+  messages::MemberInfo info;
   for (const Contribution& contribution : contributions) {
     const std::vector<int>& ranks = contribution.ranks;
     if (!contribution.status.ok())
       return Blame(Annotate(contribution.status, FormatRanks(ranks)), ranks);
-    COTERIE_ASSIGN_OR_RETURN(
-        const auto info,
-        ParseMessage<messages::MemberInfo>(contribution.payload));
+    if (!TryParseMessage(contribution.payload, /*max_entries=*/0, info))
+      return DamagedValueError();
     const Member& member = membership.members.emplace_back(
         Member{.ranks = ranks,
                .machine = info.machine(),

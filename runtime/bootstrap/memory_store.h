@@ -17,6 +17,7 @@ class MemoryStore final : public Store {
   absl::Status Put(const std::string& key, absl::string_view value) override;
   Lookup TryGet(const std::string& key) override;
   Lookup Get(const std::string& key, Duration timeout) override;
+  Waiting waiting() const override { return Waiting::kInMemory; }
   void Forget(const std::string& key) override;
 
   // Returns a separate MemoryStore, which all callers with this `name` share.

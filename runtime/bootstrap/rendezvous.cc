@@ -9,6 +9,9 @@
 // died. To tell dead claims from live ones, a member abandons the attempt. Live
 // members then claim their ranks again in the next attempt, and dead members
 // cannot.
+//
+// A member deletes its own claim once the attempt is closed. The result is
+// never deleted, since later calls count the results to find the open attempt.
 #include "runtime/bootstrap/rendezvous.h"
 
 #include <algorithm>
@@ -70,19 +73,25 @@ class Attempt final : public StoreAllGather {
                        "clique creation"),
         call_(call),
         rank_(call.config.local_ranks.front()),
-        period_(20 * call.config.wait_slice()) {
-    // Longer slices offset the store operations that WhileWaiting adds.
-    wait_slice_ += wait_slice_ / 4;
+        period_(call.config.check_period()) {
+    SetDeadline(call.deadline);
   }
 
   // Returns nothing if the call must go on to the next attempt.
   std::optional<Contributions> Join(const Contribution& own) {
+    std::optional<Contributions> gathered = ClaimAndGather(own);
+    if (has_claim_ && has_result()) store_->Forget(ClaimKey(rank_));
+    return gathered;
+  }
+
+ private:
+  std::optional<Contributions> ClaimAndGather(const Contribution& own) {
     const absl::StatusOr<bool> is_claimed = Claim();
     if (is_claimed.ok() && !*is_claimed) {
       Contributions result = Abandon();
       // Any result closes the attempt, even an error. If there is no result,
       // the store itself has failed.
-      if (!result.ok() && !IsClosed().value_or(false)) return result;
+      if (!has_result()) return result;
       return std::nullopt;
     }
     Contributions gathered =
@@ -92,7 +101,6 @@ class Attempt final : public StoreAllGather {
     return gathered;
   }
 
- private:
   // No release may change these keys. See protocol.h.
   std::string ClaimKey(int rank) const {
     return KeyOf(rank == 0 ? "opened" : "waiting", rank);
@@ -123,7 +131,7 @@ class Attempt final : public StoreAllGather {
   }
 
   RankClaim ReadClaim(int rank) const {
-    const Store::Lookup value = config_.store->TryGet(ClaimKey(rank));
+    const Store::Lookup value = store_->TryGet(ClaimKey(rank));
     return value.ok() && value->has_value() ? ParseClaim(**value) : RankClaim{};
   }
 
@@ -136,19 +144,19 @@ class Attempt final : public StoreAllGather {
     const Deadline wait(std::exchange(call_.suspects_duplicate, false)
                             ? 3 * period_
                             : Duration::zero());
-    COTERIE_ASSIGN_OR_RETURN(auto other,
-                             config_.store->TryGet(ClaimKey(rank_)));
+    COTERIE_ASSIGN_OR_RETURN(auto other, store_->TryGet(ClaimKey(rank_)));
+    StorePoller poller(config_.EstimateNumMembers());
     while (!other.has_value() && !wait.HasPassed()) {
       COTERIE_RETURN_IF_ERROR(config_.token->status());
-      COTERIE_ASSIGN_OR_RETURN(
-          other, config_.store->Get(ClaimKey(rank_), wait_slice_));
+      COTERIE_ASSIGN_OR_RETURN(other,
+                               poller.Poll(*store_, ClaimKey(rank_), wait));
     }
     if (!other.has_value()) {
       const std::string own = SerializeClaim();
-      COTERIE_ASSIGN_OR_RETURN(other,
-                               config_.store->PutFirst(ClaimKey(rank_), own));
+      COTERIE_ASSIGN_OR_RETURN(other, store_->PutFirst(ClaimKey(rank_), own));
       // A damaged claim reads as empty. The rendezvous can succeed without it.
-      if (other == own || other->empty()) return true;
+      has_claim_ = other == own || other->empty();
+      if (has_claim_) return true;
     }
     const RankClaim claim = ParseClaim(*other);
     call_.suspects_duplicate =
@@ -168,15 +176,15 @@ class Attempt final : public StoreAllGather {
   }
 
   Contributions Gather(const Contribution& own) {
-    deadline_ = ChooseDeadline();
+    SetDeadline(ChooseDeadline());
     if (const absl::Status status = AwaitRankRelease(); !status.ok())
       return Leave(status);
-    if (config_.leads()) return Run(own);
-    const Store::Lookup leader = Await(ClaimKey(0));
+    if (config_.leads()) return Run(own, Repeats::kKeep);
+    StorePoller poller(config_.EstimateNumMembers());
+    const Store::Lookup leader = Await(poller, ClaimKey(0));
     if (!leader.ok()) return Leave(leader.status());
     if (!leader->has_value()) return GiveUp();
-    has_leader_ = true;
-    return Run(own);
+    return Run(own, Repeats::kKeep);
   }
 
   // Another process may still hold this rank in a clique of the same name.
@@ -184,8 +192,7 @@ class Attempt final : public StoreAllGather {
   absl::Status AwaitRankRelease() {
     const Deadline wait(
         std::min<Duration>(config_.timeout.get(), std::chrono::seconds(2)));
-    while (const std::optional<pid_t> holder =
-               config_.store->FindRankHolder()) {
+    while (const std::optional<pid_t> holder = store_->FindRankHolder()) {
       COTERIE_RETURN_IF_ERROR(config_.token->status());
       if (wait.HasPassed()) {
         return TwoClaimsError(
@@ -193,7 +200,7 @@ class Attempt final : public StoreAllGather {
                                 " holds that rank of a clique with this key"));
       }
       COTERIE_ASSIGN_OR_RETURN(const auto result,
-                               config_.store->Get(result_key_, wait_slice_));
+                               store_->Get(result_key_, config_.wait_slice()));
       // Leave will return the stored result in place of this error.
       if (result.has_value()) return TwoClaimsError(rank_, "");
     }
@@ -212,31 +219,15 @@ class Attempt final : public StoreAllGather {
     return failure;
   }
 
-  absl::StatusOr<bool> WhileWaiting() override {
-    if (!next_check_.HasPassed()) return false;
-    next_check_ = Deadline(period_);
-    if (call_.check) {
-      COTERIE_RETURN_IF_ERROR(call_.check([&](int rank) {
-        return ReadClaim(rank).liveness != Liveness::kEnded;
-      }));
-    }
-    // Only the wait for the leader's claim does not watch the result already.
-    if (config_.leads() || has_leader_) return false;
-    return IsClosed();
-  }
-
-  absl::StatusOr<bool> IsClosed() const {
-    COTERIE_ASSIGN_OR_RETURN(const auto result,
-                             config_.store->TryGet(result_key_));
-    return result.has_value();
+  absl::Status WhileWaiting() override {
+    if (!call_.check) return absl::OkStatus();
+    return call_.check(
+        [&](int rank) { return ReadClaim(rank).liveness != Liveness::kEnded; });
   }
 
   // Blames the ranks that have no live claim. If the leader is present, also
   // blames the ranks that have not contributed.
-  Contributions GiveUp() override {
-    if (const auto result = config_.store->TryGet(result_key_);
-        result.ok() && result->has_value())
-      return ReadResult(**result);
+  Contributions BlameAbsent() override {
     std::vector<bool> is_present(config_.num_ranks);
     for (const int rank : config_.local_ranks) is_present[rank] = true;
     std::vector<int> absent;
@@ -263,10 +254,9 @@ class Attempt final : public StoreAllGather {
 
   RendezvousCall& call_;
   const int rank_;
-  // How often WhileWaiting does its work.
+  // How long a waiting member may take to see that the attempt is closed.
   const Duration period_;
-  Deadline next_check_{period_};
-  bool has_leader_ = false;
+  bool has_claim_ = false;
 };
 
 }  // namespace
@@ -274,8 +264,9 @@ class Attempt final : public StoreAllGather {
 Contributions Rendezvous(const BootstrapConfig& config, const std::string& name,
                          const Contribution& own, const WaitCheck& check) {
   RendezvousCall call = {config, name, check};
+  const auto store = config.store->WithDeadline(call.deadline, *config.token);
   COTERIE_ASSIGN_OR_RETURN(
-      int64_t number, config.store->FindFirstUnused([&](int64_t each) {
+      int64_t number, store->FindFirstUnused([&](int64_t each) {
         return StoreAllGather::ResultKey(AttemptPrefix(name, each));
       }));
   for (;; ++number, call.is_attempt_new = true) {

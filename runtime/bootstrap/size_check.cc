@@ -30,7 +30,10 @@ SizeCheck::SizeCheck(const BootstrapConfig& config, std::string family)
 absl::Status SizeCheck::Poll(HasArrived has_arrived) {
   if (store_ == nullptr) {
     COTERIE_ASSIGN_OR_RETURN(
-        store_, config_.store->OpenNamespace(family_, std::nullopt));
+        const auto opened,
+        config_.store->WithDeadline(deadline_, *config_.token)
+            ->OpenNamespace(family_, std::nullopt));
+    store_ = opened->WithDeadline(deadline_, *config_.token);
     COTERIE_ASSIGN_OR_RETURN(number_, store_->FindFirstUnused([&](int64_t n) {
       return KeyOf(n, "announcement");
     }));

@@ -39,6 +39,7 @@ class SizeCheck {
 
   const BootstrapConfig& config_;
   const std::string family_;
+  const Deadline deadline_{config_.timeout.get()};  // Of the rendezvous.
   std::shared_ptr<Store> store_;  // Null until the first poll.
   // The number of the announcement that a leader has made, or that a follower
   // will read next.

@@ -1,7 +1,9 @@
 // The default implementations of the methods of Store.
 #include "runtime/bootstrap/store.h"
 
+#include <algorithm>
 #include <chrono>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,11 +11,25 @@
 
 namespace coterie {
 
+Duration Store::PauseAmong(int num_waiters) {
+  // A few members cannot overload a store, and would only be delayed.
+  constexpr int kFewWaiters = 8;
+  return std::max(num_waiters - kFewWaiters, 0) *
+         std::chrono::microseconds(150);
+}
+
+Duration Store::RequestPeriod(int num_waiters) {
+  return std::max<Duration>(std::chrono::milliseconds(100),
+                            PauseAmong(num_waiters));
+}
+
 Store::Lookup Store::Get(const std::string& key, Duration timeout) {
   const Deadline deadline(timeout);
-  for (const Backoff backoff;; backoff.Pause()) {
+  while (true) {
     Lookup found = TryGet(key);
-    if (!found.ok() || found->has_value() || deadline.HasPassed()) return found;
+    if (!found.ok() || found->has_value()) return found;
+    std::this_thread::sleep_for(deadline.RemainingUpTo(RequestPeriod(1)));
+    if (deadline.HasPassed()) return found;
   }
 }
 

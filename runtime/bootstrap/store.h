@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "runtime/base/cancellation_token.h"
 #include "runtime/base/deadline.h"
 
 namespace coterie {
@@ -28,6 +29,21 @@ class Store : public std::enable_shared_from_this<Store> {
   // Coterie never writes a larger value, so one is refused without being read.
   static constexpr size_t kMaxValueSize = size_t{64} << 20;
 
+  // How Get waits for a value.
+  enum class Waiting : uint8_t {
+    kByPolling,
+    kInServer,  // With one request.
+    kInMemory,  // At no cost to anyone else.
+  };
+
+  // The pause between each member's requests at which `num_waiters` members
+  // take about a third of a server that needs 50 us for a request.
+  static Duration PauseAmong(int num_waiters);
+  // The time between two requests for a value that has long been missing. It is
+  // at least 100 ms, which leaves a rank room for its other checks within its
+  // budget of 25 requests a second.
+  static Duration RequestPeriod(int num_waiters);
+
   virtual ~Store() = default;
 
   // If the key already has a value, the store may keep the old or the new one.
@@ -36,8 +52,10 @@ class Store : public std::enable_shared_from_this<Store> {
   // Returns no value if the key has none. Never waits.
   virtual Lookup TryGet(const std::string& key) = 0;
 
-  // Waits up to `timeout` for a value. By default it polls TryGet.
+  // Waits up to `timeout` for a value. By default it calls TryGet once in each
+  // RequestPeriod. A wait that should end promptly uses a StorePoller.
   virtual Lookup Get(const std::string& key, Duration timeout);
+  virtual Waiting waiting() const { return Waiting::kByPolling; }
 
   // Writes `value` unless the key has one, and returns the value that the key
   // ends up with. Concurrent callers must all get the same value. This default
@@ -51,8 +69,18 @@ class Store : public std::enable_shared_from_this<Store> {
   absl::StatusOr<int64_t> FindFirstUnused(
       absl::FunctionRef<std::string(int64_t)> key_of);
 
-  // Says that nobody will read the key again, so the store may drop it.
+  // Says that nobody needs the key's value any more. A store that can delete
+  // the key does so.
   virtual void Forget(const std::string& /*key*/) {}
+
+  // Returns a view of this store whose calls end soon after `deadline` passes
+  // or `token` is cancelled, even if the store has stalled. `token` must
+  // outlive the view. A namespace that the view opens does not inherit the
+  // deadline.
+  virtual std::shared_ptr<Store> WithDeadline(
+      const Deadline& /*deadline*/, const CancellationToken& /*token*/) {
+    return shared_from_this();
+  }
 
   // Returns the store in which the bootstrap group `name` keeps its values,
   // opened on behalf of `rank`. A store that can delete values deletes those of

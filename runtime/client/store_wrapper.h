@@ -23,7 +23,13 @@ class StoreWrapper : public Store {
   Lookup Get(const std::string& key, Duration timeout) override {
     return inner_->Get(key, timeout);
   }
+  Waiting waiting() const override { return inner_->waiting(); }
   void Forget(const std::string& key) override { inner_->Forget(key); }
+
+  std::shared_ptr<Store> WithDeadline(const Deadline& deadline,
+                                      const CancellationToken& token) override {
+    return Wrap(inner_->WithDeadline(deadline, token));
+  }
 
   absl::StatusOr<std::shared_ptr<Store>> OpenNamespace(
       const std::string& name, std::optional<int> rank) override {
@@ -40,7 +46,8 @@ class StoreWrapper : public Store {
       : inner_(std::move(inner)) {}
 
  private:
-  // Wraps a namespace of the inner store in the same way as this store.
+  // Wraps a namespace or a view of the inner store in the same way as this
+  // store.
   virtual std::shared_ptr<Store> Wrap(std::shared_ptr<Store> store) const = 0;
 
   const std::shared_ptr<Store> inner_;

@@ -22,6 +22,8 @@ constexpr char kNoStoreHint[] =
 // Most groups form within these delays, and so pay nothing for the checks.
 constexpr Duration kWaitBeforeChecks = std::chrono::seconds(1);
 constexpr Duration kWaitBeforeHint = std::chrono::seconds(2);
+// Each comparison of sizes takes a request or two.
+constexpr Duration kWaitBetweenChecks = std::chrono::milliseconds(350);
 
 std::string NameInJob(const JobId& job, const std::string& name) {
   if (job.value.empty()) return name;
@@ -76,7 +78,9 @@ WaitCheck CompareSizes(const BootstrapConfig& config,
                        const std::string& family) {
   return [sizes = SizeCheck(config, family),
           delay = Deadline(kWaitBeforeChecks)](HasArrived has_arrived) mutable {
-    return delay.HasPassed() ? sizes.Poll(has_arrived) : absl::OkStatus();
+    if (!delay.HasPassed()) return absl::OkStatus();
+    delay = Deadline(kWaitBetweenChecks);
+    return sizes.Poll(has_arrived);
   };
 }
 
@@ -101,6 +105,8 @@ absl::StatusOr<std::unique_ptr<BootstrapGroup>> JoinBootstrapGroup(
       config, has_parent ? bootstrap_name : NameInJob(job, key.SharedName()),
       SharedOptionsOf(environment.options), run_number, check);
   if (bootstrap.ok()) return bootstrap;
+  // The hints explain why ranks are absent, and not why a store has stalled.
+  if (RanksAtFault(bootstrap.status()).empty()) return bootstrap;
   if (environment.has_private_store)
     return AppendHint(bootstrap.status(), kNoStoreHint);
   // A rank that never joined has not said which process owns it, but the

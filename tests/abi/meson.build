@@ -73,6 +73,8 @@ test(
     'host_clique.cc',
     'job_identity_test.cc',
     'rendezvous_test.cc',
+    'stalled_store_test.cc',
+    'store_load_test.cc',
     dependencies: [test_support, gtest],
     override_options: unoptimized,
   ),

@@ -37,11 +37,14 @@ void RunJobOnStore(const client::Options& options,
 TEST(CallbackStore, WorksWithEveryKindOfStore) {
   for (const bool has_get : {false, true}) {
     for (const bool write_once : {false, true}) {
-      SCOPED_TRACE(Cat("has_get ", has_get, ", write_once ", write_once));
-      const MapStore store({has_get, write_once});
-      RunJobOnStore({}, store.callbacks());
-      RunJobOnStore({}, store.callbacks());
-      EXPECT_EQ(MapStore::values_on_loan(), 0);
+      for (const bool can_delete : {false, true}) {
+        SCOPED_TRACE(Cat("has_get ", has_get, ", write_once ", write_once,
+                         ", can_delete ", can_delete));
+        const MapStore store({has_get, write_once, can_delete});
+        RunJobOnStore({}, store.callbacks());
+        RunJobOnStore({}, store.callbacks());
+        EXPECT_EQ(MapStore::values_on_loan(), 0);
+      }
     }
   }
 }
@@ -123,8 +126,18 @@ TEST(CallbackStore, NeedsItsSizeAndTwoCallbacks) {
   bad.try_get = nullptr;
   refuses("try_get", bad);
   bad = *store.callbacks();
-  bad.struct_size -= 1;
+  bad.struct_size = COTERIE_SIZE_THROUGH(Coterie_Store, get) - 1;
   refuses("struct_size", bad);
+}
+
+TEST(CallbackStore, FromTheFirstReleaseIsNeverAskedToDelete) {
+  const MapStore store({});
+  Coterie_Store old = *store.callbacks();
+  old.struct_size = COTERIE_SIZE_THROUGH(Coterie_Store, get);
+  old.delete_key = [](Coterie_Store_Delete_Args*) -> Coterie_Error* {
+    std::abort();
+  };
+  RunJobOnStore({}, &old);
 }
 
 TEST(DirectoryStore, IsNotMisledByAnEarlierJob) {

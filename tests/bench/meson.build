@@ -69,7 +69,12 @@ if with_cuda
   endforeach
 
   store_traffic = declare_dependency(
-    link_with: static_library('store_traffic', 'store_traffic.cc', dependencies: comparison),
+    link_with: static_library(
+      'store_traffic',
+      'serial_store.cc',
+      'store_traffic.cc',
+      dependencies: comparison,
+    ),
     dependencies: comparison,
   )
   executable('store_operations', 'store_operations.cc', dependencies: store_traffic)

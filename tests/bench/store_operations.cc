@@ -1,7 +1,10 @@
-// Counts the store operations that create a large `nccl` clique:
+// Times the creation of large GPU cliques through a serial store, and counts
+// the store's requests and keys. `./dev bench scale` runs it, as does:
 //   export LD_LIBRARY_PATH=build/tests/support/fakes
 //   build/tests/bench/store_operations
 #include <algorithm>
+#include <array>
+#include <chrono>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,65 +21,76 @@ namespace coterie::bench {
 namespace {
 
 constexpr int kMostRanks = 4096;
+constexpr int kRanksPerMachine = 8;
+constexpr std::chrono::microseconds kServiceTime{50};
 
-struct Config {
-  int ranks = 1024;
-  std::vector<int> process_counts = {2, 8, 32, 128, 512, 1024};
-};
-
-void MeasureAndPrint(int num_ranks, int num_processes) {
-  const StoreTraffic traffic = MeasureCreation(num_ranks, num_processes);
-  cli::PrintLine(absl::StrFormat(
-      "%9d %8d %8d %12.1f %8d %10d %11s", num_processes, traffic.writes,
-      traffic.reads,
-      static_cast<double>(traffic.writes + traffic.reads) / num_processes,
-      traffic.misses, traffic.timed_out_waits,
-      cli::FormatBytes(traffic.bytes_read)));
+const char* NameOfStore(bool has_get) {
+  return has_get ? "blocking" : "polled";
 }
 
-int Run(const Config& config) {
-  if (std::ranges::max(config.process_counts) > config.ranks) {
-    throw cli::UsageError("--processes has a count that exceeds --ranks");
-  }
+void PrintCreation(int num_ranks, bool has_get) {
+  const auto [traffic, seconds] =
+      MeasureCreation({.num_ranks = num_ranks,
+                       .processes_per_machine = kRanksPerMachine,
+                       .store_has_get = has_get,
+                       .service_time = kServiceTime});
+  const auto per_rank = [&](int64_t count) {
+    return static_cast<double>(count) / num_ranks;
+  };
+  const std::chrono::duration<double> busy = traffic.requests() * kServiceTime;
   cli::PrintLine(absl::StrFormat(
-      "Store operations to create an nccl clique of %d ranks", config.ranks));
+      "%-8s %6d %8.2f %11.2f %7d %9.1f %8.1f %11s %5d", NameOfStore(has_get),
+      num_ranks, seconds, busy.count(), traffic.rounds,
+      per_rank(traffic.requests()), per_rank(traffic.waits),
+      cli::FormatBytes(per_rank(traffic.bytes_read)), traffic.keys));
+}
+
+void PrintWaitingRates() {
+  std::array<double, 4> rates = {};
+  RunAsThreads(rates.size(),
+               [&](int i) { rates[i] = MeasureWaitingRate(i % 2, i >= 2); });
+  cli::PrintLine(absl::StrFormat(
+      "Requests a second of a rank that waits (at most 25): %.1f %s, %.1f %s",
+      std::max(rates[0], rates[1]), NameOfStore(false),
+      std::max(rates[2], rates[3]), NameOfStore(true)));
+}
+
+int Run(const std::vector<int>& sizes) {
+  cli::PrintLine(absl::StrFormat(
+      "Creating a cuda clique through a serial store of %d us a request (at "
+      "most 5 s at 1024 ranks,\nand 4 keys left). The ranks are threads, on "
+      "emulated machines of %d. Requests, misses and\nbytes are for each rank.",
+      kServiceTime.count(), kRanksPerMachine));
   cli::PrintLine(
-      "processes   writes    reads  per process   misses  timed out  bytes "
-      "read");
-  for (const int count : config.process_counts) {
-    // In a process of its own, so that no row's clean-up slows the next.
-    RunAsProcesses(1, [&](int) { MeasureAndPrint(config.ranks, count); });
+      "store     ranks  seconds  store busy  rounds  requests   misses  bytes "
+      "read  keys");
+  // Each in a process of its own, so that no row's clean-up slows the next.
+  for (const bool has_get : {true, false}) {
+    for (const int num_ranks : sizes)
+      RunAsProcesses(1, [&](int) { PrintCreation(num_ranks, has_get); });
   }
+  RunAsProcesses(1, [](int) { PrintWaitingRates(); });
   return cli::kExitSuccess;
 }
 
-std::vector<int> ParseCounts(std::string_view text) {
-  std::vector<int> counts;
-  for (const std::string& item : cli::ParseList(text)) {
-    counts.push_back(cli::ParseInteger(item, 1, kMostRanks));
-  }
-  return counts;
-}
-
 int Main(int argc, char** argv) {
-  using Text = std::string_view;
   cli::PrepareEnvironment();
-  Config config;
+  cli::SetDefaultVariable("FAKE_CUDA_DEVICES",
+                          std::to_string(kRanksPerMachine));
+  std::vector<int> sizes = {32, 128, 256, 512, 1024};
+  const auto parse_sizes = [&](std::string_view text) {
+    sizes.clear();
+    for (const std::string& item : cli::ParseList(text))
+      sizes.push_back(cli::ParseInteger(item, 2, kMostRanks));
+  };
   return cli::RunCommandLine(
       argc, argv,
       {.name = "store_operations",
-       .description = "Count the store operations that create an nccl clique",
+       .description = "Time and count the store requests that create a clique",
        .footer = "LD_LIBRARY_PATH must lead to the fake GPU and NCCL.",
-       .flags = {{"--ranks", "N", "The size of the clique [1024]",
-                  [&](Text text) {
-                    config.ranks = cli::ParseInteger(text, 1, kMostRanks);
-                  }},
-                 {"--processes", "LIST",
-                  "How many share the ranks [2,8,32,128,512,1024]",
-                  [&](Text text) {
-                    config.process_counts = ParseCounts(text);
-                  }}},
-       .run = [&] { return Run(config); }});
+       .flags = {{"--ranks", "LIST", "The cliques' sizes [32,128,256,512,1024]",
+                  parse_sizes}},
+       .run = [&] { return Run(sizes); }});
 }
 
 }  // namespace

@@ -1,28 +1,36 @@
-// Counts what creating an `nccl` clique asks of the framework's store.
+// Measures what creating a large GPU clique asks of the framework's store. It
+// needs the fake GPU and NCCL on the library path.
 #ifndef COTERIE_TESTS_BENCH_STORE_TRAFFIC_H_
 #define COTERIE_TESTS_BENCH_STORE_TRAFFIC_H_
 
-#include <cstdint>
+#include <chrono>
+#include <string>
+
+#include "tests/bench/serial_store.h"
 
 namespace coterie::bench {
 
-struct StoreTraffic {
-  // These depend on the protocol alone.
-  int64_t writes = 0;
-  int64_t reads = 0;  // Only reads that found a value.
-  int64_t bytes_read = 0;
-
-  // These grow with the time that processes wait for each other.
-  int64_t misses = 0;  // Calls of `try_get` that found nothing.
-  int64_t timed_out_waits = 0;
-
-  // The keys that each process named in any way, summed over the processes.
-  int64_t keys_used = 0;
+// Each "process" is a thread with its own client, and an equal share of the
+// ranks.
+struct Cluster {
+  int num_ranks;
+  int num_processes = num_ranks;
+  int processes_per_machine = 1;
+  std::string backend = "cuda";
+  bool store_has_get = true;
+  std::chrono::nanoseconds service_time{0};  // Of each request to the store.
 };
 
-// Each "process" is a thread with its own client and machine name, and an equal
-// share of the ranks. It needs the fake GPU and NCCL on the library path.
-StoreTraffic MeasureCreation(int num_ranks, int num_processes);
+struct Creation {
+  StoreTraffic traffic;
+  double seconds;  // From when all clients exist until all have the clique.
+};
+
+Creation MeasureCreation(const Cluster& cluster);
+
+// Returns the requests a second of `rank`, while it waits for the other rank of
+// a clique of two. The first second, with its quick polls, is left out.
+double MeasureWaitingRate(int rank, bool store_has_get);
 
 }  // namespace coterie::bench
 

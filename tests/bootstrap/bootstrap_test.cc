@@ -2,8 +2,11 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <future>
+#include <latch>
 #include <memory>
 #include <string>
 #include <thread>
@@ -51,6 +54,95 @@ TEST(BootstrapGroup, GivesOneMembersFailureToAllAndGoesOn) {
   const std::jthread first(run_member, 1);
   const std::jthread second(run_member, 2);
   run_member(0);
+}
+
+// The result of a step leaves out each payload that repeats the one before it.
+TEST(BootstrapGroup, GivesEveryMemberItsPayloadThoughSomeRepeat) {
+  const std::vector<std::string> patterns[] = {{"a", "a", "a", "a"},
+                                               {"a", "", "", ""},
+                                               {"", "b", "b", ""},
+                                               {"a", "a", "a", "b"}};
+  const auto store = std::make_shared<MemoryStore>();
+  const auto run_member = [&](int rank) {
+    const auto group =
+        BootstrapGroup::Join(ConfigOf(store, rank, 4), "name", "options");
+    ASSERT_TRUE(group.ok()) << group.status();
+    for (const std::vector<std::string>& payloads : patterns) {
+      EXPECT_EQ((*group)
+                    ->AllGather("a phase", payloads[rank])
+                    .value_or(std::vector<std::string>()),
+                payloads);
+    }
+    EXPECT_EQ(RanksAtFault((*group)->Compare("a phase", rank == 1 ? "b" : "a")),
+              std::vector({1}));
+    EXPECT_EQ(RanksAtFault((*group)->Agree(rank == 2 ? "another" : "a phase",
+                                           absl::OkStatus())),
+              std::vector({2}));
+  };
+  std::vector<std::jthread> members;
+  members.reserve(4);
+  for (int rank = 0; rank < 4; ++rank) members.emplace_back(run_member, rank);
+}
+
+// Rank 1 asks for more than there is, or than any machine has.
+TEST(BootstrapGroup, AFailureToShareMemoryReachesAllByTheNextStep) {
+  for (const bool is_one_machine : {false, true}) {
+    const auto store = std::make_shared<MemoryStore>();
+    const auto run_member = [&](int rank) {
+      BootstrapConfig config = ConfigOf(store, rank, 3);
+      if (!is_one_machine) config.machine_name = std::to_string(rank);
+      const auto group = BootstrapGroup::Join(config, "name", "options");
+      ASSERT_TRUE(group.ok()) << group.status();
+      const size_t size = rank == 1 ? size_t{1} << 62 : 4096;
+      absl::Status status = (*group)->ShareNewMemory("sharing", size).status();
+      if (status.ok()) status = (*group)->Agree("the next", absl::OkStatus());
+      EXPECT_TRUE(
+          std::string(status.message()).starts_with("rank 1 failed in sharing"))
+          << status;
+      EXPECT_EQ(RanksAtFault(status), std::vector({1}));
+      EXPECT_TRUE((*group)->Agree("a later", absl::OkStatus()).ok());
+    };
+    const std::jthread first(run_member, 1);
+    const std::jthread second(run_member, 2);
+    run_member(0);
+  }
+}
+
+// Counts the lookups of the members' claims in a rendezvous.
+class ClaimCountingStore final : public Store {
+ public:
+  absl::Status Put(const std::string& key, absl::string_view value) override {
+    return store_.Put(key, value);
+  }
+  Lookup TryGet(const std::string& key) override {
+    if (key.find("/waiting/") != std::string::npos) ++num_lookups;
+    return store_.TryGet(key);
+  }
+
+  std::atomic<int> num_lookups = 0;
+
+ private:
+  MemoryStore store_;
+};
+
+TEST(BootstrapGroup, InALargeGroupFewMembersSearchForTheAbsent) {
+  constexpr int kNumRanks = 80;
+  const auto store = std::make_shared<ClaimCountingStore>();
+  std::latch ready(kNumRanks - 1);
+  std::vector<std::jthread> members;
+  for (int rank = 1; rank < kNumRanks; ++rank) {
+    members.emplace_back([&, rank] {
+      BootstrapConfig config = ConfigOf(store, rank, kNumRanks);
+      config.timeout.Set(std::chrono::seconds(1));
+      ready.arrive_and_wait();
+      const absl::Status failure =
+          BootstrapGroup::Join(config, "name", "options").status();
+      EXPECT_TRUE(absl::IsDeadlineExceeded(failure)) << failure;
+      EXPECT_EQ(std::ranges::count(RanksAtFault(failure), 0), 1) << failure;
+    });
+  }
+  members.clear();
+  EXPECT_LT(store->num_lookups, 10 * kNumRanks);
 }
 
 TEST(DescriptorServer, ServesOnlyThoseWithTheSecret) {

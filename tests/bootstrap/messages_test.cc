@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -43,6 +44,43 @@ TEST(Contributions, KeepBytesThatAreNotUtf8) {
   const absl::Status error = sent[1].status;
   EXPECT_EQ(ParseContributions(SerializeContributions(error), 5).status(),
             error);
+}
+
+TEST(Contributions, StoreWhatNeighboursShareOnlyOnce) {
+  const std::string shared(1000, 's');
+  const std::vector<std::string> payloads = {shared + "a", shared + "b", shared,
+                                             shared,       "",           "c"};
+  std::vector<Contribution> sent;
+  sent.reserve(payloads.size());
+  for (const std::string& payload : payloads)
+    sent.push_back({{static_cast<int>(sent.size())}, {}, payload});
+  const std::string value = SerializeContributions(sent);
+  EXPECT_LT(value.size(), 2 * shared.size());
+  const Contributions read = ParseContributions(value, 6);
+  ASSERT_TRUE(read.ok()) << read.status();
+  EXPECT_TRUE(std::ranges::equal(*read, payloads, {}, &Contribution::payload));
+}
+
+TEST(Contributions, ASharedPrefixThatIsTooLongOrTooOftenUsedIsDamage) {
+  constexpr int kNumRanks = 100;
+  constexpr uint32_t kSize = 1 << 20;
+  const auto parse = [](int num_entries, uint32_t shared_size) {
+    messages::Contributions message;
+    message.mutable_status()->set_code(0);
+    for (int rank = 0; rank < num_entries; ++rank) {
+      messages::Contribution& entry = *message.add_contributions();
+      entry.add_ranks(rank);
+      if (rank == 0) entry.set_payload(std::string(kSize, 'x'));
+      if (rank > 0) entry.set_shared_prefix_size(shared_size);
+    }
+    return ParseContributions(Words({kHeaderMagic, ProtocolVersion(), 1, 0}) +
+                                  message.SerializeAsString(),
+                              kNumRanks)
+        .status();
+  };
+  EXPECT_TRUE(parse(2, kSize).ok());
+  EXPECT_TRUE(absl::IsDataLoss(parse(2, kSize + 1)));
+  EXPECT_TRUE(absl::IsDataLoss(parse(kNumRanks, kSize)));
 }
 
 TEST(Contributions, EveryTruncationIsDamage) {

@@ -34,6 +34,17 @@ class ReplacingStore final : public Store {
     return values_[key];
   }
 
+  void Forget(const std::string& key) override {
+    Pause();
+    const std::scoped_lock lock(mutex_);
+    values_.erase(key);
+  }
+
+  size_t size() {
+    const std::scoped_lock lock(mutex_);
+    return values_.size();
+  }
+
  private:
   static void Pause() {
     std::this_thread::sleep_for(
@@ -45,7 +56,8 @@ class ReplacingStore final : public Store {
 };
 
 TEST(AtomicStore, GivesAllCallersOneValueThoughTheStoreReplacesValues) {
-  const auto store = WithAtomicPutFirst(std::make_shared<ReplacingStore>());
+  const auto inner = std::make_shared<ReplacingStore>();
+  const auto store = WithAtomicPutFirst(inner);
   const std::set<std::string> offers = {"a", "b", "c", "d"};
   for (int round = 0; round < 50; ++round) {
     const std::string key = std::to_string(round);
@@ -60,6 +72,7 @@ TEST(AtomicStore, GivesAllCallersOneValueThoughTheStoreReplacesValues) {
     results.insert(store->TryGet(key)->value_or("nothing"));
     ASSERT_EQ(results.size(), 1);
     ASSERT_TRUE(offers.contains(*results.begin()));
+    ASSERT_EQ(inner->size(), round + 1) << "a key of the agreement is left";
   }
 }
 

@@ -26,13 +26,36 @@ MapStore::MapStore(Manners manners)
   callbacks_.try_get = [](Coterie_Store_Get_Args* args) {
     return StoreOf(args->user_arg).Get(*args, COTERIE_CODE_NOT_FOUND);
   };
+  if (manners.can_delete) {
+    callbacks_.delete_key = [](Coterie_Store_Delete_Args* args) {
+      return StoreOf(args->user_arg).Delete(*args);
+    };
+  }
   if (!manners.has_get) return;
   callbacks_.get = [](Coterie_Store_Get_Args* args) {
     return StoreOf(args->user_arg).Get(*args, COTERIE_CODE_DEADLINE_EXCEEDED);
   };
 }
 
+std::vector<std::string> MapStore::keys() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> keys;
+  keys.reserve(values_.size());
+  for (const auto& [key, value] : values_) keys.push_back(key);
+  return keys;
+}
+
+Coterie_Error* MapStore::Delete(const Coterie_Store_Delete_Args& args) {
+  if (on_request) on_request(args.key);
+  if (puts_fail)
+    return MakeError(COTERIE_CODE_UNAVAILABLE, outage_message.c_str());
+  const std::scoped_lock lock(mutex_);
+  values_.erase(args.key);
+  return nullptr;
+}
+
 Coterie_Error* MapStore::Put(const Coterie_Store_Put_Args& args) {
+  if (on_request) on_request(args.key);
   if (puts_fail)
     return MakeError(COTERIE_CODE_UNAVAILABLE, outage_message.c_str());
   std::string value(args.value, args.value_size);
@@ -48,6 +71,7 @@ Coterie_Error* MapStore::Put(const Coterie_Store_Put_Args& args) {
 
 Coterie_Error* MapStore::Get(Coterie_Store_Get_Args& args,
                              Coterie_Code if_missing) {
+  if (on_request) on_request(args.key);
   if (gets_fail)
     return MakeError(COTERIE_CODE_UNAVAILABLE, outage_message.c_str());
   std::unique_lock lock(mutex_);

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "coterie/coterie.h"
 
@@ -19,6 +20,7 @@ class MapStore {
   struct Manners {
     bool has_get = true;     // Otherwise the plugin has to poll.
     bool write_once = true;  // Otherwise a put replaces the value.
+    bool can_delete = true;
   };
 
   explicit MapStore(Manners manners);
@@ -28,25 +30,30 @@ class MapStore {
   // Values handed to the plugin and not yet released, by all stores.
   static int values_on_loan() { return values_on_loan_; }
 
+  std::vector<std::string> keys() const;
+
   // While set, the callbacks return UNAVAILABLE with `outage_message`.
   static constexpr const char* kOutage = "the store is down";
   std::atomic<bool> puts_fail = false;
   std::atomic<bool> gets_fail = false;
 
-  // Set these two before the store is used.
+  // Set these before the store is used.
   std::string outage_message = kOutage;
   // Sees each value before it is stored, and may change it or take its time.
   std::function<void(const std::string& key, std::string& value)> on_put;
+  // Runs first in every callback, and may take its time.
+  std::function<void(const std::string& key)> on_request;
 
  private:
   Coterie_Error* Put(const Coterie_Store_Put_Args& args);
   Coterie_Error* Get(Coterie_Store_Get_Args& args, Coterie_Code if_missing);
+  Coterie_Error* Delete(const Coterie_Store_Delete_Args& args);
 
   static inline std::atomic<int> values_on_loan_ = 0;
 
   const Manners manners_;
   Coterie_Store callbacks_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::map<std::string, std::string> values_;
 };
