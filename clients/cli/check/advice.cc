@@ -69,23 +69,26 @@ std::string QuoteForShell(const std::string& word) {
 }
 
 void Advise(const CheckConfig& config, const Context& context,
-            const std::vector<SlowSize>& slow_sizes, Result& summary) {
-  std::vector<SlowSize> tunable = slow_sizes;
-  const size_t num_on_nccl = std::erase_if(tunable, [](const SlowSize& size) {
-    return IsAlgorithm(size.algorithm, "nccl");
-  });
-  if (num_on_nccl != 0) {
+            const std::vector<SlowSize>& slow_sizes, bool can_be_tuned,
+            Result& summary) {
+  if (std::ranges::any_of(slow_sizes, [](const SlowSize& size) {
+        return IsAlgorithm(size.algorithm, "nccl");
+      })) {
     summary.lines.emplace_back(
         "Where the route is NCCL already, the difference is the cost of "
         "Coterie's own checks of each call.");
     summary.lines.emplace_back(
-        "Tuning does not remove that cost. The option check_calls=false leaves "
-        "out the comparison of calls.");
+        "The option check_calls=false leaves out one of them, the comparison "
+        "of the ranks' calls.");
   }
-  if (tunable.empty()) return;
+  if (slow_sizes.empty()) return;
+  if (!can_be_tuned) {
+    summary.lines.emplace_back("These ranks have no other route to tune for.");
+    return;
+  }
   const std::string file = ChooseTuningFile(config.bench.options);
   const std::string command =
-      MakeTuneCommand(config, context.launch, tunable, file);
+      MakeTuneCommand(config, context.launch, slow_sizes, file);
   summary.fields["tune_command"] = command;
   summary.fields["tuning_file"] = file;
   summary.lines.insert(

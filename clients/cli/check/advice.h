@@ -15,10 +15,12 @@ namespace coterie::cli::check {
 // Quotes a word for a POSIX shell, if it needs that.
 std::string QuoteForShell(const std::string& word);
 
-// Adds to `summary` a `coterie tune` command for the sizes that another route
-// could mend. The command starts its ranks as this run's were started.
+// Adds to `summary` a `coterie tune` command for the slow sizes, if the ranks
+// have a choice of routes. The command starts its ranks as this run's were
+// started.
 void Advise(const CheckConfig& config, const Context& context,
-            const std::vector<SlowSize>& slow_sizes, Result& summary);
+            const std::vector<SlowSize>& slow_sizes, bool can_be_tuned,
+            Result& summary);
 
 }  // namespace coterie::cli::check
 

@@ -201,7 +201,8 @@ class Sequence {
     }
     if (is_incomplete_)
       absl::StrAppend(&summary.detail, ". Incomplete: ", kOutOfTime);
-    Advise(config_, context_, slow_sizes_, summary);
+    Advise(config_, context_, slow_sizes_,
+           ListAlgorithms(ranks_->clique()).size() > 1, summary);
     PrintStart("summary", seconds, config_.bench.json);
     PrintResult("summary", summary, seconds, config_.bench.json);
   }
