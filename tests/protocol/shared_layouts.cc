@@ -67,10 +67,12 @@ void PrintPeerOffsets() {
           peer::MakePlan(gpus, /*max_blocks=*/0)->geometry;
       std::cout << "memory peer arena, " << num_ranks << " ranks, "
                 << ranks_on_gpu << " on each GPU: " << arena.ll_buffer_offset(1)
-                << " " << arena.slot_offset(1) << " " << arena.channel_offset(1)
-                << " " << arena.stripe_offset(1, 0, 1) << " "
+                << " " << arena.slot_offset(1, 1) << " "
+                << arena.channel_offset(1) << " "
+                << arena.stripe_offset(1, 0, 1) << " "
                 << arena.stripe_offset(0, num_ranks - 1, 0) << " "
-                << arena.arena_size() << "\n";
+                << arena.arena_size() << " " << arena.cell_offset(1, 0, 1, 1)
+                << " " << arena.bulk_size() << "\n";
     }
   }
 }

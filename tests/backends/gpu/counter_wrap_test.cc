@@ -43,6 +43,7 @@ class Pair : public testing::Test {
 
   struct Memory {
     alignas(256) std::byte arena[128 << 10];
+    alignas(256) std::byte bulk[4096];
     alignas(256) std::byte send[4096];
     alignas(256) std::byte recv[4096];
     FailureReport report;
@@ -53,6 +54,7 @@ class Pair : public testing::Test {
     if (const auto driver = cuda::LoadDriver(); !driver.ok())
       GTEST_SKIP() << driver.status().message();
     ASSERT_LE(kPlan.geometry.arena_size(), sizeof(Memory::arena));
+    ASSERT_LE(kPlan.geometry.bulk_size(), sizeof(Memory::bulk));
     device_ = ValueOf(cuda::Device::Get(0));
     for (auto& memory : memories_)
       memory = ValueOf(cuda::MakePinned<Memory>(*device_));
@@ -64,9 +66,10 @@ class Pair : public testing::Test {
           .report = &memory(rank).report,
           .hold = &memory(rank).hold,
           .timeout_ns = static_cast<uint64_t>(kTimeout.count())};
-      launchers_[rank] =
-          std::make_unique<Launcher>(ValueOf(LoadKernels(*device_)), kPlan,
-                                     context, /*is_reproducible=*/false);
+      launchers_[rank] = std::make_unique<Launcher>(
+          ValueOf(LoadKernels(*device_)), kPlan, context,
+          BulkAddresses{{memory(0).bulk, memory(1).bulk}},
+          /*is_reproducible=*/false);
       streams_[rank] = ValueOf(gpu::GpuStream::Create(*device_));
       RequireOk(streams_[rank]->WarmUp());
     }

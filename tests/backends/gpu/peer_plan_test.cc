@@ -51,11 +51,23 @@ TEST(PeerPlan, FitsTheGpuTheCapAndTheScratchLimit) {
                     num_multiprocessors * cuda::kBlocksPerMultiprocessor);
           EXPECT_LE(plan->max_blocks, cap == 0 ? INT32_MAX : cap);
           // With room to round up to a whole granule.
-          EXPECT_LE(plan->geometry.arena_size(), 62U << 20);
+          EXPECT_LE(plan->geometry.arena_size() + plan->geometry.bulk_size(),
+                    62U << 20);
           ExpectSoundChunks(*plan);
         }
       }
     }
+  }
+}
+
+// An H100 has 132 multiprocessors and 50 MiB of cache. NCCL's smallest
+// communicator, which has two channels, takes 16 MiB.
+TEST(PeerPlan, SmallCallsOnOneH100NeedLessMemoryThanNccl) {
+  for (int num_ranks = 1; num_ranks <= kMaxRanks; ++num_ranks) {
+    const auto plan = MakePlan(
+        std::vector<GpuShare>(num_ranks, {132, 50 << 20, num_ranks}), 0);
+    ASSERT_TRUE(plan.ok()) << plan.status();
+    EXPECT_LE(plan->geometry.arena_size(), 9U << 20) << num_ranks;
   }
 }
 

@@ -19,8 +19,8 @@ const Kernel<SmallCallParams> kPairMove("pair_move");
 const KernelsByType<SmallCallParams> kPairSum("pair_sum", IsCommonFloat);
 const Kernel<SmallCallParams> kSmallMove("small_move");
 const KernelsByType<SmallCallParams> kSmallSum("small_sum", IsCommonFloat);
-const Kernel<ExchangeParams> kStagedMove("staged_move");
-const KernelsByType<ExchangeParams> kStagedReduce("staged_reduce");
+const Kernel<StagedParams> kStagedMove("staged_move");
+const KernelsByType<StagedParams> kStagedReduce("staged_reduce");
 
 Kernel<SmallCallParams> SmallKernelFor(const Exchange& call, int num_ranks) {
   if (!call.reduces) return num_ranks == 2 ? kPairMove : kSmallMove;
@@ -55,8 +55,15 @@ absl::Status Launcher::LaunchCheck(absl::Span<const Signature> calls,
   return absl::OkStatus();
 }
 
+absl::Status Launcher::MapBulk() {
+  COTERIE_ASSIGN_OR_RETURN(bulk_, map_bulk_(Duration(context_.timeout_ns)));
+  map_bulk_ = nullptr;
+  return absl::OkStatus();
+}
+
 absl::Status Launcher::LaunchStaged(const CollectiveView& view, Shots shots) {
-  ExchangeParams params = {};
+  COTERIE_RETURN_IF_ERROR(EnsureBulk());
+  StagedParams params = {.bulk = bulk_};
   const Exchange& call = params.call;
   DescribeExchange(
       plan_, view, shots,

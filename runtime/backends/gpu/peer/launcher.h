@@ -4,10 +4,12 @@
 #define COTERIE_RUNTIME_BACKENDS_GPU_PEER_LAUNCHER_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "runtime/backends/gpu/peer/arguments.h"
 #include "runtime/backends/gpu/peer/kernel.h"
@@ -24,16 +26,31 @@ namespace coterie::peer {
 // order.
 class Launcher {
  public:
+  // Makes the ranks' bulk memory available within a timeout.
+  using BulkMapper = std::function<absl::StatusOr<BulkAddresses>(Duration)>;
+
   // `context` has the fields that do not depend on the call.
   Launcher(std::unique_ptr<KernelModule> module, const Plan& plan,
-           const Context& context, bool is_reproducible)
+           const Context& context, const BulkAddresses& bulk,
+           bool is_reproducible)
       : module_(std::move(module)),
         plan_(plan),
         context_(context),
+        bulk_(bulk),
         is_reproducible_(is_reproducible) {}
 
   const Plan& plan() const { return plan_; }
   bool is_reproducible() const { return is_reproducible_; }
+
+  // Makes the next launch that needs bulk memory get it from `map`, in place of
+  // the constructor's.
+  void DeferBulk(BulkMapper map) { map_bulk_ = std::move(map); }
+
+  // A launch that needs bulk memory calls EnsureBulk before it reads bulk().
+  absl::Status EnsureBulk() {
+    return map_bulk_ == nullptr ? absl::OkStatus() : MapBulk();
+  }
+  const BulkAddresses& bulk() const { return bulk_; }
 
   // Directs the following launches to `stream`. If `may_fuse` is set, calls on
   // the low-latency (LL) protocol may be held back, so that several run in one
@@ -107,10 +124,13 @@ class Launcher {
   // Launches one LL call in a kernel of its own.
   absl::Status LaunchLoneLL(ExchangeParams& params);
   absl::Status LaunchFused();
+  absl::Status MapBulk();
 
   const std::unique_ptr<KernelModule> module_;
   const Plan plan_;
   Context context_;
+  BulkAddresses bulk_;
+  BulkMapper map_bulk_;  // Null unless `bulk_` has yet to be replaced.
   const bool is_reproducible_;
 
   CUstream_st* stream_ = nullptr;

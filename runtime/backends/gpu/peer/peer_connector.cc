@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,6 +13,8 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/backends/gpu/common/gpu_stream.h"
 #include "runtime/backends/gpu/common/stream_pool.h"
+#include "runtime/backends/gpu/peer/bulk_memory.h"
+#include "runtime/backends/gpu/peer/descriptor_mailbox.h"
 #include "runtime/backends/gpu/peer/peer_transport.h"
 #include "runtime/backends/gpu/peer/plan.h"
 #include "runtime/backends/gpu/peer/probe.h"
@@ -23,6 +27,18 @@
 namespace coterie::peer {
 namespace {
 
+// Whether the clique's bulk memory can wait for the first call that needs it.
+// One rank then allocates it for all, so they must be on the same GPU. They
+// must not share a process, where the driver could make a rank that maps memory
+// wait for another rank's kernel, which is waiting for the first rank.
+bool CanDeferBulk(const CliqueSetup& setup) {
+  std::set<std::string> processes;
+  for (const Member& member : setup.bootstrap.members())
+    processes.insert(member.process);
+  return setup.topology->HasOneGpu() &&
+         std::cmp_equal(processes.size(), setup.bootstrap.num_ranks());
+}
+
 // The steps that one member takes to connect a clique. A member is usually a
 // process, and holds one or more ranks.
 class Connection {
@@ -30,7 +46,8 @@ class Connection {
   explicit Connection(gpu::TransportSetup& setup)
       : setup_(setup),
         bootstrap_(setup.clique.bootstrap),
-        ranks_(bootstrap_.local_ranks()) {}
+        ranks_(bootstrap_.local_ranks()),
+        defers_bulk_(CanDeferBulk(setup.clique)) {}
 
   absl::StatusOr<gpu::Transports> Establish() {
     COTERIE_RETURN_IF_ERROR(bootstrap_.CheckOnOneMachine("peer"));
@@ -44,18 +61,23 @@ class Connection {
     COTERIE_RETURN_IF_ERROR(PlanArenas(descriptions));
     COTERIE_RETURN_IF_ERROR(bootstrap_.ShareDescriptors(
         "sharing GPU memory", AllocateArenas(),
-        [&](const Member& member, const std::vector<UniqueFd>& descriptors) {
+        [&](const Member& member, std::vector<UniqueFd> descriptors) {
+          if (defers_bulk_ && member.ranks[0] == 0) {
+            COTERIE_ASSIGN_OR_RETURN(
+                mailbox_, DescriptorMailbox::FromLastOf(descriptors));
+          }
           return ImportArenas(member, descriptors);
         }));
     COTERIE_RETURN_IF_ERROR(
         bootstrap_.Agree("loading kernels", CreateTransports()));
     COTERIE_RETURN_IF_ERROR(Probe(bootstrap_, probed_, timeout()));
 
-    setup_.clique.paths.push_back(
-        {"peer",
-         absl::StrCat("up to ", plan_.max_blocks, " blocks, ",
-                      arena_size_ >> 20, " MiB of scratch for each rank"),
-         true});
+    if (defers_bulk_) {
+      probed_[0].transport->DeferBulk(std::make_unique<LazyBulkMemory>(
+          *setup_.devices[0], plan_.geometry, std::move(mailbox_)));
+    }
+
+    setup_.clique.paths.push_back({"peer", Describe(), true});
     setup_.clique.has_peer_access = true;
     for (size_t i = 0; i < ranks_.size(); ++i) {
       auto* header =
@@ -67,6 +89,24 @@ class Connection {
 
  private:
   Duration timeout() const { return setup_.clique.timeout().get(); }
+
+  std::string Describe() const {
+    std::string text =
+        absl::StrCat("up to ", plan_.max_blocks, " blocks, ", arena_size_ >> 20,
+                     " MiB of scratch for each rank");
+    if (defers_bulk_) {
+      absl::StrAppend(&text, ", and ", plan_.geometry.bulk_size() >> 20,
+                      " MiB more after a large call or a send");
+    }
+    return text;
+  }
+
+  // An arena's allocation goes on with the trial transfer's buffers, and then
+  // bulk memory.
+  size_t bulk_offset() const {
+    return RoundUp<size_t>(plan_.geometry.arena_size() + kProbeMemorySize,
+                           alignof(ChannelHeader));
+  }
 
   absl::StatusOr<std::vector<std::string>> DescribeGpus() const {
     std::vector<std::string> descriptions;
@@ -102,13 +142,17 @@ class Connection {
     }
     COTERIE_ASSIGN_OR_RETURN(
         plan_, MakePlan(shares, setup_.clique.options.max_blocks));
-    arena_size_ =
-        RoundUp(plan_.geometry.arena_size() + kProbeMemorySize, granule);
+    // If bulk memory is deferred, the trial transfer still needs the first
+    // channel's staging slots.
+    const Geometry& geometry = plan_.geometry;
+    const size_t bulk_size =
+        defers_bulk_ ? geometry.slot_offset(1, 0) : geometry.bulk_size();
+    arena_size_ = RoundUp(bulk_offset() + bulk_size, granule);
     return absl::OkStatus();
   }
 
   // Allocates and zeroes the local ranks' arenas, and returns their file
-  // descriptors.
+  // descriptors. Rank 0 adds those of the mailbox, if the clique needs one.
   absl::StatusOr<std::vector<int>> AllocateArenas() {
     std::vector<int> descriptors;
     for (size_t i = 0; i < ranks_.size(); ++i) {
@@ -126,6 +170,10 @@ class Connection {
       if (bootstrap_.members().size() == 1) continue;
       COTERIE_ASSIGN_OR_RETURN(exported_.emplace_back(), arena->Export());
       descriptors.push_back(exported_.back().get());
+    }
+    if (defers_bulk_ && ranks_[0] == 0 && bootstrap_.num_ranks() > 1) {
+      COTERIE_ASSIGN_OR_RETURN(mailbox_, DescriptorMailbox::Create());
+      mailbox_->AppendTo(descriptors);
     }
     return descriptors;
   }
@@ -147,11 +195,14 @@ class Connection {
   }
 
   absl::Status CreateTransports() {
+    BulkAddresses bulk = {};
+    for (size_t rank = 0; rank < arenas_->size(); ++rank)
+      bulk.of_rank[rank] = (*arenas_)[rank]->data() + bulk_offset();
     for (size_t i = 0; i < ranks_.size(); ++i) {
       COTERIE_ASSIGN_OR_RETURN(
           std::unique_ptr<PeerTransport> transport,
           PeerTransport::Create(*setup_.devices[i], ranks_[i], plan_, arenas_,
-                                setup_.holds[i]->state(), setup_.clique));
+                                bulk, setup_.holds[i]->state(), setup_.clique));
       probed_.push_back(
           {ranks_[i], setup_.devices[i], transport.get(), streams_[i].get(),
            (*arenas_)[ranks_[i]]->data() + plan_.geometry.arena_size()});
@@ -163,12 +214,14 @@ class Connection {
   gpu::TransportSetup& setup_;
   BootstrapGroup& bootstrap_;
   const std::vector<int>& ranks_;
+  const bool defers_bulk_;
 
   Plan plan_{};
   size_t arena_size_ = 0;
   std::shared_ptr<Arenas> arenas_ =
       std::make_shared<Arenas>(std::min(bootstrap_.num_ranks(), kMaxRanks));
   std::vector<UniqueFd> exported_;
+  std::optional<DescriptorMailbox> mailbox_;
   std::vector<gpu::BorrowedStream> streams_;
   gpu::Transports transports_;
   std::vector<ProbedRank> probed_;

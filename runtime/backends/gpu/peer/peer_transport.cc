@@ -27,8 +27,8 @@ Signature InElements(Signature signature) {
 
 absl::StatusOr<std::unique_ptr<PeerTransport>> PeerTransport::Create(
     cuda::Device& device, int rank, const Plan& plan,
-    std::shared_ptr<const Arenas> arenas, gpu::HoldState* hold,
-    const CliqueSetup& setup) {
+    std::shared_ptr<const Arenas> arenas, const BulkAddresses& bulk,
+    gpu::HoldState* hold, const CliqueSetup& setup) {
   std::unique_ptr<PeerTransport> transport(
       new PeerTransport(rank, plan.geometry.num_ranks, setup));
   COTERIE_ASSIGN_OR_RETURN(transport->report_,
@@ -43,7 +43,7 @@ absl::StatusOr<std::unique_ptr<PeerTransport>> PeerTransport::Create(
     context.arenas[peer] = (*arenas)[peer]->data();
   COTERIE_ASSIGN_OR_RETURN(auto kernels, LoadKernels(device));
   transport->launcher_ = std::make_unique<Launcher>(
-      std::move(kernels), plan, context, setup.options.reproducible);
+      std::move(kernels), plan, context, bulk, setup.options.reproducible);
   transport->arenas_ = std::move(arenas);
   transport->stop_on_cancel_ = setup.faults->token()->Subscribe(
       [self = transport.get()](const absl::Status&) { self->Stop(); });
@@ -57,6 +57,12 @@ PeerTransport::PeerTransport(int rank, int num_ranks, const CliqueSetup& setup)
       wait_sampler_(setup.faults->view(), rank),
       thunk_names_(setup.thunk_names),
       token_(setup.faults->token()) {}
+
+void PeerTransport::DeferBulk(std::unique_ptr<LazyBulkMemory> bulk) {
+  lazy_bulk_ = std::move(bulk);
+  launcher_->DeferBulk(
+      [this](Duration timeout) { return lazy_bulk_->Map(timeout, *token_); });
+}
 
 absl::Status PeerTransport::Enqueue(const gpu::Work& work, CUstream stream) {
   launcher_->Begin(stream, work.thunk_tag,

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/backends/gpu/common/transport.h"
+#include "runtime/backends/gpu/peer/bulk_memory.h"
 #include "runtime/backends/gpu/peer/kernels/layout.h"
 #include "runtime/backends/gpu/peer/launcher.h"
 #include "runtime/backends/gpu/peer/plan.h"
@@ -30,8 +31,8 @@ class PeerTransport final : public gpu::Transport, public gpu::CallComparer {
   // Loads the kernels. The arenas must be zeroed before the first launch.
   static absl::StatusOr<std::unique_ptr<PeerTransport>> Create(
       cuda::Device& device, int rank, const Plan& plan,
-      std::shared_ptr<const Arenas> arenas, gpu::HoldState* hold,
-      const CliqueSetup& setup);
+      std::shared_ptr<const Arenas> arenas, const BulkAddresses& bulk,
+      gpu::HoldState* hold, const CliqueSetup& setup);
 
   coterie::Route ExplainRoute(const Collective& call,
                               const std::string& why_alone) const override {
@@ -52,6 +53,10 @@ class PeerTransport final : public gpu::Transport, public gpu::CallComparer {
   const char* last_algorithm() const override { return last_algorithm_; }
 
   Launcher& launcher() { return *launcher_; }
+
+  // Makes later launches use `bulk`, which the first to need it maps. No kernel
+  // may be using the bulk memory that Create was given.
+  void DeferBulk(std::unique_ptr<LazyBulkMemory> bulk);
 
   // Makes all waiting and later kernels give up. Thread-safe.
   void Stop();
@@ -75,6 +80,7 @@ class PeerTransport final : public gpu::Transport, public gpu::CallComparer {
   const int num_ranks_;
   const AlgorithmTable table_;
   std::shared_ptr<const Arenas> arenas_;
+  std::unique_ptr<LazyBulkMemory> lazy_bulk_;  // May be null.
   cuda::Pinned<FailureReport> report_;
   std::unique_ptr<Launcher> launcher_;
   uint64_t num_forgotten_calls_ = 0;

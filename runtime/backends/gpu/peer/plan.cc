@@ -20,8 +20,8 @@ constexpr uint64_t kLine = 128;
 constexpr int kMostChannelsOnOneGpu = 128;
 constexpr int kMostChannelsOnSeparateGpus = 32;
 
-// The most memory for an arena's staging slots and for its point-to-point
-// connections. Together with the LL buffers, they keep an arena within 64 MiB.
+// The most bulk memory for a rank's staging slots and for its point-to-point
+// connections. Together with its arena, they stay within 64 MiB.
 constexpr uint64_t kSlotMemory = 24 * kMiB;
 constexpr uint64_t kP2pMemory = 16 * kMiB;
 constexpr uint64_t kCellSize = 32 * kKiB;

@@ -87,10 +87,11 @@ absl::Status LaunchPairwise(Launcher& launcher, const CollectiveView& view) {
 absl::Status LaunchTransfers(Launcher& launcher,
                              absl::Span<const Transfer> transfers,
                              const Signature& signature) {
+  COTERIE_RETURN_IF_ERROR(launcher.EnsureBulk());
   size_t num_left = transfers.size();
   const auto launch = [&]<typename Params>(Kernel<Params> kernel,
                                            TransferRange range) {
-    Params params = {.signature = signature};
+    Params params = {.signature = signature, .bulk = launcher.bulk()};
     num_left -= DescribeTransfers(launcher.plan(), transfers, range,
                                   params.routes, params.works);
     const uint32_t num_workers = params.routes.num_workers;

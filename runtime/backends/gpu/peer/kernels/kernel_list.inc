@@ -9,7 +9,7 @@ namespace coterie::peer {
 COTERIE_NARROW_KERNEL(check_calls, CheckParams, CheckCalls<Gpu>)
 COTERIE_NARROW_KERNEL(ll_move, ExchangeParams, RunLL<Gpu, void>)
 COTERIE_NARROW_KERNEL(ll_fused, FusedParams, RunFused<Gpu>)
-COTERIE_KERNEL(staged_move, ExchangeParams, StagedMove<Gpu>)
+COTERIE_KERNEL(staged_move, StagedParams, StagedMove<Gpu>)
 
 #define COTERIE_SMALL_KERNELS(T, name) \
   COTERIE_NARROW_KERNEL(pair_##name, SmallCallParams, SmallCall<Gpu, T, 2>) \
@@ -22,7 +22,7 @@ COTERIE_SMALL_KERNELS(float, sum_f32)
 
 #define COTERIE_REDUCE_KERNELS(enumerator, T, name)                      \
   COTERIE_NARROW_KERNEL(ll_reduce_##name, ExchangeParams, RunLL<Gpu, T>) \
-  COTERIE_KERNEL(staged_reduce_##name, ExchangeParams, StagedReduce<Gpu, T>)
+  COTERIE_KERNEL(staged_reduce_##name, StagedParams, StagedReduce<Gpu, T>)
 COTERIE_FOR_EACH_REDUCIBLE_TYPE(COTERIE_REDUCE_KERNELS)
 #undef COTERIE_REDUCE_KERNELS
 

@@ -11,6 +11,10 @@
 //   receives use. A connection is divided into stripes: independent FIFOs, so
 //   that several blocks can share one transfer.
 //
+// Each rank also has bulk memory, which all ranks map too. It holds only data:
+// the channels' staging slots, and then the stripes' cells. Small collectives
+// need none of it, so it may be allocated later than the arena (bulk_memory.h).
+//
 // A digest, below, is a 64-bit hash of the signatures of a launch's calls. LL
 // is the low-latency protocol of ll_packet.h.
 //
@@ -66,9 +70,9 @@ struct alignas(16) ChannelCounters {
   uint64_t num_ll_rounds;
 };
 
-// The start of a channel. Two LL buffers and two staging slots (staged.h)
-// follow it. A round, which moves one chunk of data, uses one buffer or one
-// slot, and the next round uses the other.
+// The start of a channel. Two LL buffers follow it, and the channel has two
+// staging slots (staged.h) in bulk memory. A round, which moves one chunk of
+// data, uses one buffer or one slot, and the next round uses the other.
 struct alignas(256) ChannelHeader {
   ChannelCounters counters;
   uint32_t absent_ranks;  // A mask of the ranks that this channel gave up on.
@@ -94,7 +98,7 @@ struct LLSlot {
 
 // A rank's end of one stripe of its P2P connection with a peer. In each
 // direction, a stripe is a FIFO of kDepth fixed-size buffers, called cells. The
-// cells that the peer fills follow this header.
+// cells that the peer fills are in this rank's bulk memory.
 struct alignas(256) StripeHeader {
   static constexpr uint32_t kDepth = 4;
 
@@ -124,7 +128,13 @@ struct alignas(256) StripeHeader {
   alignas(128) CellHeader cell_headers[kDepth];
 };
 
-// The sizes and offsets within an arena. They are the same on all ranks.
+// The address of each rank's bulk memory.
+struct BulkAddresses {
+  std::byte* of_rank[kMaxRanks];
+};
+
+// The sizes and offsets within an arena and within bulk memory. They are the
+// same on all ranks.
 struct Geometry {
   int32_t num_ranks;
   int32_t num_channels;
@@ -135,29 +145,45 @@ struct Geometry {
   COTERIE_HOST_DEVICE uint32_t ll_buffer_size() const {
     return num_ranks * sizeof(LLSlot);
   }
-  // These two offsets count from the start of a channel.
+  // This offset counts from the start of a channel.
   COTERIE_HOST_DEVICE uint32_t ll_buffer_offset(uint64_t round) const {
     return sizeof(ChannelHeader) +
            static_cast<uint32_t>(round % 2) * ll_buffer_size();
   }
-  COTERIE_HOST_DEVICE uint32_t slot_offset(uint64_t round) const {
-    return sizeof(ChannelHeader) + 2 * ll_buffer_size() +
-           static_cast<uint32_t>(round % 2) * slot_size;
-  }
 
   COTERIE_HOST_DEVICE uint32_t channel_offset(uint32_t channel) const {
-    return sizeof(ArenaHeader) + channel * (slot_offset(1) + slot_size);
+    return sizeof(ArenaHeader) +
+           channel * (ll_buffer_offset(1) + ll_buffer_size());
+  }
+  // Numbers the stripes of all the connections of `rank`.
+  COTERIE_HOST_DEVICE uint32_t stripe_index(int rank, int peer,
+                                            int stripe) const {
+    return (peer > rank ? peer - 1 : peer) * num_stripes + stripe;
   }
   // The offset, in the arena of `rank`, of one stripe of its connection with
   // `peer`.
   COTERIE_HOST_DEVICE uint32_t stripe_offset(int rank, int peer,
                                              int stripe) const {
-    const uint32_t connection = peer > rank ? peer - 1 : peer;
     return channel_offset(num_channels) +
-           (connection * num_stripes + stripe) *
-               (sizeof(StripeHeader) + StripeHeader::kDepth * cell_size);
+           stripe_index(rank, peer, stripe) * sizeof(StripeHeader);
   }
   uint32_t arena_size() const { return stripe_offset(0, num_ranks, 0); }
+
+  // These two offsets count from the start of bulk memory.
+  COTERIE_HOST_DEVICE uint32_t slot_offset(uint32_t channel,
+                                           uint64_t round) const {
+    return (2 * channel + static_cast<uint32_t>(round % 2)) * slot_size;
+  }
+  // The offset of the buffer in which `rank` receives a stripe's cell number
+  // `cell` from `peer`.
+  COTERIE_HOST_DEVICE uint32_t cell_offset(int rank, int peer, int stripe,
+                                           uint64_t cell) const {
+    return slot_offset(num_channels, 0) +
+           (stripe_index(rank, peer, stripe) * StripeHeader::kDepth +
+            static_cast<uint32_t>(cell % StripeHeader::kDepth)) *
+               cell_size;
+  }
+  uint32_t bulk_size() const { return cell_offset(0, num_ranks, 0, 0); }
 };
 
 enum class Failure : uint32_t {

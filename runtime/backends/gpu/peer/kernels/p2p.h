@@ -3,9 +3,10 @@
 //
 // Each pair of ranks has a point-to-point (P2P) connection, which is divided
 // into stripes. A stripe is a FIFO of fixed-size buffers, called cells, in the
-// receiver's arena. One thread block serves each end of a stripe. A transfer's
-// cells go round-robin through the stripes, so several blocks move it at once.
-// A route is all of a launch's transfers with one peer in one direction.
+// receiver's bulk memory. One thread block serves each end of a stripe. A
+// transfer's cells go round-robin through the stripes, so several blocks move
+// it at once. A route is all of a launch's transfers with one peer in one
+// direction.
 #ifndef COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_P2P_H_
 #define COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_P2P_H_
 
@@ -39,6 +40,7 @@ class StripeMover {
   template <typename Params>
   COTERIE_DEVICE StripeMover(const Params& params, Progress& progress)
       : context_(params.context),
+        bulk_(params.bulk),
         route_(params.routes.at[progress.route]),
         works_(params.works),
         collective_(params.signature.operation),
@@ -108,11 +110,13 @@ class StripeMover {
     const auto [data, size] = cell();
     StripeHeader* theirs =
         StripeOf(route_.peer, context_.rank, progress_.stripe);
-    StripeHeader* receiver = is_send ? theirs : own_;
-    StripeHeader::CellHeader& header = CellHeaderIn(receiver);
-    std::byte* slot = reinterpret_cast<std::byte*>(receiver + 1) +
-                      progress_.num_cells % StripeHeader::kDepth *
-                          context_.geometry.cell_size;
+    StripeHeader::CellHeader& header = CellHeaderIn(is_send ? theirs : own_);
+    const int sender = is_send ? context_.rank : peer();
+    const int receiver = is_send ? peer() : context_.rank;
+    std::byte* slot =
+        bulk_.of_rank[receiver] +
+        context_.geometry.cell_offset(receiver, sender, progress_.stripe,
+                                      progress_.num_cells);
     const bool agrees = is_send || (header.size == current.size &&
                                     header.type == current.type &&
                                     header.collective == collective_);
@@ -198,6 +202,7 @@ class StripeMover {
   }
 
   const Context& context_;
+  const BulkAddresses& bulk_;
   const Route& route_;
   const P2pWork* works_;
   const Operation collective_;

@@ -74,8 +74,8 @@ struct ChunkPlan {
 };
 
 // A call of the LL or staged kernels, in which each rank touches only its own
-// buffers and the arenas. `to[r]` is what this rank sends to rank r, and
-// `from[r]` is where the data from rank r goes, as in CollectiveView.
+// buffers, the arenas and bulk memory. `to[r]` is what this rank sends to rank
+// r, and `from[r]` is where the data from rank r goes, as in CollectiveView.
 //
 // A reduction with two shots is a reduce-scatter followed by an all-gather.
 // `to[r]` and `from[r]` are then the slices of the input and of the output that
@@ -96,6 +96,12 @@ struct Exchange {
 struct ExchangeParams {
   Context context;
   Exchange call;
+};
+
+struct StagedParams {
+  Context context;
+  Exchange call;
+  BulkAddresses bulk;
 };
 
 // A small LL call (ll_small.h). Its blocks of data are equal in size and
@@ -185,6 +191,7 @@ struct TransferParams {
   // The collective that the transfers make up. Zero for plain sends and
   // receives.
   Signature signature;
+  BulkAddresses bulk;
   Routes routes;
   P2pWork works[kCapacity];
 };

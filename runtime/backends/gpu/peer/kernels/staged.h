@@ -1,4 +1,4 @@
-// The kernels for larger collectives, which stage data in the arenas (like
+// The kernels for larger collectives, which stage data in bulk memory (like
 // NCCL's Simple protocol). Each channel has two staging buffers, called slots,
 // which it uses in turn. In each round a rank copies a chunk into its own slot,
 // waits for the other ranks at a barrier, and may then read their slots until
@@ -28,14 +28,13 @@ class Stage {
  public:
   // Runs `body(stage)` in each channel.
   template <typename Body>
-  COTERIE_DEVICE static void Run(const ExchangeParams& params,
-                                 const Body& body) {
+  COTERIE_DEVICE static void Run(const StagedParams& params, const Body& body) {
     Channel<Gpu>::Run(
         params.context, params.call.signature,
         [&](Channel<Gpu>& channel) {
           // A rank that has failed must not refill its slots, because a peer
           // may still be reading them.
-          return channel.Sync() && body(Stage(channel, params.call));
+          return channel.Sync() && body(Stage(channel, params));
         },
         [&](uint32_t index) {
           PoisonExchange<Gpu>(params.context, params.call, index);
@@ -109,33 +108,34 @@ class Stage {
   }
 
  private:
-  COTERIE_DEVICE Stage(Channel<Gpu>& channel, const Exchange& call)
-      : channel_(channel), call_(call) {}
+  COTERIE_DEVICE Stage(Channel<Gpu>& channel, const StagedParams& params)
+      : channel_(channel), call_(params.call), bulk_(params.bulk) {}
 
   COTERIE_DEVICE Piece PieceOf(const Range& range, uint64_t start) const {
     return call_.chunks.PieceOf(range, start);
   }
   COTERIE_DEVICE uint32_t OffsetOf(uint64_t barrier, int place) const {
-    return channel_.context().geometry.slot_offset(barrier) +
+    return channel_.context().geometry.slot_offset(channel_.index(), barrier) +
            (call_.scatters ? place * call_.chunks.chunk : 0);
   }
   // A place in the slot that this rank fills before the next barrier.
   COTERIE_DEVICE std::byte* Outgoing(int place) const {
-    return channel_.base(channel_.rank()) +
+    return bulk_.of_rank[channel_.rank()] +
            OffsetOf(channel_.counters().num_barriers + 1, place);
   }
   // A place in the slot that `peer` filled before the last barrier.
   COTERIE_DEVICE std::byte* Incoming(int peer, int place) const {
-    return channel_.base(peer) +
+    return bulk_.of_rank[peer] +
            OffsetOf(channel_.counters().num_barriers, place);
   }
 
   Channel<Gpu>& channel_;
   const Exchange& call_;
+  const BulkAddresses& bulk_;
 };
 
 template <typename Gpu>
-COTERIE_DEVICE void StagedMove(const ExchangeParams& params) {
+COTERIE_DEVICE void StagedMove(const StagedParams& params) {
   Stage<Gpu>::Run(params, [&](const Stage<Gpu>& stage) {
     return params.call.chunks.ForEachChunk(
         stage.channel().index(), [&](uint64_t start) {
@@ -156,7 +156,7 @@ COTERIE_DEVICE void StagedMove(const ExchangeParams& params) {
 // place, its result for the previous chunk. So each chunk costs one barrier,
 // not two.
 template <typename Gpu, typename T>
-COTERIE_DEVICE void StagedReduce(const ExchangeParams& params) {
+COTERIE_DEVICE void StagedReduce(const StagedParams& params) {
   const ChunkPlan& chunks = params.call.chunks;
   const bool has_two_shots = params.call.has_two_shots;
   Stage<Gpu>::Run(params, [&](const Stage<Gpu>& stage) {
