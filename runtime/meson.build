@@ -160,6 +160,7 @@ if with_cuda
     'backends/gpu/nccl/call_checker.cc',
     'backends/gpu/nccl/comm.cc',
     'backends/gpu/nccl/device_api.cc',
+    'backends/gpu/nccl/device_words.cc',
     'backends/gpu/nccl/epilogue.cc',
     'backends/gpu/nccl/library.cc',
     'backends/gpu/nccl/machine_state.cc',

@@ -7,14 +7,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <random>
 #include <system_error>
-#include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -117,15 +118,33 @@ absl::Status StartThread(const char* name, std::function<void()> body) {
   const absl::Cleanup restore = [&] {
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   };
-  try {
-    std::thread([name, body = std::move(body)] {
-      pthread_setname_np(pthread_self(), name);
-      is_background_thread = true;
-      body();
-    }).detach();
-  } catch (const std::system_error& error) {
+  // With an unlimited `ulimit -s`, the default stack is only 2 MiB. NCCL may
+  // search a large topology on the thread that calls it, which takes more.
+  constexpr size_t kLeastStackSize = size_t{8} << 20;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  size_t stack_size = 0;
+  pthread_attr_getstacksize(&attributes, &stack_size);
+  pthread_attr_setstacksize(&attributes, std::max(stack_size, kLeastStackSize));
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+
+  using Task = std::pair<const char*, std::function<void()>>;
+  auto* const task = new Task(name, std::move(body));
+  const auto run = [](void* argument) -> void* {
+    const std::unique_ptr<Task> own(static_cast<Task*>(argument));
+    pthread_setname_np(pthread_self(), own->first);
+    is_background_thread = true;
+    own->second();
+    return nullptr;
+  };
+  pthread_t thread;
+  const int error = pthread_create(&thread, &attributes, run, task);
+  pthread_attr_destroy(&attributes);
+  if (error != 0) {
+    delete task;
     return absl::ResourceExhaustedError(
-        absl::StrCat("cannot start the thread ", name, ": ", error.what()));
+        absl::StrCat("cannot start the thread ", name, ": ",
+                     std::generic_category().message(error)));
   }
   return absl::OkStatus();
 }

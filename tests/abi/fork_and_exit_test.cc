@@ -250,8 +250,7 @@ using EmulatedExit = Exit;
 TEST_P(EmulatedExit, AbortsAllTheRanksOfTheProcessThatShareAFailure) {
   ExpectCleanExit([] {
     return [job = std::make_shared<StuckJob>(GetParam())] {
-      // A guard and a worker for each.
-      RequireEqual(COTERIE_FAKE(FakeNcclCountEnded)(), 2 * kNumRanks);
+      RequireEqual(COTERIE_FAKE(FakeNcclCountEnded)(), kNumRanks);
     };
   });
 }

@@ -23,7 +23,7 @@ conformance_test = executable(
   'symmetric_memory_test.cc',
   'tagged_test.cc',
   'uneven_test.cc',
-  with_cuda ? ['graph_shape_test.cc', 'machine_test.cc', 'routing_test.cc', 'virtual_memory_test.cc'] : [],
+  with_cuda ? ['gpu_footprint_test.cc', 'graph_shape_test.cc', 'machine_test.cc', 'routing_test.cc', 'virtual_memory_test.cc'] : [],
   dependencies: [rank_test_main, test_kernels, cuda_headers],
   override_options: unoptimized,
 )

@@ -1,6 +1,7 @@
 // With a GPU for each rank and no option set, `cuda` gives some calls to `peer`
 // and others to NCCL. These tests switch between the two at every call.
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@
 #include "tests/support/rank_test.h"
 #include "tests/support/reference.h"
 #include "tests/support/require.h"
+#include "tests/support/symmetric.h"
 
 namespace coterie::test {
 namespace {
@@ -186,6 +188,37 @@ RANK_TEST(RoutesAlternateInOrderAcrossStreams, HasTwoRoutes(target)) {
     RequireLastRoute(rank, "nccl");
   }
   chain.back().RequireHolds(expected);
+}
+
+// NCCL would register the buffers that lie in virtual memory and are captured,
+// and lose the data of a transfer whose other end is not both. Each case is a
+// pair of masks of ranks.
+RANK_TEST(TransfersOnNcclMayMixGraphsAndAllocators, HasTwoRoutes(target)) {
+  SkipWithoutBothRoutes(rank);
+  const SharedBuffer buffer(rank, 2 << 20);
+  const Call call = {.operation = Operation::kSendRecv,
+                     .type = COTERIE_TYPE_U8,
+                     .count = 300'000};
+  Check(rank, call);
+  for (const auto& [are_virtual, are_captured] :
+       {std::pair{0b001, 0b111}, {0b111, 0b001}, {0b011, 0b110}}) {
+    std::optional<SymmetricArena> virtual_memory;
+    if ((are_virtual >> rank.index() & 1) != 0)
+      virtual_memory.emplace(rank, buffer.range);
+    CheckedCall checked(rank, call);
+    rank.Barrier();
+    client::Device::Graph exchange = [&] { checked.Launch(); };
+    if ((are_captured >> rank.index() & 1) != 0)
+      exchange = rank.device().Capture(exchange);
+    rank.Barrier();
+    for (int round = 0; round < 2; ++round) {
+      exchange();
+      RequireLastRoute(rank, "nccl");
+      checked.Verify();
+      checked.Refill();
+    }
+    rank.Barrier();
+  }
 }
 
 }  // namespace

@@ -33,6 +33,9 @@ bool FakeCudaIsWhollyBound(const void* address);
 // has memory bound there.
 bool FakeCudaReadMulticast(int device, const void* address, uint32_t* word);
 
+// The bytes of device memory that have been allocated so far, freed or not.
+int64_t FakeCudaCountAllocatedBytes();
+
 // The launches so far whose kernel was given a multicast address to read.
 int FakeCudaCountMulticastReads();
 // Likewise, those of the kernels in ll_small.h.
@@ -40,6 +43,13 @@ int FakeCudaCountSmallCalls();
 
 // Makes the communicators that exist now report a remote error.
 void FakeNcclBreakCommunicators();
+
+// The communicators that have been initialized, in any way.
+int FakeNcclCountInitialized();
+
+// The communicators that have made a call with another rank. The first such
+// call makes NCCL allocate the buffers of its connections.
+int FakeNcclCountConnected();
 
 // The calls to ncclCommSplit so far, leaving aside those that share resources.
 int FakeNcclCountSplits();

@@ -19,8 +19,7 @@ namespace {
 
 // Ranks 0 and 2 are on the first GPU.
 constexpr int kMoreThanTheGpus = 3;
-// A guard and a worker for each rank.
-constexpr int kNumNcclCommunicators = 2 * kMoreThanTheGpus;
+constexpr int kNumNcclCommunicators = kMoreThanTheGpus;
 
 void LaunchBarrier(const client::Clique& clique, const client::Device& device,
                    int rank = 0) {
@@ -103,10 +102,10 @@ TEST(CleanUp, AnAbortEndsOnceItsLastGraphIsGone) {
   clique.reset();
   replay();
   device->Synchronize();
-  // Both guards end, and rank 1's worker, which no graph uses.
-  EXPECT_EQ(await_ends(3), 3);
+  // No graph uses rank 1's communicator.
+  EXPECT_EQ(await_ends(1), 1);
   replay = nullptr;
-  EXPECT_EQ(await_ends(4), 4);
+  EXPECT_EQ(await_ends(2), 2);
 }
 
 // Rank 1 makes no calls, so rank 0's kernels wait for their deadline.

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <fstream>
 #include <future>
 #include <latch>
 #include <memory>
@@ -13,6 +14,7 @@
 #include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
 #include "clients/common/device.h"
+#include "clients/common/temporary_directory.h"
 #include "tests/backends/gpu/emulated_pair.h"
 #include "tests/support/fake_control.h"
 #include "tests/support/require.h"
@@ -20,7 +22,7 @@
 namespace coterie::test {
 namespace {
 
-void ExpectFallback(const char* missing, const char* reason,
+void ExpectFallback(const char* missing, const std::string& reason,
                     const char* algorithm) {
   OnEachRank(
       {{"backend", "cuda"}}, [&](const client::Client& client, int rank) {
@@ -38,7 +40,27 @@ TEST(EmulatedGpu, CudaDoesWithoutAnNcclThatRefusesTheClique) {
   ExpectFallback("nccl", "invalid usage", "peer/packets");
 }
 
-TEST(EmulatedGpu, OneRanksFailureToConnectFreesTheOthers) {
+void AwaitTheEndOfEveryCommunicator() {
+  const auto count_alive = [] {
+    return COTERIE_FAKE(FakeNcclCountInitialized)() -
+           COTERIE_FAKE(FakeNcclCountEnded)();
+  };
+  const auto give_up =
+      std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (count_alive() != 0 && std::chrono::steady_clock::now() < give_up)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT_EQ(count_alive(), 0);
+}
+
+// With the older NCCL, each rank needs a second communicator to end a stuck
+// call.
+class EitherNccl : public testing::TestWithParam<const char*> {
+  const ScopedVariable version_{"FAKE_NCCL_VERSION", GetParam()};
+};
+INSTANTIATE_TEST_SUITE_P(Version, EitherNccl, testing::Values("22105", "22203"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(EitherNccl, OneRanksFailureToConnectFreesTheOthers) {
   const ScopedVariable fail("FAKE_NCCL_FAIL_RANK", "1");
   OnEachRank({{"backend", "nccl"}, {"timeout", "1000m"}},
              [](const client::Client& client, int rank) {
@@ -46,6 +68,22 @@ TEST(EmulatedGpu, OneRanksFailureToConnectFreesTheOthers) {
                                          [&] { Member(client, rank); }),
                             {1});
              });
+  AwaitTheEndOfEveryCommunicator();
+}
+
+TEST(EmulatedGpu,
+     NcclIsInitializedTwiceOnlyIfItsAbortsAreNotKnownToBeDeferred) {
+  const auto count_initializations = [](const char* name, const char* value) {
+    const ScopedVariable variable(name, value);
+    const int before = COTERIE_FAKE(FakeNcclCountInitialized)();
+    client::MakeClique(client::MakeClient({{"backend", "nccl"}}), 1);
+    return COTERIE_FAKE(FakeNcclCountInitialized)() - before;
+  };
+  EXPECT_EQ(count_initializations("FAKE_NCCL_VERSION", "22105"), 2);
+  EXPECT_EQ(count_initializations("FAKE_NCCL_VERSION", "22203"), 1);
+  EXPECT_EQ(count_initializations("FAKE_NCCL_VERSION", "23203"), 1);
+  EXPECT_EQ(count_initializations("FAKE_NCCL_VERSION", "23300"), 2);
+  EXPECT_EQ(count_initializations("NCCL_ENQUEUE_REARCH_ENABLE", "1"), 2);
 }
 
 TEST(EmulatedGpu, TheCapOnBlocksReachesNccl) {
@@ -66,7 +104,7 @@ TEST(EmulatedGpu, CudaDoesWithoutAnNcclThatIsMissing) {
                [] { client::MakeClient({{"backend", "nccl"}}); });
 }
 
-TEST(EmulatedGpu, ACallThatNcclHoldsOnTheHostEndsAtTheDeadline) {
+TEST_P(EitherNccl, ACallThatNcclHoldsOnTheHostEndsAtTheDeadline) {
   const ScopedVariable stall("FAKE_NCCL_STALL", "1");
   std::latch has_ended(1);
   OnEachRank({{"backend", "nccl"}, {"timeout", "2s"}},
@@ -79,6 +117,7 @@ TEST(EmulatedGpu, ACallThatNcclHoldsOnTheHostEndsAtTheDeadline) {
                RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"rank 1"},
                             [&] { member.ReceiveFrom(1); });
              });
+  AwaitTheEndOfEveryCommunicator();
 }
 
 TEST(EmulatedGpu, DestroyingAWindowDoesNotWaitForACallThatNcclHolds) {
@@ -104,10 +143,35 @@ TEST(EmulatedGpu, DestroyingAWindowDoesNotWaitForACallThatNcclHolds) {
              });
 }
 
-TEST(EmulatedGpu, VariablesThatWouldTakeAwayNcclsDeadlineAreRefused) {
-  for (const char* name :
-       {"NCCL_COMM_BLOCKING", "NCCL_COMM_SPLIT_SHARE_RESOURCES"}) {
-    const ScopedVariable variable(name, "0");
+TEST(EmulatedGpu, SettingsThatWouldTakeAwayNcclsDeadlineAreRefused) {
+  const client::TemporaryDirectory folder;
+  const std::string path = folder.path() + "/nccl.conf";
+  const ScopedVariable file("NCCL_CONF_FILE", path);
+  for (const auto& [name, value] : {std::pair{"NCCL_COMM_BLOCKING", "0"},
+                                    {"NCCL_COMM_SPLIT_SHARE_RESOURCES", "1"}}) {
+    const std::string setting = Cat(name, "=", value);
+    {
+      const ScopedVariable variable(name, value);
+      ExpectFallback("nccl", Cat(setting, " is set in the environment"),
+                     "peer/packets");
+    }
+    std::ofstream(path) << "NCCL_DEBUG=WARN\r\n" << setting << "\r\n";
+    ExpectFallback("nccl", Cat(setting, " is set in ", path), "peer/packets");
+    const client::Client client = client::MakeClient({{"backend", "nccl"}});
+    RequireError(COTERIE_CODE_FAILED_PRECONDITION, {setting, path, "deadline"},
+                 [&] { client::MakeClique(client, kNumRanks); });
+    const ScopedVariable hidden(name, "");
+    client::MakeClique(client, kNumRanks);
+    std::ofstream(path).close();
+  }
+}
+
+TEST(EmulatedGpu, SettingsThatRepeatCoteriesOwnAreRefusedOnlyOnAnOldNccl) {
+  for (const auto& [name, value] : {std::pair{"NCCL_COMM_BLOCKING", "1"},
+                                    {"NCCL_COMM_SPLIT_SHARE_RESOURCES", "0"}}) {
+    const ScopedVariable variable(name, value);
+    client::MakeClique(client::MakeClient({{"backend", "nccl"}}), kNumRanks);
+    const ScopedVariable old("FAKE_NCCL_VERSION", "22105");
     ExpectFallback("nccl", name, "peer/packets");
   }
 }
@@ -143,7 +207,7 @@ TEST(EmulatedGpu, TheProbeSaysWhatToSetWhenRanksCannotRunTogether) {
 
 TEST(EmulatedGpu, CreationWithoutMemoryFailsOnEveryRank) {
   const ScopedVariable fail("FAKE_CUDA_FAIL", "cuMemCreate");
-  OnEachRank({{"backend", "cuda"}}, [](const client::Client& client, int rank) {
+  OnEachRank({{"backend", "peer"}}, [](const client::Client& client, int rank) {
     RequireError(COTERIE_CODE_RESOURCE_EXHAUSTED, {"cuMemCreate"},
                  [&] { Member(client, rank); });
   });

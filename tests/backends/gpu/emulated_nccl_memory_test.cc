@@ -3,6 +3,7 @@
 #include <span>
 
 #include "tests/backends/gpu/emulated_memory.h"
+#include "tests/support/checked_call.h"
 #include "tests/support/rank_test.h"
 
 namespace coterie::test {
@@ -94,6 +95,48 @@ RANK_TEST(ANullWindowIsUnimplemented, IsOnNccl(target)) {
       });
     });
   }
+}
+
+void RequireAveragesUse(Rank& rank, const std::string& algorithm) {
+  for (const Operation operation :
+       {Operation::kAllReduce, Operation::kReduceScatter}) {
+    Check(rank, {.operation = operation,
+                 .reduction = COTERIE_REDUCTION_AVERAGE,
+                 .count = 709});
+    RequireEqual(rank.LastAlgorithm(), algorithm);
+  }
+}
+
+RANK_TEST(ARefusedWindowLeavesAveragesToNccl, IsOnNccl(target)) {
+  WithNccl(rank, "FAKE_NCCL_NO_SYMMETRIC", 1, [&] {
+    const SharedBuffer buffer(rank, 1 << 20);
+    RequireError(COTERIE_CODE_UNIMPLEMENTED, {"NCCL"},
+                 [&] { Register(rank.communicator(), buffer.range); });
+    RequireAveragesUse(rank, "nccl/native");
+    const SymmetricArena in_refused_range(rank, buffer.range);
+    RequireAveragesUse(rank, "nccl/native");
+  });
+}
+
+RANK_TEST(OnlyAveragesInAWindowAreKeptFromNccl, IsOnNccl(target)) {
+  rank.Rejoin();
+  const SharedBuffer buffer(rank, 1 << 20);
+  const client::SymmetricMemory window =
+      Register(rank.communicator(), buffer.range);
+  RequireAveragesUse(rank, "nccl/native");
+  {
+    // With only its output in the window, a call is not symmetric.
+    const client::Device::Memory input = rank.Allocate(sizeof(float));
+    float value = rank.index() == 0 ? 1 : 4;
+    rank.device().Upload(input.get(), &value, sizeof value);
+    Submit(rank, {.reduction = COTERIE_REDUCTION_AVERAGE, .count = 1},
+           {input.get(), sizeof value}, buffer.range, rank.device().launch());
+    rank.device().Download(&value, buffer.range.data, sizeof value);
+    RequireEqual(value, 2.5F);
+    RequireEqual(rank.LastAlgorithm(), "nccl/native");
+  }
+  const SymmetricArena symmetric(rank, buffer.range);
+  RequireAveragesUse(rank, "nccl/ordered");
 }
 
 // NCCL itself would leave the other ranks waiting, and stay broken.

@@ -71,8 +71,11 @@ CUresult Free(const char* function, Region::Kind kind, CUdeviceptr address) {
 extern "C" {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  num_allocated_bytes += size;
   return Allocate(Region::kDevice, size, address);
 }
+
+int64_t FakeCudaCountAllocatedBytes() { return num_allocated_bytes; }
 
 CUresult cuMemFree(CUdeviceptr address) {
   return address == 0 ? CUDA_SUCCESS

@@ -18,6 +18,9 @@ namespace coterie::fake {
 
 inline constexpr size_t kGranularity = size_t{64} << 10;
 
+// The bytes of device memory that this process has ever allocated.
+inline std::atomic<int64_t> num_allocated_bytes = 0;
+
 using DeviceSet = std::bitset<kMaxDevices>;
 
 // Memory that a process has bound to a multicast object. The descriptors are

@@ -82,6 +82,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
        .has_fabric_handle = wants_fabric,
        .device = device});
   if (object == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+  num_allocated_bytes += size;
   *handle = LockedMemory()->AddHandle(std::move(object));
   return CUDA_SUCCESS;
 }

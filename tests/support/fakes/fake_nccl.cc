@@ -24,6 +24,8 @@ using coterie::fake::Step;
 using coterie::fake::Transport;
 
 std::atomic<int> num_breaks = 0;
+std::atomic<int> num_initialized = 0;
+std::atomic<int> num_connected = 0;
 std::atomic<int> num_splits = 0;
 std::atomic<int> num_kernels = 0;
 std::atomic<int> num_ended = 0;
@@ -37,6 +39,7 @@ struct Group {
   std::vector<Step> transfers;
   bool has_transfer_to_peer = false;
   std::vector<Registration> registrations;
+  std::vector<ncclComm_t> aborted;
   ncclResult_t error = ncclSuccess;
 };
 thread_local Group group;
@@ -129,9 +132,18 @@ void Delete(ncclComm_t comm) {
 }
 
 void Configure(ncclComm& comm, const ncclConfig_t& config) {
+  ++num_initialized;
   if (config.maxCTAs > 0) comm.max_blocks = config.maxCTAs;
   comm.is_blocking = config.blocking == 1;
   comm.shares_with_children = config.splitShare == 1;
+}
+
+// A blocking creation waits for the other ranks at the end of the group.
+ncclResult_t FinishCreation(ncclComm_t comm) {
+  if (!comm->is_blocking) return ncclInProgress;
+  ncclGroupStart();
+  group.comm = comm;
+  return ncclGroupEnd();
 }
 
 // Ends what is in progress, which must have nothing left to wait for.
@@ -238,6 +250,10 @@ extern "C" int FakeNcclMaxBlocks(const void* comm) {
   return static_cast<const ncclComm*>(comm)->max_blocks;
 }
 
+extern "C" int FakeNcclCountInitialized() { return num_initialized; }
+
+extern "C" int FakeNcclCountConnected() { return num_connected; }
+
 extern "C" int FakeNcclCountSplits() { return num_splits; }
 
 extern "C" int FakeNcclCountKernels() { return num_kernels; }
@@ -269,12 +285,12 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
                                     ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
-  if (config->blocking != 0 || coterie::fake::CurrentContext() == nullptr)
-    return ncclInvalidUsage;
+  if (coterie::fake::CurrentContext() == nullptr)
+    return coterie::fake::FailGroup(ncclInvalidUsage);
   [[maybe_unused]] static const int registered =
       std::atexit([] { has_destroyed_statics = true; });
   if (rank == coterie::fake::NumberFromEnvironment("FAKE_NCCL_FAIL_RANK", -1))
-    return ncclSystemError;
+    return coterie::fake::FailGroup(ncclSystemError);
   ncclComm_t comm = *created = new ncclComm{
       .rank = rank, .num_ranks = num_ranks, .num_breaks_before = num_breaks};
   Configure(*comm, *config);
@@ -285,7 +301,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
                  ? ncclSuccess
                  : ncclRemoteError;
     });
-    return ncclInProgress;
+    return FinishCreation(comm);
   }
   comm->transport->owner = MakeOwner(id);
   const bool refuses = std::getenv("FAKE_NCCL_REFUSE") != nullptr;
@@ -301,7 +317,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
     if (rank == 0) std::filesystem::remove_all(id.internal, ignored);
     return result;
   });
-  return ncclInProgress;
+  return FinishCreation(comm);
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* created, int num_ranks,
@@ -371,7 +387,13 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   }
   comm->transport->is_aborted = true;
   comm->transport->is_aborted.notify_all();
-  Delete(comm);
+  // From 2.22 on, an abort in a group frees nothing until the group ends.
+  if (group.depth > 0 &&
+      coterie::fake::NcclVersion() >= NCCL_VERSION(2, 22, 0)) {
+    group.aborted.push_back(comm);
+  } else {
+    Delete(comm);
+  }
   return ncclSuccess;
 }
 
@@ -384,6 +406,7 @@ ncclResult_t ncclGroupEnd() {
   if (group.depth == 0) return ncclInvalidUsage;
   if (--group.depth > 0) return ncclSuccess;
   const Group ended = std::exchange(group, {});
+  for (ncclComm_t aborted : ended.aborted) Delete(aborted);
   if (ended.error != ncclSuccess || ended.comm == nullptr) return ended.error;
   const Exclusive exclusive(ended.comm);
   ended.comm->was_polled = false;
@@ -393,6 +416,9 @@ ncclResult_t ncclGroupEnd() {
         std::async(std::launch::async, Meet, ended.registrations,
                    std::cref(*ended.comm->transport));
   }
+  if ((!ended.collectives.empty() || ended.has_transfer_to_peer) &&
+      !std::exchange(ended.comm->has_connected, true))
+    ++num_connected;
   if (!ended.collectives.empty() || !ended.transfers.empty()) {
     const bool is_stuck =
         ended.comm->rank ==

@@ -3,8 +3,9 @@
 // reaches the stream, and outputs are written, only once ncclCommGetAsyncError
 // has said so, and until then the communicator takes no call. Like NCCL it has
 // no deadline, and it all-reduces in an order of its own. Beyond 64 ranks it
-// can do little but connect; see fake_nccl_large_comm.h. Ending a communicator
-// after the exit handlers that were registered with the first one is fatal.
+// can do little but connect; see fake_nccl_large_comm.h. Freeing a communicator
+// is fatal during another call on it, and after the exit handlers that were
+// registered with the first one.
 //
 // The environment shapes it:
 //   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
@@ -110,6 +111,7 @@ struct ncclComm {
   std::shared_ptr<coterie::fake::Transport> transport =
       std::make_shared<coterie::fake::Transport>();
   bool is_blocking = false;
+  bool has_connected = false;
   int max_blocks = 0;
   bool shares_with_children = false;
   std::future<ncclResult_t> background;  // Creation, or `registrations`.

@@ -93,6 +93,12 @@ ncclDataType_t SwapIfInWindow(const void* data, ncclDataType_t type,
   return type == ncclUint8 ? ncclInt8 : type;
 }
 
+// NCCL 2.32 picks a kernel that it does not have for these.
+bool AveragesInWindow(const void* send, const void* recv, ncclRedOp_t op,
+                      ncclComm_t comm) {
+  return op == ncclAvg && (IsInWindow(send, comm) || IsInWindow(recv, comm));
+}
+
 // Peers write straight into a registered output, as much as their own calls
 // say. Here a call that fails is taken to have had a longer one among them.
 Coterie_Communicator_AllGather_Args GatherOrOverrun(
@@ -122,6 +128,8 @@ ncclResult_t ncclAllReduce(const void* send, void* recv, size_t count,
                          static_cast<uint32_t*>(recv));
                    });
   }
+  if (AveragesInWindow(send, recv, op, comm))
+    return coterie::fake::FailGroup(ncclInternalError);
   if (op == ncclSum)
     type =
         SwapIfInWindow(send, TypeOnWire(recv, count, type, comm, stream), comm);
@@ -136,6 +144,8 @@ ncclResult_t ncclAllReduce(const void* send, void* recv, size_t count,
 ncclResult_t ncclReduceScatter(const void* send, void* recv, size_t count,
                                ncclDataType_t type, ncclRedOp_t op,
                                ncclComm_t comm, cudaStream_t stream) {
+  if (AveragesInWindow(send, recv, op, comm))
+    return coterie::fake::FailGroup(ncclInternalError);
   if (op == ncclSum) type = SwapIfInWindow(recv, type, comm);
   return Add(StepKind::kCollective, client::Communicator_ReduceScatter,
              {.send = {send, kAnySize},

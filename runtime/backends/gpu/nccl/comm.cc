@@ -2,11 +2,11 @@
 #include "runtime/backends/gpu/nccl/comm.h"
 
 #include <chrono>
-#include <cstdlib>
 #include <future>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "runtime/backends/gpu/common/nccl_settings.h"
 #include "runtime/backends/gpu/common/teardown.h"
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
@@ -23,12 +23,12 @@ ncclConfig_t ConfigOf(bool is_guard, int max_blocks) {
   return config;
 }
 
-// Owns the guard that ncclCommSplit has made for a child clique. It aborts that
-// guard unless Comm::Adopt takes it over.
-struct SplitGuard final : SplitHandle {
-  SplitGuard(decltype(&ncclCommAbort) its_abort, const cuda::Device& its_device)
+// Owns the communicator that ncclCommSplit has made for a child clique, and
+// aborts it unless Comm::Adopt takes it over.
+struct SplitChild final : SplitHandle {
+  SplitChild(decltype(&ncclCommAbort) its_abort, const cuda::Device& its_device)
       : abort(its_abort), device(its_device) {}
-  ~SplitGuard() override {
+  ~SplitChild() override {
     if (comm == nullptr) return;
     gpu::StartTeardown([abort = abort, &device = device, comm = comm] {
       const cuda::DeviceScope scope(device);
@@ -48,22 +48,28 @@ absl::Status ExitingError() {
 
 }  // namespace
 
-absl::Status Comm::CheckEnvironment() {
+absl::Status Comm::CheckSettings(const Library& library) {
   if (gpu::IsNcclShuttingDown()) return ExitingError();
-  for (const char* name :
-       {"NCCL_COMM_BLOCKING", "NCCL_COMM_SPLIT_SHARE_RESOURCES"}) {
-    const char* value = std::getenv(name);
-    if (value == nullptr || *value == 0) continue;
-    return absl::FailedPreconditionError(
-        absl::StrCat(name,
-                     " is set, with which NCCL's calls could not be given a "
-                     "deadline; unset it"));
+  const ncclConfig_t worker = ConfigOf(/*is_guard=*/false, /*max_blocks=*/0);
+  for (const auto& [name, needed] :
+       {std::pair{"NCCL_COMM_BLOCKING", worker.blocking},
+        {"NCCL_COMM_SPLIT_SHARE_RESOURCES", worker.splitShare}}) {
+    const std::optional<gpu::NcclSetting> setting = gpu::FindNcclSetting(name);
+    const std::optional<int64_t> value =
+        setting.has_value() ? setting->AsInteger() : std::nullopt;
+    // A guard needs the opposite value, so no value suits both communicators.
+    if (!value.has_value() || (*value == needed && library.defers_aborts))
+      continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        name, "=", setting->value, " is set in ", setting->source,
+        ". With that, Coterie could not give NCCL's calls a deadline, or abort "
+        "one clique without the others. Remove it, or hide a file's value with "
+        "an empty one in the environment"));
   }
   return absl::OkStatus();
 }
 
 absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
-  const std::scoped_lock lock(guard_mutex_);
   COTERIE_RETURN_IF_ERROR(CheckUsable());
   // At exit, Coterie must abort its running kernels before NCCL's exit handlers
   // wait for them. Exit handlers run in reverse order of registration, and NCCL
@@ -72,19 +78,55 @@ absl::Status Comm::Initialize(const ncclUniqueId& id, int rank, int num_ranks) {
   static std::once_flag before;
   static std::once_flag after;
   std::call_once(before, gpu::PutTeardownsFirstAtExit);
+  COTERIE_RETURN_IF_ERROR(RunOnThread("coterie-init", [=](Comm& self) {
+    return self.library_.defers_aborts ? self.CreateWorker(id, rank, num_ranks)
+                                       : self.CreateGuard(id, rank, num_ranks);
+  }));
+  std::call_once(after, gpu::PutTeardownsFirstAtExit);
+  return absl::OkStatus();
+}
+
+// Within a group, NCCL returns the handle at once, and waits for the other
+// ranks only when the group ends. So an abort has the handle that ends that
+// wait.
+absl::Status Comm::CreateWorker(const ncclUniqueId& id, int rank,
+                                int num_ranks) {
+  std::unique_lock lock(creation_mutex_);
+  ncclConfig_t config = ConfigOf(/*is_guard=*/false, max_blocks_);
+  ncclComm_t created = nullptr;
+  return Group("ncclCommInitRankConfig",
+               [&](const Library& library, ncclComm_t) {
+                 const ncclResult_t result = library.ncclCommInitRankConfig(
+                     &created, num_ranks, id, rank, &config);
+                 worker_ = created;
+                 lock.unlock();
+                 return result;
+               });
+}
+
+// Creates the guard, and then its worker.
+absl::Status Comm::CreateGuard(const ncclUniqueId& id, int rank,
+                               int num_ranks) {
+  const std::scoped_lock lock(creation_mutex_);
+  COTERIE_RETURN_IF_ERROR(CheckUsable());
   ncclConfig_t config = ConfigOf(/*is_guard=*/true, max_blocks_);
   COTERIE_RETURN_IF_ERROR(library_.ToStatus(
       library_.ncclCommInitRankConfig(&guard_, num_ranks, id, rank, &config),
       "ncclCommInitRankConfig"));
   COTERIE_RETURN_IF_ERROR(AwaitGuard("ncclCommInitRankConfig"));
-  std::call_once(after, gpu::PutTeardownsFirstAtExit);
   return SplitOffWorker(rank);
 }
 
 absl::Status Comm::Adopt(const std::shared_ptr<SplitHandle>& split, int rank) {
-  const std::scoped_lock lock(guard_mutex_);
+  const std::scoped_lock lock(creation_mutex_);
   COTERIE_RETURN_IF_ERROR(CheckUsable());
-  guard_ = std::exchange(static_cast<SplitGuard*>(split.get())->comm, nullptr);
+  ncclComm_t child =
+      std::exchange(static_cast<SplitChild*>(split.get())->comm, nullptr);
+  if (library_.defers_aborts) {
+    worker_ = child;
+    return absl::OkStatus();
+  }
+  guard_ = child;
   COTERIE_RETURN_IF_ERROR(AwaitGuard("ncclCommSplit"));
   return SplitOffWorker(rank);
 }
@@ -112,31 +154,37 @@ absl::Status Comm::AwaitGuard(const char* action) {
   }
 }
 
-// The child communicator has its own abort flag in NCCL, so aborting this
-// communicator's guard does not end a split. The split therefore runs on a
-// thread that this call can abandon.
-absl::StatusOr<std::shared_ptr<SplitHandle>> Comm::Split(int color, int order) {
-  const auto child =
-      std::make_shared<SplitGuard>(library_.ncclCommAbort, device_);
+absl::Status Comm::RunOnThread(const char* name,
+                               std::function<absl::Status(Comm&)> body) {
   const auto promise = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> result = promise->get_future();
-  const int nccl_color = color < 0 ? NCCL_SPLIT_NOCOLOR : color;
-  absl::Status status =
-      StartThread("coterie-split", [=, self = shared_from_this()] {
+  COTERIE_RETURN_IF_ERROR(StartThread(
+      name, [promise, body = std::move(body), self = shared_from_this()] {
         const cuda::DeviceScope scope(self->device_);
-        ncclConfig_t config = ConfigOf(/*is_guard=*/true, self->max_blocks_);
-        promise->set_value(self->Group(
-            "ncclCommSplit", [&](const Library& library, ncclComm_t comm) {
-              return library.ncclCommSplit(comm, nccl_color, order,
-                                           &child->comm, &config);
-            }));
-      });
-  while (status.ok() && result.wait_for(std::chrono::milliseconds(10)) !=
-                            std::future_status::ready) {
-    status = CheckUsable();
+        promise->set_value(body(*self));
+      }));
+  while (result.wait_for(std::chrono::milliseconds(10)) !=
+         std::future_status::ready) {
+    COTERIE_RETURN_IF_ERROR(CheckUsable());
   }
-  if (status.ok()) status = result.get();
-  if (!status.ok()) return status;
+  return result.get();
+}
+
+// The child communicator has its own abort flag in NCCL, so aborting this
+// communicator may not end a split.
+absl::StatusOr<std::shared_ptr<SplitHandle>> Comm::Split(int color, int order) {
+  const auto child =
+      std::make_shared<SplitChild>(library_.ncclCommAbort, device_);
+  const int nccl_color = color < 0 ? NCCL_SPLIT_NOCOLOR : color;
+  COTERIE_RETURN_IF_ERROR(RunOnThread("coterie-split", [=](Comm& self) {
+    ncclConfig_t config =
+        ConfigOf(/*is_guard=*/!self.library_.defers_aborts, self.max_blocks_);
+    return self.Group("ncclCommSplit",
+                      [&](const Library& library, ncclComm_t comm) {
+                        return library.ncclCommSplit(comm, nccl_color, order,
+                                                     &child->comm, &config);
+                      });
+  }));
   return color < 0 ? nullptr : child;
 }
 
@@ -236,16 +284,33 @@ void Comm::End(bool aborts, bool has_kernel) {
     };
     // A thread that is creating the communicator sees `is_ending_`, and soon
     // releases the lock.
-    const std::scoped_lock lock(self->guard_mutex_);
-    // An abort ends the guard first, which frees a call that is stuck in the
-    // worker and holds its lock. A destruction ends the worker first.
-    if (!aborts) end(self->TakeWorker());
-    end(self->guard_);
-    end(self->TakeWorker());
-    end(self->new_worker_);
+    const std::scoped_lock lock(self->creation_mutex_);
+    if (!aborts) {
+      end(self->TakeWorker());
+      end(self->guard_);
+    } else if (self->guard_ == nullptr) {
+      self->AbortWorker();
+    } else {
+      // This frees a call that is stuck in the worker and holds its lock.
+      end(self->guard_);
+      end(self->TakeWorker());
+      end(self->new_worker_);
+    }
     self->RunDeferredReleases();
   };
   gpu::StartTeardown(std::move(teardown), has_kernel);
+}
+
+void Comm::AbortWorker() {
+  if (worker_ == nullptr) return;
+  // Unless a call is running, no other call overlaps the abort.
+  std::unique_lock lock(worker_mutex_, std::try_to_lock);
+  library_.ncclGroupStart();
+  library_.ncclCommAbort(worker_);
+  if (!lock.owns_lock()) lock.lock();
+  worker_ = nullptr;
+  lock.unlock();
+  library_.ncclGroupEnd();
 }
 
 ncclComm_t Comm::TakeWorker() {

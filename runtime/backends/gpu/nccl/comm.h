@@ -23,15 +23,21 @@
 namespace coterie::nccl {
 
 // Owns an ncclComm_t whose calls block, yet can be aborted. NCCL allows one
-// call on a communicator at a time, aborts included, and this class enforces
-// that. Thread-safe.
+// call on a communicator at a time, and this class enforces that. Thread-safe.
 //
 // A non-blocking communicator starts a thread for every launch, which costs ten
-// times as much as the launch. So there are two NCCL communicators. The
-// *worker* is blocking, and carries the calls. It is split from the *guard*,
-// which is non-blocking and stays idle. The two share their resources,
-// including NCCL's abort flag. Aborting the guard therefore ends a call that is
-// stuck in the worker.
+// times as much as the launch. So the communicator that carries the calls, the
+// *worker*, is blocking. A call that is stuck in it ends once NCCL's abort flag
+// is set, but an abort also frees the communicator under that call.
+//
+// Where Library::defers_aborts holds, this class aborts within a group, and
+// waits for the stuck call before it ends that group. That is the one exception
+// to the rule above.
+//
+// Any other NCCL needs a second communicator, the *guard*, which is
+// non-blocking and stays idle. The worker is split from it, and the two share
+// their resources, including the flag. Aborting the guard therefore ends a call
+// that is stuck in the worker.
 class Comm : public std::enable_shared_from_this<Comm> {
  public:
   using Calls = absl::FunctionRef<ncclResult_t(const Library&, ncclComm_t)>;
@@ -44,17 +50,17 @@ class Comm : public std::enable_shared_from_this<Comm> {
         max_blocks_(max_blocks),
         token_(std::move(token)) {}
 
-  // Returns an error if an environment variable of NCCL would override which
-  // communicator blocks, or whether the guard and the worker share resources.
+  // Returns an error if one of NCCL's settings, in the environment or in a
+  // file, would override whether a communicator blocks or shares its resources.
   // It also returns an error once the process's exit has made NCCL unsafe to
   // call.
-  static absl::Status CheckEnvironment();
+  static absl::Status CheckSettings(const Library& library);
 
   // The next four methods need the device to be current. Once the clique has
   // failed, they return its error.
 
-  // Every rank must call this. If the other ranks do not call it in time, it
-  // returns a DeadlineExceeded that blames no rank.
+  // Every rank must call this. Another thread must watch FindOverdueCall, and
+  // Abort if the other ranks do not come in time.
   absl::Status Initialize(const ncclUniqueId& id, int rank, int num_ranks);
   // Takes over the result of a parent's Split, instead of Initialize.
   absl::Status Adopt(const std::shared_ptr<SplitHandle>& split, int rank);
@@ -101,9 +107,17 @@ class Comm : public std::enable_shared_from_this<Comm> {
   void Destroy() { End(/*aborts=*/false, /*has_kernel=*/false); }
 
  private:
+  absl::Status CreateWorker(const ncclUniqueId& id, int rank, int num_ranks);
+  absl::Status CreateGuard(const ncclUniqueId& id, int rank, int num_ranks);
   absl::Status AwaitGuard(const char* action);
   absl::Status SplitOffWorker(int rank);
+  // Runs `body` on a new thread, and returns its result. It stops waiting if
+  // the communicator becomes unusable, since NCCL may be slow to notice an
+  // abort.
+  absl::Status RunOnThread(const char* name,
+                           std::function<absl::Status(Comm&)> body);
   void End(bool aborts, bool has_kernel);
+  void AbortWorker();
   ncclComm_t TakeWorker();
   void RunReleases();  // With `worker_mutex_` held.
 
@@ -114,9 +128,11 @@ class Comm : public std::enable_shared_from_this<Comm> {
   const std::shared_ptr<const CancellationToken> token_;
   std::atomic_flag is_ending_;
 
-  // NCCL may write to `guard_` and `new_worker_` from its own thread, for as
-  // long as the guard's state is ncclInProgress.
-  std::mutex guard_mutex_;
+  // Keeps a teardown from missing a communicator that is about to be created.
+  // It is locked before `worker_mutex_`.
+  std::mutex creation_mutex_;
+  // NCCL may write to these two from its own thread, for as long as the guard's
+  // state is ncclInProgress.
   ncclComm_t guard_ = nullptr;
   ncclComm_t new_worker_ = nullptr;
 

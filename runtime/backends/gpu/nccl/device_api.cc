@@ -145,9 +145,6 @@ void NcclDeviceApi::Track(bool is_window, const Resource& owner) {
 }
 
 absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
-  const auto address = reinterpret_cast<uintptr_t>(memory.data());
-  window_span_ = {std::min(window_span_.begin, address),
-                  std::max(window_span_.end, address + memory.size)};
   ncclWindow_t window = nullptr;
   COTERIE_RETURN_IF_ERROR(Create(
       "ncclCommWindowRegister", [&](const Library& library, ncclComm_t comm) {
@@ -157,6 +154,9 @@ absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
   // NCCL reports missing support as success with a null window.
   if (window == nullptr) return NoSymmetricSupportError(comm_->library());
 
+  const auto address = reinterpret_cast<uintptr_t>(memory.data());
+  window_span_ = {std::min(window_span_.begin, address),
+                  std::max(window_span_.end, address + memory.size)};
   memory.argument = {KernelAbi::kNccl, comm_->library().version, &window,
                      sizeof(void*)};
   // The window must be deregistered before its memory is freed, so the deleter

@@ -30,9 +30,6 @@ class NcclDeviceApi final : public gpu::DeviceApi {
   // CheckSupport. Call this once the communicator is ready.
   void QuerySupport();
 
-  // Whether Register has ever been called, even without success. The answer is
-  // the same on every rank.
-  bool may_have_windows() const { return !window_span_.is_empty(); }
   WindowSpan window_span() const { return window_span_; }
 
   absl::Status CheckSupport() const override;

@@ -27,10 +27,7 @@ absl::StatusOr<std::unique_ptr<LaunchEpilogue>> LaunchEpilogue::Create(
   COTERIE_ASSIGN_OR_RETURN(const auto view, machine.On(device));
   self->rank_ = bootstrap.local_ranks()[local_index];
   self->spans_machines_ = !bootstrap.IsOnOneMachine();
-  COTERIE_ASSIGN_OR_RETURN(const size_t size, cuda::VirtualMemory::RoundUpSize(
-                                                  device, sizeof(Scratch)));
-  COTERIE_ASSIGN_OR_RETURN(
-      self->scratch_, cuda::VirtualMemory::Allocate(device, size, {&device}));
+  COTERIE_ASSIGN_OR_RETURN(self->scratch_, TakeDeviceWords(device));
   self->hold_ = setup.holds[local_index];
   self->outputs_.reserve(gpu::Outputs::kCapacity);
   self->params_ = {.abort_flag = view.abort_flag,

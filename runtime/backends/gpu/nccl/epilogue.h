@@ -9,11 +9,11 @@
 #include "absl/status/statusor.h"
 #include "runtime/backends/gpu/common/transport.h"
 #include "runtime/backends/gpu/nccl/comm.h"
+#include "runtime/backends/gpu/nccl/device_words.h"
 #include "runtime/backends/gpu/nccl/kernels/epilogue.h"
 #include "runtime/backends/gpu/nccl/machine_state.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/pinned.h"
-#include "runtime/cuda/virtual_memory.h"
 
 namespace coterie::nccl {
 
@@ -44,18 +44,19 @@ class LaunchEpilogue {
     LaunchCounters counters;
     uint64_t commit;
   };
+  static_assert(sizeof(Scratch) <= kDeviceWordsSize);
 
   LaunchEpilogue() = default;
 
   Scratch* scratch() const {
-    return reinterpret_cast<Scratch*>(scratch_->data());
+    return reinterpret_cast<Scratch*>(scratch_.get());
   }
   absl::Status EnqueueCommit(Comm& comm, uint64_t digest,
                              CUstream stream) const;
 
   int rank_ = 0;
   bool spans_machines_ = false;
-  std::unique_ptr<cuda::VirtualMemory> scratch_;
+  DeviceWords scratch_;
   std::shared_ptr<gpu::StreamHold> hold_;
   cuda::Pinned<uint32_t> was_cut_short_;
   EpilogueParams params_ = {};  // The fields that do not depend on the launch.

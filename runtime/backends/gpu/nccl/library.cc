@@ -1,20 +1,29 @@
-// Loads NCCL, and reads its environment variables.
+// Loads NCCL, and reads its settings.
 #include "runtime/backends/gpu/nccl/library.h"
 
-#include <cstdlib>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "runtime/backends/gpu/common/nccl_settings.h"
 #include "runtime/base/shared_library.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::nccl {
 namespace {
 
-// Reads one of NCCL's boolean environment variables in the way that NCCL does.
-bool IsSwitchedOn(const char* variable, bool by_default) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr || *value == '\0') return by_default;
-  return std::strtol(value, nullptr, 0) != 0;
+bool IsSwitchedOn(const char* name, bool by_default) {
+  const std::optional<gpu::NcclSetting> setting = gpu::FindNcclSetting(name);
+  if (!setting.has_value()) return by_default;
+  return setting->AsInteger().value_or(by_default ? 1 : 0) != 0;
+}
+
+// NCCL's manual does not promise this behaviour, so it is trusted only in the
+// versions whose code has been checked. NCCL's optional new way of enqueuing
+// keeps the abort in the communicator, where a stuck call could run it.
+bool DefersAborts(int version) {
+  return version >= NCCL_VERSION(2, 22, 0) &&
+         version < NCCL_VERSION(2, 33, 0) &&
+         !IsSwitchedOn("NCCL_ENQUEUE_REARCH_ENABLE", /*by_default=*/false);
 }
 
 }  // namespace
@@ -57,6 +66,7 @@ absl::StatusOr<Library> LoadLibrary(const std::string& path) {
     return absl::UnavailableError(
         absl::StrCat(file.path(), " is older than NCCL 2.18"));
   }
+  library.defers_aborts = DefersAborts(library.version);
   library.description = absl::StrCat(
       "NCCL ", library.version / 10000, ".", library.version / 100 % 100, ".",
       library.version % 100, " from ", file.path());

@@ -57,6 +57,9 @@ struct Library {
 
   int version;              // As NCCL_VERSION gives it.
   std::string description;  // Such as "NCCL 2.28.9 from /usr/lib/libnccl.so.2".
+  // Whether an abort within a group is known to set NCCL's abort flag at once,
+  // and to free nothing until the group ends.
+  bool defers_aborts;
 };
 
 // An empty `path` means the libnccl that is in the process already, or else the

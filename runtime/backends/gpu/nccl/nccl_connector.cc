@@ -43,7 +43,7 @@ absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
                                     SharedMapping shared_memory,
                                     NcclTransports& transports) {
   COTERIE_RETURN_IF_ERROR(library.status());
-  COTERIE_RETURN_IF_ERROR(Comm::CheckEnvironment());
+  COTERIE_RETURN_IF_ERROR(Comm::CheckSettings(*library));
   const BootstrapGroup& bootstrap = setup.clique.bootstrap;
   COTERIE_ASSIGN_OR_RETURN(
       const auto machine,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/backends/gpu/common/gpu_stream.h"
+#include "runtime/backends/gpu/common/shared_gpu/shared_gpu.h"
 #include "runtime/backends/gpu/common/stream_pool.h"
 #include "runtime/backends/gpu/nccl/native_calls.h"
 #include "runtime/base/status_macros.h"
@@ -15,6 +16,18 @@
 #include "runtime/collective/call_errors.h"
 
 namespace coterie::nccl {
+namespace {
+
+// Whether `peer` has connected over links on which it takes the clique's small
+// calls and ordered reductions, so that NCCL may never get a call.
+bool IsBackedByPeer(const CliqueSetup& setup) {
+  const auto peer = std::ranges::find(setup.paths, "peer", &Capability::name);
+  return peer != setup.paths.end() && peer->is_available &&
+         setup.options.algorithm != "nccl" &&
+         setup.topology->WorstLink() >= LinkKind::kNvlink;
+}
+
+}  // namespace
 
 absl::Status SlowConnectionError(Duration timeout) {
   return absl::DeadlineExceededError("NCCL did not connect within " +
@@ -30,10 +43,17 @@ absl::StatusOr<std::unique_ptr<NcclTransport>> NcclTransport::Create(
   const int num_ranks = bootstrap.num_ranks();
   COTERIE_ASSIGN_OR_RETURN(auto ordered,
                            OrderedReduction::Create(device, rank, num_ranks));
+  // Where ranks share a CUDA context, the driver could make a launch that maps
+  // memory wait for another rank's kernel, which is waiting for that launch.
+  if (gpu::SharedGpu::ForRank(setup.clique, rank) != nullptr &&
+      !IsBackedByPeer(setup.clique)) {
+    COTERIE_RETURN_IF_ERROR(ordered.ReserveAllScratch());
+  }
   COTERIE_ASSIGN_OR_RETURN(auto word, cuda::MakePinned<uint32_t>(device));
   std::unique_ptr<NcclTransport> transport(
       new NcclTransport(library, device, rank, setup.clique, std::move(ordered),
                         std::move(word), std::move(machine)));
+  COTERIE_ASSIGN_OR_RETURN(transport->words_, TakeDeviceWords(device));
   COTERIE_ASSIGN_OR_RETURN(
       transport->epilogue_,
       LaunchEpilogue::Create(setup, local_index, *transport->machine_,
@@ -65,6 +85,7 @@ NcclTransport::NcclTransport(const Library& library, const cuda::Device& device,
       connect_timeout_(setup.timeout().get()),
       is_reproducible_(setup.options.reproducible),
       is_forced_(setup.options.algorithm == "nccl"),
+      is_backed_by_peer_(IsBackedByPeer(setup)),
       registers_plain_memory_(library.RegistersPlainMemory()),
       node_state_(setup.faults->view()->node_state),
       call_readers_(setup.faults->view()->call_readers),
@@ -103,7 +124,7 @@ absl::Status NcclTransport::Connect(const ncclUniqueId& id,
   absl::Status status = split != nullptr
                             ? comm_->Adopt(split, rank_)
                             : comm_->Initialize(id, rank_, num_ranks_);
-  if (status.ok()) status = RunTrialAllReduce();
+  if (status.ok()) status = RunTrialTransfer();
   trial_deadline_ = Clock::time_point::max();
   if (status.ok()) device_api_.QuerySupport();
   return absl::IsDeadlineExceeded(status)
@@ -114,30 +135,39 @@ absl::Status NcclTransport::Connect(const ncclUniqueId& id,
 // Makes CUDA allocate the stack memory of NCCL's kernels now. CUDA does that at
 // a kernel's first launch, and waits for the whole GPU first. Later on that
 // could deadlock, because a kernel on the GPU may be waiting for this rank.
-// NCCL's send and receive kernel has the largest stack, so this sends a byte
+// NCCL's send and receive kernel has the largest stack, so this sends a word
 // from this rank to itself, which needs no other rank.
-absl::Status NcclTransport::ReserveStack(std::byte* scratch, CUstream stream) {
+absl::Status NcclTransport::ReserveStack(const std::byte* input,
+                                         std::byte* output, CUstream stream) {
   return comm_->Group("a launch", [&](const Library& library, ncclComm_t comm) {
     NativeCalls calls(library, comm, stream);
-    calls.Send(scratch, 1, rank_);
-    calls.Recv(scratch + 1, 1, rank_);
+    calls.Send(input, sizeof(uint32_t), rank_);
+    calls.Recv(output, sizeof(uint32_t), rank_);
     return calls.result();
   });
 }
 
 // Runs the trial transfer, an all-reduce of one word, and checks its result.
-absl::Status NcclTransport::RunTrialAllReduce() {
+//
+// NCCL allocates the buffers of its connections, which are most of its memory,
+// when it first uses them. So if `peer` has proved the links and takes the
+// small calls, the trial is only the word that this rank sends to itself.
+absl::Status NcclTransport::RunTrialTransfer() {
   COTERIE_ASSIGN_OR_RETURN(const auto stream, gpu::BorrowStream(device_));
-  std::byte* word = ordered_.scratch();
   constexpr uint8_t kByte = 1;
   constexpr uint32_t kWord = 0x01010101;
-  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemsetD8Async, cuda::AddressOf(word),
+  std::byte* input = words_.get();
+  std::byte* output = input + cuda::kVectorSize;
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemsetD8Async, cuda::AddressOf(input),
                                        kByte, sizeof kWord, stream->get()));
+  COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemsetD8Async, cuda::AddressOf(output),
+                                       0, sizeof kWord, stream->get()));
   COTERIE_RETURN_IF_ERROR(epilogue_->ClearCounters(stream->get()));
   const Collective sum = {
-      {1, Operation::kAllReduce, ElementType::kU32}, word, word};
-  absl::Status status = ReserveStack(word + sizeof kWord, stream->get());
-  if (status.ok()) status = EnqueueGroups({{&sum, 1}}, nullptr, stream->get());
+      {1, Operation::kAllReduce, ElementType::kU32}, input, output};
+  absl::Status status = ReserveStack(input, output, stream->get());
+  if (status.ok() && !is_backed_by_peer_)
+    status = EnqueueGroups({{&sum, 1}}, nullptr, stream->get());
 
   const Deadline deadline(connect_timeout_);
   trial_deadline_ = deadline.time();
@@ -148,8 +178,8 @@ absl::Status NcclTransport::RunTrialAllReduce() {
     status.Update(comm_->CheckUsable());
   }
   if (!status.ok()) {
-    // End the kernel and wait for it, because it uses the scratch memory, which
-    // is about to be freed.
+    // End the kernel and wait for it, because it uses `words_`, which is about
+    // to be freed.
     comm_->Abort(/*has_kernel=*/true);
     stream->Synchronize(connect_timeout_).IgnoreError();
     return status;
@@ -157,11 +187,12 @@ absl::Status NcclTransport::RunTrialAllReduce() {
 
   uint32_t total = 0;
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemcpyDtoHAsync, &total,
-                                       cuda::AddressOf(word), sizeof total,
+                                       cuda::AddressOf(output), sizeof total,
                                        stream->get()));
   COTERIE_RETURN_IF_ERROR(stream->Synchronize(kForever));
-  if (total == kWord * num_ranks_) return absl::OkStatus();
-  return absl::DataLossError("NCCL gave a wrong sum in the trial transfer");
+  if (total == kWord * (is_backed_by_peer_ ? 1 : num_ranks_))
+    return absl::OkStatus();
+  return absl::DataLossError("NCCL gave a wrong result in the trial transfer");
 }
 
 // Declines a call that needs an ordered reduction, unless the user has forced
@@ -262,10 +293,11 @@ bool NcclTransport::NeedsOrderedReduction(const Collective& call) const {
   if (!Reduces(signature.operation)) return false;
   // These cases avoid two bugs of NCCL. With a single rank, some versions leave
   // part of an average unwritten. For an average in a window, 2.32 picks a
-  // kernel that it does not have.
+  // kernel that it does not have. NCCL sees a window only in a symmetric call,
+  // because BufferStaging hides the buffers of any other call.
   const bool is_unsafe =
-      num_ranks_ == 1 || (signature.reduction == Reduction::kAverage &&
-                          device_api_.may_have_windows());
+      num_ranks_ == 1 ||
+      (signature.reduction == Reduction::kAverage && signature.is_symmetric());
   return is_reproducible_ || is_unsafe || !CanReduce(signature);
 }
 
@@ -310,7 +342,7 @@ absl::Status NcclTransport::EnqueueNative(const gpu::Work& work,
     NativeCalls calls(library, comm, stream, records);
     for (const Collective& call : work.collectives) {
       if (MovesNoData(call.signature.operation)) {
-        calls.AddBarrier(ordered_.scratch());
+        calls.AddBarrier(words_.get());
       } else {
         calls.Add(CollectiveView(call, work.lists, rank_, num_ranks_));
       }

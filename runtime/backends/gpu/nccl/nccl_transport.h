@@ -15,6 +15,7 @@
 #include "runtime/backends/gpu/nccl/call_checker.h"
 #include "runtime/backends/gpu/nccl/comm.h"
 #include "runtime/backends/gpu/nccl/device_api.h"
+#include "runtime/backends/gpu/nccl/device_words.h"
 #include "runtime/backends/gpu/nccl/epilogue.h"
 #include "runtime/backends/gpu/nccl/machine_state.h"
 #include "runtime/backends/gpu/nccl/ordered_reduction.h"
@@ -38,7 +39,7 @@ class NcclTransport final : public gpu::Transport {
       size_t local_index, std::shared_ptr<MachineState> machine);
   ~NcclTransport() override;
 
-  // Creates the communicator, and tests it with a trial all-reduce. Every rank
+  // Creates the communicator, and tests it with a trial transfer. Every rank
   // must call this, each on its own thread. If `split` is not null, the
   // communicator comes from that split of a parent, and `id` is ignored.
   absl::Status Connect(const ncclUniqueId& id,
@@ -94,8 +95,9 @@ class NcclTransport final : public gpu::Transport {
                              CUstream stream);
   absl::Status EnqueueNative(const gpu::Work& work, TransferRecord*& records,
                              CUstream stream);
-  absl::Status RunTrialAllReduce();
-  absl::Status ReserveStack(std::byte* scratch, CUstream stream);
+  absl::Status RunTrialTransfer();
+  absl::Status ReserveStack(const std::byte* input, std::byte* output,
+                            CUstream stream);
   uint32_t RecordLaunch(const gpu::Work& work);
   void ShowPartners(uint32_t number);
   absl::Status TimeoutError(uint32_t number, Duration timeout);
@@ -105,7 +107,8 @@ class NcclTransport final : public gpu::Transport {
   const int num_ranks_;
   const Duration connect_timeout_;
   const bool is_reproducible_;
-  const bool is_forced_;  // Whether the option `algorithm` is "nccl".
+  const bool is_forced_;          // Whether the option `algorithm` is "nccl".
+  const bool is_backed_by_peer_;  // Whether `peer` takes the small calls.
   const bool registers_plain_memory_;
   const std::shared_ptr<NodeState> node_state_;
   WaitState& waits_ = node_state_->waits(rank_);
@@ -113,7 +116,8 @@ class NcclTransport final : public gpu::Transport {
   const std::shared_ptr<const ThunkNames> thunk_names_;
   const std::shared_ptr<const CancellationToken> token_;
 
-  const OrderedReduction ordered_;
+  OrderedReduction ordered_;
+  DeviceWords words_;  // For the trial transfer, and then for barriers.
   const std::shared_ptr<MachineState> machine_;
   std::unique_ptr<LaunchEpilogue> epilogue_;
   std::unique_ptr<CallChecker> checker_;  // Null if it has nothing to check.

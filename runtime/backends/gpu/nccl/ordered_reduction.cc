@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "runtime/backends/gpu/common/gpu_queue.h"
+#include "runtime/base/blame.h"
 #include "runtime/base/ranges.h"
 #include "runtime/base/status_macros.h"
 
@@ -13,7 +14,7 @@ extern "C" const unsigned char coterie_nccl_fatbin[];
 namespace coterie::nccl {
 namespace {
 
-// Scratch memory has two halves of this size, outgoing and incoming.
+// Scratch memory has two halves of up to this size, outgoing and incoming.
 constexpr size_t kStepSize = size_t{16} << 20;
 constexpr size_t kPieceAlignment = cuda::kVectorSize;
 
@@ -23,6 +24,7 @@ absl::StatusOr<OrderedReduction> OrderedReduction::Create(cuda::Device& device,
                                                           int rank,
                                                           int num_ranks) {
   OrderedReduction reduction;
+  reduction.device_ = &device;
   reduction.rank_ = rank;
   reduction.num_ranks_ = num_ranks;
   reduction.largest_piece_ = RoundDown(kStepSize / num_ranks, kPieceAlignment);
@@ -30,15 +32,36 @@ absl::StatusOr<OrderedReduction> OrderedReduction::Create(cuda::Device& device,
       reduction.reduce_.Load(device, coterie_nccl_fatbin, "reduce_pieces"));
   COTERIE_RETURN_IF_ERROR(
       reduction.stage_.Load(device, coterie_nccl_fatbin, "stage_pieces"));
-  COTERIE_ASSIGN_OR_RETURN(const size_t size, cuda::VirtualMemory::RoundUpSize(
-                                                  device, 2 * kStepSize));
-  COTERIE_ASSIGN_OR_RETURN(reduction.scratch_, cuda::VirtualMemory::Allocate(
-                                                   device, size, {&device}));
   return reduction;
 }
 
+absl::Status OrderedReduction::ReserveAllScratch() {
+  return ReserveScratch(largest_piece_);
+}
+
+// Small calls get the least memory that the driver allocates. The first call
+// that needs more gets enough for any call.
+absl::Status OrderedReduction::ReserveScratch(size_t size) {
+  // A lone rank exchanges no pieces.
+  if (size <= spacing_ || num_ranks_ == 1) return absl::OkStatus();
+  COTERIE_ASSIGN_OR_RETURN(const size_t granule,
+                           cuda::VirtualMemory::RoundUpSize(*device_, 1));
+  const size_t num_pieces = 2 * num_ranks_;
+  size_t spacing = RoundDown(granule / num_pieces, kPieceAlignment);
+  if (spacing < size) spacing = largest_piece_;
+  auto scratch = cuda::VirtualMemory::Allocate(
+      *device_, RoundUp(num_pieces * spacing, granule), {&device_, 1});
+  COTERIE_RETURN_IF_ERROR(Annotate(
+      scratch.status(), "allocating memory for a reduction in rank order"));
+  scratch_.push_back(*std::move(scratch));
+  spacing_ = static_cast<uint32_t>(spacing);
+  return absl::OkStatus();
+}
+
 absl::Status OrderedReduction::Enqueue(Comm& comm, const CollectiveView& view,
-                                       CUstream stream) const {
+                                       CUstream stream) {
+  COTERIE_RETURN_IF_ERROR(
+      ReserveScratch(std::min<size_t>(view.longest(), largest_piece_)));
   if (HasRoot(view.operation()) || HasBlockList(view.operation())) {
     return EnqueueUneven(comm, view, stream);
   }
@@ -136,12 +159,13 @@ PieceParams OrderedReduction::ParamsFor(const Pieces& pieces,
                                         const std::byte* input,
                                         std::byte* output,
                                         Reduction reduction) const {
+  std::byte* scratch = scratch_.empty() ? nullptr : scratch_.back()->data();
   return {.pieces = pieces,
           .input = input,
           .output = output,
-          .outgoing = scratch(),
-          .incoming = scratch() + kStepSize,
-          .spacing = largest_piece_,
+          .outgoing = scratch,
+          .incoming = scratch + size_t{spacing_} * num_ranks_,
+          .spacing = spacing_,
           .rank = rank_,
           .num_ranks = num_ranks_,
           .reduction = reduction};

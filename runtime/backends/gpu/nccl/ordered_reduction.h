@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -22,20 +23,23 @@ namespace coterie::nccl {
 // same as a ring's.
 class OrderedReduction {
  public:
-  // Allocates the scratch memory now, because a launch may be captured in a
-  // graph, and could not allocate it then.
   static absl::StatusOr<OrderedReduction> Create(cuda::Device& device, int rank,
                                                  int num_ranks);
 
-  absl::Status Enqueue(Comm& comm, const CollectiveView& view,
-                       CUstream stream) const;
+  // Allocates the scratch memory of the largest call now, so that no Enqueue
+  // has to.
+  absl::Status ReserveAllScratch();
 
-  // Other work on the communicator may borrow this memory.
-  std::byte* scratch() const { return scratch_->data(); }
+  // Allocates scratch memory if the call needs more. That involves no other
+  // rank, and works during a capture. The device must be current.
+  absl::Status Enqueue(Comm& comm, const CollectiveView& view, CUstream stream);
 
  private:
   OrderedReduction() = default;
 
+  // Makes room for an outgoing and an incoming piece of `size` bytes for each
+  // rank.
+  absl::Status ReserveScratch(size_t size);
   absl::Status ReduceOwnPiece(Comm& comm, const Collective& call,
                               const Pieces& pieces, std::byte* output,
                               CUstream stream) const;
@@ -48,10 +52,14 @@ class OrderedReduction {
       Comm& comm, CUstream stream,
       absl::FunctionRef<void(NativeCalls&, int peer)> add) const;
 
+  cuda::Device* device_ = nullptr;
   int rank_ = 0;
   int num_ranks_ = 0;
   uint32_t largest_piece_ = 0;
-  std::unique_ptr<cuda::VirtualMemory> scratch_;
+  // Launches use the last allocation. Graphs and earlier launches may still use
+  // a smaller one before it.
+  std::vector<std::unique_ptr<cuda::VirtualMemory>> scratch_;
+  uint32_t spacing_ = 0;  // The room for each piece in the last allocation.
   cuda::Kernel<PieceParams> stage_;
   cuda::KernelsByType<PieceParams> reduce_;
 };
