@@ -66,9 +66,10 @@ absl::Status CliqueBinding::RegisterWindows(
     // Collectives give the same results without a window. All ranks get this
     // error, so all go on without windows.
     if (absl::IsUnimplemented(window.status())) {
-      clique_->environment()->logger.Log(
-          LogLevel::kWarning,
-          "use_symmetric_buffer has no effect: ", window.status().message());
+      if (rank_number_ == 0) {
+        clique_->environment()->logger.WarnOnce(
+            "use_symmetric_buffer has no effect: ", window.status().message());
+      }
       break;
     }
     if (!window.ok())
