@@ -1,5 +1,7 @@
 // Communicator_GetRoute and Clique_DescribeTopology.
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
@@ -28,6 +30,47 @@ RANK_TEST(ACallTakesTheRouteThatWasForetold, IsRepresentative(target)) {
     RequireEqual(rank.LastAlgorithm(), foretold);
   }
   RequireEqual(RouteOf(rank, {.operation = " All-Reduce "}), RouteOf(rank, {}));
+}
+
+// NCCL cannot reduce s16, and multicast can reduce only the floats.
+void RequireForetoldRoutes(Rank& rank, Coterie_SymmetricMemory* memory) {
+  using enum Operation;
+  for (const auto& [operation, name] : {std::pair{kAllReduce, "all_reduce"},
+                                        {kAllGather, "all_gather"},
+                                        {kReduceScatter, "reduce_scatter"},
+                                        {kBroadcast, "broadcast"},
+                                        {kAllToAll, "all_to_all"},
+                                        {kGather, "gather"},
+                                        {kSendRecv, "send_recv"},
+                                        {kBarrier, "barrier"}}) {
+    const size_t num_blocks = std::max(SendBlocks(operation, rank.size()),
+                                       RecvBlocks(operation, rank.size()));
+    for (const Coterie_ElementType type :
+         {COTERIE_TYPE_F32, COTERIE_TYPE_S16}) {
+      for (const size_t count : {size_t{8}, size_t{24'000}}) {
+        Check(rank, {.operation = operation,
+                     .type = type,
+                     .count = count,
+                     .any_order = true});
+        RequireEqual(RouteOf(rank, {.operation = name,
+                                    .size = num_blocks * count *
+                                            (type == COTERIE_TYPE_F32 ? 4 : 2),
+                                    .element_type = type,
+                                    .symmetric_memory = memory}),
+                     rank.LastAlgorithm());
+      }
+    }
+  }
+}
+
+RANK_TEST(EveryOperationTakesItsForetoldRoute,
+          HasThreeRanks(target) && !target.processes) {
+  RequireForetoldRoutes(rank, nullptr);
+  const SharedBuffer buffer(rank, 2 << 20);
+  const client::SymmetricMemory memory =
+      MakeSymmetricMemory(rank, {.range = buffer.range});
+  const SymmetricArena arena(rank, buffer.range);
+  RequireForetoldRoutes(rank, memory.get());
 }
 
 RANK_TEST(ARouteDependsOnTheBuffers,

@@ -140,7 +140,7 @@ if with_cuda
     endif
     filters = [f'*_@ranks@_3.Machine*']
     if not name.endswith('containers')
-      foreach prefix : sample + ['EveryOperationTakesSymmetric', 'HardwareMultimem']
+      foreach prefix : sample + ['EveryOperationTakes', 'HardwareMultimem']
         filters += f'cuda_@ranks@_3.@prefix@*'
       endforeach
     endif

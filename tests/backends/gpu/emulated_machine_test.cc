@@ -190,6 +190,18 @@ TEST(EmulatedMachine, AFallbackThatCostsSpeedIsReportedOnce) {
   }
 }
 
+TEST(EmulatedMachine, TheDriverAloneTellsThatPeerAccessIsMissing) {
+  ExpectJob({{"FAKE_CUDA_LINKS", "none"}, {"FAKE_NVML_FAIL", "nvmlInit_v2"}},
+            {.small_sum = kByNccl,
+             .has_peer_access = false,
+             .warning = "no peer access"});
+  OnMachine({{"FAKE_CUDA_LINKS", "none"}, {"FAKE_CUDA_DEVICES", "2"}}, [] {
+    RequireError(COTERIE_CODE_INTERNAL, {"cuMemSetAccess"}, [] {
+      client::MakeClique(client::MakeClient({{"backend", "peer"}}), 2);
+    });
+  });
+}
+
 TEST(EmulatedMachine, RanksOfOneGpuMissNeitherNcclNorNvml) {
   ExpectJob({{"FAKE_CUDA_DEVICES", "1"},
              {"FAKE_NCCL_REFUSE", "1"},

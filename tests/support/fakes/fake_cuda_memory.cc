@@ -8,6 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "tests/support/fakes/fake_machine.h"
+
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #else
@@ -49,7 +51,9 @@ CUresult Allocate(Region::Kind kind, size_t size, CUdeviceptr* address) {
   if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (size == 0) return CUDA_ERROR_INVALID_VALUE;
   std::shared_ptr<Object> object =
-      Object::Create({.size = size + (2 * kMargin), .device = CurrentDevice()});
+      Object::Create({.size = size + (2 * kMargin),
+                      .device = CurrentDevice(),
+                      .gpu = GpuOf(CurrentDevice())});
   return MapBlock(kind, std::move(object), LockedMemory(), address);
 }
 
@@ -131,8 +135,10 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute,
 CUresult cuDeviceCanAccessPeer(int* can_access, CUdevice device,
                                CUdevice peer) {
   if (!IsDevice(device) || !IsDevice(peer)) return CUDA_ERROR_INVALID_DEVICE;
-  *can_access =
-      device != peer && !IsToldToFail("cuCtxEnablePeerAccess", device) ? 1 : 0;
+  *can_access = device != peer && CanAccess(GpuOf(device), GpuOf(peer)) &&
+                        !IsToldToFail("cuCtxEnablePeerAccess", device)
+                    ? 1
+                    : 0;
   return CUDA_SUCCESS;
 }
 
@@ -142,6 +148,8 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
       peer == CurrentContext())
     return CUDA_ERROR_INVALID_CONTEXT;
   if (flags != 0) return Violation(__func__, "flags must be zero");
+  if (!CanAccess(GpuOf(CurrentDevice()), GpuOf(DeviceOf(peer))))
+    return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
   const LockedMemory memory;
   DeviceSet& users = memory->peers[DeviceOf(peer)];
   if (users[CurrentDevice()]) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
@@ -192,6 +200,8 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle,
       Object::Open(open(path.c_str(), O_RDWR | O_CLOEXEC));
   if (object == nullptr || object->header()->id != contents.id)
     return CUDA_ERROR_INVALID_HANDLE;
+  if (!CanAccess(GpuOf(CurrentDevice()), object->properties().gpu))
+    return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
   return MapBlock(Region::kIpc, std::move(object), memory, address);
 }
 

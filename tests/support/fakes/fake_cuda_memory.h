@@ -45,6 +45,7 @@ class Object {
     bool is_shareable;
     bool has_fabric_handle;
     CUdevice device;     // Of memory.
+    int gpu;             // The same device, by the machine's number.
     unsigned team_size;  // Of a multicast object; zero for memory.
   };
 

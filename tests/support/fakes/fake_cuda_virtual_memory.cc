@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tests/support/fakes/fake_cuda_memory.h"
+#include "tests/support/fakes/fake_machine.h"
 
 namespace coterie::fake {
 namespace {
@@ -80,7 +81,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
       {.size = size,
        .is_shareable = (properties->requestedHandleTypes & kDescriptor) != 0,
        .has_fabric_handle = wants_fabric,
-       .device = device});
+       .device = device,
+       .gpu = GpuOf(device)});
   if (object == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   num_allocated_bytes += size;
   *handle = LockedMemory()->AddHandle(std::move(object));
@@ -232,6 +234,12 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size,
     if (IsToldToFail(__func__, location.id)) return CUDA_ERROR_OUT_OF_MEMORY;
     if (location.type != CU_MEM_LOCATION_TYPE_DEVICE || !IsDevice(location.id))
       return Violation(__func__, "a location is not a device");
+    for (const CUdeviceptr base : bases) {
+      const Object& object = *memory->regions.at(base).object;
+      if (!object.is_multicast() &&
+          !CanAccess(GpuOf(location.id), object.properties().gpu))
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
   }
   for (const CUdeviceptr base : bases) {
     Region& region = memory->regions.at(base);

@@ -50,10 +50,11 @@ std::array<uint8_t, 16> UuidOf(int gpu);
 std::string UuidTextOf(int gpu);
 inline int PciBusOf(int gpu) { return 0x18 + (11 * gpu); }
 
-// These two take different GPUs.
-inline bool HavePeerAccess(int /*gpu*/, int /*other*/) {
-  return MachineLinks() != Links::kNone;
+// Whether `gpu` can map the memory of `other`.
+inline bool CanAccess(int gpu, int other) {
+  return gpu == other || MachineLinks() != Links::kNone;
 }
+// The two GPUs must differ.
 bool HaveNvlinkPath(int gpu, int other);
 
 }  // namespace coterie::fake

@@ -119,8 +119,8 @@ Result nvmlDeviceGetPciInfo_v3(Device* device, PciInfo* pci) {
 Result nvmlDeviceGetP2PStatus(Device* device, Device* other, P2pFeature feature,
                               P2pStatus* status) {
   COTERIE_ADMIT(Admit(__func__));
-  const auto holds = feature == P2pFeature::kNvlink ? fake::HaveNvlinkPath
-                                                    : fake::HavePeerAccess;
+  const auto holds =
+      feature == P2pFeature::kNvlink ? fake::HaveNvlinkPath : fake::CanAccess;
   *status = holds(GpuOfHandle(device), GpuOfHandle(other))
                 ? P2pStatus::kOk
                 : P2pStatus::kNotSupported;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/backends/gpu/common/teardown.h"
+#include "runtime/backends/gpu/common/trial_result.h"
 #include "runtime/backends/gpu/nccl/library.h"
 #include "runtime/backends/gpu/nccl/nccl_transport.h"
 #include "runtime/base/status_macros.h"
@@ -122,8 +123,9 @@ absl::StatusOr<gpu::Transports> Connect(gpu::TransportSetup& setup) {
       bootstrap.AllGather(
           "preparing NCCL",
           Prepare(library, setup, std::move(shared_memory), transports)));
-  absl::Status agreed = bootstrap.Agree(
-      "connecting NCCL", ConnectAll(setup.clique, transports, ids[0]));
+  absl::Status agreed =
+      gpu::AgreeOnTrial(bootstrap, "connecting NCCL",
+                        ConnectAll(setup.clique, transports, ids[0]));
   if (!agreed.ok()) {
     // The clique may go on without NCCL. NCCL's teardown waits for the whole
     // device, so it must finish before the clique launches anything.

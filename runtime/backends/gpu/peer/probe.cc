@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/backends/gpu/common/trial_result.h"
 #include "runtime/backends/gpu/peer/peer_algorithm.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
@@ -125,16 +126,9 @@ absl::Status Probe(BootstrapGroup& bootstrap,
     for (const ProbedRank& probed : local_ranks) probed.transport->Stop();
     status = StallError(local_ranks, timeout);
   }
-  const absl::Status agreed = bootstrap.Agree(kPhase, status);
-  if (agreed.ok()) {
-    std::move(stop).Cancel();
-    return agreed;
-  }
-  // A rank that has given up can cause other errors on the other ranks. Its own
-  // error must win, or a delay would pass for a fault that allows a fallback.
-  COTERIE_RETURN_IF_ERROR(bootstrap.Agree(
-      kPhase, absl::IsDeadlineExceeded(status) ? status : absl::OkStatus()));
-  return agreed;
+  COTERIE_RETURN_IF_ERROR(gpu::AgreeOnTrial(bootstrap, kPhase, status));
+  std::move(stop).Cancel();
+  return absl::OkStatus();
 }
 
 }  // namespace coterie::peer
