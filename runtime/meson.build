@@ -24,6 +24,7 @@ runtime_sources = files(
   'backends/cpu/shm/transfers.cc',
   'base/blame.cc',
   'base/cancellation_token.cc',
+  'base/cpu_quota.cc',
   'base/digest.cc',
   'base/exit_gate.cc',
   'base/exit_hook.cc',

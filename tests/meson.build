@@ -25,6 +25,7 @@ runtime_test_sources = []
 # fault_test loads the plugin, and tests failures and refusals on every backend.
 fault_test_sources = files('support/cliques.cc')
 
+subdir('base')
 subdir('bootstrap')
 subdir('tuning')
 subdir('fault')

@@ -11,7 +11,7 @@
 #ifndef COTERIE_KERNEL_ABI_H_
 #define COTERIE_KERNEL_ABI_H_
 
-#define COTERIE_KERNEL_ABI_VERSION 1
+#define COTERIE_KERNEL_ABI_VERSION 2
 #define COTERIE_KERNEL_MAX_RANKS 64
 
 /* Symmetric memory, or a multimem. */
@@ -31,6 +31,9 @@ typedef struct Coterie_KernelStatus {
   /* Each of these is set, once, by a kernel that gives up. */
   unsigned has_bad_barrier_index;
   unsigned long long absent_ranks; /* Bit r is set if rank r was missing. */
+  /* Since version 2. Set by the plugin under a CPU quota that spinning would
+   * use up, so that a kernel on the CPU sleeps while it waits. */
+  unsigned long long must_not_spin;
 } Coterie_KernelStatus;
 
 /* One barrier on one rank. It takes `barrier_stride` bytes, which hold one

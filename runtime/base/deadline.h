@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "absl/time/time.h"
+#include "runtime/base/cpu_quota.h"
 
 namespace coterie {
 
@@ -44,16 +45,18 @@ class Deadline {
 
 // Paces a loop that polls something which cannot wake it. Pause yields at
 // first, and later sleeps for a fraction of the time waited so far. Short waits
-// thus end promptly, and long waits cost little CPU time.
+// thus end promptly, and long waits cost little CPU time. Where SpinPolicy
+// forbids spinning, it sleeps from the start.
 class Backoff {
  public:
   void Pause() const {
     using std::chrono_literals::operator""us;
     const Duration waited = Clock::now() - start_;
-    if (waited < 200us) {
+    if (waited < 200us && SpinPolicy::may_spin()) {
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(std::min<Duration>(waited / 8, 5000us));
+      std::this_thread::sleep_for(
+          std::clamp<Duration>(waited / 8, 25us, 5000us));
     }
   }
 

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
+#include "runtime/base/cpu_quota.h"
 #include "runtime/base/exit_hook.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/clique/join.h"
@@ -78,6 +79,8 @@ absl::Status Clique::Connect(CliquePlan plan) {
   if (plan.on_joined) plan.on_joined();
   id_ = bootstrap_->name().substr(bootstrap_->name().rfind('/') + 1);
   COTERIE_RETURN_IF_ERROR(faults_->Start(*bootstrap_));
+  SpinPolicy::NoteRanksOnMachine(
+      static_cast<int>(faults_->node_state().ranks().size()));
 
   CliqueSetup setup = {*bootstrap_,
                        std::move(plan.device_ordinals),

@@ -65,6 +65,26 @@ test(
   timeout: 300,
 )
 
+# Each of these changes its process for good, and so runs in a forked child.
+if not sanitized
+  test(
+    'abi_surroundings',
+    executable(
+      'surroundings_test',
+      'host_clique.cc',
+      'quota_test.cc',
+      dependencies: [test_support, gtest],
+      export_dynamic: true,
+      override_options: unoptimized + ['unity=off'],
+    ),
+    protocol: 'gtest',
+    suite: 'abi',
+    env: plugin_test_env,
+    depends: plugin_test_depends,
+    timeout: 120,
+  )
+endif
+
 # These fork too, but load the plugin first, which the tests above must not.
 test(
   'abi_jobs',

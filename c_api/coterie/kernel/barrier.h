@@ -125,7 +125,7 @@ class Barrier {
       }
       const Uint64 now = internal::Nanoseconds();
       if (start == 0 || now < last_look) start = last_look = now;
-      internal::Pause(now - start);
+      internal::Pause(now - start, &communicator_.status->must_not_spin);
       bool may_wait = true;
       if (now - last_look >= kStatusPeriodNs) {
         last_look = now;

@@ -73,7 +73,8 @@ COTERIE_KERNEL_INLINE Uint64 Nanoseconds() {
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
   return time;
 }
-COTERIE_KERNEL_INLINE void Pause(Uint64 /*waited_ns*/) {}
+COTERIE_KERNEL_INLINE void Pause(Uint64 /*waited_ns*/,
+                                 const Uint64* /*must_not_spin*/) {}
 
 #else
 
@@ -110,8 +111,11 @@ inline Uint64 Nanoseconds() {
 }
 // Gives up the core, which the awaited rank may need. A long wait sleeps for a
 // fraction of the time that it has waited so far.
-inline void Pause(Uint64 waited_ns) {
-  if (waited_ns < 300'000) return std::this_thread::yield();
+inline void Pause(Uint64 waited_ns, const Uint64* must_not_spin) {
+  if (waited_ns < 300'000) {
+    if (LoadRelaxed(must_not_spin) == 0) return std::this_thread::yield();
+    waited_ns = 300'000;
+  }
   std::this_thread::sleep_for(std::chrono::nanoseconds(
       waited_ns < 40'000'000 ? waited_ns / 8 : 5'000'000));
 }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
+#include "runtime/base/cpu_quota.h"
 #include "runtime/base/ranges.h"
 #include "runtime/collective/call_errors.h"
 
@@ -47,6 +48,7 @@ DeviceCommunicator KernelWatch::Pack(const DeviceRequirements& requirements,
     const std::scoped_lock lock(mutex_);
     packed_timeouts_.insert(timeout);
   }
+  if (!SpinPolicy::may_spin()) std::atomic_ref(status_->must_not_spin).store(1);
   Coterie_KernelCommunicator packed = {
       .version = COTERIE_KERNEL_ABI_VERSION,
       .rank = rank_,

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "runtime/base/cancellation_token.h"
+#include "runtime/base/cpu_quota.h"
 #include "runtime/base/deadline.h"
 #include "runtime/base/wait_callback.h"
 
@@ -23,7 +24,8 @@ struct WaitLimits {
 };
 
 // Lets threads of any process wait for a condition in shared memory. A waiter
-// spins, then yields, and then sleeps until another thread calls Ring. Zeroed
+// spins, then yields, and then sleeps until another thread calls Ring. Where
+// SpinPolicy forbids spinning, it sleeps after about a microsecond. Zeroed
 // memory is a valid Doorbell. Thread-safe.
 class alignas(128) Doorbell {
  public:
@@ -39,19 +41,8 @@ class alignas(128) Doorbell {
   bool Await(Condition is_ready, const WaitLimits& limits, Hook before_sleep) {
     if (Spin(is_ready)) return true;
     const Deadline deadline(limits.timeout);
-    const bool spins = ShouldSpin();
-    for (const Deadline stop_spinning(limits.spin_time);
-         spins && !stop_spinning.HasPassed();) {
-      if (Spin(is_ready)) return true;
-    }
-    // Yield next, because the awaited rank may need this very core.
-    const Deadline stop_yielding(kYieldTime);
-    for (int num_yields = 1; !stop_yielding.HasPassed(); ++num_yields) {
-      std::this_thread::yield();
-      if (!is_ready()) continue;
-      if (spins && num_yields <= 2) NoteSharedCore();
+    if (SpinPolicy::may_spin() && SpinThenYield(is_ready, limits.spin_time))
       return true;
-    }
     while (true) {
       const uint32_t state = state_.fetch_or(kHasSleepers) | kHasSleepers;
       // Pairs with the fence in Ring: either the ringer sees kHasSleepers, or
@@ -92,6 +83,24 @@ class alignas(128) Doorbell {
     for (int spin = 0; spin < kNumSpins; ++spin) {
       if (is_ready()) return true;
       Relax();
+    }
+    return false;
+  }
+
+  template <typename Condition>
+  static bool SpinThenYield(Condition& is_ready, Duration spin_time) {
+    const bool spins = ShouldSpin();
+    for (const Deadline stop_spinning(spin_time);
+         spins && !stop_spinning.HasPassed();) {
+      if (Spin(is_ready)) return true;
+    }
+    // Yield next, because the awaited rank may need this very core.
+    const Deadline stop_yielding(kYieldTime);
+    for (int num_yields = 1; !stop_yielding.HasPassed(); ++num_yields) {
+      std::this_thread::yield();
+      if (!is_ready()) continue;
+      if (spins && num_yields <= 2) NoteSharedCore();
+      return true;
     }
     return false;
   }

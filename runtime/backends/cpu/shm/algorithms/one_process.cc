@@ -32,7 +32,7 @@ struct LentBuffers {
   // Users never wait for anything, so this ends without a deadline.
   void Withdraw() {
     state.fetch_or(kWithdrawn);
-    while (state.load() != kWithdrawn) std::this_thread::yield();
+    for (const Backoff backoff; state.load() != kWithdrawn;) backoff.Pause();
   }
 
   std::atomic<uint32_t> state = 0;  // The number of users, and kWithdrawn.
@@ -88,8 +88,9 @@ absl::Status ShareAndWork(Rounds& rounds, const CollectiveView& view,
   rounds.ForEachPeer([&](int peer) { lent[peer]->Release(); });
   if (has_all) return rounds.Exchange();
 
-  // This rank must stay out of the second round, or another would take its
-  // work for done. The rank that has withdrawn is about to publish the cause.
+  // Skip the second round: joining it would tell the peers that this rank had
+  // written its piece. The rank that has withdrawn is about to publish the
+  // cause.
   while (true) {
     COTERIE_RETURN_IF_ERROR(rounds.CheckHealth());
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -108,8 +109,8 @@ absl::Status RunInOneProcess(Protocols protocols, const CollectiveView& view) {
 }
 
 // With a root, a few ranks would do all the work. A short call is faster in the
-// single round of `one_shot`. `coterie tune` leaves this algorithm out, since
-// its rules serve processes too.
+// single round of `one_shot`. `coterie tune` skips this algorithm, because a
+// tuning file also applies to cliques that span processes.
 const ShmAlgorithm kOneProcess(
     {.name = "one_process",
      .serves =

@@ -1,0 +1,3 @@
+runtime_test_sources += files(
+  'cpu_quota_test.cc',
+)
