@@ -29,6 +29,7 @@ runtime_sources = files(
   'base/exit_gate.cc',
   'base/exit_hook.cc',
   'base/logger.cc',
+  'base/periodic_task.cc',
   'base/posix.cc',
   'base/shared_library.cc',
   'base/wait_callback.cc',
@@ -79,6 +80,7 @@ runtime_sources = files(
   'collective/symmetric_memory.cc',
   'collective/window_table.cc',
   'fault/blame_analysis.cc',
+  'fault/failure_alarm.cc',
   'fault/failure_messages.cc',
   'fault/failure_propagator.cc',
   'fault/failure_relay.cc',
@@ -177,6 +179,7 @@ if with_cuda
     'backends/gpu/peer/probe.cc',
     'backends/gpu/router/routed_transport.cc',
     'backends/gpu/router/router.cc',
+    'program/exec/nvtx_profile_range.cc',
     'client/gpu_catalog.cc',
     'cuda/cuda_event.cc',
     'cuda/device.cc',
@@ -185,12 +188,11 @@ if with_cuda
     'cuda/nvml.cc',
     'cuda/pinned.cc',
     'cuda/virtual_memory.cc',
-    'program/exec/nvtx_profile_range.cc',
   )
   subdir('backends/gpu')
   runtime_sources += embedded_kernels
 else
-  runtime_sources += files('client/no_gpu_catalog.cc', 'program/exec/no_profile_range.cc')
+  runtime_sources += files('program/exec/no_profile_range.cc', 'client/no_gpu_catalog.cc')
 endif
 
 runtime_library = {

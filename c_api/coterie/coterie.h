@@ -273,6 +273,10 @@ typedef struct Coterie_Store_Delete_Args {
 } Coterie_Store_Delete_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store_Delete_Args, key);
 
+/* The keys that start with "coterie/shared/" belong to no one clique. A caller
+ * that gives each client its own prefix within one store should leave the
+ * prefix off these keys. The clients then poll for other machines' failures
+ * together, twice a second in all, and not each by itself. */
 typedef struct Coterie_Store {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -335,9 +339,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Failure_Args, is_repeat);
 
 /* Tells a client that a call on a GPU has failed, before anything can read the
  * call's output: its stream is held until the callback returns, or for a minute
- * at most. The callback runs on one of the plugin's threads. It must not wait
- * for the GPU or for another rank, and may call no function here but
- * Error_GetInfo.
+ * at most. The callback runs on one of the plugin's threads, and may run for
+ * several cliques at once. It must not wait for the GPU or for another rank,
+ * and may call no function here but Error_GetInfo.
  *
  * It runs once for each local rank whose work fails, and that one run covers
  * all the work that the rank has launched. It does not run for a clique that is

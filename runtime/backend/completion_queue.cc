@@ -16,11 +16,11 @@ namespace {
 
 // What a standby thread can see of the callback that is running.
 struct RunningCallback {
-  static constexpr Duration kPatience = std::chrono::seconds(1);
+  static constexpr Duration kOvertakeAfter = std::chrono::seconds(1);
 
   bool IsStuck() const {
     return num_plugin_calls == 0 &&
-           Clock::now() - last_seen.load() >= kPatience;
+           Clock::now() - last_seen.load() >= kOvertakeAfter;
   }
 
   std::atomic<int> num_plugin_calls = 0;
@@ -47,7 +47,7 @@ struct CompletionQueue::State : std::enable_shared_from_this<State> {
                               [&] { return !waiting.empty(); }))
           break;
       } else if (running != nullptr && !running->IsStuck()) {
-        changed.wait_for(lock, RunningCallback::kPatience / 10);
+        changed.wait_for(lock, RunningCallback::kOvertakeAfter / 10);
       } else {
         --num_free;
         RunNext(lock);

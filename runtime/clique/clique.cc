@@ -78,7 +78,7 @@ absl::Status Clique::Connect(CliquePlan plan) {
   bootstrap_ = *std::move(bootstrap);
   if (plan.on_joined) plan.on_joined();
   id_ = bootstrap_->name().substr(bootstrap_->name().rfind('/') + 1);
-  COTERIE_RETURN_IF_ERROR(faults_->Start(*bootstrap_));
+  COTERIE_RETURN_IF_ERROR(faults_->Start(*bootstrap_, environment_->store));
   SpinPolicy::NoteRanksOnMachine(
       static_cast<int>(faults_->node_state().ranks().size()));
 
@@ -93,8 +93,9 @@ absl::Status Clique::Connect(CliquePlan plan) {
   COTERIE_ASSIGN_OR_RETURN(auto communicators,
                            environment_->backend->Connect(setup));
   for (size_t i = 0; i < communicators.size(); ++i) {
-    ranks_.emplace_back(std::move(communicators[i]), *faults_, *bootstrap_,
-                        key_.local_ranks()[i], setup.device_ordinals[i]);
+    ranks_.emplace_back(std::move(communicators[i]), *faults_, activity_,
+                        *bootstrap_, key_.local_ranks()[i],
+                        setup.device_ordinals[i]);
   }
   paths_ = std::move(setup.paths);
   has_peer_access_ = setup.has_peer_access;
@@ -278,7 +279,6 @@ void Clique::Fail(absl::StatusCode code, absl::string_view action) {
 // Polls first, so that the events of work that has already succeeded do not
 // report this failure.
 void Clique::Fail(const absl::Status& cause) {
-  // So that work which has ended well is not taken to have been cancelled.
   for (const LocalRank& rank : ranks_) rank.communicator().Poll();
   faults_->Fail(cause, Attribution::kFinal);
 }
@@ -298,6 +298,15 @@ Clique::AbortResult Clique::Abort() {
 void Clique::Sweep() {
   bootstrap_->config().store->KeepAlive();
   for (const LocalRank& rank : ranks_) rank.communicator().reclaimer().Sweep();
+}
+
+void Clique::ReviewActivity() {
+  activity_.Review([&] {
+    Activity::Level busiest = Activity::Level::kIdle;
+    for (const LocalRank& rank : ranks_)
+      busiest = std::min(busiest, rank.FindActivityLevel());
+    return busiest;
+  });
 }
 
 bool Clique::IsIdle() {

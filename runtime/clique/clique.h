@@ -26,6 +26,7 @@
 #include "runtime/backend/backend.h"
 #include "runtime/base/cancellation_token.h"
 #include "runtime/bootstrap/bootstrap_group.h"
+#include "runtime/clique/activity.h"
 #include "runtime/clique/clique_key.h"
 #include "runtime/clique/device_communicator_cache.h"
 #include "runtime/clique/environment.h"
@@ -97,6 +98,7 @@ class Clique {
   const BootstrapGroup& bootstrap() const { return *bootstrap_; }
   FaultHandler& faults() const { return *faults_; }
   ThunkNames& thunk_names() { return *thunk_names_; }
+  Activity& activity() { return activity_; }
   RunLock& lock() { return lock_; }
   // The names of the Groupings that runs have split this clique into. All
   // members have the same set, because a split is collective. Only the holder
@@ -163,6 +165,8 @@ class Clique {
   // Frees the resources of work that has ended, and keeps the clique's values
   // in the store from expiring. It may wait for the device.
   void Sweep();
+  // Updates the level of activity(). Only the Monitor calls it.
+  void ReviewActivity();
 
  private:
   Clique(std::shared_ptr<CliqueEnvironment> environment,
@@ -174,11 +178,15 @@ class Clique {
                         const absl::Status& failure) const;
   void WriteFlightRecords(const absl::Status& cause) const;
 
+  Activity activity_;
   const std::shared_ptr<CliqueEnvironment> environment_;
   const CliqueKey key_;
   const std::string parent_id_;
   SharedTimeout timeout_;
   const std::shared_ptr<FaultHandler> faults_;
+  // A failure gives the Monitor work, even in an idle clique.
+  const Subscription wake_on_cancel_ = faults_->token()->Subscribe(
+      [this](const absl::Status&) { activity_.NoteUse(); });
   const Subscription fail_with_client_;
   const Subscription fail_when_stale_;
   const std::shared_ptr<ThunkNames> thunk_names_ =

@@ -106,7 +106,8 @@ struct CliqueCache::Run {
 CliqueCache::CliqueCache(std::shared_ptr<CliqueEnvironment> environment)
     : environment_(std::move(environment)),
       evict_in_background_(
-          environment_->monitor->AfterEachSweep([this] { EvictFailed(); })) {}
+          environment_->monitor->WhileAnyHasFailed([this] { EvictFailed(); })) {
+}
 
 RunRendezvous::Outcome CliqueCache::Acquire(const Participant& participant) {
   COTERIE_RETURN_IF_ERROR(environment_->token.status());
@@ -237,6 +238,8 @@ absl::StatusOr<std::shared_ptr<Clique>> CliqueCache::FindOrCreate(
       // their counts.
       entry.num_runs = 0;
     }
+    // Only a key that other members share needs its count of runs.
+    if (!created.ok() && !HasOtherMembers(key)) entries_.erase(key);
     created_.notify_all();
   };
   created = Clique::Create(environment_, std::move(plan));

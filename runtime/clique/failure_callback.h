@@ -21,7 +21,7 @@ struct FailedWork {
   bool is_repeat;  // Launched after the client had heard of the failure.
 };
 
-// Runs on the Monitor's health thread.
+// Runs on one of the Monitor's health threads.
 using FailureCallback = std::function<void(const FailedWork&)>;
 
 }  // namespace coterie

@@ -15,11 +15,12 @@
 namespace coterie {
 
 LocalRank::LocalRank(std::shared_ptr<Communicator> communicator,
-                     FaultHandler& faults,
+                     FaultHandler& faults, Activity& activity,
                      const BootstrapGroup& clique_bootstrap, int rank,
                      int device_ordinal)
     : communicator_(std::move(communicator)),
       faults_(faults),
+      activity_(activity),
       clique_bootstrap_(clique_bootstrap),
       timeout_(clique_bootstrap.config().timeout),
       rank_(rank),
@@ -31,6 +32,17 @@ LocalRank::LocalRank(std::shared_ptr<Communicator> communicator,
         communicator_->reclaimer().Sweep();
       }),
       builder_(windows_, rank, num_ranks_) {}
+
+// A call may take long to reach the backend, so this looks for a call first,
+// and only then for a launch.
+Activity::Level LocalRank::FindActivityLevel() const {
+  const Reclaimer& reclaimer = communicator_->reclaimer();
+  if (is_busy_.test() || !reclaimer.HaveLaunchesEnded())
+    return Activity::Level::kBusy;
+  return has_device_communicator_ || !reclaimer.IsIdle()
+             ? Activity::Level::kStandby
+             : Activity::Level::kIdle;
+}
 
 absl::Status LocalRank::RunHostCall(
     const char* function,
@@ -52,6 +64,7 @@ absl::StatusOr<Subscription> LocalRank::EnterHostCall(const char* function) {
   });
   if (!open_groups_.empty())
     return absl::FailedPreconditionError("this call cannot be part of a group");
+  activity_.NoteUse();
   communicator_->Poll();
   COTERIE_RETURN_IF_ERROR(faults_.Check());
   recorder_.RecordHostCall(function);
@@ -120,8 +133,8 @@ absl::Status LocalRank::StartTagged(bool is_send, Buffer buffer,
       CheckBuffer(is_send ? kSend : kRecv, buffer, elements));
   const Signature signature = {elements.count, Operation::kTransfer,
                                elements.element_type()};
-  return transfers->Start({signature, peer, is_send, buffer.start()}, tag,
-                          timeout_.get(), event);
+  const Transfer transfer = {signature, peer, is_send, buffer.start()};
+  return transfers->Start(transfer, tag, timeout_.get(), event);
 }
 
 absl::Status LocalRank::BeginGroup() {
@@ -202,6 +215,7 @@ absl::Status LocalRank::Flush(std::shared_ptr<Event>* event, bool is_group) {
 absl::Status LocalRank::Launch(const LaunchTarget* target,
                                std::shared_ptr<Event>* event) {
   COTERIE_RETURN_IF_ERROR(builder_.Finish());
+  activity_.NoteUse();
   communicator_->Poll();
   COTERIE_RETURN_IF_ERROR(faults_.Check());
 

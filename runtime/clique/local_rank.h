@@ -15,6 +15,7 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/base/unshared_vector.h"
 #include "runtime/bootstrap/bootstrap_group.h"
+#include "runtime/clique/activity.h"
 #include "runtime/collective/batch_builder.h"
 #include "runtime/collective/window_table.h"
 #include "runtime/fault/fault_handler.h"
@@ -33,8 +34,8 @@ namespace coterie {
 class alignas(kUnsharedAlignment) LocalRank {
  public:
   LocalRank(std::shared_ptr<Communicator> communicator, FaultHandler& faults,
-            const BootstrapGroup& clique_bootstrap, int rank,
-            int device_ordinal);
+            Activity& activity, const BootstrapGroup& clique_bootstrap,
+            int rank, int device_ordinal);
 
   int rank() const { return rank_; }
   int num_ranks() const { return num_ranks_; }
@@ -42,6 +43,12 @@ class alignas(kUnsharedAlignment) LocalRank {
   Communicator& communicator() const { return *communicator_; }
 
   WindowTable& windows() { return windows_; }
+
+  // Says that the user's own kernels may run on this rank from now on.
+  void NoteDeviceCommunicator() { has_device_communicator_ = true; }
+  // Returns how closely this rank needs watching, if it gets no further call.
+  // Thread-safe.
+  Activity::Level FindActivityLevel() const;
 
   // Collective. Runs a host call: a call that runs on the CPU and uses no
   // stream. `call` gets a bootstrap group in which each rank is a separate
@@ -120,6 +127,7 @@ class alignas(kUnsharedAlignment) LocalRank {
 
   const std::shared_ptr<Communicator> communicator_;
   FaultHandler& faults_;
+  Activity& activity_;
   const BootstrapGroup& clique_bootstrap_;
   const SharedTimeout timeout_;
   const int rank_;
@@ -130,6 +138,7 @@ class alignas(kUnsharedAlignment) LocalRank {
   WindowTable windows_;
 
   std::atomic_flag is_busy_;
+  std::atomic<bool> has_device_communicator_ = false;
   std::unique_ptr<BootstrapGroup> bootstrap_;  // Made by the first host call.
   BatchBuilder builder_;
   std::optional<LaunchTarget> target_;  // Where the builder's calls will run.

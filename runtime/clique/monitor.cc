@@ -1,87 +1,132 @@
-// Implements the Monitor's two loops.
+// Implements the Monitor's health checks and sweeps.
 #include "runtime/clique/monitor.h"
 
 #include <chrono>
 #include <utility>
 
-#include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie {
+namespace {
+
+struct MonitorPeriods {
+  Duration health_check;
+  Duration sweep;
+};
+
+MonitorPeriods PeriodsAt(Activity::Level level) {
+  using std::chrono_literals::operator""ms;
+  if (level == Activity::Level::kBusy) return {10ms, 10ms};
+  if (level == Activity::Level::kStandby) return {50ms, 250ms};
+  // Only an error of NCCL's own can turn up in an idle clique. The liveness
+  // thread and FailurePropagator bring it the failures of other ranks.
+  return {1000ms, 1000ms};
+}
+
+}  // namespace
 
 absl::StatusOr<std::shared_ptr<Clique>> Monitor::Adopt(
     std::unique_ptr<Clique> clique) {
-  Lock lock(mutex_);
-  COTERIE_RETURN_IF_ERROR(
-      StartLoop("coterie-monitor", is_checking_, &Monitor::CheckAll));
-  COTERIE_RETURN_IF_ERROR(
-      StartLoop("coterie-free", is_sweeping_, &Monitor::SweepAll));
-  const auto entry = entries_.insert(entries_.end(), {std::move(clique)});
-  lock.unlock();
+  const auto self = shared_from_this();
+  const auto entry = std::make_shared<Entry>();
+  const MonitorPeriods periods = PeriodsAt(Activity::Level::kBusy);
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto health_check,
+      PeriodicTask::Start("coterie-monitor", periods.health_check,
+                          [self, entry] { return self->CheckHealth(*entry); }));
+  const auto started =
+      PeriodicTask::Start("coterie-free", periods.sweep,
+                          [self, entry] { return self->Sweep(*entry); });
+  if (!started.ok()) {
+    health_check->Stop();
+    return started.status();
+  }
+  clique->activity().set_wake([health_check, sweep = *started] {
+    health_check->RunSoon();
+    sweep->RunSoon();
+  });
+  Clique* const adopted = clique.get();
+  {
+    const std::scoped_lock lock(mutex_);
+    *entry = {std::move(clique), health_check, *started};
+  }
   return std::shared_ptr<Clique>(
-      entry->clique.get(),
-      [self = shared_from_this(), entry](Clique*) { self->Release(entry); });
+      adopted, [self, entry](Clique*) { self->Release(*entry); });
 }
 
-Subscription Monitor::AfterEachSweep(std::function<void()> callback) {
-  const std::scoped_lock lock(sweep_callback_mutex_);
-  sweep_callback_ = std::move(callback);
+Subscription Monitor::WhileAnyHasFailed(std::function<void()> callback) {
+  const std::scoped_lock lock(callback_mutex_);
+  failed_callback_ = std::move(callback);
   return Subscription([self = shared_from_this()] {
-    const std::scoped_lock end_lock(self->sweep_callback_mutex_);
-    self->sweep_callback_ = nullptr;
+    const std::scoped_lock end_lock(self->callback_mutex_);
+    self->failed_callback_ = nullptr;
   });
 }
 
-absl::Status Monitor::StartLoop(const char* name, bool& is_running,
-                                void (Monitor::*round)(Lock&)) {
-  if (is_running) return absl::OkStatus();
-  COTERIE_RETURN_IF_ERROR(
-      StartThread(name, [this, self = shared_from_this(), &is_running, round] {
-        constexpr auto kPeriod = std::chrono::milliseconds(10);
-        const auto is_empty = [&] { return entries_.empty(); };
-        Lock lock(mutex_);
-        while (!emptied_.wait_for(lock, kPeriod, is_empty))
-          (this->*round)(lock);
-        is_running = false;
-      }));
-  is_running = true;
-  return absl::OkStatus();
+// Both jobs read the level before their work. So the run that begins a long
+// period comes after the end of the clique's last launch.
+Duration Monitor::CheckHealth(Entry& entry) {
+  Lock lock(mutex_);
+  const Duration period = PeriodsAt(LevelOf(entry)).health_check;
+  UseUnlocked(lock, entry, [](Clique& clique) {
+    if (!clique.CheckHealth().ok()) clique.ReleaseFailedWork();
+  });
+  return period;
 }
 
-void Monitor::CheckAll(Lock& lock) {
-  for (Entry& entry : entries_) {
-    UseUnlocked(lock, entry, [](Clique& clique) {
-      if (!clique.CheckHealth().ok()) clique.ReleaseFailedWork();
-    });
+Duration Monitor::Sweep(Entry& entry) {
+  Lock lock(mutex_);
+  const Duration period = PeriodsAt(LevelOf(entry)).sweep;
+  const bool is_released = entry.is_released;
+  bool is_finished = false;
+  bool has_failed = false;
+  UseUnlocked(lock, entry, [&](Clique& clique) {
+    is_finished = is_released && clique.IsIdle();
+    // Events may outlive the clique, so poll for a failure one last time.
+    if (is_finished) clique.CheckHealth().IgnoreError();
+    clique.Sweep();
+    clique.ReviewActivity();
+    has_failed = clique.faults().token()->IsCancelled();
+  });
+  if (is_finished) {
+    AwaitUsers(lock, entry);
+    Remove(lock, entry);
+  } else {
+    lock.unlock();
   }
+  if (has_failed) RunFailedCallback();
+  return period;
 }
 
-void Monitor::SweepAll(Lock& lock) {
-  Entries finished;
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    bool is_finished = next->is_released;
-    UseUnlocked(lock, *next, [&](Clique& clique) {
-      is_finished = is_finished && clique.IsIdle();
-      // Events may outlive the clique, so poll for a failure one last time.
-      if (is_finished) clique.CheckHealth().IgnoreError();
-      clique.Sweep();
-    });
-    if (is_finished) AwaitUsers(lock, *next);
-    const auto entry = next++;
-    if (is_finished) finished.splice(finished.end(), entries_, entry);
-  }
-  lock.unlock();
-  finished.clear();
-  if (const std::scoped_lock callback_lock(sweep_callback_mutex_);
-      sweep_callback_)
-    sweep_callback_();
-  lock.lock();
+// The callback serves all the client's cliques, so it runs once in a tick even
+// if many of them have failed.
+void Monitor::RunFailedCallback() {
+  const Lock lock(callback_mutex_, std::try_to_lock);
+  if (!lock.owns_lock() || !failed_callback_ || Clock::now() < next_callback_)
+    return;
+  failed_callback_();
+  next_callback_ = Clock::now() + PeriodicTask::kTick / 2;
+}
+
+void Monitor::Release(Entry& entry) {
+  entry.clique->AbandonReceives();
+  const bool is_idle = entry.clique->IsIdle();
+  // Events may outlive the clique, so poll for a failure one last time.
+  entry.clique->CheckHealth().IgnoreError();
+  Lock lock(mutex_);
+  // A monitor thread may be inside the client's log callback, which the caller
+  // is free to destroy once this returns.
+  AwaitUsers(lock, entry);
+  if (is_idle) return Remove(lock, entry);
+  entry.is_released = true;
+  entry.clique->activity().NoteUse();
 }
 
 // Runs `job` without the lock, because it may log or be slow. `num_users` keeps
-// the entry in the list meanwhile.
+// the clique alive meanwhile.
 void Monitor::UseUnlocked(Lock& lock, Entry& entry,
                           absl::FunctionRef<void(Clique&)> job) {
+  if (entry.clique == nullptr) return;
   ++entry.num_users;
   lock.unlock();
   job(*entry.clique);
@@ -94,20 +139,17 @@ void Monitor::AwaitUsers(Lock& lock, const Entry& entry) {
   use_ended_.wait(lock, [&] { return entry.num_users == 0; });
 }
 
-void Monitor::Release(Entries::iterator entry) {
-  entry->clique->AbandonReceives();
-  const bool is_idle = entry->clique->IsIdle();
-  // Events may outlive the clique, so poll for a failure one last time.
-  entry->clique->CheckHealth().IgnoreError();
-  // Declared before the lock, so that the clique is destroyed outside it.
-  Entries finished;
-  Lock lock(mutex_);
-  // A monitor thread may be inside the client's log callback, which the caller
-  // is free to destroy once this returns.
-  AwaitUsers(lock, *entry);
-  entry->is_released = true;
-  if (is_idle) finished.splice(finished.end(), entries_, entry);
-  if (entries_.empty()) emptied_.notify_all();
+Activity::Level Monitor::LevelOf(const Entry& entry) {
+  return entry.clique == nullptr || entry.is_released
+             ? Activity::Level::kBusy
+             : entry.clique->activity().level();
+}
+
+void Monitor::Remove(Lock& lock, Entry& entry) {
+  const Entry removed = std::exchange(entry, {});
+  lock.unlock();
+  removed.health_check->Stop();
+  removed.sweep->Stop();
 }
 
 }  // namespace coterie

@@ -145,6 +145,7 @@ CreateDeviceCommunicator(
             rank.communicator().memory().CreateDeviceCommunicator(
                 bootstrap, *requirements));
         created = std::make_shared<DeviceCommunicator>(std::move(made));
+        rank.NoteDeviceCommunicator();
         return absl::OkStatus();
       }));
   return created;

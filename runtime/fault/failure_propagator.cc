@@ -1,23 +1,20 @@
-// The thread that exchanges failures with other machines through the store.
+// The task that exchanges failures with other machines through the store.
 #include "runtime/fault/failure_propagator.h"
 
-#include <chrono>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/exit_gate.h"
-#include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/fault/blame_analysis.h"
 #include "runtime/fault/process_waits.h"
-#include "runtime/fault/stall_probe.h"
 
 namespace coterie {
 namespace {
 
-constexpr Duration kPollPeriod = std::chrono::milliseconds(500);
+constexpr Duration kPollPeriod = FailureAlarm::kPollPeriod;
 // How long the coordinator waits for the members' reports.
 constexpr Duration kReportTimeout = 4 * kPollPeriod;
 
@@ -28,29 +25,42 @@ constexpr char kFinalNoticeKey[] = "final";
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<FailurePropagator>> FailurePropagator::Start(
-    const BootstrapGroup& bootstrap, std::shared_ptr<const CliqueView> clique,
-    Publisher publish) {
-  std::shared_ptr<FailurePropagator> propagator(
-      new FailurePropagator(bootstrap, std::move(clique), std::move(publish)));
-  COTERIE_RETURN_IF_ERROR(
-      StartThread("coterie-failure", [propagator] { propagator->Run(); }));
-  return propagator;
+    const BootstrapGroup& bootstrap, std::shared_ptr<Store> store,
+    std::shared_ptr<const CliqueView> clique, Publisher publish) {
+  const std::shared_ptr<FailurePropagator> self(new FailurePropagator(
+      bootstrap, std::move(store), std::move(clique), std::move(publish)));
+  {
+    const std::scoped_lock lock(self->mutex_);
+    COTERIE_ASSIGN_OR_RETURN(
+        self->task_,
+        PeriodicTask::Start("coterie-failure", kPollPeriod, [self] {
+          self->Step();
+          return kPollPeriod;
+        }));
+  }
+  self->wake_on_cancel_ = self->config_.token->Subscribe(
+      [propagator = self.get()](const absl::Status&) {
+        const std::scoped_lock lock(propagator->mutex_);
+        propagator->is_cancelled_ = true;
+        propagator->task_->RunNow();
+      });
+  return self;
 }
 
 FailurePropagator::FailurePropagator(const BootstrapGroup& bootstrap,
+                                     std::shared_ptr<Store> store,
                                      std::shared_ptr<const CliqueView> clique,
                                      Publisher publish)
     : config_(bootstrap.config()),
       prefix_(bootstrap.name()),
       clique_(std::move(clique)),
-      publish_(std::move(publish)) {
+      publish_(std::move(publish)),
+      alarm_(std::in_place, std::move(store), prefix_,
+             [this] { task_->RunNow(); }),
+      probe_(config_, *clique_->call_readers, KeyOf("stall/"),
+             kPollPeriod / 2) {
   for (const Member& member : bootstrap.members())
     first_ranks_.push_back(member.ranks[0]);
-  wake_on_cancel_ = config_.token->Subscribe([this](const absl::Status&) {
-    const std::scoped_lock lock(mutex_);
-    is_cancelled_ = true;
-    changed_.notify_all();
-  });
 }
 
 void FailurePropagator::Attribute(const absl::Status& failure) {
@@ -60,13 +70,13 @@ void FailurePropagator::Attribute(const absl::Status& failure) {
     return publish_(failure);
   }
   unexplained_.Update(Clone(failure));
-  changed_.notify_all();
+  task_->RunNow();
 }
 
 void FailurePropagator::Stop() {
   std::unique_lock lock(mutex_);
   is_stopping_ = true;
-  changed_.notify_all();
+  task_->RunNow();
   changed_.wait(lock, [&] { return has_ended_; });
 }
 
@@ -75,29 +85,35 @@ std::vector<int> FailurePropagator::gone_ranks() const {
   return gone_ranks_;
 }
 
-void FailurePropagator::Run() {
-  StallProbe probe(config_, *clique_->call_readers, KeyOf("stall/"),
-                   kPollPeriod / 2);
+// Store errors are ignored, because a running clique does not need the store.
+void FailurePropagator::Step() {
   std::unique_lock lock(mutex_);
-  for (bool has_failed = false; !has_failed;) {
-    has_failed = changed_.wait_for(lock, kPollPeriod, [&] {
-      return is_cancelled_ || !unexplained_.ok() || is_stopping_;
-    });
-    if (is_stopping_ && !is_cancelled_) break;
-    const absl::Status failure =
-        Clone(is_cancelled_ ? config_.token->status() : unexplained_);
-    lock.unlock();
-    // Store errors are ignored, because a running clique does not need the
-    // store.
-    if (const ExitGate gate; ExitGate::is_open()) {
+  const bool is_leaving = is_stopping_ && !is_cancelled_;
+  const absl::Status failure =
+      Clone(is_cancelled_ ? config_.token->status() : unexplained_);
+  lock.unlock();
+  if (const ExitGate gate; !is_leaving && ExitGate::is_open()) {
+    if (failure.ok()) {
+      LookForFailure();
+    } else {
       ExchangeNotice(failure).IgnoreError();
-      if (failure.ok() && !config_.token->IsCancelled()) {
-        if (const absl::Status found = probe.Poll(); !found.ok())
-          Attribute(found);
-      }
     }
-    lock.lock();
   }
+  if (is_leaving || !failure.ok() || has_published_) End();
+}
+
+void FailurePropagator::LookForFailure() {
+  if (alarm_->Poll()) may_have_notice_ = true;
+  if (may_have_notice_ && ExchangeNotice(absl::OkStatus()).ok())
+    may_have_notice_ = false;
+  if (config_.token->IsCancelled()) return;
+  if (const absl::Status found = probe_.Poll(); !found.ok()) Attribute(found);
+}
+
+void FailurePropagator::End() {
+  alarm_.reset();
+  task_->Stop();
+  std::unique_lock lock(mutex_);
   // If the store gave no better cause, the symptom is published as it is.
   while (!unexplained_.ok()) {
     const absl::Status failure = std::exchange(unexplained_, absl::OkStatus());
@@ -112,19 +128,24 @@ void FailurePropagator::Run() {
 absl::Status FailurePropagator::ExchangeNotice(
     const absl::Status& own_failure) {
   const int own = config_.local_ranks[0];
-  std::optional<std::string> first;
-  if (own_failure.ok()) {
-    COTERIE_ASSIGN_OR_RETURN(first,
-                             config_.store->TryGet(KeyOf(kFirstNoticeKey)));
-    if (!first.has_value()) return absl::OkStatus();
-  } else {
+  COTERIE_ASSIGN_OR_RETURN(std::optional<std::string> first,
+                           config_.store->TryGet(KeyOf(kFirstNoticeKey)));
+  if (own_failure.ok() && !first.has_value()) return absl::OkStatus();
+  bool is_own_notice = false;
+  if (!first.has_value()) {
     FailureNotice offered = {own_failure,
                              clique_->node_state->Find(Presence::kDead)};
     // A failure that has cancelled the token is attributed already.
     if (!config_.token->IsCancelled()) offered.coordinator = own;
-    COTERIE_ASSIGN_OR_RETURN(first,
-                             config_.store->PutFirst(KeyOf(kFirstNoticeKey),
-                                                     SerializeNotice(offered)));
+    const std::string serialized = SerializeNotice(offered);
+    COTERIE_ASSIGN_OR_RETURN(
+        first, config_.store->PutFirst(KeyOf(kFirstNoticeKey), serialized));
+    is_own_notice = first == serialized;
+  }
+  if (is_own_notice) {
+    COTERIE_RETURN_IF_ERROR(alarm_->Raise());
+  } else if (!own_failure.ok()) {
+    alarm_->RaiseUnlessRaised().IgnoreError();
   }
   COTERIE_ASSIGN_OR_RETURN(FailureNotice notice,
                            ParseNotice(*first, config_.num_ranks));
@@ -140,6 +161,7 @@ absl::Status FailurePropagator::ExchangeNotice(
     gone_ranks_ = notice.gone_ranks;
   }
   publish_(notice.cause);
+  has_published_ = true;
   return absl::OkStatus();
 }
 
@@ -185,12 +207,14 @@ absl::StatusOr<FailureNotice> FailurePropagator::Coordinate(
 
 absl::StatusOr<FailureNotice> FailurePropagator::ReportAndAwaitCause(
     const FailureNotice& first) {
-  COTERIE_RETURN_IF_ERROR(config_.store->Put(ReportKey(config_.local_ranks[0]),
-                                             SerializeOwnReport()));
+  const std::string key = ReportKey(config_.local_ranks[0]);
+  COTERIE_RETURN_IF_ERROR(config_.store->Put(key, SerializeOwnReport()));
   COTERIE_ASSIGN_OR_RETURN(
       const auto value,
       Await(KeyOf(kFinalNoticeKey), Deadline(2 * kReportTimeout)));
-  return value.has_value() ? ParseNotice(*value, config_.num_ranks) : first;
+  if (!value.has_value()) return first;
+  config_.store->Forget(key);
+  return ParseNotice(*value, config_.num_ranks);
 }
 
 std::string FailurePropagator::SerializeOwnReport() const {

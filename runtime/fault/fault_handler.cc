@@ -22,8 +22,8 @@ bool MayBeSymptom(const absl::Status& failure) {
   return absl::IsDeadlineExceeded(failure) || RanksAtFault(failure).empty();
 }
 
-// The waits that the loss of a rank has ended are still shown. They do not
-// explain why a rank is late for a transfer that has outlasted the loss.
+// NodeState still lists collective waits that ended when a rank was lost. Drop
+// them, so that blame follows only tagged transfers.
 void ForgetWaitsEndedByLoss(const CliqueView& clique, RankState& state) {
   const NodeState& node_state = *clique.node_state;
   if (!state.awaited.empty()) {
@@ -54,7 +54,8 @@ absl::Status AttributeOnOneMachine(const absl::Status& failure,
 
 }  // namespace
 
-absl::Status FaultHandler::Start(BootstrapGroup& bootstrap) {
+absl::Status FaultHandler::Start(BootstrapGroup& bootstrap,
+                                 std::shared_ptr<Store> store) {
   COTERIE_ASSIGN_OR_RETURN(auto node_state, NodeState::Create(bootstrap));
   {
     const std::scoped_lock lock(mutex_);
@@ -63,18 +64,20 @@ absl::Status FaultHandler::Start(BootstrapGroup& bootstrap) {
                                          devices_);
   }
   COTERIE_RETURN_IF_ERROR(
-      bootstrap.Agree("starting to watch the ranks", StartMonitors(bootstrap)));
+      bootstrap.Agree("starting to watch the ranks",
+                      StartMonitors(bootstrap, std::move(store))));
   bootstrap.StopPollingForDeaths();
   return absl::OkStatus();
 }
 
-absl::Status FaultHandler::StartMonitors(const BootstrapGroup& bootstrap) {
+absl::Status FaultHandler::StartMonitors(const BootstrapGroup& bootstrap,
+                                         std::shared_ptr<Store> store) {
   wait_tracking_ = TrackWaits(view_, *token_);
   std::shared_ptr<FailurePropagator> propagator;
   if (!node_state_->holds_whole_clique()) {
     COTERIE_ASSIGN_OR_RETURN(
         propagator, FailurePropagator::Start(
-                        bootstrap, view_,
+                        bootstrap, std::move(store), view_,
                         [this](const absl::Status& cause) { Publish(cause); }));
   }
   {

@@ -1,4 +1,4 @@
-// The one way in which a clique fails.
+// Attributes a clique's failure, and carries it to every rank.
 #ifndef COTERIE_RUNTIME_FAULT_FAULT_HANDLER_H_
 #define COTERIE_RUNTIME_FAULT_FAULT_HANDLER_H_
 
@@ -46,6 +46,11 @@ enum class Attribution : uint8_t {
 // other machines, whose members enter at step 3. Nothing else cancels the
 // token. Thread-safe, but a callback of the token must not call its own
 // clique's handler.
+//
+// A clique keeps only its first failure. But if that is merely the loss of a
+// rank, tagged transfers between the other ranks go on. The next failure then
+// ends those transfers: it goes into a second slot of NodeState, which only
+// CheckTransfers reads, and changes neither the token nor the clique's error.
 class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
  public:
   using Listener = std::function<void(const absl::Status& cause)>;
@@ -56,7 +61,8 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
 
   // Creates the NodeState, and starts to watch the other members. Every member
   // must call it. Before Start, a failure only cancels this member's token.
-  absl::Status Start(BootstrapGroup& bootstrap);
+  // `store` is the client's own, as FailureAlarm needs it.
+  absl::Status Start(BootstrapGroup& bootstrap, std::shared_ptr<Store> store);
   // Tells the other members that this one has left, and stops watching them.
   // The owner must call it, even if Start has failed.
   void Stop();
@@ -88,9 +94,8 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
                : absl::OkStatus();
   }
 
-  // Check and Fail for tagged transfers. A transfer needs only its two ranks,
-  // so it outlasts a failure that is only the loss of a rank (UNAVAILABLE). A
-  // later cancellation or missed deadline still ends it, on the whole machine.
+  // Check and Fail for tagged transfers. They differ only after the loss of a
+  // rank (UNAVAILABLE), when they use the second slot.
   absl::Status CheckTransfers();
   void FailTransfers(const absl::Status& missed_deadline);
 
@@ -109,7 +114,8 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   std::function<std::vector<int>()> WatchProcesses() const;
 
  private:
-  absl::Status StartMonitors(const BootstrapGroup& bootstrap);
+  absl::Status StartMonitors(const BootstrapGroup& bootstrap,
+                             std::shared_ptr<Store> store);
   // Called on the liveness monitor's thread. Fails the clique if a rank has
   // died, or has left while it is still needed.
   void LookForLostRanks();

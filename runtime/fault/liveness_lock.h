@@ -40,6 +40,8 @@ class LivenessLock {
   // Checks whether the holder's process has ended, and updates presence().
   void Probe();
   Presence presence() const;
+  // False until Hold has been called. Until then, a probe shows nothing.
+  bool has_been_held() const { return state_ != kUnheld; }
   // Returns the holder's process id, or 0 unless the holder is known to be in
   // this process's PID namespace.
   pid_t process() const;

@@ -6,8 +6,13 @@
 #include <cstdlib>
 #include <list>
 #include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "runtime/base/deadline.h"
 #include "runtime/base/per_process.h"
 #include "runtime/base/posix.h"
@@ -22,6 +27,61 @@ struct Watch {
   std::function<void()> poll;
   bool is_held = false;
   bool has_ended = false;
+};
+
+// Finds the watches that have bad news. A process dies in all its cliques at
+// once, so this probes only one lock of each other process, until that lock
+// shows its holder gone. Only the monitor's thread uses it.
+class WatchScanner {
+ public:
+  // Call this whenever watches have been added or removed.
+  void Reset(std::list<Watch>& watches) {
+    watches_.clear();
+    for (Watch& watch : watches) {
+      if (watch.is_held) watches_.push_back({watch.node_state.get(), &watch});
+    }
+    has_chosen_locks_ = false;
+  }
+
+  void ForEachWithBadNews(absl::FunctionRef<void(Watch&)> visit) {
+    if (!has_chosen_locks_ || !AreHoldersAlive()) ChooseLocks();
+    for (const auto& [node_state, watch] : watches_) {
+      if (node_state->has_bad_news()) visit(*watch);
+    }
+  }
+
+ private:
+  bool AreHoldersAlive() const {
+    for (LivenessLock* lock : locks_) {
+      lock->Probe();
+      if (lock->presence() != Presence::kAlive) return false;
+    }
+    return true;
+  }
+
+  // It also probes all the locks, which marks the cliques that have lost a
+  // member. A chosen lock may turn out to be among those, and then the next
+  // scan chooses again.
+  void ChooseLocks() {
+    locks_.clear();
+    std::set<std::string_view> covered;
+    for (const auto& [node_state, watch] : watches_) {
+      node_state->ForEachOtherProcess([&](const std::string& process,
+                                          LivenessLock& lock) {
+        if (lock.presence() != Presence::kAlive || covered.contains(process))
+          return;
+        if (lock.has_been_held()) covered.insert(process);
+        locks_.push_back(&lock);
+      });
+      node_state->ProbeMembers();
+    }
+    has_chosen_locks_ = true;
+  }
+
+  // A copy of the list, in a form that is quick to scan.
+  std::vector<std::pair<const NodeState*, Watch*>> watches_;
+  std::vector<LivenessLock*> locks_;
+  bool has_chosen_locks_ = false;
 };
 
 // The monitor's thread runs only while there is at least one watch.
@@ -64,22 +124,25 @@ class LivenessMonitor {
 
   void Run() {
     std::unique_lock lock(mutex_);
+    WatchScanner scanner;
     Deadline next_publication(kPublicationPeriod);
     for (Deadline next_poll(kPeriod);;) {
       if (woken_.wait_until(lock, next_poll.time(), [&] {
             return std::exchange(have_watches_changed_, false);
-          }))
+          })) {
         UpdateLocks(lock);
+        scanner.Reset(watches_);
+      }
       if (watches_.empty()) return;
       if (!next_poll.HasPassed()) continue;
       next_poll = Deadline(kPeriod);
-      for (Watch& watch : watches_) {
-        if (!watch.is_held || watch.has_ended) continue;
+      scanner.ForEachWithBadNews([&](const Watch& watch) {
+        if (watch.has_ended) return;
         // `watch` stays valid without the lock: only this thread removes one.
         lock.unlock();
         watch.poll();
         lock.lock();
-      }
+      });
       if (!next_publication.HasPassed()) continue;
       next_publication = Deadline(kPublicationPeriod);
       lock.unlock();
@@ -94,7 +157,7 @@ class LivenessMonitor {
   void UpdateLocks(std::unique_lock<std::mutex>& lock) {
     for (auto watch = watches_.begin(); watch != watches_.end();) {
       if (watch->has_ended) {
-        watch->node_state->own_liveness_lock().Release();
+        watch->node_state->Leave();
         watch = watches_.erase(watch);
         continue;
       }

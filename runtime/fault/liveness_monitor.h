@@ -13,7 +13,8 @@
 namespace coterie {
 
 // Until the subscription ends, holds this member's liveness lock in
-// `node_state`, and calls `poll` every 10 ms. Ending the subscription does not
+// `node_state`, and watches the other members' processes. It calls `poll` every
+// 10 ms once NodeState::has_bad_news is true. Ending the subscription does not
 // wait for a running `poll`, so `poll` must own what it uses.
 //
 // One thread does this for the whole process, and also calls

@@ -117,10 +117,30 @@ FlightRecorder NodeState::recorder(int rank) const {
   return FlightRecorder(recorders_ + IndexOf(rank) * recorder_size_);
 }
 
-std::vector<int> NodeState::Find(Presence wanted) const {
+void NodeState::Leave() const {
+  own_liveness_lock().Release();
+  header_->has_lost_member = true;
+}
+
+void NodeState::ProbeMembers() const {
+  ForEachOtherProcess([&](const std::string&, LivenessLock& lock) {
+    lock.Probe();
+    if (lock.presence() != Presence::kAlive && !header_->has_lost_member)
+      header_->has_lost_member = true;
+  });
+}
+
+void NodeState::ForEachOtherProcess(
+    absl::FunctionRef<void(const std::string& name, LivenessLock&)> visit)
+    const {
   for (size_t i = 0; i < members_.size(); ++i) {
-    if (!members_[i].is_in_this_process) member_cells_[i].liveness_lock.Probe();
+    if (!members_[i].is_in_this_process)
+      visit(members_[i].process, member_cells_[i].liveness_lock);
   }
+}
+
+std::vector<int> NodeState::Find(Presence wanted) const {
+  ProbeMembers();
   std::vector<int> found;
   for (size_t i = 0; i < ranks_.size(); ++i) {
     if (member_cells_[member_of_[i]].liveness_lock.presence() == wanted)

@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "runtime/bootstrap/bootstrap_group.h"
@@ -73,8 +75,23 @@ class NodeState {
   }
   Presence presence(int rank) const { return LivenessLockOf(rank).presence(); }
 
-  // Probes the other processes' liveness locks, and then returns the ranks
-  // whose presence is `wanted`.
+  // Releases this member's liveness lock, on the thread that holds it.
+  void Leave() const;
+
+  // Probes the other processes' liveness locks.
+  void ProbeMembers() const;
+  // Gives `visit` the liveness lock of each member in another process, and the
+  // name of that process.
+  void ForEachOtherProcess(
+      absl::FunctionRef<void(const std::string& name, LivenessLock&)> visit)
+      const;
+  // Whether the clique has failed, a member has called Leave, or any member's
+  // probe has found a process gone. It reads one cache line of shared memory.
+  bool has_bad_news() const {
+    return header_->has_lost_member.load() || has_failure();
+  }
+
+  // Calls ProbeMembers, and then returns the ranks whose presence is `wanted`.
   std::vector<int> Find(Presence wanted) const;
 
   // Returns a function that lists the ranks whose processes have ended, whether
@@ -100,6 +117,7 @@ class NodeState {
   };
   // The clique's failures, and the state of AdmitRun.
   struct alignas(128) Header {
+    std::atomic<bool> has_lost_member;
     Failure failures[2];  // By Slot.
     // An even value means that the clique admits new runs, and each admission
     // adds 2. An odd value 2n + 1 means that run n was the clique's last.

@@ -117,6 +117,8 @@ class ProcessWaits {
 
   Position Add(std::shared_ptr<const CliqueView> clique) {
     const std::scoped_lock lock(mutex_);
+    for (const int rank : clique->local_ranks)
+      healthy_states_.push_back(&clique->node_state->waits(rank));
     return cliques_.insert(cliques_.end(), {std::move(clique)});
   }
 
@@ -124,6 +126,7 @@ class ProcessWaits {
     // Declared before the lock, so that it is destroyed outside it.
     std::list<Tracked> removed;
     const std::scoped_lock lock(mutex_);
+    ForgetStatesOf(*position->clique);
     removed.splice(removed.end(), cliques_, position);
   }
 
@@ -141,6 +144,7 @@ class ProcessWaits {
     const std::scoped_lock lock(mutex_);
     position->has_failed = true;
     const CliqueView& clique = *position->clique;
+    ForgetStatesOf(clique);
     for (const int rank : clique.local_ranks) {
       if (!clique.node_state->waits(rank).is_waiting_in_this_clique()) continue;
       // A missed deadline has been attributed already, with the help of other
@@ -173,13 +177,19 @@ class ProcessWaits {
   // of them have changed.
   bool Publish() {
     const std::scoped_lock lock(mutex_);
+    if (!may_have_blockers_ && creations_.empty() &&
+        std::ranges::none_of(healthy_states_,
+                             &WaitState::is_waiting_in_this_clique))
+      return false;
     const Waits waits = FindWaits();
+    may_have_blockers_ = false;
     bool has_changed = false;
     for (const Tracked& tracked : cliques_) {
       const CliqueView& clique = *tracked.clique;
       for (const int rank : clique.local_ranks) {
         const std::optional<Blockers> blockers =
             BlockersOutside(tracked, rank, waits);
+        if (blockers.has_value()) may_have_blockers_ = true;
         WaitState& state = clique.node_state->waits(rank);
         if (state.blockers() == blockers) continue;
         state.set_blockers(blockers);
@@ -202,6 +212,11 @@ class ProcessWaits {
     WallClock::time_point time;
   };
 
+  void ForgetStatesOf(const CliqueView& clique) {
+    for (const int rank : clique.local_ranks)
+      std::erase(healthy_states_, &clique.node_state->waits(rank));
+  }
+
   static Blockers BlockersAtFault(const absl::Status& cause) {
     Blockers blockers;
     for (const int64_t device : DevicesAtFault(cause))
@@ -214,6 +229,7 @@ class ProcessWaits {
         std::ranges::count(blockers, device, &Blocker::device) != 0)
       return;
     failed_waits_[device] = {std::move(blockers), WallClock::now()};
+    may_have_blockers_ = true;
   }
 
   // Returns the blockers of `device`, or nullopt if no clique of this process
@@ -350,6 +366,10 @@ class ProcessWaits {
   std::list<Tracked> cliques_;
   std::set<const CreationWait*> creations_;
   std::map<int64_t, FailedWait> failed_waits_;  // Each device's latest.
+  // These two let Publish return quickly in a process that waits for nothing.
+  // The states are those of the local ranks in cliques that have not failed.
+  std::vector<const WaitState*> healthy_states_;
+  bool may_have_blockers_ = false;
 };
 
 }  // namespace

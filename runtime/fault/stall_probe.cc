@@ -16,16 +16,20 @@ absl::Status StallProbe::Poll() {
 
 absl::Status StallProbe::ProbeRank(int rank) {
   const std::optional<PostedCalls> calls = readers_.Read(rank);
-  if (!calls.has_value() || !calls->is_running) return absl::OkStatus();
+  if (!calls.has_value()) return absl::OkStatus();
   Watch& watch =
       by_rank_.try_emplace(rank, Watch{first_threshold_}).first->second;
+  if (!watch.key.empty() &&
+      (!calls->is_running || calls->launch != watch.launch))
+    config_.store->Forget(std::exchange(watch.key, {}));
+  if (!calls->is_running) return absl::OkStatus();
   if (std::exchange(watch.launch, calls->launch) != calls->launch)
     watch.probe_time = Deadline(watch.threshold);
   if (!watch.probe_time.HasPassed()) return absl::OkStatus();
 
   const std::string own = absl::StrCat(absl::Hex(calls->digest));
-  const auto first =
-      config_.store->PutFirst(absl::StrCat(prefix_, calls->launch), own);
+  watch.key = absl::StrCat(prefix_, calls->launch);
+  const auto first = config_.store->PutFirst(watch.key, own);
   if (!first.ok()) return absl::OkStatus();
   watch.probe_time = Deadline(kForever);
   watch.threshold *= 2;

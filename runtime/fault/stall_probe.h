@@ -18,9 +18,9 @@ namespace coterie {
 // has stalled offers the launch's digest under a key for that launch. The store
 // keeps the first offer, and each later rank compares its own digest with it.
 //
-// A store may be unable to delete keys. So each probe doubles the time that the
-// rank's next stall must last, and a rank writes only a few keys in its life.
-// Not thread-safe.
+// The key is dropped once the launch has ended, but a store may be unable to
+// delete keys. So each probe doubles the time that the rank's next stall must
+// last, and a rank writes only a few keys in its life. Not thread-safe.
 class StallProbe {
  public:
   // The probe's keys start with `prefix`. A rank's first stall is probed once
@@ -43,6 +43,7 @@ class StallProbe {
     Duration threshold;
     uint64_t launch = 0;
     Deadline probe_time{kForever};
+    std::string key;  // Of the latest probe, until its launch has ended.
   };
 
   absl::Status ProbeRank(int rank);

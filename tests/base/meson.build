@@ -1,3 +1,4 @@
 runtime_test_sources += files(
   'cpu_quota_test.cc',
+  'periodic_task_test.cc',
 )

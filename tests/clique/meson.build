@@ -1,6 +1,7 @@
 fault_test_sources += files(
   'acquire_test.cc',
   'creation_test.cc',
+  'idle_test.cc',
   'recovery_test.cc',
   'split_test.cc',
   'task_states_test.cc',

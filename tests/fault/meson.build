@@ -1,4 +1,5 @@
 runtime_test_sources += files(
+  'failure_alarm_test.cc',
   'failure_messages_test.cc',
   'posted_calls_test.cc',
   'wait_graph_test.cc',

@@ -2,15 +2,14 @@
 #ifndef COTERIE_TESTS_SUPPORT_TAGGED_H_
 #define COTERIE_TESTS_SUPPORT_TAGGED_H_
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
-#include <thread>
 #include <vector>
 
 #include "clients/common/api.h"
 #include "coterie/coterie.h"
+#include "tests/support/eventually.h"
 #include "tests/support/require.h"
 
 namespace coterie::test {
@@ -19,17 +18,6 @@ namespace coterie::test {
 // receive and is more than a ring holds.
 inline constexpr size_t kShortCount = 3;
 inline constexpr size_t kLongCount = 100'003;
-
-// Returns once `holds()`, for conditions that nothing can wait for.
-template <typename Condition>
-void Eventually(Condition holds, Location location = Location::current()) {
-  using std::chrono::steady_clock;
-  const auto give_up = steady_clock::now() + std::chrono::seconds(30);
-  while (!holds()) {
-    if (steady_clock::now() > give_up) Fail("it never happened", location);
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
 
 // A send or a receive that has started, with its buffer. A message's elements
 // count up from its `first`.

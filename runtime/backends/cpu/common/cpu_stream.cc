@@ -114,8 +114,8 @@ struct CpuStream::Queue : std::enable_shared_from_this<Queue> {
   uint64_t num_finished = 0;
   uint64_t last_awaited = 0;  // The last task that a caller has come to run.
   bool is_running = false;    // Whether some thread is in the first task.
-  // Whether a caller has come to run a task, and has left no task to the
-  // stream's thread since then.
+  // True while callers run their own tasks, so Enqueue need not wake the
+  // stream's thread.
   bool expects_caller = false;
   bool is_closed = false;
   std::atomic<bool> has_worker = false;  // Written under `mutex`.

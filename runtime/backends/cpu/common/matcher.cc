@@ -173,7 +173,8 @@ void Matcher::HandleData(int peer, const Packet& packet,
   const size_t size =
       std::min<size_t>(packet.size, total - receive.num_bytes_moved);
   if (!receive.has_ended) {
-    // The sender's buffer takes as much of the cache as this one.
+    // Writer chooses streaming stores by cache footprint. Double the size, to
+    // count the sender's buffer.
     Writer(2 * total).Copy(receive.transfer.data + receive.num_bytes_moved,
                            {const_cast<std::byte*>(payload), size});
   }

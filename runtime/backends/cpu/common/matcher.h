@@ -49,7 +49,7 @@ class Matcher {
   void Add(const std::shared_ptr<Request>& request);
 
   // Receives and sends a bounded number of packets. Returns true if it has
-  // stopped at that bound, and should be called again without news.
+  // stopped at that bound. Call it again then, even if Wire::HasNews is false.
   bool Advance();
 
   // These end requests with `cause`.

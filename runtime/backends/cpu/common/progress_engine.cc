@@ -20,7 +20,7 @@ namespace {
 
 constexpr Duration kCheckPeriod = std::chrono::milliseconds(10);
 // The progress thread takes over once the rank has made no call for this long.
-// Until then it keeps off the doorbell, or each packet would have to wake it.
+// Until then it sleeps on a timer. On the doorbell, every packet would wake it.
 constexpr Duration kQuietTime = std::chrono::microseconds(200);
 
 std::string DescribeRequest(const Request& request) {
@@ -319,7 +319,8 @@ std::vector<int> ProgressEngine::FindAwaitedRanks(
   return ranks;
 }
 
-// A transfer that no thread waits for holds up nothing, so it is not shown.
+// Publishes the awaited ranks in WaitState, for blame analysis. Transfers that
+// no thread awaits are left out.
 void ProgressEngine::ShowWaits() {
   uint64_t awaited = 0;
   for (const auto& request : matcher_.pending()) {
