@@ -77,6 +77,7 @@ runtime_sources = files(
   'collective/batch_builder_lists.cc',
   'collective/call_errors.cc',
   'collective/group_checks.cc',
+  'collective/profile_name.cc',
   'collective/symmetric_memory.cc',
   'collective/window_table.cc',
   'fault/blame_analysis.cc',
@@ -179,7 +180,7 @@ if with_cuda
     'backends/gpu/peer/probe.cc',
     'backends/gpu/router/routed_transport.cc',
     'backends/gpu/router/router.cc',
-    'program/exec/nvtx_profile_range.cc',
+    'base/nvtx_profile_range.cc',
     'client/gpu_catalog.cc',
     'cuda/cuda_event.cc',
     'cuda/device.cc',
@@ -192,7 +193,7 @@ if with_cuda
   subdir('backends/gpu')
   runtime_sources += embedded_kernels
 else
-  runtime_sources += files('program/exec/no_profile_range.cc', 'client/no_gpu_catalog.cc')
+  runtime_sources += files('base/no_profile_range.cc', 'client/no_gpu_catalog.cc')
 endif
 
 runtime_library = {

@@ -8,9 +8,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
+#include "runtime/base/profile_range.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/collective/argument_checks.h"
 #include "runtime/collective/call_errors.h"
+#include "runtime/collective/profile_name.h"
 
 namespace coterie {
 
@@ -134,6 +136,7 @@ absl::Status LocalRank::StartTagged(bool is_send, Buffer buffer,
   const Signature signature = {elements.count, Operation::kTransfer,
                                elements.element_type()};
   const Transfer transfer = {signature, peer, is_send, buffer.start()};
+  const ProfileRange range([&] { return ProfileName(transfer); });
   return transfers->Start(transfer, tag, timeout_.get(), event);
 }
 
@@ -220,6 +223,7 @@ absl::Status LocalRank::Launch(const LaunchTarget* target,
   COTERIE_RETURN_IF_ERROR(faults_.Check());
 
   if (target != nullptr) {
+    const ProfileRange range([&] { return ProfileName(builder_.batch()); });
     builder_.SetTimeout(timeout_.get());
     return communicator_->Launch(builder_.batch(), *target, event,
                                  [&] { recorder_.Record(builder_.batch()); });

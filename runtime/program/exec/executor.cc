@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "runtime/base/blame.h"
+#include "runtime/base/profile_range.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/fault/failure_relay.h"
 #include "runtime/program/exec/async_thunks.h"
-#include "runtime/program/exec/profile_range.h"
 
 namespace coterie {
 namespace {
@@ -167,7 +167,7 @@ absl::Status Executor::Execute(const Request& request, const RunContext& run) {
   for (size_t index = 0; index < schedule_.thunks.size(); ++index) {
     if (request.before_thunk) request.before_thunk(index);
     Thunk& thunk = *schedule_.thunks[index];
-    const ProfileRange range(thunk.name().c_str());
+    const ProfileRange range([&] { return thunk.name(); });
     const absl::Status status = thunk.Execute(run);
     if (!status.ok()) return thunk.AttributeFailure(status);
   }

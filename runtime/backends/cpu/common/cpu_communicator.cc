@@ -7,6 +7,8 @@
 #include "runtime/backends/cpu/common/interrupt.h"
 #include "runtime/backends/cpu/common/poison.h"
 #include "runtime/backends/cpu/common/writer.h"
+#include "runtime/base/profile_range.h"
+#include "runtime/collective/profile_name.h"
 
 namespace coterie::cpu {
 
@@ -51,7 +53,7 @@ absl::Status CpuCommunicator::Launch(const Batch& batch,
   // than waiting for the stream's thread.
   if (last_queued_.queue != nullptr &&
       !std::exchange(last_queued_, {}).RunTasks())
-    CancelForInterrupt(*faults_, rank_);
+    FailForInterrupt(*faults_, rank_);
   absl::Status status = RunInTurn(batch, turn, /*is_on_stream=*/false);
   if (done != nullptr) {
     done->Set(status);
@@ -67,10 +69,16 @@ void CpuCommunicator::Poll() {
     faults_->Fail(watch_->FindFailure());
 }
 
+// The launch's own range has covered only the queueing of this batch.
+absl::Status CpuCommunicator::Run(const Batch& batch, uint64_t turn) {
+  const ProfileRange range([&] { return ProfileName(batch) + " (on stream)"; });
+  return RunInTurn(batch, turn, /*is_on_stream=*/true);
+}
+
 absl::Status CpuCommunicator::RunInTurn(const Batch& batch, uint64_t turn,
                                         bool is_on_stream) {
   order_.AwaitTurn(turn, [&] {
-    if (on_wait_.Interrupts()) CancelForInterrupt(*faults_, rank_);
+    if (on_wait_.Interrupts()) FailForInterrupt(*faults_, rank_);
   });
   absl::Status status = faults_->Check();
   if (status.ok()) status = transport_->Run(batch);
@@ -84,7 +92,8 @@ absl::Status CpuCommunicator::RunInTurn(const Batch& batch, uint64_t turn,
     if (is_on_stream) PoisonOutputs(batch, rank_, num_ranks_);
   }
   order_.EndTurn(turn);
-  // A blocking launch has no successor until it returns, and saves the fence.
+  // No launch can be waiting behind a blocking one, so skip the wake-up and its
+  // fence.
   if (is_on_stream) order_.WakeLaterLaunches();
   return status;
 }

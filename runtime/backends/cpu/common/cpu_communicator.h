@@ -46,9 +46,7 @@ class CpuCommunicator final
   const char* last_algorithm() const override { return last_algorithm_; }
 
  private:
-  absl::Status Run(const Batch& batch, uint64_t turn) override {
-    return RunInTurn(batch, turn, /*is_on_stream=*/true);
-  }
+  absl::Status Run(const Batch& batch, uint64_t turn) override;
   absl::Status RunInTurn(const Batch& batch, uint64_t turn, bool is_on_stream);
   void RunCopies(const Batch& batch) const;
 

@@ -11,7 +11,7 @@ namespace coterie::cpu {
 
 // Cancels the clique, because the other ranks cannot finish a call that `rank`
 // leaves half done.
-[[gnu::cold]] inline void CancelForInterrupt(FaultHandler& faults, int rank) {
+[[gnu::cold]] inline void FailForInterrupt(FaultHandler& faults, int rank) {
   faults.Fail(
       Blame(absl::CancelledError(absl::StrCat(
                 "rank ", rank,

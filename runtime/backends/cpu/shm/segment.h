@@ -160,7 +160,7 @@ struct Endpoint {
     const bool has_ended_well = bell.Await(is_ready, limits, [&] {
       shown = &faults->node_state().waits(rank);
       shown->set_awaited(find_absent());
-      if (on_wait.Interrupts()) CancelForInterrupt(*faults, rank);
+      if (on_wait.Interrupts()) FailForInterrupt(*faults, rank);
     });
     if (shown != nullptr && has_ended_well) shown->set_awaited(0);
     return has_ended_well;
