@@ -11,8 +11,9 @@ namespace coterie {
 namespace {
 
 constexpr Duration kShortestStorePause = std::chrono::microseconds(100);
-// The longest that Poll takes where waking up costs the store nothing.
-constexpr Duration kLongestLocalWait = std::chrono::milliseconds(10);
+// How long Poll may sleep or wait in memory, in a small and in a large group.
+constexpr Duration kLocalWaitAmongFew = std::chrono::milliseconds(10);
+constexpr Duration kLocalWaitAmongMany = std::chrono::milliseconds(50);
 
 }  // namespace
 
@@ -23,15 +24,15 @@ StorePoller::StorePoller(int num_waiters)
 
 Store::Lookup StorePoller::Poll(Store& store, const std::string& key,
                                 const Deadline& deadline) {
+  const Duration local_wait = deadline.RemainingUpTo(
+      std::clamp(shortest_pause_, kLocalWaitAmongFew, kLocalWaitAmongMany));
   const Store::Waiting waiting = store.waiting();
-  if (waiting == Store::Waiting::kInMemory)
-    return store.Get(key, deadline.RemainingUpTo(kLongestLocalWait));
+  if (waiting == Store::Waiting::kInMemory) return store.Get(key, local_wait);
 
   const bool polls = waiting == Store::Waiting::kByPolling;
   if (std::exchange(skips_first_poll_, false) && polls)
     next_request_ = Deadline(NextPause());
-  std::this_thread::sleep_for(
-      next_request_.RemainingUpTo(deadline.RemainingUpTo(kLongestLocalWait)));
+  std::this_thread::sleep_for(next_request_.RemainingUpTo(local_wait));
   has_asked_ = next_request_.HasPassed() || deadline.HasPassed();
   if (!has_asked_) return std::nullopt;
 

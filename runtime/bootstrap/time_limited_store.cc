@@ -22,8 +22,8 @@ namespace {
 // clock. A process that was stopped during a call, and has just been resumed,
 // would otherwise blame the store.
 constexpr Duration kStallTick = std::chrono::milliseconds(50);
-constexpr int kTicksPastDeadline = 20;
-constexpr int kTicksWithoutDeadline = 100;
+constexpr int kTicksOfOtherCall = 20;
+constexpr int kTicksOfPatientCall = 100;
 
 // Counts calls that were abandoned and have not returned. Thread-safe.
 class AbandonedCalls {
@@ -37,6 +37,9 @@ class AbandonedCalls {
     count_ += change;
   }
   bool empty() const { return count_ == 0; }
+  bool IsEmptyInWholeStore() const {
+    return parent_ != nullptr ? parent_->IsEmptyInWholeStore() : empty();
+  }
 
  private:
   const std::shared_ptr<AbandonedCalls> parent_;
@@ -191,9 +194,10 @@ class TimeLimitedStore final : public Store {
     if (limit_.has_value() && !limit_->deadline.HasPassed() &&
         !limit_->token->IsCancelled())
       return false;
+    const bool is_patient =
+        !limit_.has_value() && abandoned_->IsEmptyInWholeStore();
     return !abandoned_->empty() ||
-           num_ticks >= (limit_.has_value() ? kTicksPastDeadline
-                                            : kTicksWithoutDeadline);
+           num_ticks >= (is_patient ? kTicksOfPatientCall : kTicksOfOtherCall);
   }
 
   absl::Status StallError(absl::string_view request) const {

@@ -22,9 +22,10 @@ enum class LateCalls : uint8_t {
 //  - Under Store::WithDeadline, a call is abandoned once the deadline has
 //    passed or the token is cancelled. It always gets a second first, since a
 //    member that gives up still needs the store to tell the others.
-//  - Forget is abandoned after a second, and any other call after five.
+//  - Forget is abandoned after a second. Any other call gets five seconds, or
+//    one second while an abandoned call of any namespace is still running.
 //  - While an abandoned call of a namespace is still running, its other calls
-//    get neither of these two allowances. So they do not add up.
+//    get none of these allowances, so that the allowances do not add up.
 std::unique_ptr<Store> WithTimeLimits(std::shared_ptr<Store> store,
                                       LateCalls late_calls);
 

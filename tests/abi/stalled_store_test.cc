@@ -57,9 +57,23 @@ TEST(StalledStore, CreationFailsWhereverTheStoreStalls) {
     StallingStore store({.has_get = i % 2 == 0}, triggers.at(i / 2));
     const client::Client hasty =
         HostClient({{"timeout", "2s"}}, store.callbacks());
-    InParallel(2, [&](int rank) { RequireStall(hasty, rank); });
+    EXPECT_NO_THROW(
+        InParallel(2, [&](int rank) { RequireStall(hasty, rank); }));
     store.Resume();
   });
+}
+
+// The members' watch for failures on other machines meets the stall too, and
+// the failed creation has to stop that watch.
+TEST(StalledStore, CreationFailsAcrossMachines) {
+  StallingStore store({}, "/1/answer/");
+  std::array<client::Client, 2> clients;
+  EXPECT_NO_THROW(InParallel(2, [&](int rank) {
+    clients[rank] = HostClient({{"timeout", "2s"}, {"machine_name", Cat(rank)}},
+                               store.callbacks());
+    RequireStall(clients[rank], rank);
+  }));
+  store.Resume();
 }
 
 TEST(StalledStore, ACancellationEndsTheCreation) {

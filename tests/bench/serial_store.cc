@@ -13,8 +13,11 @@ namespace {
 
 using SharedValue = std::shared_ptr<const std::string>;
 
+// Ranks use these keys only once some time has passed.
 bool IsForLongWaits(std::string_view key) {
-  return key.starts_with("coterie/sizes/");
+  return key.starts_with("coterie/sizes/") ||
+         key.starts_with("coterie/shared/") ||
+         key.find("/failure") != std::string_view::npos;
 }
 
 Coterie_Error* MakeError(Coterie_Code code) {

@@ -27,7 +27,7 @@ struct StoreTraffic {
   int64_t keys = 0;    // In the store at present.
 
   // The requests whose number grows with the time that ranks wait: reads that
-  // found nothing, and the comparison of sizes, which begins after a second.
+  // found nothing, the comparison of sizes, and the watch for failures.
   int64_t waits = 0;
 };
 

@@ -36,7 +36,7 @@ TEST(StoreTraffic, LeavesALargeCliqueRoomForItsWaits) {
     EXPECT_LE(traffic.waits, (8 * traffic.rounds + 25 * seconds) * kNumRanks);
     // Every rank reads something of every rank's.
     EXPECT_LE(traffic.bytes_read, 200 * kNumRanks * kNumRanks);
-    EXPECT_LE(traffic.keys, 3);
+    EXPECT_LE(traffic.keys, 4);
   }
 }
 

@@ -84,7 +84,7 @@ TEST(BootstrapGroup, GivesEveryMemberItsPayloadThoughSomeRepeat) {
   for (int rank = 0; rank < 4; ++rank) members.emplace_back(run_member, rank);
 }
 
-// Rank 1 asks for more than there is, or than any machine has.
+// Rank 1 asks for more memory than any machine has.
 TEST(BootstrapGroup, AFailureToShareMemoryReachesAllByTheNextStep) {
   for (const bool is_one_machine : {false, true}) {
     const auto store = std::make_shared<MemoryStore>();
