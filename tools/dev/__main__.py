@@ -79,10 +79,11 @@ def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "subject",
         type=lambda text: text.strip().lower(),
-        choices=("host", "gpu", "torch", "jax", "limits"),
+        choices=("host", "gpu", "torch", "jax", "limits", "scale"),
         help="host: beside Open MPI and MPICH. gpu: beside NCCL. torch: beside Gloo. "
         "jax: beside XLA's own collectives. "
-        "limits: host with more ranks than cores, narrow floats, 1 GiB and an idle wait",
+        "limits: host with more ranks than cores, narrow floats, 1 GiB and an idle wait. "
+        "scale: the cost of large cliques to a store, and of many groups",
     )
     parser.add_argument(
         "--ranks",

@@ -39,6 +39,8 @@ _OTHER_CPU_OPERATIONS = (
     "all_gather_v,reduce_scatter_v,all_to_all_v"
 )
 _OTHER_GPU_OPERATIONS = "all_gather,reduce_scatter,all_to_all,broadcast"
+# Each runs on the emulated GPU, and prints its own table.
+_SCALE_PROGRAMS = ("store_operations",)
 # 2.32 is the first that lets ranks share a GPU. Only the benchmarks load it.
 _BASELINE_NCCL = "2.32.3"
 
@@ -127,6 +129,19 @@ def _print_host_limits(settings: Settings) -> None:
     print(f"a rank that waits for a second: {idle_share:.2%} of a core")
 
 
+def _print_scale(settings: Settings) -> None:
+    settings = replace(settings, cuda=True)
+    _build(settings, _SCALE_PROGRAMS)
+    tree = BuildTree(settings, tests=True)
+    fakes = tree.path / "tests/support/fakes"
+    files = (Path(name) for target in tree.introspect("targets") for name in target["filename"])
+    tree.build(file for file in files if file.parent == fakes and ".so" in file.suffixes)
+    for name in _SCALE_PROGRAMS:
+        print(_output_of([_PROGRAMS / name], LD_LIBRARY_PATH=str(fakes)), flush=True)
+    variables = frameworks.stage(tree)
+    print(_output_of([frameworks.python(), ROOT / "tests/bench/torch_store.py"], **variables))
+
+
 def _compare_with_nccl(settings: Settings, request: Request) -> Iterator[Row]:
     _build(replace(settings, cuda=True), ["versus_nccl", "launch_time"])
     library = request.nccl or (
@@ -168,10 +183,10 @@ def run_benchmarks(settings: Settings, request: Request) -> None:
         raise DevError("--blocks and --nccl are for ./dev bench gpu")
     if request.only is not None and (request.subject != "torch" or request.saved):
         raise DevError("--only is for ./dev bench torch, without --from")
-    if request.subject == "limits":
+    if print_figures := {"limits": _print_host_limits, "scale": _print_scale}.get(request.subject):
         if request.ranks or request.json or request.saved or request.plots:
-            raise DevError("./dev bench limits takes no flags")
-        _print_host_limits(settings)
+            raise DevError(f"./dev bench {request.subject} takes no flags")
+        print_figures(settings)
         return
     compare = {
         "host": _compare_with_mpi,

@@ -12,7 +12,7 @@ from coterie._failure_tracker import FailureTracker, SharedWeakSet
 from coterie._names import fold
 from coterie._native import Handle
 from coterie._plugin import c_string, load
-from coterie._store import Store, wrap_store
+from coterie._store import Store, optional_methods, wrap_store
 
 _keys = itertools.count(1)
 
@@ -74,7 +74,7 @@ class Client(Handle):
         pairs = [(c_string(name), c_string(_option_text(value))) for name, value in options.items()]
         load()
         store_key = 0 if self._store is None else self._store.user_arg
-        super().__init__(_native.create_client(pairs, store_key, key))
+        super().__init__(_native.create_client(pairs, store_key, *optional_methods(store), key))
         version, backend, num_devices, timeout_ms = _native.describe_client(self)
         self.plugin_version: str = version
         self.backend: str = backend

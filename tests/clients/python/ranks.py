@@ -14,10 +14,13 @@ import tempfile
 import textwrap
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+import coterie
 
 DEADLINE_SECONDS = 200
 EXAMPLES = Path(__file__).parents[3] / "clients/examples"
@@ -130,6 +133,17 @@ def run_python(*arguments, **variables):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def form_clique(stores):
+    """Each rank is a thread with a client of its own, on its entry of `stores`."""
+
+    def join(rank):
+        client = coterie.Client(backend="host", store=stores[rank])
+        return coterie.Clique(client, len(stores), local_ranks=[rank])
+
+    with ThreadPoolExecutor(len(stores)) as pool:
+        return list(pool.map(join, range(len(stores))))
 
 
 def run_script(text, *arguments, **variables):

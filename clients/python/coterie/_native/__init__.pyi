@@ -127,7 +127,12 @@ def take(source: Any, device_ordinal: int | None, cuda_stream: int, is_written: 
 
 # client.cc
 def create_client(
-    options: list[tuple[bytes, bytes]], store_key: int, tracker_key: int, /
+    options: list[tuple[bytes, bytes]],
+    store_key: int,
+    store_can_wait: bool,
+    store_can_delete: bool,
+    tracker_key: int,
+    /,
 ) -> Resource: ...
 def describe_client(client: Handle, /) -> tuple[str, str, int, int]: ...
 def client_capabilities(client: Handle, /) -> _Capabilities: ...

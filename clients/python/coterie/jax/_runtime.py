@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from typing import Any
 
 import jax
@@ -40,6 +41,7 @@ class _CoordinatorStore:
 
     def __init__(self, service: Any) -> None:
         self._service = service
+        self._overdue_keys: set[str] = set()
 
     def put(self, key: str, value: bytes) -> None:
         try:
@@ -55,6 +57,26 @@ class _CoordinatorStore:
             if "NOT_FOUND" not in str(error):
                 raise
         return None
+
+    def blocking_get(self, key: str, timeout: float) -> bytes | None:
+        # The service keeps each wait that has timed out, and sends the value to every one of them
+        # in the end. So a key is awaited there only once, and is polled after that.
+        if key in self._overdue_keys:
+            if (value := self.try_get(key)) is None:
+                time.sleep(timeout)
+            else:
+                self._overdue_keys.discard(key)
+            return value
+        try:
+            return bytes(self._service.blocking_key_value_get_bytes(key, round(timeout * 1000)))
+        except jax.errors.JaxRuntimeError as error:
+            if "DEADLINE_EXCEEDED" not in str(error):
+                raise
+        self._overdue_keys.add(key)
+        return None
+
+    def delete(self, key: str) -> None:
+        self._service.key_value_delete(key)
 
 
 def _find_devices(platform: str) -> tuple[Any, dict[int, int]]:

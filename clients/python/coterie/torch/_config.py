@@ -21,16 +21,38 @@ def within_limits(timeout: timedelta) -> timedelta:
 
 
 class _Store:
+    """One of torch's stores.
+
+    It has no `blocking_get`. While a TCPStore waits, it holds up every other call of the process on
+    that connection, and it prints a warning each time that a wait times out.
+    """
+
+    # Every value of Coterie's is longer, since it ends with a checksum.
+    _NO_VALUE = b"?"
+
     def __init__(self, store: dist.Store) -> None:
-        self._store = store
+        self._store = self._root = store
+        while isinstance(self._root, dist.PrefixStore):
+            self._root = self._root.underlying_store
+
+    def _store_of(self, key: str) -> dist.Store:
+        """Each group has a prefix of its own, but some keys are for all groups to share."""
+        return self._root if key.startswith("coterie/shared/") else self._store
 
     def put(self, key: str, value: bytes) -> None:
         # Unlike `set`, `compare_set` keeps an existing value. It is declared for str, but takes
         # bytes.
-        self._store.compare_set(key, "", value)
+        self._store_of(key).compare_set(key, "", value)
 
     def try_get(self, key: str) -> bytes | None:
-        return bytes(self._store.get(key)) if self._store.check([key]) else None
+        # This takes one request. `check` and `get` would take three, and `get` would block if the
+        # key were deleted in between. For a missing key it stores nothing, and returns what it
+        # was told to expect.
+        value = bytes(self._store_of(key).compare_set(key, self._NO_VALUE, self._NO_VALUE))
+        return None if value == self._NO_VALUE else value
+
+    def delete(self, key: str) -> None:
+        self._store_of(key).delete_key(key)
 
 
 class GroupConfig:
