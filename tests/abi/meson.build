@@ -73,7 +73,7 @@ if not sanitized
       'surroundings_test',
       'host_clique.cc',
       'quota_test.cc',
-      with_cuda ? 'profile_range_test.cc' : [],
+      with_cuda ? ['profile_range_test.cc', 'shared_polling_test.cc'] : [],
       dependencies: [test_support, gtest],
       export_dynamic: true,
       override_options: unoptimized + ['unity=off'],

@@ -10,7 +10,7 @@ comparison = declare_dependency(
   dependencies: cli,
 )
 
-foreach name : ['host_creation', 'failure_latency', 'idle_wait']
+foreach name : ['host_creation', 'failure_latency', 'idle_cliques', 'idle_wait']
   executable(name, name + '.cc', dependencies: comparison)
 endforeach
 foreach name : ['program_loading', 'program_overhead']

@@ -40,7 +40,7 @@ _OTHER_CPU_OPERATIONS = (
 )
 _OTHER_GPU_OPERATIONS = "all_gather,reduce_scatter,all_to_all,broadcast"
 # Each runs on the emulated GPU, and prints its own table.
-_SCALE_PROGRAMS = ("store_operations",)
+_SCALE_PROGRAMS = ("store_operations", "idle_cliques")
 # 2.32 is the first that lets ranks share a GPU. Only the benchmarks load it.
 _BASELINE_NCCL = "2.32.3"
 
@@ -139,7 +139,9 @@ def _print_scale(settings: Settings) -> None:
     for name in _SCALE_PROGRAMS:
         print(_output_of([_PROGRAMS / name], LD_LIBRARY_PATH=str(fakes)), flush=True)
     variables = frameworks.stage(tree)
-    print(_output_of([frameworks.python(), ROOT / "tests/bench/torch_store.py"], **variables))
+    for script, *arguments in (["torch_store.py"], ["idle_groups.py", f"--fakes={fakes}"]):
+        command = [frameworks.python(), ROOT / "tests/bench" / script, *arguments]
+        print(_output_of(command, **variables), flush=True)
 
 
 def _compare_with_nccl(settings: Settings, request: Request) -> Iterator[Row]:
