@@ -32,7 +32,7 @@ class PeriodicTasks : public testing::Test {
   static int CountThreads() { return test::OwnThreads(kTestPool).count; }
 
   template <typename Work>
-  PeriodicTask& Start(Duration period, Work work) {
+  PeriodicTask& Start(Duration period, const Work& work) {
     return *tasks_.emplace_back(*PeriodicTask::Start(kTestPool, period, [=] {
       work();
       return period;

@@ -83,7 +83,7 @@ def locate(output: str) -> str:
         start = max(n for n, line in enumerate(lines) if line.startswith("#undef NEXT_FILE"))
         return f"{lines[start].partition('// ')[2]}:{len(lines) - start - 1}"
 
-    return re.sub(r"(?m)^(.*/joined\d+\.cc):(\d+)", original, output)
+    return re.sub(r"(?m)^(.*?/joined\d+\.cc):(\d+)", original, output)
 
 
 def _write_database(folder: Path, directory: Path, commands: _Commands) -> None:

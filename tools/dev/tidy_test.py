@@ -30,7 +30,8 @@ class TidyTest(unittest.TestCase):
             second.write_text("int c;\nint Wrong;\n")
             joined.write_text(tidy.join([first, second]))
             line = joined.read_text().splitlines().index("int Wrong;") + 1
-            self.assertEqual(tidy.locate(f"{joined}:{line}:5: error"), f"{second}:2:5: error")
+            finding = f":5: error: (lambda at {joined}:1:1)"
+            self.assertEqual(tidy.locate(f"{joined}:{line}{finding}"), f"{second}:2{finding}")
 
     def test_finding_in_a_header_is_reported_once(self):
         shared = "sum.h:3:1: error: bad name\n  3 | int X;\nsum.h:1:1: note: from here\n"
