@@ -114,10 +114,10 @@ absl::Status FailureAlarm::Raise() {
   std::string entry = clique_name_;
   for (int64_t index = log_->next;; ++index, entry = kEveryClique) {
     COTERIE_ASSIGN_OR_RETURN(index, FindEnd(index));
-    COTERIE_ASSIGN_OR_RETURN(const std::string stored,
-                             store_->PutFirst(AlarmKey(index), entry));
-    if (stored == clique_name_ || stored == kEveryClique)
-      return absl::OkStatus();
+    const absl::StatusOr<std::string> stored =
+        store_->PutFirst(AlarmKey(index), entry);
+    if (!stored.ok() || *stored == clique_name_ || *stored == kEveryClique)
+      return stored.status();
   }
 }
 

@@ -85,9 +85,12 @@ std::vector<int> FailurePropagator::gone_ranks() const {
   return gone_ranks_;
 }
 
-// Store errors are ignored, because a running clique does not need the store.
+// A running clique does not need the store, so the store's errors fail nothing.
+// But other machines must hear of a failure, so the task tries that again in
+// every period, until it has succeeded or is stopped.
 void FailurePropagator::Step() {
   std::unique_lock lock(mutex_);
+  const bool is_last_step = is_stopping_;
   const bool is_leaving = is_stopping_ && !is_cancelled_;
   const absl::Status failure =
       Clone(is_cancelled_ ? config_.token->status() : unexplained_);
@@ -95,8 +98,9 @@ void FailurePropagator::Step() {
   if (const ExitGate gate; !is_leaving && ExitGate::is_open()) {
     if (failure.ok()) {
       LookForFailure();
-    } else {
-      ExchangeNotice(failure).IgnoreError();
+    } else if (!ExchangeNotice(failure).ok() && !is_last_step) {
+      lock.lock();
+      return PublishUnexplained(lock);
     }
   }
   if (is_leaving || !failure.ok() || has_published_) End();
@@ -114,15 +118,19 @@ void FailurePropagator::End() {
   alarm_.reset();
   task_->Stop();
   std::unique_lock lock(mutex_);
-  // If the store gave no better cause, the symptom is published as it is.
+  PublishUnexplained(lock);
+  has_ended_ = true;
+  changed_.notify_all();
+}
+
+// If the store gave no better cause, the symptom is published as it is.
+void FailurePropagator::PublishUnexplained(std::unique_lock<std::mutex>& lock) {
   while (!unexplained_.ok()) {
     const absl::Status failure = std::exchange(unexplained_, absl::OkStatus());
     lock.unlock();
     publish_(failure);
     lock.lock();
   }
-  has_ended_ = true;
-  changed_.notify_all();
 }
 
 absl::Status FailurePropagator::ExchangeNotice(
@@ -142,10 +150,9 @@ absl::Status FailurePropagator::ExchangeNotice(
         first, config_.store->PutFirst(KeyOf(kFirstNoticeKey), serialized));
     is_own_notice = first == serialized;
   }
-  if (is_own_notice) {
-    COTERIE_RETURN_IF_ERROR(alarm_->Raise());
-  } else if (!own_failure.ok()) {
-    alarm_->RaiseUnlessRaised().IgnoreError();
+  if (!own_failure.ok()) {
+    COTERIE_RETURN_IF_ERROR(is_own_notice ? alarm_->Raise()
+                                          : alarm_->RaiseUnlessRaised());
   }
   COTERIE_ASSIGN_OR_RETURN(FailureNotice notice,
                            ParseNotice(*first, config_.num_ranks));

@@ -65,6 +65,7 @@ class FailurePropagator {
   void Step();
   void LookForFailure();
   void End();
+  void PublishUnexplained(std::unique_lock<std::mutex>& lock);
 
   // Writes the first notice if this member has failed, and otherwise looks for
   // one. If there is a notice, publishes the cause. An error from this or from

@@ -99,6 +99,24 @@ TEST(SharedPolling, OfAStalledStoreHoldsUpNoOtherStore) {
   EXPECT_EQ(process.Wait(), 0);
 }
 
+TEST(SharedPolling, CarriesAFailureOnceTheStoreWorksAgain) {
+  for (const bool gets_fail : {false, true}) {
+    ChildProcess process([&] {
+      MapStore store({});
+      const SpanningPair pair(store, 0);
+      std::atomic<bool>& is_down =
+          gets_fail ? store.gets_fail : store.puts_fail;
+      is_down = true;
+      client::Clique_Cancel({.clique = pair.ends[0].get()});
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      REQUIRE(!HasFailed(pair.ends[1]));
+      is_down = false;
+      RequireFailsBecauseOf(0, COTERIE_CODE_CANCELLED, pair.ends[1]);
+    });
+    EXPECT_EQ(process.Wait(), 0);
+  }
+}
+
 // A process is watched through the oldest clique that it has not left.
 TEST(SharedPolling, FindsADeathInEveryCliqueAfterTheOldestWasLeft) {
   const client::TemporaryDirectory store;
