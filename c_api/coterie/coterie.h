@@ -292,8 +292,9 @@ typedef struct Coterie_Store {
   Coterie_Error* (*delete_key)(Coterie_Store_Delete_Args* args);
   /* Since 1.1. By default, destroying the last of a client and the things made
    * from it waits for any callback that was left running, so that the store can
-   * be freed next. Set this if a callback can safely run on after that, as when
-   * the store is never freed. Destroying then does not wait. */
+   * be freed next. Let their work finish first, since a clique with work in
+   * flight outlasts its handles. Set this if a callback can safely run on after
+   * that, as when the store is never freed. Destroying then does not wait. */
   bool outlives_client;
 } Coterie_Store;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Store, outlives_client);
