@@ -172,6 +172,7 @@ if with_cuda
     'backends/gpu/nccl/nccl_connector.cc',
     'backends/gpu/nccl/nccl_transport.cc',
     'backends/gpu/nccl/ordered_reduction.cc',
+    'backends/gpu/nccl/proven_gpus.cc',
     'backends/gpu/peer/bulk_memory.cc',
     'backends/gpu/peer/descriptor_mailbox.cc',
     'backends/gpu/peer/kernel_loader.cc',

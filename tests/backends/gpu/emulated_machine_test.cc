@@ -16,6 +16,7 @@
 #include "clients/common/device.h"
 #include "clients/common/temporary_directory.h"
 #include "tests/support/child_process.h"
+#include "tests/support/fake_control.h"
 #include "tests/support/require.h"
 
 namespace coterie::test {
@@ -188,6 +189,24 @@ TEST(EmulatedMachine, AFallbackThatCostsSpeedIsReportedOnce) {
                .small_sum = kByPeer,
                .warning = "/no/such/libnccl.so"});
   }
+}
+
+TEST(EmulatedMachine, CudaDoesWithoutAnNcclThatCannotConnect) {
+  ExpectJob(
+      {{"FAKE_CUDA_LINKS", "nvswitch"}, {"FAKE_NCCL_CANNOT_CONNECT", "1"}},
+      {.small_sum = kByPeer, .warning = "NCCL is not available"});
+}
+
+TEST(EmulatedMachine, OnlyACliqueWithNewGpusConnectsNcclAtOnce) {
+  OnMachine({{"FAKE_CUDA_LINKS", "nvswitch"}, {"FAKE_CUDA_DEVICES", "4"}}, [] {
+    const client::Client client = client::MakeClient({{"backend", "cuda"}});
+    std::vector<client::Clique> cliques;
+    for (const auto& [num_ranks, num_connected] :
+         {std::pair(3, 3), {3, 3}, {2, 3}, {4, 7}}) {
+      cliques.push_back(client::MakeClique(client, num_ranks));
+      RequireEqual(COTERIE_FAKE(FakeNcclCountConnected)(), num_connected);
+    }
+  });
 }
 
 TEST(EmulatedMachine, TheDriverAloneTellsThatPeerAccessIsMissing) {

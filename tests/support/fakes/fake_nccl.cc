@@ -417,8 +417,11 @@ ncclResult_t ncclGroupEnd() {
                    std::cref(*ended.comm->transport));
   }
   if ((!ended.collectives.empty() || ended.has_transfer_to_peer) &&
-      !std::exchange(ended.comm->has_connected, true))
+      !std::exchange(ended.comm->has_connected, true)) {
+    if (std::getenv("FAKE_NCCL_CANNOT_CONNECT") != nullptr)
+      return ncclSystemError;
     ++num_connected;
+  }
   if (!ended.collectives.empty() || !ended.transfers.empty()) {
     const bool is_stuck =
         ended.comm->rank ==

@@ -10,6 +10,7 @@
 // The environment shapes it:
 //   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
 //   FAKE_NCCL_FAIL_RANK=R     it fails on that rank, and the others wait.
+//   FAKE_NCCL_CANNOT_CONNECT=1 the first call that needs another rank fails.
 //   FAKE_NCCL_STALL=1         a blocking group with a send or a receive waits
 //                             on the host for an abort, as when NCCL connects
 //                             to a rank that never comes.

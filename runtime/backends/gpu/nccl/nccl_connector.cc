@@ -9,10 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "runtime/backends/gpu/common/teardown.h"
 #include "runtime/backends/gpu/common/trial_result.h"
 #include "runtime/backends/gpu/nccl/library.h"
 #include "runtime/backends/gpu/nccl/nccl_transport.h"
+#include "runtime/backends/gpu/nccl/proven_gpus.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 
@@ -36,9 +38,31 @@ size_t MachineStateSize(const BootstrapGroup& bootstrap) {
           : 0);
 }
 
+// NCCL allocates the buffers of its connections, which are most of its memory,
+// when it first uses them. A clique whose small calls go to `peer` puts that
+// off if its rules give NCCL no call, or if NCCL has already worked between its
+// GPUs.
+Trial TrialNeeded(const Library& library, const CliqueSetup& setup) {
+  if (!IsBackedByPeer(setup)) return Trial::kAllReduce;
+  const Topology& topology = *setup.topology;
+  const bool is_safe = topology.HasOneGpu()
+                           ? !setup.options.NamesAlgorithmOf("nccl", topology)
+                           : IsProven(library, topology);
+  return is_safe ? Trial::kSendToSelf : Trial::kAllReduce;
+}
+
+// `offers` are the members' results of Prepare. Their processes may have seen
+// different earlier trials, so one member's need decides for all.
+Trial TrialOfAll(const std::vector<std::string>& offers) {
+  const bool needs_none = std::ranges::all_of(offers, [](const auto& offer) {
+    return offer.starts_with(static_cast<char>(Trial::kSendToSelf));
+  });
+  return needs_none ? Trial::kSendToSelf : Trial::kAllReduce;
+}
+
 // Does everything that can fail on one member alone, before any rank waits
-// inside NCCL. Returns the unique id on the leader, and an empty string on the
-// other members.
+// inside NCCL. Returns one byte with the Trial that this member needs. On the
+// leader, the unique id follows it.
 absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
                                     const gpu::TransportSetup& setup,
                                     SharedMapping shared_memory,
@@ -55,13 +79,14 @@ absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
         auto transport, NcclTransport::Create(*library, setup, i, machine));
     transports.push_back(std::move(transport));
   }
+  std::string offer(1, static_cast<char>(TrialNeeded(*library, setup.clique)));
   if (!bootstrap.leads() || SplitHandleOf(setup.clique, 0) != nullptr)
-    return "";
+    return offer;
   const cuda::DeviceScope scope(*setup.devices[0]);
   ncclUniqueId id = {};
   COTERIE_RETURN_IF_ERROR(
       library->ToStatus(library->ncclGetUniqueId(&id), "ncclGetUniqueId"));
-  return std::string(id.internal, sizeof id.internal);
+  return offer.append(id.internal, sizeof id.internal);
 }
 
 // Connects the local ranks, each on its own thread. A rank that fails signals
@@ -69,7 +94,7 @@ absl::StatusOr<std::string> Prepare(const absl::StatusOr<Library>& library,
 // up. Otherwise NCCL would keep them waiting for that rank until the deadline.
 absl::Status ConnectAll(const CliqueSetup& setup,
                         const NcclTransports& transports,
-                        const std::string& id_bytes) {
+                        const std::string& id_bytes, Trial trial) {
   const BootstrapGroup& bootstrap = setup.bootstrap;
   ncclUniqueId id = {};
   if (id_bytes.size() != sizeof id.internal &&
@@ -82,7 +107,8 @@ absl::Status ConnectAll(const CliqueSetup& setup,
   connected.reserve(transports.size());
   for (size_t i = 0; i < transports.size(); ++i) {
     connected.push_back(std::async(std::launch::async, [&, i] {
-      absl::Status status = transports[i]->Connect(id, SplitHandleOf(setup, i));
+      absl::Status status =
+          transports[i]->Connect(id, SplitHandleOf(setup, i), trial);
       // A rank that gave up because of that signal has not failed itself, and
       // must not hide the real failure.
       if (absl::IsAborted(status) && bootstrap.IsFailureSignalled())
@@ -119,13 +145,15 @@ absl::StatusOr<gpu::Transports> Connect(gpu::TransportSetup& setup) {
                                MachineStateSize(bootstrap)));
   NcclTransports transports;
   COTERIE_ASSIGN_OR_RETURN(
-      const auto ids,
+      const auto offers,
       bootstrap.AllGather(
           "preparing NCCL",
           Prepare(library, setup, std::move(shared_memory), transports)));
+  const std::string id(absl::ClippedSubstr(offers[0], 1));
+  const Trial trial = TrialOfAll(offers);
   absl::Status agreed =
       gpu::AgreeOnTrial(bootstrap, "connecting NCCL",
-                        ConnectAll(setup.clique, transports, ids[0]));
+                        ConnectAll(setup.clique, transports, id, trial));
   if (!agreed.ok()) {
     // The clique may go on without NCCL. NCCL's teardown waits for the whole
     // device, so it must finish before the clique launches anything.
@@ -134,8 +162,9 @@ absl::StatusOr<gpu::Transports> Connect(gpu::TransportSetup& setup) {
     return agreed;
   }
 
+  if (trial == Trial::kAllReduce) NoteProven(*library, *setup.clique.topology);
   setup.clique.paths.push_back({"nccl", library->description, true});
-  setup.clique.platform_id = ids[0];
+  setup.clique.platform_id = id;
   gpu::Transports connected;
   for (auto& transport : transports) {
     transport->MarkConnected();

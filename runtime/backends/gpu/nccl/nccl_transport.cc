@@ -16,18 +16,12 @@
 #include "runtime/collective/call_errors.h"
 
 namespace coterie::nccl {
-namespace {
-
-// Whether `peer` has connected over links on which it takes the clique's small
-// calls and ordered reductions, so that NCCL may never get a call.
 bool IsBackedByPeer(const CliqueSetup& setup) {
   const auto peer = std::ranges::find(setup.paths, "peer", &Capability::name);
   return peer != setup.paths.end() && peer->is_available &&
          setup.options.algorithm != "nccl" &&
          setup.topology->WorstLink() >= LinkKind::kNvlink;
 }
-
-}  // namespace
 
 absl::Status SlowConnectionError(Duration timeout) {
   return absl::DeadlineExceededError("NCCL did not connect within " +
@@ -85,7 +79,6 @@ NcclTransport::NcclTransport(const Library& library, const cuda::Device& device,
       connect_timeout_(setup.timeout().get()),
       is_reproducible_(setup.options.reproducible),
       is_forced_(setup.options.algorithm == "nccl"),
-      is_backed_by_peer_(IsBackedByPeer(setup)),
       registers_plain_memory_(library.RegistersPlainMemory()),
       node_state_(setup.faults->view()->node_state),
       call_readers_(setup.faults->view()->call_readers),
@@ -119,12 +112,13 @@ NcclTransport::~NcclTransport() {
 }
 
 absl::Status NcclTransport::Connect(const ncclUniqueId& id,
-                                    const std::shared_ptr<SplitHandle>& split) {
+                                    const std::shared_ptr<SplitHandle>& split,
+                                    Trial trial) {
   const cuda::DeviceScope scope(device_);
   absl::Status status = split != nullptr
                             ? comm_->Adopt(split, rank_)
                             : comm_->Initialize(id, rank_, num_ranks_);
-  if (status.ok()) status = RunTrialTransfer();
+  if (status.ok()) status = RunTrialTransfer(trial);
   trial_deadline_ = Clock::time_point::max();
   if (status.ok()) device_api_.QuerySupport();
   return absl::IsDeadlineExceeded(status)
@@ -147,12 +141,8 @@ absl::Status NcclTransport::ReserveStack(const std::byte* input,
   });
 }
 
-// Runs the trial transfer, an all-reduce of one word, and checks its result.
-//
-// NCCL allocates the buffers of its connections, which are most of its memory,
-// when it first uses them. So if `peer` has proved the links and takes the
-// small calls, the trial is only the word that this rank sends to itself.
-absl::Status NcclTransport::RunTrialTransfer() {
+// Runs the trial transfer of one word, and checks its result.
+absl::Status NcclTransport::RunTrialTransfer(Trial trial) {
   COTERIE_ASSIGN_OR_RETURN(const auto stream, gpu::BorrowStream(device_));
   constexpr uint8_t kByte = 1;
   constexpr uint32_t kWord = 0x01010101;
@@ -166,7 +156,7 @@ absl::Status NcclTransport::RunTrialTransfer() {
   const Collective sum = {
       {1, Operation::kAllReduce, ElementType::kU32}, input, output};
   absl::Status status = ReserveStack(input, output, stream->get());
-  if (status.ok() && !is_backed_by_peer_)
+  if (status.ok() && trial == Trial::kAllReduce)
     status = EnqueueGroups({{&sum, 1}}, nullptr, stream->get());
 
   const Deadline deadline(connect_timeout_);
@@ -190,7 +180,7 @@ absl::Status NcclTransport::RunTrialTransfer() {
                                        cuda::AddressOf(output), sizeof total,
                                        stream->get()));
   COTERIE_RETURN_IF_ERROR(stream->Synchronize(kForever));
-  if (total == kWord * (is_backed_by_peer_ ? 1 : num_ranks_))
+  if (total == kWord * (trial == Trial::kAllReduce ? num_ranks_ : 1))
     return absl::OkStatus();
   return absl::DataLossError("NCCL gave a wrong result in the trial transfer");
 }

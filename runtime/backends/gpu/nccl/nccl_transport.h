@@ -26,6 +26,14 @@ namespace coterie::nccl {
 
 absl::Status SlowConnectionError(Duration timeout);
 
+// Whether `peer` has connected over links on which it takes the clique's small
+// calls and ordered reductions, so that NCCL may never get a call.
+bool IsBackedByPeer(const CliqueSetup& setup);
+
+// What proves a new communicator. A send to oneself makes NCCL connect no
+// ranks, and so does not prove the links.
+enum class Trial : uint8_t { kAllReduce, kSendToSelf };
+
 // Runs one rank's calls on an NCCL communicator, which it owns. It adds what
 // NCCL lacks: a deadline, a check that the ranks' calls match, and poison in
 // the outputs of a failed call. The base class says which methods are
@@ -43,7 +51,7 @@ class NcclTransport final : public gpu::Transport {
   // must call this, each on its own thread. If `split` is not null, the
   // communicator comes from that split of a parent, and `id` is ignored.
   absl::Status Connect(const ncclUniqueId& id,
-                       const std::shared_ptr<SplitHandle>& split);
+                       const std::shared_ptr<SplitHandle>& split, Trial trial);
   // Ends a Connect that can no longer succeed, from another thread.
   void GiveUp() { comm_->Abort(); }
   // Whether Connect has run past its deadline. Another thread calls this.
@@ -95,7 +103,7 @@ class NcclTransport final : public gpu::Transport {
                              CUstream stream);
   absl::Status EnqueueNative(const gpu::Work& work, TransferRecord*& records,
                              CUstream stream);
-  absl::Status RunTrialTransfer();
+  absl::Status RunTrialTransfer(Trial trial);
   absl::Status ReserveStack(const std::byte* input, std::byte* output,
                             CUstream stream);
   uint32_t RecordLaunch(const gpu::Work& work);
@@ -107,8 +115,7 @@ class NcclTransport final : public gpu::Transport {
   const int num_ranks_;
   const Duration connect_timeout_;
   const bool is_reproducible_;
-  const bool is_forced_;          // Whether the option `algorithm` is "nccl".
-  const bool is_backed_by_peer_;  // Whether `peer` takes the small calls.
+  const bool is_forced_;  // Whether the option `algorithm` is "nccl".
   const bool registers_plain_memory_;
   const std::shared_ptr<NodeState> node_state_;
   WaitState& waits_ = node_state_->waits(rank_);
