@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -111,7 +112,7 @@ bool FailureAlarm::Poll() {
 // key after another.
 absl::Status FailureAlarm::Raise() {
   COTERIE_RETURN_IF_ERROR(Join());
-  std::string entry = clique_name_;
+  std::string_view entry = clique_name_;
   for (int64_t index = log_->next;; ++index, entry = kEveryClique) {
     COTERIE_ASSIGN_OR_RETURN(index, FindEnd(index));
     const absl::StatusOr<std::string> stored =
