@@ -5,10 +5,10 @@
 #include <mutex>
 #include <optional>
 #include <set>
-#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "runtime/base/per_process.h"
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
@@ -112,7 +112,7 @@ bool FailureAlarm::Poll() {
 // key after another.
 absl::Status FailureAlarm::Raise() {
   COTERIE_RETURN_IF_ERROR(Join());
-  std::string_view entry = clique_name_;
+  absl::string_view entry = clique_name_;
   for (int64_t index = log_->next;; ++index, entry = kEveryClique) {
     COTERIE_ASSIGN_OR_RETURN(index, FindEnd(index));
     const absl::StatusOr<std::string> stored =

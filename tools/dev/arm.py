@@ -31,12 +31,11 @@ def check(tree: BuildTree) -> None:
     native = tree.compile_commands()
     by_flags: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for folder in _FOLDERS:
-        sources = sorted((ROOT / folder).rglob("*.cc"))
+        # Some files are only for a build with CUDA, or only for one without.
+        sources = sorted(source for source in native if source.is_relative_to(ROOT / folder))
         if not sources:
             raise DevError(f"{folder} has no source to compile")
         for source in sources:
-            if source not in native:
-                raise DevError(f"{source.relative_to(ROOT)} is not part of the build")
             by_flags[_flags_of(native[source])].append(source)
     commands = [_cross_command(flags, sources) for flags, sources in by_flags.items()]
     if errors := run_in_parallel(commands, tree.jobs, cwd=tree.path):
