@@ -36,7 +36,7 @@ class PeriodicTask::Scheduler {
     Pool& pool = pools_[pool_name];
     pool.name = pool_name;
     if (pool.num_threads == 0) COTERIE_RETURN_IF_ERROR(AddThread(pool));
-    const std::shared_ptr<PeriodicTask> task(
+    std::shared_ptr<PeriodicTask> task(
         new PeriodicTask(*this, pool, std::move(job)));
     task->position_ = sleeping_.insert(sleeping_.end(), task);
     SetDueTime(*task, period);

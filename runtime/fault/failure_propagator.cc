@@ -27,7 +27,7 @@ constexpr char kFinalNoticeKey[] = "final";
 absl::StatusOr<std::shared_ptr<FailurePropagator>> FailurePropagator::Start(
     const BootstrapGroup& bootstrap, std::shared_ptr<Store> store,
     std::shared_ptr<const CliqueView> clique, Publisher publish) {
-  const std::shared_ptr<FailurePropagator> self(new FailurePropagator(
+  std::shared_ptr<FailurePropagator> self(new FailurePropagator(
       bootstrap, std::move(store), std::move(clique), std::move(publish)));
   {
     const std::scoped_lock lock(self->mutex_);

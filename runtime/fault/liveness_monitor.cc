@@ -38,7 +38,7 @@ class WatchScanner {
   void Reset(std::list<Watch>& watches) {
     watches_.clear();
     for (Watch& watch : watches) {
-      if (watch.is_held) watches_.push_back({watch.node_state.get(), &watch});
+      if (watch.is_held) watches_.emplace_back(watch.node_state.get(), &watch);
     }
     has_chosen_locks_ = false;
   }

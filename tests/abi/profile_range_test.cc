@@ -38,7 +38,7 @@ void ExpectRanges(
     const client::Client client = client::MakeClient({{"backend", backend}});
     const client::Clique clique = client::MakeClique(client, 2);
     REQUIRE(std::freopen(log.c_str(), "w", stderr) != nullptr);
-    std::setbuf(stderr, nullptr);
+    REQUIRE(std::setvbuf(stderr, nullptr, _IONBF, 0) == 0);
     InParallel(2, [&](int rank) {
       body(client, client::GetCommunicator(clique, rank), rank);
     });

@@ -33,7 +33,7 @@ class AlarmClient final : public Store {
   }
   Lookup TryGet(const std::string& key) override {
     ++num_gets;
-    if (const absl::Status status = before_get(); !status.ok()) return status;
+    if (absl::Status status = before_get(); !status.ok()) return status;
     return server_->TryGet(key);
   }
 

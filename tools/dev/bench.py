@@ -140,7 +140,7 @@ def _print_scale(settings: Settings) -> None:
         print(_output_of([_PROGRAMS / name], LD_LIBRARY_PATH=str(fakes)), flush=True)
     variables = frameworks.stage(tree)
     for script, *arguments in (["torch_store.py"], ["idle_groups.py", f"--fakes={fakes}"]):
-        command = [frameworks.python(), ROOT / "tests/bench" / script, *arguments]
+        command: Command = [frameworks.python(), ROOT / "tests/bench" / script, *arguments]
         print(_output_of(command, **variables), flush=True)
 
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "clients/cli/check/advice.h"
 #include "clients/cli/check/speed.h"
 #include "gmock/gmock.h"
@@ -72,8 +73,9 @@ TEST(Check, PrintsTheRoutesThatCallsTake) {
       EXPECT_NE(route.at("reason"), "");
       const std::string size = route.at("min_bytes").dump();
       EXPECT_EQ(
-          RunCoterie("bench --backend host --ranks 3 -n 1 --json -b " + size +
-                     " -e " + size + (check == "routes" ? "" : " --symmetric"))
+          RunCoterie(absl::StrCat(
+                         "bench --backend host --ranks 3 -n 1 --json -b ", size,
+                         " -e ", size, check == "routes" ? "" : " --symmetric"))
               .JsonLines()
               .at(0)
               .at("algorithm"),
