@@ -27,15 +27,15 @@ class Kernel {
     COTERIE_RETURN_IF_ERROR(
         COTERIE_CUDA(cuFuncGetAttribute, &num_threads_,
                      CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function_));
-    num_threads_ = std::min(num_threads_, kThreadsPerBlock);
+    num_threads_ = std::min(num_threads_ / kMostBlocksPerCta, kThreadsPerBlock);
     return absl::OkStatus();
   }
 
-  absl::Status Launch(const Params& params, int num_blocks,
-                      CUstream stream) const {
+  absl::Status Launch(const Params& params, int num_ctas, CUstream stream,
+                      int blocks_per_cta = 1) const {
     void* arguments[] = {const_cast<Params*>(&params)};
-    return COTERIE_CUDA(cuLaunchKernel, function_, num_blocks, 1, 1,
-                        num_threads_, 1, 1, 0, stream, arguments, nullptr);
+    return COTERIE_CUDA(cuLaunchKernel, function_, num_ctas, 1, 1, num_threads_,
+                        blocks_per_cta, 1, 0, stream, arguments, nullptr);
   }
 
  private:

@@ -130,8 +130,8 @@ RANK_TEST(ForcedNccl, HasThreeRanks(target) && target.backend == "cuda") {
   }
 }
 
-// A single block must run the signature check, and move all of the data and
-// transfers too.
+// The two logical blocks of a single CTA must run the signature check, and move
+// all of the data and transfers too.
 RANK_TEST(CappedBlocksDoTheSameWork,
           target.backend == "peer" && IsRepresentative(target)) {
   for (const char* cap : {"1", "2"}) {

@@ -64,7 +64,7 @@ void PrintPeerOffsets() {
       const std::vector<peer::GpuShare> gpus(num_ranks,
                                              {132, 50 << 20, ranks_on_gpu});
       const peer::Geometry arena =
-          peer::MakePlan(gpus, /*max_blocks=*/0)->geometry;
+          peer::MakePlan(gpus, /*max_ctas=*/0)->geometry;
       std::cout << "memory peer arena, " << num_ranks << " ranks, "
                 << ranks_on_gpu << " on each GPU: " << arena.ll_buffer_offset(1)
                 << " " << arena.slot_offset(1, 1) << " "

@@ -4,6 +4,7 @@
 #ifndef COTERIE_RUNTIME_CUDA_KERNELS_CUDA_PRIMITIVES_CUH_
 #define COTERIE_RUNTIME_CUDA_KERNELS_CUDA_PRIMITIVES_CUH_
 
+#include <cstddef>
 #include <cstdint>
 #include <cuda/atomic>
 
@@ -12,7 +13,7 @@
 
 #define COTERIE_KERNEL_OF(num_threads, name, Params, ...)     \
   extern "C" __global__ void __launch_bounds__(               \
-      num_threads, ::coterie::cuda::kBlocksPerMultiprocessor) \
+      (num_threads) * ::coterie::cuda::kMostBlocksPerCta, 1)  \
       name(const __grid_constant__ Params params) {           \
     using Gpu = ::coterie::cuda::CudaPrimitives<num_threads>; \
     __VA_ARGS__(params);                                      \
@@ -26,16 +27,36 @@ namespace coterie::cuda {
 
 template <uint32_t kNumThreads>
 struct CudaPrimitives {
-  COTERIE_DEVICE static uint32_t Block() { return blockIdx.x; }
+  // The logical block. Each row of a CTA is one. All the block's threads must
+  // call this. The shuffle shows the compiler that a warp has only one value,
+  // so that what follows from it can stay in uniform registers.
+  COTERIE_DEVICE static uint32_t Block() {
+    return __shfl_sync(~0U, threadIdx.y, 0) * gridDim.x + blockIdx.x;
+  }
   COTERIE_DEVICE static uint32_t Thread() { return threadIdx.x; }
   // The number of threads in a block, which is a power of two.
   COTERIE_DEVICE static uint32_t NumThreads() { return kNumThreads; }
 
   // Sync and All are barriers among a block's threads. All also returns whether
-  // every thread passed true.
-  COTERIE_DEVICE static void Sync() { __syncthreads(); }
+  // every thread passed true. Each block of a CTA has a named barrier of its
+  // own, so no thread may exit while others of its block will use the barrier.
+  COTERIE_DEVICE static void Sync() {
+    asm volatile("barrier.sync %0, %1;"
+                 :
+                 : "r"(threadIdx.y), "n"(kNumThreads)
+                 : "memory");
+  }
   COTERIE_DEVICE static bool All(bool value) {
-    return __syncthreads_and(value);
+    uint32_t result;
+    asm volatile(
+        "{ .reg .pred p;"
+        "  setp.ne.u32 p, %1, 0;"
+        "  barrier.red.and.pred p, %2, %3, p;"
+        "  selp.u32 %0, 1, 0, p; }"
+        : "=r"(result)
+        : "r"(uint32_t{value}), "r"(threadIdx.y), "n"(kNumThreads)
+        : "memory");
+    return result != 0;
   }
 
   template <typename T>
@@ -86,14 +107,37 @@ struct CudaPrimitives {
                  : "memory");
   }
 
-  // These two are ordinary accesses with the streaming hint (.cs), for data
-  // that is touched once. The cache evicts such data first.
-  COTERIE_DEVICE static Vector LoadOnce(const Vector& from) {
-    const ulonglong2 value = __ldcs(reinterpret_cast<const ulonglong2*>(&from));
-    return {value.x, value.y};
+  // These two are ordinary accesses to the aligned Vector at `base + offset`,
+  // which take no room in the L1 cache. They do nothing unless `is_wanted`, and
+  // the load then gives zero. Data that is touched once `is_streaming`, so that
+  // the L2 cache evicts it first.
+  //
+  // Each is a single instruction. With a choice between two instructions, the
+  // compiler would put a branch or a wait between a thread's loads.
+  COTERIE_DEVICE static Vector LoadIf(bool is_wanted, const std::byte* base,
+                                      uint32_t offset, bool is_streaming) {
+    Vector value = {};
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0;"
+        "  @p ld.global.L1::no_allocate.L2::cache_hint.v2.u64"
+        "     {%0, %1}, [%2], %4; }"
+        : "+l"(value.low), "+l"(value.high)
+        : "l"(base + offset), "r"(uint32_t{is_wanted}),
+          "l"(CachePolicy(is_streaming))
+        : "memory");
+    return value;
   }
-  COTERIE_DEVICE static void StoreOnce(Vector& to, Vector value) {
-    __stcs(reinterpret_cast<ulonglong2*>(&to), {value.low, value.high});
+  COTERIE_DEVICE static void StoreIf(bool is_wanted, std::byte* base,
+                                     uint32_t offset, bool is_streaming,
+                                     Vector value) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0;"
+        "  @p st.global.L1::no_allocate.L2::cache_hint.v2.u64"
+        "     [%2], {%0, %1}, %4; }"
+        :
+        : "l"(value.low), "l"(value.high), "l"(base + offset),
+          "r"(uint32_t{is_wanted}), "l"(CachePolicy(is_streaming))
+        : "memory");
   }
 
   // These three are the functions that users' kernels call.
@@ -127,6 +171,14 @@ struct CudaPrimitives {
   }
 
  private:
+  COTERIE_DEVICE static uint64_t CachePolicy(bool is_streaming) {
+    uint64_t first;
+    uint64_t normal;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    return is_streaming ? first : normal;
+  }
+
   template <typename T>
   using Atomic = ::cuda::atomic_ref<T, ::cuda::thread_scope_system>;
 };

@@ -10,6 +10,11 @@
 // The file that includes the list defines this macro, and with it `Gpu`.
 // COTERIE_NARROW_KERNEL declares a kernel with half as many threads in a block,
 // so that each thread gets twice as many registers.
+//
+// To that logic, a "block" is a logical block: threads that share a barrier.
+// CUDA's thread block is called a CTA here, and holds one or two logical
+// blocks. Two of them fill a multiprocessor (SM), and each goes on moving data
+// while the other waits. So a few CTAs move as much as their SMs can.
 #ifndef COTERIE_RUNTIME_CUDA_KERNELS_KERNEL_H_
 #define COTERIE_RUNTIME_CUDA_KERNELS_KERNEL_H_
 
@@ -30,10 +35,9 @@
 
 namespace coterie::cuda {
 
-// The launch bounds: every kernel is compiled so that kBlocksPerMultiprocessor
-// of its blocks fit on one multiprocessor (SM).
+// Every kernel is compiled so that a CTA of this many blocks fits on an SM.
+inline constexpr int kMostBlocksPerCta = 2;
 inline constexpr int kThreadsPerBlock = 512;
-inline constexpr int kBlocksPerMultiprocessor = 2;
 
 // 16 bytes, which is the widest load or store that a thread makes.
 struct alignas(16) Vector {

@@ -114,30 +114,14 @@ struct StreamingMask {
   uint32_t outputs = 0;
 };
 
-template <typename Gpu>
-COTERIE_DEVICE Vector LoadAligned(const std::byte* from, bool is_streaming) {
-  const auto& vector = *reinterpret_cast<const Vector*>(from);
-  return is_streaming ? Gpu::LoadOnce(vector) : vector;
-}
-
-template <typename Gpu>
-COTERIE_DEVICE void StoreAligned(std::byte* to, Vector value,
-                                 bool is_streaming) {
-  auto& vector = *reinterpret_cast<Vector*>(to);
-  if (is_streaming) {
-    Gpu::StoreOnce(vector, value);
-  } else {
-    vector = value;
-  }
-}
-
 // The number of loads that a thread issues together, to hide memory latency.
-inline constexpr uint32_t kLoadsInFlight = 4;
+// They take half of its registers.
+inline constexpr uint32_t kLoadsInFlight = 8;
 
 // Copies `size` bytes from `from` to `output_of(index)`, for each index below
 // `num_outputs`. Pass `is_aligned` only if all these addresses are aligned to a
-// Vector.
-template <typename Gpu, typename Outputs>
+// Vector. A thread has up to `kDepth` loads in flight.
+template <typename Gpu, uint32_t kDepth = kLoadsInFlight, typename Outputs>
 COTERIE_DEVICE void SpreadRange(Team team, const std::byte* from, uint32_t size,
                                 int num_outputs, const Outputs& output_of,
                                 bool is_aligned, StreamingMask streaming = {}) {
@@ -145,22 +129,20 @@ COTERIE_DEVICE void SpreadRange(Team team, const std::byte* from, uint32_t size,
   const uint32_t stride = team.size * kVectorSize;
   COTERIE_NO_UNROLL
   for (uint32_t at = team.member * kVectorSize; at < whole;
-       at += kLoadsInFlight * stride) {
-    Vector values[kLoadsInFlight] = {};
+       at += kDepth * stride) {
+    Vector values[kDepth];
     COTERIE_UNROLL
-    for (uint32_t i = 0; i < kLoadsInFlight; ++i) {
-      if (at + i * stride < whole)
-        values[i] = LoadAligned<Gpu>(from + at + i * stride, streaming.inputs);
+    for (uint32_t i = 0; i < kDepth; ++i) {
+      values[i] = Gpu::LoadIf(at + i * stride < whole, from + at, i * stride,
+                              streaming.inputs);
     }
     COTERIE_NO_UNROLL
     for (int output = 0; output < num_outputs; ++output) {
       std::byte* to = output_of(output) + at;
       COTERIE_UNROLL
-      for (uint32_t i = 0; i < kLoadsInFlight; ++i) {
-        if (at + i * stride < whole) {
-          StoreAligned<Gpu>(to + i * stride, values[i],
-                            streaming.outputs >> output & 1);
-        }
+      for (uint32_t i = 0; i < kDepth; ++i) {
+        Gpu::StoreIf(at + i * stride < whole, to, i * stride,
+                     streaming.outputs >> output & 1, values[i]);
       }
     }
   }
@@ -172,10 +154,10 @@ COTERIE_DEVICE void SpreadRange(Team team, const std::byte* from, uint32_t size,
   });
 }
 
-template <typename Gpu>
+template <typename Gpu, uint32_t kDepth = kLoadsInFlight>
 COTERIE_DEVICE void CopyRange(Team team, std::byte* to, const std::byte* from,
                               uint32_t size, StreamingMask streaming = {}) {
-  SpreadRange<Gpu>(
+  SpreadRange<Gpu, kDepth>(
       team, from, size, 1, [&](int) { return to; },
       IsAligned(to, kVectorSize) && IsAligned(from, kVectorSize), streaming);
 }

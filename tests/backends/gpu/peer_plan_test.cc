@@ -17,8 +17,11 @@ void ExpectSoundChunks(const Plan& plan) {
     const auto chunk_of = [&](ChunkLimits limits) {
       const ChunkPlan chunks = plan.PlanChunks(size, limits);
       EXPECT_GE(chunks.num_channels, 1U);
-      EXPECT_LE(chunks.num_channels + plan.NumSpareBlocks(chunks.num_channels),
-                plan.max_blocks);
+      const uint32_t num_blocks =
+          chunks.num_channels + plan.NumSpareBlocks(chunks.num_channels);
+      const Grid grid = plan.GridOf(num_blocks);
+      EXPECT_LE(grid.num_ctas, plan.max_ctas);
+      EXPECT_GE(grid.num_ctas * grid.blocks_per_cta, num_blocks);
       EXPECT_LT(uint64_t{chunks.chunk} * (chunks.num_channels - 1),
                 std::max(size, 1UL));
       EXPECT_EQ(chunks.chunk % kVectorSize, 0U);
@@ -48,8 +51,8 @@ TEST(PeerPlan, FitsTheGpuTheCapAndTheScratchLimit) {
               cap);
           ASSERT_TRUE(plan.ok()) << plan.status();
           EXPECT_LE(plan->max_blocks * sharers,
-                    num_multiprocessors * cuda::kBlocksPerMultiprocessor);
-          EXPECT_LE(plan->max_blocks, cap == 0 ? INT32_MAX : cap);
+                    num_multiprocessors * cuda::kMostBlocksPerCta);
+          EXPECT_LE(plan->max_ctas, cap == 0 ? INT32_MAX : cap);
           // With room to round up to a whole granule.
           EXPECT_LE(plan->geometry.arena_size() + plan->geometry.bulk_size(),
                     62U << 20);
@@ -69,6 +72,14 @@ TEST(PeerPlan, SmallCallsOnOneH100NeedLessMemoryThanNccl) {
     ASSERT_TRUE(plan.ok()) << plan.status();
     EXPECT_LE(plan->geometry.arena_size(), 9U << 20) << num_ranks;
   }
+}
+
+TEST(PeerPlan, OnlyALongCallTakesTheSignatureChecksBlock) {
+  const auto plan = MakePlan(std::vector<GpuShare>(2, {132, 50 << 20, 2}), 8);
+  ASSERT_TRUE(plan.ok()) << plan.status();
+  const ChunkLimits limits = {1 << 10, 8 << 10};
+  EXPECT_EQ(plan->PlanChunks(15 * limits.most, limits).num_channels, 15U);
+  EXPECT_EQ(plan->PlanChunks(16 * limits.most, limits).num_channels, 16U);
 }
 
 TEST(PeerPlan, RefusesMoreRanksThanAGpuCanRun) {

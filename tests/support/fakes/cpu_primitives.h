@@ -164,8 +164,15 @@ struct CpuPrimitives {
     std::atomic_ref(to.high).store(value.high, std::memory_order_relaxed);
   }
 
-  static cuda::Vector LoadOnce(const cuda::Vector& from) { return from; }
-  static void StoreOnce(cuda::Vector& to, cuda::Vector value) { to = value; }
+  static cuda::Vector LoadIf(bool is_wanted, const std::byte* base,
+                             uint32_t offset, bool /*is_streaming*/) {
+    if (!is_wanted) return {};
+    return *reinterpret_cast<const cuda::Vector*>(base + offset);
+  }
+  static void StoreIf(bool is_wanted, std::byte* base, uint32_t offset,
+                      bool /*is_streaming*/, cuda::Vector value) {
+    if (is_wanted) *reinterpret_cast<cuda::Vector*>(base + offset) = value;
+  }
 
   template <typename T>
   static kernel::Vector<T> MultimemLoadSum(const kernel::Multimem& from,

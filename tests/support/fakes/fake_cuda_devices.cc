@@ -142,7 +142,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
       break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       *value = coterie::fake::CpuGrid::kResidentBlocks /
-               coterie::cuda::kBlocksPerMultiprocessor;
+               coterie::cuda::kMostBlocksPerCta;
       break;
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED:
       *value = coterie::fake::HasFabricHandles();

@@ -105,16 +105,18 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute,
                             CUfunction /*function*/) {
   if (attribute != CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
     return CUDA_ERROR_INVALID_VALUE;
-  *value = coterie::fake::kThreadsPerBlock;
+  *value = coterie::fake::kThreadsPerBlock * coterie::cuda::kMostBlocksPerCta;
   return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned num_blocks,
+CUresult cuLaunchKernel(CUfunction function, unsigned num_ctas,
                         unsigned /*grid_y*/, unsigned /*grid_z*/,
-                        unsigned num_threads, unsigned /*block_y*/,
+                        unsigned num_threads, unsigned blocks_per_cta,
                         unsigned /*block_z*/, unsigned /*shared_bytes*/,
                         CUstream stream, void** arguments, void** /*extra*/) {
+  const unsigned num_blocks = num_ctas * blocks_per_cta;
   if (num_blocks == 0 || num_threads == 0 ||
+      blocks_per_cta > coterie::cuda::kMostBlocksPerCta ||
       num_threads > coterie::fake::kThreadsPerBlock) {
     return CUDA_ERROR_INVALID_VALUE;
   }

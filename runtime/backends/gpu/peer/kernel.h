@@ -56,6 +56,12 @@ class KernelsByType {
   std::array<Kernel<Params>, kLastReducibleType + 1> kernels_;
 };
 
+// The shape of a launch. runtime/cuda/kernels/kernel.h explains CTAs.
+struct Grid {
+  int num_ctas;
+  int blocks_per_cta;
+};
+
 // All the kernels of KernelNames, loaded on one device. This is an interface so
 // that the algorithms also link in a build without CUDA, which still needs
 // their descriptors to check options and tuning files.
@@ -64,8 +70,7 @@ class KernelModule {
   virtual ~KernelModule() = default;
 
   // Launches the kernel at `index` in KernelNames. The device must be current.
-  virtual absl::Status Launch(size_t index, const void* params,
-                              uint32_t num_blocks,
+  virtual absl::Status Launch(size_t index, const void* params, Grid grid,
                               CUstream_st* stream) const = 0;
 };
 

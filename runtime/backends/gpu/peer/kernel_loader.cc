@@ -15,10 +15,10 @@ namespace coterie::peer {
 namespace {
 
 struct CudaKernelModule final : KernelModule {
-  absl::Status Launch(size_t index, const void* params, uint32_t num_blocks,
+  absl::Status Launch(size_t index, const void* params, Grid grid,
                       CUstream stream) const override {
     return kernels[index].Launch(*static_cast<const std::byte*>(params),
-                                 static_cast<int>(num_blocks), stream);
+                                 grid.num_ctas, stream, grid.blocks_per_cta);
   }
 
   // std::byte stands in for every kernel's Params. The driver knows the size of

@@ -50,7 +50,7 @@ absl::Status Launcher::LaunchCheck(absl::Span<const Signature> calls,
     std::ranges::copy(part, params.calls);
     params.context.digest = DigestOf(part);
     COTERIE_RETURN_IF_ERROR(
-        module_->Launch(kCheckCalls.index, &params, 1, stream_));
+        module_->Launch(kCheckCalls.index, &params, plan_.GridOf(1), stream_));
   }
   return absl::OkStatus();
 }

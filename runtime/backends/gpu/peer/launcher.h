@@ -74,7 +74,7 @@ class Launcher {
   }
 
   // Fills in `params.context`, and launches the kernel of one collective on
-  // `num_workers` thread blocks. If the plan has room for one more block, the
+  // `num_workers` blocks. If the plan has room for one more block, the
   // check of the ranks' signatures gets that block to itself.
   template <typename Params>
   absl::Status Launch(Kernel<Params> kernel, Params& params,
@@ -91,7 +91,7 @@ class Launcher {
                                uint32_t num_blocks) {
     COTERIE_RETURN_IF_ERROR(Flush());
     params.context = context_;
-    return module_->Launch(kernel.index, &params, num_blocks, stream_);
+    return LaunchBlocks(kernel, params, num_blocks);
   }
 
   // Launches a kernel that moves no data, and only compares the ranks'
@@ -115,10 +115,17 @@ class Launcher {
                                 uint64_t digest, uint32_t num_workers) const {
     const uint32_t num_spare_blocks = plan_.NumSpareBlocks(num_workers);
     params.context = context_;
-    params.context.num_spare_blocks = num_spare_blocks;
+    params.context.num_spare_blocks = static_cast<uint16_t>(num_spare_blocks);
     params.context.digest = digest;
-    return module_->Launch(kernel.index, &params,
-                           num_workers + num_spare_blocks, stream_);
+    return LaunchBlocks(kernel, params, num_workers + num_spare_blocks);
+  }
+
+  template <typename Params>
+  absl::Status LaunchBlocks(Kernel<Params> kernel, Params& params,
+                            uint32_t num_blocks) const {
+    params.context.num_blocks = static_cast<uint16_t>(num_blocks);
+    return module_->Launch(kernel.index, &params, plan_.GridOf(num_blocks),
+                           stream_);
   }
 
   // Launches one LL call in a kernel of its own.

@@ -92,7 +92,7 @@ class Connection {
 
   std::string Describe() const {
     std::string text =
-        absl::StrCat("up to ", plan_.max_blocks, " blocks, ", arena_size_ >> 20,
+        absl::StrCat("up to ", plan_.max_ctas, " blocks, ", arena_size_ >> 20,
                      " MiB of scratch for each rank");
     if (defers_bulk_) {
       absl::StrAppend(&text, ", and ", plan_.geometry.bulk_size() >> 20,

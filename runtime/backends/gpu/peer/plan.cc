@@ -14,17 +14,24 @@ constexpr uint64_t kMiB = 1024 * kKiB;
 // The size of a cache line. Slices, chunks and cells are multiples of it.
 constexpr uint64_t kLine = 128;
 
-// Each channel is one thread block. If all ranks share one GPU, the limit is
-// memory bandwidth, which takes every multiprocessor to saturate. Between GPUs,
-// published results show that a few dozen blocks saturate NVLink.
-constexpr int kMostChannelsOnOneGpu = 128;
-constexpr int kMostChannelsOnSeparateGpus = 32;
+// If all ranks share one GPU, the limit is memory bandwidth, which takes every
+// multiprocessor to saturate. Between GPUs, published results show that a few
+// dozen blocks saturate NVLink. Transfers between GPUs go to NCCL by default,
+// so their cells stay small.
+struct Limits {
+  int num_channels;
+  uint64_t slot_size;
+  uint64_t cell_size;
+};
+constexpr Limits kOnOneGpu = {128, 256 * kKiB, 128 * kKiB};
+constexpr Limits kOnSeparateGpus = {32, 128 * kKiB, 32 * kKiB};
 
 // The most bulk memory for a rank's staging slots and for its point-to-point
 // connections. Together with its arena, they stay within 64 MiB.
 constexpr uint64_t kSlotMemory = 24 * kMiB;
 constexpr uint64_t kP2pMemory = 16 * kMiB;
-constexpr uint64_t kCellSize = 32 * kKiB;
+constexpr uint64_t kSmallestSlot = 16 * kKiB;
+constexpr uint64_t kSmallestCell = 32 * kKiB;
 
 uint64_t ShareOf(uint64_t size, uint64_t num_sharers, ChunkLimits limits) {
   return std::min(
@@ -35,48 +42,60 @@ uint64_t ShareOf(uint64_t size, uint64_t num_sharers, ChunkLimits limits) {
 }  // namespace
 
 absl::StatusOr<Plan> MakePlan(absl::Span<const GpuShare> gpus_by_rank,
-                              int max_blocks) {
+                              int max_ctas) {
   const int num_ranks = static_cast<int>(gpus_by_rank.size());
-  const int most_channels = gpus_by_rank[0].num_ranks == num_ranks
-                                ? kMostChannelsOnOneGpu
-                                : kMostChannelsOnSeparateGpus;
+  const Limits& limits =
+      gpus_by_rank[0].num_ranks == num_ranks ? kOnOneGpu : kOnSeparateGpus;
 
+  // One CTA more than there are channels has room for the signature check.
+  if (max_ctas == 0 || max_ctas > limits.num_channels)
+    max_ctas = limits.num_channels + 1;
   // A block spins until its peers run, so all ranks' blocks must fit at once.
-  if (max_blocks == 0 || max_blocks > most_channels)
-    max_blocks = most_channels + 1;
+  int max_blocks = INT32_MAX;
   uint64_t cache_per_rank = UINT64_MAX;
   for (const GpuShare& gpu : gpus_by_rank) {
-    max_blocks = std::min(max_blocks, gpu.num_multiprocessors *
-                                          cuda::kBlocksPerMultiprocessor /
-                                          gpu.num_ranks);
+    max_ctas = std::clamp(gpu.num_multiprocessors / gpu.num_ranks, 1, max_ctas);
+    max_blocks =
+        std::min(max_blocks, gpu.num_multiprocessors * cuda::kMostBlocksPerCta /
+                                 gpu.num_ranks);
     cache_per_rank =
         std::min<uint64_t>(cache_per_rank, gpu.l2_cache_size / gpu.num_ranks);
   }
+  max_blocks = std::min(max_blocks, max_ctas * cuda::kMostBlocksPerCta);
   if (max_blocks < 1) {
     return absl::FailedPreconditionError(
         "more ranks share a GPU than it can run blocks at once");
   }
-  const int num_channels = std::min(max_blocks, most_channels);
+  const int num_channels = std::min(max_blocks, limits.num_channels);
   // The staging slots are sized to fit in the L2 cache, where they cost no trip
   // to memory.
   const uint64_t slot_size =
       std::clamp(std::bit_floor(std::min(cache_per_rank, kSlotMemory) /
-                                (2 * num_channels)),
-                 16 * kKiB, 128 * kKiB);
+                                Geometry::kSlotsPerChannel / num_channels),
+                 kSmallestSlot, limits.slot_size);
   // A connection has at most half as many stripes (parallel FIFOs) as there are
-  // channels, so that a rank that sends and receives at once has a thread block
-  // for each stripe in each direction.
-  const uint64_t num_stripes =
-      std::min<uint64_t>(kP2pMemory / (StripeHeader::kDepth * kCellSize) /
-                             std::max(num_ranks - 1, 1),
-                         std::max(num_channels / 2, 1));
-  return Plan{{num_ranks, num_channels, static_cast<int32_t>(num_stripes),
-               static_cast<uint32_t>(slot_size), kCellSize},
-              static_cast<uint32_t>(max_blocks)};
+  // channels, so that a rank that sends and receives at once has a block for
+  // each stripe in each direction. With few stripes, the cells are larger.
+  const uint64_t cell_of_all_stripes =
+      kP2pMemory / StripeHeader::kDepth / std::max(num_ranks - 1, 1);
+  const uint64_t num_stripes = std::clamp<uint64_t>(
+      num_channels / 2, 1, cell_of_all_stripes / kSmallestCell);
+  const uint64_t cell_size = std::min(
+      std::bit_floor(cell_of_all_stripes / num_stripes), limits.cell_size);
+  return Plan{
+      {num_ranks, num_channels, static_cast<int32_t>(num_stripes),
+       static_cast<uint32_t>(slot_size), static_cast<uint32_t>(cell_size)},
+      static_cast<uint32_t>(max_ctas),
+      static_cast<uint32_t>(max_blocks)};
 }
 
 ChunkPlan Plan::PlanChunks(uint64_t longest, ChunkLimits limits) const {
-  const uint64_t num_channels = geometry.num_channels;
+  uint64_t num_channels = geometry.num_channels;
+  // A short call leaves a block to the signature check, if it can then still do
+  // with one chunk for each channel.
+  if (num_channels == max_blocks && num_channels > 1 &&
+      longest <= (num_channels - 1) * limits.most)
+    --num_channels;
   const uint64_t chunk = ShareOf(longest, num_channels, limits);
   return {longest, static_cast<uint32_t>(chunk),
           static_cast<uint32_t>(

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "runtime/backends/gpu/peer/kernel.h"
 #include "runtime/backends/gpu/peer/kernels/params.h"
 
 namespace coterie::peer {
@@ -44,17 +45,24 @@ struct Plan {
     return num_workers < max_blocks ? 1 : 0;
   }
 
+  // Spreads `num_blocks` over as many CTAs as a launch may have.
+  Grid GridOf(uint32_t num_blocks) const {
+    if (num_blocks <= max_ctas) return {static_cast<int>(num_blocks), 1};
+    return {static_cast<int>(max_ctas), cuda::kMostBlocksPerCta};
+  }
+
   // Chooses the size of the cells, and the number of stripes, for a send or
   // receive of `size` bytes. The caller fills in the data and the type.
   P2pWork PlanTransfer(uint64_t size) const;
 
   Geometry geometry;
-  uint32_t max_blocks;  // The most blocks in one launch.
+  uint32_t max_ctas;    // The most CTAs in one launch.
+  uint32_t max_blocks;  // The most logical blocks in those CTAs.
 };
 
-// `max_blocks` is the user's option `max_blocks`, where 0 means no cap.
+// `max_ctas` is the user's option `max_blocks`, where 0 means no cap.
 absl::StatusOr<Plan> MakePlan(absl::Span<const GpuShare> gpus_by_rank,
-                              int max_blocks);
+                              int max_ctas);
 
 // The size of a slice: the bytes that each rank reduces when all ranks share
 // the reduction of `size` bytes. The last ranks' slices may be shorter, or

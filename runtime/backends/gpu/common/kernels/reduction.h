@@ -135,11 +135,11 @@ struct RangeReduction {
       if (is_aligned && IsFastSum<T>(reduction) && num_ranks <= 8) {
         done = size & ~(cuda::kVectorSize - 1);
         if (num_ranks <= 2) {
-          SumAligned<Gpu, T, 2, 2>(done);
+          SumAligned<Gpu, T, 2>(done);
         } else if (num_ranks <= 4) {
-          SumAligned<Gpu, T, 4, 1>(done);
+          SumAligned<Gpu, T, 4>(done);
         } else {
-          SumAligned<Gpu, T, 8, 1>(done);
+          SumAligned<Gpu, T, 8>(done);
         }
       }
     }
@@ -162,21 +162,22 @@ struct RangeReduction {
 
   // In each iteration, a thread loads `kDepth` vectors from each of up to
   // `kWidth` ranks.
-  template <typename Gpu, typename T, int kWidth, uint32_t kDepth>
+  template <typename Gpu, typename T, int kWidth>
   COTERIE_DEVICE void SumAligned(uint32_t size) const {
+    constexpr uint32_t kDepth = (cuda::kLoadsInFlight + kWidth - 1) / kWidth;
     const uint32_t stride = Gpu::NumThreads() * cuda::kVectorSize;
     COTERIE_NO_UNROLL
     for (uint32_t at = Gpu::Thread() * cuda::kVectorSize; at < size;
          at += kDepth * stride) {
-      cuda::Vector vectors[kDepth][kWidth] = {};
+      cuda::Vector vectors[kDepth][kWidth];
       COTERIE_UNROLL
       for (int rank = 0; rank < kWidth; ++rank) {
+        const std::byte* input = input_of(rank < num_ranks ? rank : 0) + at;
         COTERIE_UNROLL
         for (uint32_t i = 0; i < kDepth; ++i) {
-          if (rank < num_ranks && at + i * stride < size) {
-            vectors[i][rank] = cuda::LoadAligned<Gpu>(
-                input_of(rank) + at + i * stride, streaming.inputs >> rank & 1);
-          }
+          vectors[i][rank] =
+              Gpu::LoadIf(rank < num_ranks && at + i * stride < size, input,
+                          i * stride, streaming.inputs >> rank & 1);
         }
       }
       cuda::Vector sums[kDepth];
@@ -185,12 +186,11 @@ struct RangeReduction {
         sums[i] = SumVectors<T>(reduction, num_ranks, vectors[i]);
       COTERIE_NO_UNROLL
       for (int output = 0; output < num_outputs; ++output) {
+        std::byte* to = output_of(output) + at;
         COTERIE_UNROLL
         for (uint32_t i = 0; i < kDepth; ++i) {
-          if (at + i * stride < size) {
-            cuda::StoreAligned<Gpu>(output_of(output) + at + i * stride,
-                                    sums[i], streaming.outputs >> output & 1);
-          }
+          Gpu::StoreIf(at + i * stride < size, to, i * stride,
+                       streaming.outputs >> output & 1, sums[i]);
         }
       }
     }

@@ -1,4 +1,4 @@
-// A channel, as in NCCL: the share of a collective that one thread block runs,
+// A channel, as in NCCL: the share of a collective that one logical block runs,
 // and that block's synchronization with the same channel on the other ranks. It
 // is unrelated to the algorithm named `channel`, whose kernel is in p2p.h.
 #ifndef COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_CHANNEL_H_
@@ -26,11 +26,12 @@ class Channel : public Waiter<Gpu> {
   COTERIE_DEVICE static void Run(const Context& context, int num_calls,
                                  const Signatures& signature_of,
                                  const Body& body, const Poisoner& poison) {
+    const uint32_t block = Gpu::Block();
+    if (block >= context.num_blocks) return;
     const bool may_start =
-        Gpu::Block() != 0 ||
-        SignatureCheck<Gpu>(context).Run(num_calls, signature_of);
-    if (Gpu::Block() >= context.num_spare_blocks) {
-      Channel channel(context, Gpu::Block() - context.num_spare_blocks);
+        block != 0 || SignatureCheck<Gpu>(context).Run(num_calls, signature_of);
+    if (block >= context.num_spare_blocks) {
+      Channel channel(context, block - context.num_spare_blocks);
       if (may_start && body(channel)) {
         // Saves the counters for the next kernel. `body` has passed a Sync, so
         // the other threads have already loaded the old counters.
@@ -79,6 +80,13 @@ class Channel : public Waiter<Gpu> {
   // the peer's last Sync, any thread there. A block that has touched no data
   // needs no release, and passes false.
   COTERIE_DEVICE bool Barrier(bool has_touched_data = true) {
+    Arrive(has_touched_data);
+    return AwaitArrivals();
+  }
+
+  // The two halves of a Barrier. The block may do other work between them,
+  // which the barrier does not order.
+  COTERIE_DEVICE void Arrive(bool has_touched_data = true) {
     const uint64_t barrier = ++counters_.num_barriers;
     const uint64_t arrival = this->context().digest + barrier;
     Gpu::Sync();
@@ -90,7 +98,11 @@ class Channel : public Waiter<Gpu> {
         Gpu::Signal(place, arrival);
       }
     });
-    AwaitAll(header(rank()).arrivals[barrier % 2], arrival);
+  }
+  COTERIE_DEVICE bool AwaitArrivals() {
+    const uint64_t barrier = counters_.num_barriers;
+    AwaitAll(header(rank()).arrivals[barrier % 2],
+             this->context().digest + barrier);
     return this->Sync();
   }
 

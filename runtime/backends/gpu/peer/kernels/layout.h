@@ -3,7 +3,8 @@
 // Each rank has an arena: device memory that all ranks map. It holds, in order:
 //
 // - An ArenaHeader, for comparing the ranks' calls and for noting a failure.
-// - The channels, which collectives use. One thread block works in one channel,
+// - The channels, which collectives use. One logical block (kernel.h) works in
+// one channel,
 //   and channel b of one rank talks only to channel b of the other ranks. So
 //   the blocks of a launch never wait for each other, and launches may differ
 //   in size.
@@ -70,9 +71,9 @@ struct alignas(16) ChannelCounters {
   uint64_t num_ll_rounds;
 };
 
-// The start of a channel. Two LL buffers follow it, and the channel has two
+// The start of a channel. Two LL buffers follow it, and the channel has three
 // staging slots (staged.h) in bulk memory. A round, which moves one chunk of
-// data, uses one buffer or one slot, and the next round uses the other.
+// data, uses one buffer or one slot, and the next round uses the next one.
 struct alignas(256) ChannelHeader {
   ChannelCounters counters;
   uint32_t absent_ranks;  // A mask of the ranks that this channel gave up on.
@@ -136,6 +137,8 @@ struct BulkAddresses {
 // The sizes and offsets within an arena and within bulk memory. They are the
 // same on all ranks.
 struct Geometry {
+  static constexpr uint32_t kSlotsPerChannel = 3;
+
   int32_t num_ranks;
   int32_t num_channels;
   int32_t num_stripes;
@@ -172,7 +175,9 @@ struct Geometry {
   // These two offsets count from the start of bulk memory.
   COTERIE_HOST_DEVICE uint32_t slot_offset(uint32_t channel,
                                            uint64_t round) const {
-    return (2 * channel + static_cast<uint32_t>(round % 2)) * slot_size;
+    return (kSlotsPerChannel * channel +
+            static_cast<uint32_t>(round % kSlotsPerChannel)) *
+           slot_size;
   }
   // The offset of the buffer in which `rank` receives a stripe's cell number
   // `cell` from `peer`.

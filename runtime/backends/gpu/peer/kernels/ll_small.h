@@ -90,10 +90,11 @@ template <typename Gpu, typename T, int kWidth>
 COTERIE_DEVICE void SmallCall(const SmallCallParams& params) {
   // A thread block that runs only the signature check starts past the end of
   // the data, and so has no words.
+  const uint32_t block = Gpu::Block();
   const uint32_t num_spare_blocks = params.context.num_spare_blocks;
-  const uint32_t start = Gpu::Block() < num_spare_blocks
+  const uint32_t start = block < num_spare_blocks
                              ? params.size
-                             : (Gpu::Block() - num_spare_blocks) * params.chunk;
+                             : (block - num_spare_blocks) * params.chunk;
   const uint32_t size = ClippedLength(start, params.chunk, params.size);
   uint64_t words[kWidth];
   const auto load = [&](uint32_t index) {

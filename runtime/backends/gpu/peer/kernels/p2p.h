@@ -120,23 +120,27 @@ class StripeMover {
     const bool agrees = is_send || (header.size == current.size &&
                                     header.type == current.type &&
                                     header.collective == collective_);
-    const uint32_t number =
-        is_send && Gpu::Thread() == 0 ? transfer_number() : 0;
-    if (agrees) {
-      cuda::CopyRange<Gpu>(cuda::WholeBlock<Gpu>(), is_send ? slot : data,
-                           is_send ? data : slot, size);
-    }
+    // The first thread polls for the next cell while the last one publishes
+    // this cell.
+    const bool publishes = Gpu::Thread() == Gpu::NumThreads() - 1;
+    const uint32_t number = is_send && publishes ? transfer_number() : 0;
+    // The copy does not wait for the header. If that disagrees, poison
+    // overwrites the copy. This kernel is narrow, so it has twice the
+    // registers.
+    cuda::CopyRange<Gpu, 2 * cuda::kLoadsInFlight>(cuda::WholeBlock<Gpu>(),
+                                                   is_send ? slot : data,
+                                                   is_send ? data : slot, size);
     if (!Gpu::All(agrees)) return false;
 
     const uint64_t num_cells = ++progress_.num_cells;
-    if (Gpu::Thread() == 0 && is_send) {
+    if (publishes && is_send) {
       own_->num_sent = num_cells;
       header.size = current.size;
       header.number = number;
       header.type = current.type;
       header.collective = collective_;
       Gpu::StoreRelease(header.stamp, num_cells);
-    } else if (Gpu::Thread() == 0) {
+    } else if (publishes) {
       own_->num_received = num_cells;
       Gpu::StoreRelease(theirs->num_consumed, num_cells);
     }
@@ -264,19 +268,21 @@ COTERIE_DEVICE bool MoveStripes(const Params& params, Progress* stripes,
 template <typename Gpu, typename Params>
 COTERIE_DEVICE void RunTransfers(const Params& params) {
   const Context& context = params.context;
+  const uint32_t block = Gpu::Block();
+  if (block >= context.num_blocks) return;
   const bool is_collective = params.signature.operation != Operation{};
   const bool may_start =
-      !is_collective || Gpu::Block() != 0 ||
+      !is_collective || block != 0 ||
       SignatureCheck<Gpu>(context).Run(
           1, [&](int) -> const Signature& { return params.signature; });
-  if (Gpu::Block() < context.num_spare_blocks) {
+  if (block < context.num_spare_blocks) {
     if (!may_start) EndFailedBlock<Gpu>(context);
     return;
   }
 
   Progress stripes[kMaxRoutes];
   int count = 0;
-  uint32_t stripe = Gpu::Block() - context.num_spare_blocks;
+  uint32_t stripe = block - context.num_spare_blocks;
   COTERIE_NO_UNROLL
   for (int i = 0; i < params.routes.count; ++i) {
     const uint32_t num_stripes = params.routes.at[i].num_stripes;

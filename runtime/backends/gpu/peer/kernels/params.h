@@ -17,10 +17,12 @@ namespace coterie::peer {
 struct Context {
   Geometry geometry;
   int32_t rank;
-  // The number of thread blocks that serve no channel: 0 or 1. In a collective,
-  // block 0 runs the SignatureCheck. If it is a spare block, it does nothing
-  // else, so the check delays no data. Otherwise it goes on to serve channel 0.
-  uint32_t num_spare_blocks;
+  // The blocks that have work. A launch's CTAs may hold more, which just exit.
+  uint16_t num_blocks;
+  // How many of them serve no channel: 0 or 1. In a collective, block 0 runs
+  // the SignatureCheck. If it is a spare block, it does nothing else, so the
+  // check delays no data. Otherwise it goes on to serve channel 0.
+  uint16_t num_spare_blocks;
   uint64_t digest;  // A hash of the signatures of the launch's calls.
   std::byte* arenas[kMaxRanks];
   FailureReport* report;

@@ -1,11 +1,13 @@
 // The kernels for larger collectives, which stage data in bulk memory (like
-// NCCL's Simple protocol). Each channel has two staging buffers, called slots,
-// which it uses in turn. In each round a rank copies a chunk into its own slot,
-// waits for the other ranks at a barrier, and may then read their slots until
-// the next barrier.
+// NCCL's Simple protocol). Each channel has three staging buffers, called
+// slots, which it uses in turn. In each round a rank copies a chunk into its
+// own slot, meets the other ranks at a barrier, and may then read their slots
+// until the next barrier. While it waits at the barrier, it fills the next
+// round's slot.
 //
-// Two slots suffice. A rank refills a slot two rounds later. By then every rank
-// has reached the barrier in between, and so has finished reading the slot.
+// Three slots suffice. A rank fills the slot of round r + 3 after it has passed
+// the barrier of round r + 1. Every rank has reached that barrier, and so has
+// finished reading the slot of round r.
 #ifndef COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_STAGED_H_
 #define COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_STAGED_H_
 
@@ -26,46 +28,22 @@ namespace coterie::peer {
 template <typename Gpu>
 class Stage {
  public:
-  // Runs `body(stage)` in each channel.
-  template <typename Body>
-  COTERIE_DEVICE static void Run(const StagedParams& params, const Body& body) {
+  // Runs each channel's rounds. `consume(stage, start)` reads the peers' slots
+  // for a chunk. With two shots, an empty chunk follows a channel's last one.
+  template <typename Consumer>
+  COTERIE_DEVICE static void Run(const StagedParams& params, bool copies_own,
+                                 const Consumer& consume) {
     Channel<Gpu>::Run(
         params.context, params.call.signature,
         [&](Channel<Gpu>& channel) {
           // A rank that has failed must not refill its slots, because a peer
           // may still be reading them.
-          return channel.Sync() && body(Stage(channel, params));
+          return channel.Sync() &&
+                 Stage(channel, params).RunRounds(copies_own, consume);
         },
         [&](uint32_t index) {
           PoisonExchange<Gpu>(params.context, params.call, index);
         });
-  }
-
-  COTERIE_DEVICE Channel<Gpu>& channel() const { return channel_; }
-
-  // Fills this rank's slot from the input. With `copies_own`, it also copies
-  // the data that the rank sends to itself straight to the output.
-  COTERIE_DEVICE void FillSlot(uint64_t start, bool copies_own) const {
-    if (call_.scatters) {
-      const int num_parts = channel_.num_ranks() - (copies_own ? 0 : 1);
-      cuda::ForEachPart<Gpu>(num_parts, [&](int part, cuda::Team team) {
-        const int peer = channel_.RankAfter(part + 1);
-        const Piece input = PieceOf(call_.to[peer], start);
-        const bool is_own = copies_own && peer == channel_.rank();
-        cuda::CopyRange<Gpu>(
-            team,
-            is_own ? PieceOf(call_.from[peer], start).data : Outgoing(peer),
-            input.data, input.size, {.inputs = 1, .outputs = is_own});
-      });
-      return;
-    }
-    const Piece input = PieceOf(call_.common_input, start);
-    std::byte* own = PieceOf(call_.from[channel_.rank()], start).data;
-    cuda::SpreadRange<Gpu>(
-        cuda::WholeBlock<Gpu>(), input.data, input.size,
-        copies_own && own != input.data ? 2 : 1,
-        [&](int output) { return output == 0 ? Outgoing(0) : own; },
-        call_.is_aligned, {.inputs = 1, .outputs = 0b10});
   }
 
   // Copies from the other ranks' slots to the output. In a two-shot reduction
@@ -111,6 +89,50 @@ class Stage {
   COTERIE_DEVICE Stage(Channel<Gpu>& channel, const StagedParams& params)
       : channel_(channel), call_(params.call), bulk_(params.bulk) {}
 
+  template <typename Consumer>
+  COTERIE_DEVICE bool RunRounds(bool copies_own,
+                                const Consumer& consume) const {
+    const ChunkPlan& chunks = call_.chunks;
+    const uint64_t stride = chunks.stride();
+    const uint64_t end = chunks.longest + (call_.has_two_shots ? stride : 0);
+    COTERIE_NO_UNROLL
+    for (uint64_t next = uint64_t{channel_.index()} * chunks.chunk;;
+         next += stride) {
+      if (next < chunks.longest) FillSlot(next, copies_own);
+      if (next >= stride) {
+        if (!channel_.AwaitArrivals()) return false;
+        consume(*this, next - stride);
+        if (next >= end) return true;
+      }
+      channel_.Arrive();
+    }
+  }
+
+  // Fills this rank's slot from the input. With `copies_own`, it also copies
+  // the data that the rank sends to itself straight to the output.
+  COTERIE_DEVICE void FillSlot(uint64_t start, bool copies_own) const {
+    if (call_.scatters) {
+      const int num_parts = channel_.num_ranks() - (copies_own ? 0 : 1);
+      cuda::ForEachPart<Gpu>(num_parts, [&](int part, cuda::Team team) {
+        const int peer = channel_.RankAfter(part + 1);
+        const Piece input = PieceOf(call_.to[peer], start);
+        const bool is_own = copies_own && peer == channel_.rank();
+        cuda::CopyRange<Gpu>(
+            team,
+            is_own ? PieceOf(call_.from[peer], start).data : Outgoing(peer),
+            input.data, input.size, {.inputs = 1, .outputs = is_own});
+      });
+      return;
+    }
+    const Piece input = PieceOf(call_.common_input, start);
+    std::byte* own = PieceOf(call_.from[channel_.rank()], start).data;
+    cuda::SpreadRange<Gpu>(
+        cuda::WholeBlock<Gpu>(), input.data, input.size,
+        copies_own && own != input.data ? 2 : 1,
+        [&](int output) { return output == 0 ? Outgoing(0) : own; },
+        call_.is_aligned, {.inputs = 1, .outputs = 0b10});
+  }
+
   COTERIE_DEVICE Piece PieceOf(const Range& range, uint64_t start) const {
     return call_.chunks.PieceOf(range, start);
   }
@@ -118,7 +140,7 @@ class Stage {
     return channel_.context().geometry.slot_offset(channel_.index(), barrier) +
            (call_.scatters ? place * call_.chunks.chunk : 0);
   }
-  // A place in the slot that this rank fills before the next barrier.
+  // A place in the slot that this rank fills before it next arrives.
   COTERIE_DEVICE std::byte* Outgoing(int place) const {
     return bulk_.of_rank[channel_.rank()] +
            OffsetOf(channel_.counters().num_barriers + 1, place);
@@ -136,15 +158,9 @@ class Stage {
 
 template <typename Gpu>
 COTERIE_DEVICE void StagedMove(const StagedParams& params) {
-  Stage<Gpu>::Run(params, [&](const Stage<Gpu>& stage) {
-    return params.call.chunks.ForEachChunk(
-        stage.channel().index(), [&](uint64_t start) {
-          stage.FillSlot(start, /*copies_own=*/true);
-          if (!stage.channel().Barrier()) return false;
-          stage.Collect(start);
-          return true;
-        });
-  });
+  Stage<Gpu>::Run(
+      params, /*copies_own=*/true,
+      [](const Stage<Gpu>& stage, uint64_t start) { stage.Collect(start); });
 }
 
 // Runs a reduction in one shot or two. With one shot, each rank reduces all the
@@ -157,21 +173,13 @@ COTERIE_DEVICE void StagedMove(const StagedParams& params) {
 // not two.
 template <typename Gpu, typename T>
 COTERIE_DEVICE void StagedReduce(const StagedParams& params) {
-  const ChunkPlan& chunks = params.call.chunks;
-  const bool has_two_shots = params.call.has_two_shots;
-  Stage<Gpu>::Run(params, [&](const Stage<Gpu>& stage) {
-    const uint64_t first = uint64_t{stage.channel().index()} * chunks.chunk;
-    COTERIE_NO_UNROLL
-    for (uint64_t start = first;; start += chunks.stride()) {
-      stage.FillSlot(start, /*copies_own=*/false);
-      if (!stage.channel().Barrier()) return false;
-      stage.template Reduce<T>(start);
-      if (has_two_shots && start != first)
-        stage.Collect(start - chunks.stride());
-      if (start + (has_two_shots ? 0 : chunks.stride()) >= chunks.longest)
-        return true;
-    }
-  });
+  Stage<Gpu>::Run(params, /*copies_own=*/false,
+                  [&](const Stage<Gpu>& stage, uint64_t start) {
+                    stage.template Reduce<T>(start);
+                    const uint64_t stride = params.call.chunks.stride();
+                    if (params.call.has_two_shots && start >= stride)
+                      stage.Collect(start - stride);
+                  });
 }
 
 }  // namespace coterie::peer
