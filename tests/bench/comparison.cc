@@ -104,6 +104,7 @@ class ComparisonRunner {
       cli::PrintJsonLine({{"op", spec.operation.name.canonical},
                           {"dtype", spec.type.name.canonical},
                           {"ranks", spec.num_ranks},
+                          {"blocks", comparison_.blocks},
                           {"bytes", spec.bytes()},
                           {"buffers", is_symmetric ? "symmetric" : "ordinary"},
                           {"library", side.library},

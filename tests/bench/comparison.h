@@ -59,6 +59,7 @@ struct Comparison {
   // Waits for all ranks, without using the device, and returns the largest of
   // their values.
   std::function<double(double)> max_over_ranks;
+  int blocks = 0;  // What both sides are held to on a GPU, or 0.
   int max_calls_per_batch = 0;
   uint64_t bytes_per_batch = 0;  // Shortens the batches of large calls.
   // Optional. Runs before the buffers are freed.

@@ -90,8 +90,17 @@ void DirectNccl::Enqueue(const cli::Workload& workload, ncclComm_t communicator,
     case kAllToAll:
       return COTERIE_NCCL(ncclAlltoAll, in, out, spec.block_bytes(), ncclUint8,
                           communicator, queue);
+    case kSendRecv: {
+      int rank = 0;
+      COTERIE_NCCL(ncclCommUserRank, communicator, &rank);
+      COTERIE_NCCL(ncclGroupStart);
+      COTERIE_NCCL(ncclSend, in, spec.count, type, (rank + 1) % num_ranks_,
+                   communicator, queue);
+      COTERIE_NCCL(ncclRecv, out, spec.count, type,
+                   (rank + num_ranks_ - 1) % num_ranks_, communicator, queue);
+      return COTERIE_NCCL(ncclGroupEnd);
+    }
     case kPermute:
-    case kSendRecv:
     case kBarrier:
     case kAllGatherV:
     case kReduceScatterV:

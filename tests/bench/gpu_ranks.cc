@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "clients/cli/support/environment.h"
 #include "clients/cli/support/values.h"
 #include "tests/bench/max_over_threads.h"
 #include "tests/bench/rank_runner.h"
@@ -14,7 +15,20 @@ std::vector<cli::Flag> GpuFlags(GpuSettings& settings) {
           {"--ranks", "N", "Threads, spread over the GPUs [2]",
            [&](std::string_view text) {
              settings.ranks = cli::ParseInteger(text, 2, 16);
+           }},
+          {"--blocks", "N", "Hold both sides to this many blocks for each rank",
+           [&](std::string_view text) {
+             settings.blocks = cli::ParseInteger(text, 1, 64);
+             for (const char* name : {"NCCL_MIN_CTAS", "NCCL_MAX_CTAS"})
+               cli::SetDefaultVariable(name, std::to_string(settings.blocks));
            }}};
+}
+
+cli::Case SumOf(std::string_view type, uint64_t size, int num_ranks) {
+  return cli::Case{cli::ParseChoice("all_reduce", cli::kOperations),
+                   cli::ParseChoice(type, cli::kElementTypes),
+                   cli::ParseChoice("sum", cli::kReductions), num_ranks}
+      .WithBytes(size);
 }
 
 void RunGpuRanks(const DirectNccl& nccl, int num_ranks, int num_devices,

@@ -4,8 +4,10 @@
 #ifndef COTERIE_TESTS_BENCH_GPU_RANKS_H_
 #define COTERIE_TESTS_BENCH_GPU_RANKS_H_
 
+#include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "clients/cli/support/command_line.h"
@@ -18,10 +20,15 @@ namespace coterie::bench {
 struct GpuSettings {
   std::string nccl = "libnccl.so.2";
   int ranks = 2;
+  int blocks = 0;  // The most that a rank may use, or 0 for a free choice.
 };
 
-// The flags that fill in `settings`, which must outlive them.
+// The flags that fill in `settings`, which must outlive them. `--blocks` also
+// sets NCCL's variables. The caller passes it on to Coterie as `max_blocks`.
 std::vector<cli::Flag> GpuFlags(GpuSettings& settings);
+
+// An all-reduce that sums `size` bytes of `type`, such as "f32".
+cli::Case SumOf(std::string_view type, uint64_t size, int num_ranks);
 
 struct GpuRank {
   void CallNccl(const cli::Workload& workload) const {

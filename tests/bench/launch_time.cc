@@ -1,16 +1,16 @@
 // The host's time for one eager all-reduce of 1 KiB: on `peer`, on `nccl`, and
-// called directly in NCCL, with and without the deadline marker that `nccl`
-// puts around a launch. It prints a JSON line for each.
+// called directly in NCCL. The launch of an empty kernel is the floor. It
+// prints a JSON line for each.
 #include <chrono>
-#include <cstdint>
 #include <functional>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "clients/cli/support/environment.h"
 #include "clients/cli/support/json_line.h"
 #include "clients/cli/support/median.h"
-#include "clients/common/cuda_driver.h"
+#include "clients/common/cuda_kernel.h"
 #include "tests/bench/gpu_ranks.h"
 
 namespace coterie::bench {
@@ -19,6 +19,12 @@ namespace {
 constexpr int kBatches = 101;
 // Too few to fill the stream's queue, so that no launch waits for the GPU.
 constexpr int kCallsPerBatch = 32;
+constexpr char kEmptyKernel[] = R"(
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry empty() { ret; }
+)";
 
 struct Side {
   const char* library;
@@ -29,35 +35,19 @@ struct Side {
 
 void RunRank(const GpuRank& rank, int num_ranks, const client::Clique& peer,
              const client::Clique& nccl) {
-  const cli::Case spec =
-      cli::Case{cli::ParseChoice("all_reduce", cli::kOperations),
-                cli::ParseChoice("f32", cli::kElementTypes),
-                cli::ParseChoice("sum", cli::kReductions), num_ranks}
-          .WithBytes(1024);
+  const cli::Case spec = SumOf("f32", 1024, num_ranks);
   const cli::Buffers buffers(rank.device, spec.bytes());
   cli::Workload workload(spec, rank.rank, rank.device, buffers);
   workload.Load(0);
   const client::Communicator on_peer = client::GetCommunicator(peer, rank.rank);
   const client::Communicator on_nccl = client::GetCommunicator(nccl, rank.rank);
-  void* word = nullptr;  // It lasts as long as the process.
-  COTERIE_CU(cuMemHostAlloc, &word, sizeof(uint32_t),
-             CU_MEMHOSTALLOC_DEVICEMAP);
-  const auto mark =
-      [&, stream = static_cast<CUstream>(rank.device.launch().cuda_stream)] {
-        COTERIE_CU(cuStreamWriteValue32, stream,
-                   reinterpret_cast<CUdeviceptr>(word), 1,
-                   CU_STREAM_WRITE_VALUE_DEFAULT);
-      };
+  const client::CudaKernel empty(rank.device, kEmptyKernel, "empty");
 
   std::vector<Side> sides = {
       {"coterie", "peer", [&] { workload.Enqueue(on_peer.get()); }},
       {"coterie", "nccl", [&] { workload.Enqueue(on_nccl.get()); }},
       {"nccl", "direct", [&] { rank.CallNccl(workload); }},
-      {"nccl", "marked", [&] {
-         mark();
-         rank.CallNccl(workload);
-         mark();
-       }}};
+      {"cuda", "bare", [&] { empty.Launch(1, 1, {}); }}};
   for (int batch = 0; batch < kBatches; ++batch) {
     for (Side& side : sides) {
       rank.max_over_ranks(0);
@@ -86,14 +76,16 @@ void RunRank(const GpuRank& rank, int num_ranks, const client::Clique& peer,
 }
 
 int Run(const GpuSettings& settings) {
-  const client::Client for_peer =
-      client::MakeClient({{"backend", "peer"}, {"timeout", "20s"}});
+  const std::string blocks = std::to_string(settings.blocks);
+  const client::Client for_peer = client::MakeClient(
+      {{"backend", "peer"}, {"timeout", "20s"}, {"max_blocks", blocks}});
   const int num_devices =
       client::Client_GetInfo({.client = for_peer.get()}).num_devices;
   const DirectNccl direct(settings.nccl, settings.ranks, num_devices);
   const client::Client for_nccl =
       client::MakeClient({{"backend", "nccl"},
                           {"timeout", "20s"},
+                          {"max_blocks", blocks},
                           {"nccl_library", settings.nccl}});
   const client::Clique peer = client::MakeClique(for_peer, settings.ranks);
   const client::Clique nccl = client::MakeClique(for_nccl, settings.ranks);

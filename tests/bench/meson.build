@@ -46,6 +46,23 @@ if with_cuda
     )
   endforeach
 
+  # cuBLAS comes with a whole CUDA toolkit, and not with the compiler's wheels.
+  cublas = cpp.find_library(
+    'cublas',
+    dirs: cuda_root / 'lib64',
+    has_headers: 'cublas_v2.h',
+    header_args: cuda_flags,
+    required: false,
+  )
+  if cublas.found()
+    executable(
+      'overlap_versus_nccl',
+      'overlap_versus_nccl.cc',
+      link_with: direct_nccl,
+      dependencies: [comparison, cublas, cuda_headers],
+    )
+  endif
+
   side_by_side = executable(
     'side_by_side',
     'plugin_rank.cc',

@@ -18,6 +18,7 @@ constexpr uint64_t kMebibyte = uint64_t{1} << 20U;
 int Run(const GpuSettings& gpu, Settings settings, int calls_per_batch) {
   settings.options["backend"] = "peer";
   settings.options.try_emplace("timeout", "20s");
+  settings.options["max_blocks"] = std::to_string(gpu.blocks);
   const client::Client client = cli::MakeClient(settings.options);
   const int num_devices =
       client::Client_GetInfo({.client = client.get()}).num_devices;
@@ -40,6 +41,7 @@ int Run(const GpuSettings& gpu, Settings settings, int calls_per_batch) {
              .device = rank.device,
              .baseline = baseline,
              .max_over_ranks = rank.max_over_ranks,
+             .blocks = gpu.blocks,
              .max_calls_per_batch = calls_per_batch,
              .bytes_per_batch = 1024 * kMebibyte,
              .finish = [&] { nccl.Leave(rank.nccl_communicator); }},
@@ -58,14 +60,6 @@ int Main(int argc, char** argv) {
 
   std::vector<cli::Flag> flags = SettingsFlags(settings);
   for (const cli::Flag& flag : GpuFlags(gpu)) flags.push_back(flag);
-  flags.push_back(
-      {"--blocks", "N", "Hold both sides to this many blocks for each rank",
-       [&](std::string_view text) {
-         const std::string cap = std::to_string(cli::ParseInteger(text, 1, 64));
-         settings.options["max_blocks"] = cap;
-         for (const char* name : {"NCCL_MIN_CTAS", "NCCL_MAX_CTAS"})
-           cli::SetDefaultVariable(name, cap);
-       }});
   flags.push_back({"--calls", "N", "The most calls in a graph [400]",
                    [&](std::string_view text) {
                      calls_per_batch = cli::ParseInteger(text, 2, 1000);

@@ -28,6 +28,10 @@ def _positive_number(text: str) -> int:
     return int(text)
 
 
+def _number_of_blocks(text: str) -> int:
+    return 0 if text.lower() == "free" else _positive_number(text)
+
+
 def _path(text: str) -> Path:
     """The shell leaves the ~ of --from=~/file alone."""
     try:
@@ -93,7 +97,12 @@ def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:
         help="(default: 2, and 2,4,8 for gpu)",
     )
     parser.add_argument(
-        "--blocks", type=_positive_number, metavar="N", help="hold both sides to N blocks"
+        "--blocks",
+        type=lambda text: [_number_of_blocks(item.strip()) for item in text.split(",")],
+        default=[],
+        metavar="LIST",
+        help="for gpu, hold both sides to each number of blocks, or leave them 'free' "
+        "(default: 8,16)",
     )
     parser.add_argument("--nccl", type=Path, metavar="PATH", help="(default: install 2.32)")
     parser.add_argument(

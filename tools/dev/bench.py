@@ -38,7 +38,10 @@ _OTHER_CPU_OPERATIONS = (
     "broadcast,reduce_scatter,all_gather,all_to_all,send_recv,reduce,barrier,"
     "all_gather_v,reduce_scatter_v,all_to_all_v"
 )
-_OTHER_GPU_OPERATIONS = "all_gather,reduce_scatter,all_to_all,broadcast"
+_OTHER_GPU_OPERATIONS = "all_gather,reduce_scatter,all_to_all,broadcast,send_recv"
+# A real job can spare about this many blocks for a collective.
+_DEFAULT_BLOCKS = (8, 16)
+_OVERLAP = "overlap_versus_nccl"
 # Each runs on the emulated GPU, and prints its own table.
 _SCALE_PROGRAMS = ("store_operations", "idle_cliques")
 # 2.32 is the first that lets ranks share a GPU. Only the benchmarks load it.
@@ -51,7 +54,8 @@ class Request:
 
     subject: str
     ranks: Sequence[int]
-    blocks: int | None
+    # 0 stands for a free choice.
+    blocks: Sequence[int]
     nccl: Path | None
     only: str | None
     saved: Path | None
@@ -145,17 +149,24 @@ def _print_scale(settings: Settings) -> None:
 
 
 def _compare_with_nccl(settings: Settings, request: Request) -> Iterator[Row]:
-    _build(replace(settings, cuda=True), ["versus_nccl", "launch_time"])
+    settings = replace(settings, cuda=True)
+    targets = {target["name"] for target in BuildTree(settings, tests=True).introspect("targets")}
+    has_cublas = _OVERLAP in targets
+    if not has_cublas:
+        say("the comparison beside matrix products is left out, since there is no cuBLAS")
+    _build(settings, ["versus_nccl", "launch_time", *([_OVERLAP] if has_cublas else [])])
     library = request.nccl or (
         wheels.install_apart("nvidia-nccl-cu13", _BASELINE_NCCL) / "nvidia/nccl/lib/libnccl.so.2"
     )
-    cap = ["--blocks", str(request.blocks)] if request.blocks else []
     for ranks in request.ranks or [2, 4, 8]:
         common: Command = ["--nccl", library, "--ranks", str(ranks)]
-        for flags in (["--dtype", "f32,bf16"], ["--op", _OTHER_GPU_OPERATIONS]):
-            yield from parse(_output_of([_PROGRAMS / "versus_nccl", *common, *cap, *flags]))
-        if not cap:
-            yield from parse(_output_of([_PROGRAMS / "launch_time", *common]))
+        for blocks in request.blocks or _DEFAULT_BLOCKS:
+            held = [*common, "--blocks", str(blocks)] if blocks else common
+            for flags in (["--dtype", "f32,bf16"], ["--op", _OTHER_GPU_OPERATIONS]):
+                yield from parse(_output_of([_PROGRAMS / "versus_nccl", *held, *flags]))
+            if has_cublas:
+                yield from parse(_output_of([_PROGRAMS / _OVERLAP, *held]))
+        yield from parse(_output_of([_PROGRAMS / "launch_time", *common]))
 
 
 def _compare_in_torch(settings: Settings, request: Request) -> Iterator[Row]:

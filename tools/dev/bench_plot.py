@@ -42,6 +42,9 @@ def draw(rows: Sequence[Row], folder: Path, name: str) -> None:
     """Writes a plot of the f32 all-reduce, and one of the other operations on the most ranks."""
     apt.ensure([apt.program("gnuplot-nox", "gnuplot")])
     curves = [table for table in tables(rows) if len(table) > 1 and table[0].ours.dtype == "f32"]
+    # One number of blocks keeps a plot legible. The fewest is the hardest case.
+    blocks = min((curve[0].ours.blocks for curve in curves if curve[0].ours.blocks), default=0)
+    curves = [curve for curve in curves if curve[0].ours.blocks == blocks]
     sums = [curve for curve in curves if curve[0].ours.op == "all_reduce"]
     others = [curve for curve in curves if curve not in sums]
     most_ranks = max((curve[0].ours.ranks for curve in others), default=0)

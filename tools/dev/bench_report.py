@@ -23,10 +23,12 @@ class Row:
     time_us: float
     rewrite_us: float = 0
     detail: str = ""
+    # What both sides were held to on a GPU, or 0 for a free choice.
+    blocks: int = 0
 
     @property
-    def case(self) -> tuple[str, str, int, int]:
-        return self.op, self.dtype, self.ranks, self.bytes
+    def case(self) -> tuple[str, str, int, int, int]:
+        return self.op, self.dtype, self.ranks, self.blocks, self.bytes
 
     @property
     def gross_us(self) -> float:
@@ -43,7 +45,8 @@ class Comparison:
     @property
     def title(self) -> str:
         row = self.ours
-        return f"{row.op}, {row.dtype}, {row.ranks} ranks, {row.buffers}"
+        blocks = f", {row.blocks} blocks" if row.blocks else ""
+        return f"{row.op}, {row.dtype}, {row.ranks} ranks{blocks}, {row.buffers}"
 
     @property
     def ratio(self) -> float:
@@ -95,7 +98,7 @@ def merge(runs: Sequence[Sequence[Row]]) -> list[Row]:
 
 
 def tables(rows: Sequence[Row]) -> list[list[Comparison]]:
-    """One for each operation, type, number of ranks and kind of buffer, by rising size."""
+    """One for each title of a comparison, by rising size."""
     comparisons = [
         Comparison(row, baseline)
         for row in rows
@@ -137,13 +140,13 @@ def _summarize(table: Sequence[Comparison]) -> str:
     counted = [comparison for comparison in table if comparison.counts] or table
     # What a call adds to the rewriting can drown in the noise of a busy machine.
     if any(min(comparison.ours.time_us, comparison.theirs.time_us) <= 0 for comparison in counted):
-        return f"{table[0].title:<48} too noisy to tell"
+        return f"{table[0].title:<58} too noisy to tell"
     worst = min(counted, key=lambda comparison: comparison.ratio)
     gross = geometric_mean(
         comparison.theirs.gross_us / comparison.ours.gross_us for comparison in counted
     )
     return (
-        f"{table[0].title:<48} {geometric_mean(comparison.ratio for comparison in counted):5.2f}x "
+        f"{table[0].title:<58} {geometric_mean(comparison.ratio for comparison in counted):5.2f}x "
         f"{gross:11.2f}x {worst.ratio:6.2f}x at {format_bytes(worst.ours.bytes)}"
     )
 
@@ -151,7 +154,8 @@ def _summarize(table: Sequence[Comparison]) -> str:
 def _describe_bandwidth(rows: Sequence[Row]) -> Iterator[str]:
     """The rewriting is a copy of the message on every rank, which is the least that it can cost."""
     for row in rows:
-        if (row.op, row.detail, row.bytes) == ("all_reduce", "peer/direct", 256 << 20):
+        is_large_sum = (row.op, row.detail, row.bytes) == ("all_reduce", "peer/direct", 256 << 20)
+        if is_large_sum and not row.blocks:
             yield (
                 f"all_reduce of 256 MiB, {row.dtype}, {row.ranks} ranks, symmetric: "
                 f"{row.rewrite_us / row.time_us:.0%} of the copy bandwidth"
@@ -162,10 +166,10 @@ def _describe_launches(rows: Sequence[Row]) -> Iterator[str]:
     for ranks in sorted({row.ranks for row in rows if row.op == "launch"}):
         us = {row.detail: row.time_us for row in rows if (row.op, row.ranks) == ("launch", ranks)}
         yield (
-            f"host time of a launch, {ranks} ranks: NCCL {us['direct']:.1f} us; "
-            f"peer {us['peer']:.1f} us, {us['peer'] / us['direct']:.2f} of it; "
-            f"nccl {us['nccl']:.1f} us, which adds {us['marked'] - us['direct']:.1f} us of "
-            f"deadline marker and {(us['nccl'] - us['marked']) / us['direct']:.1%} more"
+            f"host time of a launch, {ranks} ranks: a bare kernel {us['bare']:.1f} us; "
+            f"peer {us['peer']:.1f} us, {us['peer'] / us['bare']:.2f} of that; "
+            f"NCCL {us['direct']:.1f} us; nccl {us['nccl']:.1f} us, "
+            f"{us['nccl'] / (us['direct'] + us['bare']):.2f} of NCCL plus a bare kernel"
         )
 
 
@@ -175,7 +179,7 @@ def describe(rows: Sequence[Row]) -> Iterator[str]:
     for table in all_tables:
         yield from _describe_table(table)
     if all_tables:
-        yield f"{'Times as fast as the best baseline':<48} {'mean':>6} {'with rewrite':>12}  worst"
+        yield f"{'Times as fast as the best baseline':<58} {'mean':>6} {'with rewrite':>12}  worst"
     yield from map(_summarize, all_tables)
     yield from _describe_bandwidth(rows)
     yield from _describe_launches(rows)
