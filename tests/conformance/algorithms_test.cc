@@ -134,8 +134,9 @@ RANK_TEST(ForcedNccl, HasThreeRanks(target) && target.backend == "cuda") {
 // all of the data and transfers too.
 RANK_TEST(CappedBlocksDoTheSameWork,
           target.backend == "peer" && IsRepresentative(target)) {
-  for (const char* cap : {"1", "2"}) {
-    rank.Rejoin({{"max_blocks", cap}});
+  // The emulated GPU has no room for two CTAs from each of many ranks.
+  for (int cap = 1; cap <= (rank.size() <= 4 ? 2 : 1); ++cap) {
+    rank.Rejoin({{"max_blocks", Cat(cap)}});
     const std::string description =
         client::Clique_GetInfo({.clique = rank.clique()}).paths[0].detail;
     REQUIRE(description.starts_with(Cat("up to ", cap, " blocks")));

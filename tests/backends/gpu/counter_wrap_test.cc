@@ -36,9 +36,12 @@ T ValueOf(absl::StatusOr<T> result) {
 // Two ranks of one channel each.
 class Pair : public testing::Test {
  protected:
-  static constexpr Plan kPlan = {
-      {.num_ranks = 2, .num_channels = 1, .num_stripes = 1, .cell_size = 256},
-      2};
+  static constexpr Plan kPlan = {.geometry = {.num_ranks = 2,
+                                              .num_channels = 1,
+                                              .num_stripes = 1,
+                                              .cell_size = 256},
+                                 .max_ctas = 1,
+                                 .max_blocks = 2};
   static constexpr std::chrono::nanoseconds kTimeout = std::chrono::seconds(30);
 
   struct Memory {
