@@ -32,8 +32,6 @@ struct Options : TuningOptions {
   bool graph_mixing = true;
   // Whether symmetric memory and multimems may use NVLink multicast (NVLS).
   bool multicast = true;
-  // The most thread blocks in one kernel launch. Zero means no cap.
-  int max_blocks = 0;
   std::string tuning_file;
   std::string nccl_library;
   std::string store_directory;

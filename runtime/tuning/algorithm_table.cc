@@ -68,8 +68,8 @@ AlgorithmTable::AlgorithmTable(absl::Span<const absl::string_view> backends,
               rule_number);
         }
       }
-      for (const DefaultRule& rule :
-           DefaultRules(topology, num_ranks, worst_link, operation))
+      for (const DefaultRule& rule : DefaultRules(
+               topology, num_ranks, worst_link, options.max_blocks, operation))
         add(find(rule.algorithm), rule.max_bytes, Source::kDefault);
     }
   }

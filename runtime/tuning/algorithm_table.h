@@ -28,6 +28,8 @@ struct TuningOptions {
   std::string algorithm = "auto";  // The algorithm to force.
   std::vector<TuningRule> tuning;  // The rules of the tuning file.
   bool reproducible = false;
+  // The most thread blocks in one kernel launch. Zero means no cap.
+  int max_blocks = 0;
 };
 
 // The rules that choose one clique's algorithms, in order: the algorithm that

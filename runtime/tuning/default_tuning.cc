@@ -3,6 +3,8 @@
 // (docs/compatibility.md).
 #include "runtime/tuning/default_tuning.h"
 
+#include <algorithm>
+
 namespace coterie {
 namespace {
 
@@ -30,15 +32,36 @@ Rules ForCpu(uint64_t num_ranks, Operation operation) {
 }
 
 // Measured on an H200, where another rank's memory is as fast as a rank's own.
-Rules ForOneGpu(uint64_t num_ranks, Operation operation) {
+Rules ForOneGpu(uint64_t num_ranks, int max_blocks, Operation operation) {
+  if (num_ranks > 2 && ReducesToAll(operation)) {
+    return {{"packets", 32 * kKiB},
+            {"two_shot_packets", 128 * kKiB},
+            {"direct"},
+            {"two_shot_packets", 512 * kKiB},
+            {"one_shot", 8 * kMiB / num_ranks},
+            {"two_shot"}};
+  }
+  // `packets` wins while it needs only one round, in which a thread block
+  // exchanges 16 KiB with each peer. The GPU has about 128 blocks to share.
+  uint64_t num_blocks = 128 / num_ranks;
+  if (max_blocks != 0) num_blocks = std::min<uint64_t>(num_blocks, max_blocks);
+  const bool has_block_per_rank = Scatters(operation) || Gathers(operation);
+  const uint64_t one_round =
+      16 * kKiB * num_blocks * (has_block_per_rank ? num_ranks : 1);
+  Rules rules = {{"packets", std::min(one_round, SizeAt(512 * kKiB, num_ranks,
+                                                        operation))}};
   // With `direct`, only the root's thread blocks work, and they are too few to
   // saturate the GPU's memory.
-  const bool has_bottleneck = HasRoot(operation) && num_ranks > 2;
-  return {{"packets", SizeAt(512 * kKiB, num_ranks, operation)},
-          {"direct", has_bottleneck ? 512 * kKiB : kAnySize},
-          {"packets", num_ranks == 2 ? 1 * kMiB : 0},
-          {"one_shot", SizeAt(4 * kMiB, num_ranks, operation)},
-          {"two_shot"}};
+  if (num_ranks <= 2 || !HasRoot(operation)) {
+    rules.push_back({"direct"});
+  } else if (Reduces(operation)) {
+    rules.push_back({"direct", 512 * kKiB});
+  }
+  if (num_ranks == 2)
+    rules.push_back({"packets", std::min(2 * one_round, kMiB)});
+  rules.push_back({"one_shot", SizeAt(8 * kMiB, num_ranks, operation)});
+  rules.push_back({"two_shot"});
+  return rules;
 }
 
 // Derived from the results that others have published for eight H100s on
@@ -86,13 +109,13 @@ Rules ForPcie(uint64_t num_ranks, LinkKind worst_link, Operation operation) {
 }  // namespace
 
 std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
-                                      LinkKind worst_link,
+                                      LinkKind worst_link, int max_blocks,
                                       Operation operation) {
   Rules rules;
   if (topology == TopologyClass::kCpu) {
     rules = ForCpu(num_ranks, operation);
   } else if (topology == TopologyClass::kOneGpu) {
-    rules = ForOneGpu(num_ranks, operation);
+    rules = ForOneGpu(num_ranks, max_blocks, operation);
   } else if (worst_link >= LinkKind::kNvlink) {
     rules = ForNvlink(num_ranks, operation);
   } else {

@@ -18,9 +18,11 @@ struct DefaultRule {
 // Returns the rules for one operation, in order. The first rule that applies to
 // a call wins. AlgorithmTable skips a rule if the backend lacks its algorithm,
 // or if the algorithm does not serve the operation or the buffers. The last
-// rule takes any call. `worst_link` matters only for separate GPUs.
+// rule takes any call. `worst_link` matters only for separate GPUs, and the
+// option `max_blocks` only for one GPU.
 std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
-                                      LinkKind worst_link, Operation operation);
+                                      LinkKind worst_link, int max_blocks,
+                                      Operation operation);
 
 }  // namespace coterie
 

@@ -48,6 +48,20 @@ TEST(DefaultTuning, OneGpuKeepsWhatSeparateGpusLeaveToNccl) {
       "two_shot");
 }
 
+TEST(DefaultTuning, FewerBlocksLeaveTheLowLatencyProtocolSooner) {
+  const auto choose = [](int max_blocks, uint64_t size) {
+    const AlgorithmTable table({"peer"}, TopologyClass::kOneGpu, 2,
+                               {.max_blocks = max_blocks});
+    Collective call = {{size, Operation::kBroadcast, ElementType::kU8}};
+    return std::string(table.Choose(call).name);
+  };
+  EXPECT_EQ(choose(8, 256 * kKiB), "packets");
+  EXPECT_EQ(choose(8, (256 * kKiB) + 1), "one_shot");
+  EXPECT_EQ(choose(16, 512 * kKiB), "packets");
+  EXPECT_EQ(choose(0, kMiB), "packets");
+  EXPECT_EQ(choose(1000, kMiB + 1), "one_shot");
+}
+
 TEST(DefaultTuning, PcieLeavesAllToNcclButTheSumsOfTwoGpusOnASwitch) {
   using enum LinkKind;
   const auto choose = [](LinkKind link, int num_ranks, uint64_t size,

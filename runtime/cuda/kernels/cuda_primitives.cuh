@@ -41,7 +41,7 @@ struct CudaPrimitives {
   // every thread passed true. Each block of a CTA has a named barrier of its
   // own, so no thread may exit while others of its block will use the barrier.
   COTERIE_DEVICE static void Sync() {
-    asm volatile("barrier.sync %0, %1;"
+    asm volatile("barrier.sync.aligned %0, %1;"
                  :
                  : "r"(threadIdx.y), "n"(kNumThreads)
                  : "memory");
@@ -51,7 +51,7 @@ struct CudaPrimitives {
     asm volatile(
         "{ .reg .pred p;"
         "  setp.ne.u32 p, %1, 0;"
-        "  barrier.red.and.pred p, %2, %3, p;"
+        "  barrier.red.and.aligned.pred p, %2, %3, p;"
         "  selp.u32 %0, 1, 0, p; }"
         : "=r"(result)
         : "r"(uint32_t{value}), "r"(threadIdx.y), "n"(kNumThreads)
@@ -79,6 +79,13 @@ struct CudaPrimitives {
   // ended. A relaxed store is enough, because the start of this kernel acts as
   // the fence. It orders none of this kernel's own accesses.
   COTERIE_DEVICE static void Signal(uint64_t& word, uint64_t value) {
+    StoreRelaxed(word, value);
+  }
+  // Tells a writer, which uses LoadAcquire, that it may overwrite what this
+  // block read before its last Sync. The block must have used all those values
+  // by then. Their loads have therefore ended, and a relaxed store is enough,
+  // as in NCCL. It orders none of the block's writes.
+  COTERIE_DEVICE static void SignalReads(uint64_t& word, uint64_t value) {
     StoreRelaxed(word, value);
   }
   // FetchOr and Add are relaxed. Use them only on this device's own memory.

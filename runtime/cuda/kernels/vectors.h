@@ -115,8 +115,8 @@ struct StreamingMask {
 };
 
 // The number of loads that a thread issues together, to hide memory latency.
-// They take half of its registers.
-inline constexpr uint32_t kLoadsInFlight = 8;
+// More would make the widest kernels spill registers.
+inline constexpr uint32_t kLoadsInFlight = 4;
 
 // Copies `size` bytes from `from` to `output_of(index)`, for each index below
 // `num_outputs`. Pass `is_aligned` only if all these addresses are aligned to a

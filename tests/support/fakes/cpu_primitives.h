@@ -148,6 +148,10 @@ struct CpuPrimitives {
   static void Signal(uint64_t& word, uint64_t value) {
     StoreRelaxed(word, value);
   }
+  // C++ has nothing weaker than a release that orders earlier reads.
+  static void SignalReads(uint64_t& word, uint64_t value) {
+    StoreRelease(word, value);
+  }
   static uint32_t FetchOr(uint32_t& word, uint32_t bits) {
     return std::atomic_ref(word).fetch_or(bits, std::memory_order_relaxed);
   }

@@ -23,7 +23,7 @@ struct Limits {
   uint64_t slot_size;
   uint64_t cell_size;
 };
-constexpr Limits kOnOneGpu = {128, 256 * kKiB, 128 * kKiB};
+constexpr Limits kOnOneGpu = {128, 512 * kKiB, 256 * kKiB};
 constexpr Limits kOnSeparateGpus = {32, 128 * kKiB, 32 * kKiB};
 
 // The most bulk memory for a rank's staging slots and for its point-to-point

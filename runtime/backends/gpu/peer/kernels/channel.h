@@ -12,6 +12,14 @@
 
 namespace coterie::peer {
 
+// What a barrier must order before the other ranks' later work. Only kWrites
+// needs a fence, which is the larger part of a barrier's time.
+enum class Accesses : uint8_t {
+  kNone,
+  kReads,   // The block has read the peers' memory.
+  kWrites,  // It has also written memory that the peers will access.
+};
+
 // One thread's view of its block's channel during one kernel. Every thread of
 // the block makes the same calls.
 template <typename Gpu>
@@ -74,26 +82,27 @@ class Channel : public Waiter<Gpu> {
   // A barrier with this channel on every rank. Returns false if the block has
   // given up.
   //
-  // Everything that this block did before the barrier happens before everything
-  // that the other ranks' blocks do after it. The chain is: any thread here,
-  // the first Sync, one thread's release store, a peer thread's acquire load,
-  // the peer's last Sync, any thread there. A block that has touched no data
-  // needs no release, and passes false.
-  COTERIE_DEVICE bool Barrier(bool has_touched_data = true) {
-    Arrive(has_touched_data);
+  // The block's `accesses` before the barrier happen before everything that the
+  // other ranks' blocks do after it. The chain is: any thread here, the first
+  // Sync, one thread's store, a peer thread's acquire load, the peer's last
+  // Sync, any thread there.
+  COTERIE_DEVICE bool Barrier(Accesses accesses) {
+    Arrive(accesses);
     return AwaitArrivals();
   }
 
   // The two halves of a Barrier. The block may do other work between them,
   // which the barrier does not order.
-  COTERIE_DEVICE void Arrive(bool has_touched_data = true) {
+  COTERIE_DEVICE void Arrive(Accesses accesses) {
     const uint64_t barrier = ++counters_.num_barriers;
     const uint64_t arrival = this->context().digest + barrier;
     Gpu::Sync();
     this->SharePeers([&](int peer) {
       uint64_t& place = header(peer).arrivals[barrier % 2][rank()];
-      if (has_touched_data) {
+      if (accesses == Accesses::kWrites) {
         Gpu::StoreRelease(place, arrival);
+      } else if (accesses == Accesses::kReads) {
+        Gpu::SignalReads(place, arrival);
       } else {
         Gpu::Signal(place, arrival);
       }

@@ -15,26 +15,26 @@
 namespace coterie::peer {
 
 // Waits until every rank has signalled that its buffers are ready, calls
-// `work(index)` with this channel's index, and passes the final barrier. After
-// a failure, it shuts the peers out of this rank's buffers, and then poisons
-// the channel's part of the output.
+// `work(index)` with this channel's index, and passes the final barrier, which
+// orders the `accesses` of that work. After a failure, it shuts the peers out
+// of this rank's buffers, and then poisons the channel's part of the output.
 //
 // A rank that is killed while it waits leaves its ready flag set. If
 // `kOpensWithBarrier`, no rank sets its flag before all have arrived, so a flag
 // also shows that its rank was alive a moment ago.
 template <typename Gpu, bool kOpensWithBarrier, typename Work>
 COTERIE_DEVICE void WithPeersBuffers(const DirectParams& params,
-                                     const Work& work) {
+                                     Accesses accesses, const Work& work) {
   bool has_set_ready_flag = false;
   Channel<Gpu>::Run(
       params.context, params.signature,
       [&](Channel<Gpu>& channel) {
         has_set_ready_flag =
             channel.Sync() &&
-            (!kOpensWithBarrier || channel.Barrier(/*has_touched_data=*/false));
+            (!kOpensWithBarrier || channel.Barrier(Accesses::kNone));
         if (!has_set_ready_flag || !channel.AwaitReadyFlags()) return false;
         work(channel.index());
-        return channel.Barrier(/*has_touched_data=*/params.size != 0);
+        return channel.Barrier(params.size != 0 ? accesses : Accesses::kNone);
       },
       [&](uint32_t index) {
         if (has_set_ready_flag) {
@@ -61,9 +61,11 @@ COTERIE_DEVICE void ForEachOwnChunk(const DirectParams& params, uint32_t index,
 // Runs `work(start, size)` on each of this channel's chunks. A dead rank's
 // memory stays mapped, so it needs no opening barrier.
 template <typename Gpu, typename Work>
-COTERIE_DEVICE void RunDirectly(const DirectParams& params, const Work& work) {
+COTERIE_DEVICE void RunDirectly(const DirectParams& params, Accesses accesses,
+                                const Work& work) {
   WithPeersBuffers<Gpu, /*kOpensWithBarrier=*/false>(
-      params, [&](uint32_t index) { ForEachOwnChunk(params, index, work); });
+      params, accesses,
+      [&](uint32_t index) { ForEachOwnChunk(params, index, work); });
 }
 
 // Reduces one chunk of all inputs into every output. A given Vector is read and
@@ -90,10 +92,12 @@ COTERIE_DEVICE void SpreadChunk(const DirectParams& params, uint64_t start,
       params.is_aligned);
 }
 
-// Reduces all inputs into every output.
+// Reduces all inputs into every output. A single output is on this rank.
 template <typename Gpu, typename T>
 COTERIE_DEVICE void DirectReduce(const DirectParams& params) {
-  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
+  const Accesses accesses =
+      params.num_outputs == 1 ? Accesses::kReads : Accesses::kWrites;
+  RunDirectly<Gpu>(params, accesses, [&](uint64_t start, uint32_t size) {
     ReduceChunk<Gpu, T>(params, start, size);
   });
 }
@@ -101,20 +105,23 @@ COTERIE_DEVICE void DirectReduce(const DirectParams& params) {
 // Copies the first input to every output.
 template <typename Gpu>
 COTERIE_DEVICE void DirectSpread(const DirectParams& params) {
-  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
-    SpreadChunk<Gpu>(params, start, size);
-  });
+  RunDirectly<Gpu>(params, Accesses::kWrites,
+                   [&](uint64_t start, uint32_t size) {
+                     SpreadChunk<Gpu>(params, start, size);
+                   });
 }
 
 // Copies each input to the matching output. The outputs are all on this rank.
 template <typename Gpu>
 COTERIE_DEVICE void DirectFetch(const DirectParams& params) {
-  RunDirectly<Gpu>(params, [&](uint64_t start, uint32_t size) {
-    cuda::ForEachPart<Gpu>(params.num_outputs, [&](int part, cuda::Team team) {
-      cuda::CopyRange<Gpu>(team, params.outputs[part] + start,
-                           params.inputs[part] + start, size);
-    });
-  });
+  RunDirectly<Gpu>(
+      params, Accesses::kReads, [&](uint64_t start, uint32_t size) {
+        cuda::ForEachPart<Gpu>(
+            params.num_outputs, [&](int part, cuda::Team team) {
+              cuda::CopyRange<Gpu>(team, params.outputs[part] + start,
+                                   params.inputs[part] + start, size);
+            });
+      });
 }
 
 }  // namespace coterie::peer

@@ -98,7 +98,7 @@ class LLRound {
   COTERIE_DEVICE void CopyOwn(cuda::Team team, Piece input) const {
     std::byte* output = PieceOf(call_.from[channel_.rank()]).data;
     if (output != input.data)
-      cuda::CopyRange<Gpu, kDepth>(team, output, input.data, input.size);
+      cuda::CopyRange<Gpu>(team, output, input.data, input.size);
   }
 
   COTERIE_DEVICE void Receive(uint32_t offset) {

@@ -60,7 +60,7 @@ COTERIE_DEVICE void RunThroughMulticast(const DirectParams& params,
                                         const kernel::Multimem& multimem,
                                         const Work& work) {
   WithPeersBuffers<Gpu, /*kOpensWithBarrier=*/true>(
-      params, [&](uint32_t index) {
+      params, Accesses::kWrites, [&](uint32_t index) {
         if (params.size == 0) return;
         Gpu::MultimemFence(multimem);
         ForEachOwnChunk(params, index, work);

@@ -86,7 +86,7 @@ class StripeMover {
 
   // Returns whether Move can run without waiting: a sender needs a free cell,
   // and a receiver needs the next cell of the current transfer. Each acquire
-  // load pairs with a release store in the peer's Move.
+  // load pairs with a store in the peer's Move.
   //
   // If the two ends disagree about a transfer's size, a stripe may receive a
   // cell of a later transfer. The stripe leaves that cell alone. Stripe 0,
@@ -125,11 +125,10 @@ class StripeMover {
     const bool publishes = Gpu::Thread() == Gpu::NumThreads() - 1;
     const uint32_t number = is_send && publishes ? transfer_number() : 0;
     // The copy does not wait for the header. If that disagrees, poison
-    // overwrites the copy. This kernel is narrow, so it has twice the
-    // registers.
-    cuda::CopyRange<Gpu, 2 * cuda::kLoadsInFlight>(cuda::WholeBlock<Gpu>(),
-                                                   is_send ? slot : data,
-                                                   is_send ? data : slot, size);
+    // overwrites the copy.
+    cuda::CopyRange<Gpu, kLoadsInFlight>(cuda::WholeBlock<Gpu>(),
+                                         is_send ? slot : data,
+                                         is_send ? data : slot, size);
     if (!Gpu::All(agrees)) return false;
 
     const uint64_t num_cells = ++progress_.num_cells;
@@ -142,7 +141,7 @@ class StripeMover {
       Gpu::StoreRelease(header.stamp, num_cells);
     } else if (publishes) {
       own_->num_received = num_cells;
-      Gpu::StoreRelease(theirs->num_consumed, num_cells);
+      Gpu::SignalReads(theirs->num_consumed, num_cells);
     }
     NextCell();
     if (is_done() && Gpu::Thread() == 0) CountTransfers(own_);
@@ -157,6 +156,9 @@ class StripeMover {
   }
 
  private:
+  // This kernel has few threads, and so each has registers for many loads.
+  static constexpr uint32_t kLoadsInFlight = 16;
+
   // The signature counts bytes. The host converts the count to elements.
   COTERIE_DEVICE static Signature SignatureOf(uint64_t size, ElementType type) {
     return {size, Operation::kTransfer, type};

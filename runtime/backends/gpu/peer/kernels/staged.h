@@ -104,7 +104,7 @@ class Stage {
         consume(*this, next - stride);
         if (next >= end) return true;
       }
-      channel_.Arrive();
+      channel_.Arrive(Accesses::kWrites);
     }
   }
 
