@@ -131,18 +131,21 @@ RANK_TEST(ForcedNccl, HasThreeRanks(target) && target.backend == "cuda") {
 }
 
 // The two logical blocks of a single CTA must run the signature check, and move
-// all of the data and transfers too.
+// all of the data and transfers too. With `packets` that takes many rounds, and
+// in the last one only some threads of a warp have data to wait for.
 RANK_TEST(CappedBlocksDoTheSameWork,
           target.backend == "peer" && IsRepresentative(target)) {
   // The emulated GPU has no room for two CTAs from each of many ranks.
   for (int cap = 1; cap <= (rank.size() <= 4 ? 2 : 1); ++cap) {
-    rank.Rejoin({{"max_blocks", Cat(cap)}});
-    const std::string description =
-        client::Clique_GetInfo({.clique = rank.clique()}).paths[0].detail;
-    REQUIRE(description.starts_with(Cat("up to ", cap, " blocks")));
-    for (const Operation operation : kAllOperations) {
-      for (const size_t count : {5, 40'009})
-        Check(rank, {.operation = operation, .count = count});
+    for (const char* algorithm : {"auto", "packets"}) {
+      rank.Rejoin({{"max_blocks", Cat(cap)}, {"algorithm", algorithm}});
+      const std::string description =
+          client::Clique_GetInfo({.clique = rank.clique()}).paths[0].detail;
+      REQUIRE(description.starts_with(Cat("up to ", cap, " blocks")));
+      for (const Operation operation : kAllOperations) {
+        for (const size_t count : {5, 40'009})
+          Check(rank, {.operation = operation, .count = count});
+      }
     }
   }
 }

@@ -40,6 +40,10 @@ struct CudaPrimitives {
   // Sync and All are barriers among a block's threads. All also returns whether
   // every thread passed true. Each block of a CTA has a named barrier of its
   // own, so no thread may exit while others of its block will use the barrier.
+  //
+  // The barriers are `aligned`, as __syncthreads is, so a warp's threads come
+  // together before it arrives. Without that, a kernel whose warps had split
+  // while polling has hung on an H200.
   COTERIE_DEVICE static void Sync() {
     asm volatile("barrier.sync.aligned %0, %1;"
                  :

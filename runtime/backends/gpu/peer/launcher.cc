@@ -76,8 +76,9 @@ absl::Status Launcher::LaunchStaged(const CollectiveView& view, Shots shots) {
 
 absl::Status Launcher::LaunchLL(const CollectiveView& view, Shots shots) {
   // With two shots, each shot uses half of an LL slot.
-  const ChunkLimits limits = {
-      2 << 10, LLSlot::kCapacity / (shots == Shots::kTwo ? 2 : 1)};
+  const ChunkLimits limits = shots == Shots::kTwo
+                                 ? ChunkLimits{2 << 10, LLSlot::kCapacity / 2}
+                                 : ChunkLimits{1 << 10, LLSlot::kCapacity};
   ExchangeParams params = {};
   const Exchange& call = params.call;
   DescribeExchange(plan_, view, shots, limits, params.call);
