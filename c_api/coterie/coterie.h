@@ -897,7 +897,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetInfo_Args,
  * - A call that fails once accepted poisons the clique, and later calls fail at
  *   once with the same cause. Ranks that disagree about a call get
  *   FAILED_PRECONDITION, showing each side. A rank that never arrives causes
- *   DEADLINE_EXCEEDED, and a rank that dies UNAVAILABLE.
+ *   DEADLINE_EXCEEDED, and a rank that dies UNAVAILABLE. A rank that only
+ *   sends, such as the root of a broadcast, may finish before the others have
+ *   begun, and so get these errors only from a later call.
  * - On a GPU, and on a stream of "host", each element of a failed call's output
  *   is either right or *poison*, with all its bits set, before later work
  *   on the stream can read it. That holds for every replay too. See also

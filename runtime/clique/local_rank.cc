@@ -142,7 +142,14 @@ absl::Status LocalRank::StartTagged(bool is_send, Buffer buffer,
 
 absl::Status LocalRank::BeginGroup() {
   return Exclusively([&] {
-    open_groups_.push_back({builder_.mark(), target_});
+    // Outside a group the builder is empty. Copying a constant is faster than
+    // asking the builder, and than the string instruction that GCC zeroes with.
+    static const Group kOutermost = {};
+    if (open_groups_.empty()) {
+      open_groups_.push_back(kOutermost);
+    } else {
+      open_groups_.push_back({builder_.mark(), target_});
+    }
     return absl::OkStatus();
   });
 }
@@ -191,7 +198,8 @@ absl::Status LocalRank::Record(Action add, const LaunchTarget& target,
   }
   // If the call is refused, or `add` throws, the batch stays as it was.
   bool is_accepted = false;
-  const absl::Cleanup undo = [&, mark = builder_.mark()] {
+  const BatchBuilder::Mark mark = builder_.mark();
+  const absl::Cleanup undo = [&] {
     if (!is_accepted) builder_.RollBack(mark);
   };
   COTERIE_RETURN_IF_ERROR(add());

@@ -110,11 +110,30 @@ class FurthestExtents {
   const Extent* second_ = nullptr;
 };
 
+// Whether the batch is just a few sends and receives, with no overlap between a
+// send and a receive. An exchange with a rank's neighbours is the commonest
+// group, and comparing each pair costs less than listing and sorting them.
+bool IsSmallExchangeWithoutOverlap(const Batch& batch) {
+  if (!batch.collectives.empty() || !batch.copies.empty() ||
+      batch.transfers.size() > Batch::kUsualSize)
+    return false;
+  for (const Transfer& send : batch.transfers) {
+    if (!send.is_send) continue;
+    for (const Transfer& receive : batch.transfers) {
+      if (!receive.is_send && Overlap(send.data, send.signature.bytes(),
+                                      receive.data, receive.signature.bytes()))
+        return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 absl::Status CheckCallsAreIndependent(const Batch& batch, int rank,
                                       int num_ranks,
                                       UnsharedVector<Extent>& scratch) {
+  if (IsSmallExchangeWithoutOverlap(batch)) return absl::OkStatus();
   if (batch.collectives.size() + batch.transfers.size() + batch.copies.size() <
       2)
     return absl::OkStatus();

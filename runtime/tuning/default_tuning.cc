@@ -20,14 +20,26 @@ uint64_t SizeAt(uint64_t traffic, uint64_t num_ranks, Operation operation) {
   return ReducesWholeInputs(operation) ? traffic / num_ranks : traffic;
 }
 
-// Measured on an AMD EPYC.
+// Measured on an AMD EPYC. Two ranks swap their slots, so their staging moves
+// each cache line between the cores only once. `direct` moves it twice, since
+// the owner takes the line back to write its next input. Where the cores share
+// no cache, that costs more than the copy that it saves.
+Rules ForTwoCpus(Operation operation) {
+  if (HasRoot(operation)) return {{"eager", 32 * kKiB}};
+  if (!ReducesToAll(operation)) return {{"one_shot", 16 * kMiB}, {"direct"}};
+  return {{"one_shot", 16 * kKiB},
+          {"two_shot", 4 * kMiB},
+          {"direct"},
+          {"two_shot"}};
+}
+
 Rules ForCpu(uint64_t num_ranks, Operation operation) {
   if (num_ranks == 1) return {};
-  if (num_ranks == 2 && Reduces(operation) && HasRoot(operation))
-    return {{"one_shot", 4 * kKiB}, {"direct"}};
-  return {{"one_shot", num_ranks == 2 ? 16 * kKiB : 1 * kKiB},
+  if (num_ranks == 2) return ForTwoCpus(operation);
+  const uint64_t short_size = SizeAt(32 * kKiB, num_ranks, operation);
+  return {{"eager", short_size},
+          {"one_shot", short_size},
           {"direct"},
-          {"one_shot", SizeAt(32 * kKiB, num_ranks, operation)},
           {"two_shot"}};
 }
 

@@ -75,6 +75,7 @@ RANK_TEST(ListsTheDocumentedAlgorithms,
     REQUIRE(served["two_shot_packets"] == std::vector({kAllReduce}));
   } else {
     REQUIRE(!served.contains("packets"));
+    REQUIRE(served["eager"] == std::vector({kBroadcast, kReduce}));
     REQUIRE(served.contains("one_process") == !rank.target().processes);
   }
   for (size_t index = 0;; ++index) {

@@ -91,6 +91,34 @@ RANK_TEST(SendsArriveInOrderWithoutTheOtherRanks, target.num_ranks > 1) {
   transfers.Verify();
 }
 
+RANK_TEST(ShortSendsOnHostRunAhead, !target.on_gpu() && target.num_ranks == 2) {
+  constexpr size_t kNumAhead = 16;
+  Transfers transfers(rank);
+  if (rank.index() == 1) rank.Barrier();
+  for (size_t size = 1; size <= kNumAhead; ++size)
+    rank.index() == 0 ? transfers.Send(1, size) : transfers.Recv(0, size);
+  if (rank.index() == 0) rank.Barrier();
+  transfers.Verify();
+}
+
+// On `host` the two kinds share a FIFO, in which long sends may not get as far
+// ahead as short sends. A group starts its sends before its receives.
+RANK_TEST(ShortAndLongSendsMayAlternate,
+          !target.on_gpu() && target.num_ranks == 2) {
+  const int other = 1 - rank.index();
+  for (const size_t period : {2, 3, 5, 17}) {
+    const auto size_of = [&](size_t i) {
+      return i % period == 0 ? 300 + i : i;
+    };
+    Transfers transfers(rank);
+    BeginGroup(rank);
+    for (size_t i = 0; i < 100; ++i) transfers.Send(other, size_of(i));
+    for (size_t i = 0; i < 100; ++i) transfers.Recv(other, size_of(i));
+    EndGroup(rank);
+    transfers.Verify();
+  }
+}
+
 RANK_TEST(AGroupExchangesWithEveryRankAndItself, kEveryTarget) {
   Transfers transfers(rank);
   // All sends come first, so running them one by one would deadlock.

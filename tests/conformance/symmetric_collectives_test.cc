@@ -105,9 +105,11 @@ RANK_TEST(NcclIsNotAskedToAverageInAWindow,
                "ordered");
 }
 
-// Sanitizers are slow on such sizes, and see the same code in ForcedDirect.
+// Sanitizers are slow on such sizes, and see the same code in ForcedDirect. Two
+// CPU ranks stage most calls of this size, because that is faster.
 RANK_TEST(LargeSymmetricCallsSkipStaging,
-          HasDirect(target) && target.num_ranks <= (kSanitized ? 2 : 3)) {
+          HasDirect(target) && target.num_ranks <= (kSanitized ? 2 : 3) &&
+              (target.on_gpu() || target.num_ranks > 2)) {
   rank.Rejoin({{"algorithm", "auto"}});
   InSymmetricMemory symmetric(rank);
   for (const Operation operation : DirectOperations(rank)) {
@@ -150,6 +152,25 @@ RANK_TEST(ForcedDirect, HasDirect(target)) {
   symmetric.Sweep(EveryPlacement(rank, operations));
   symmetric.Sweep(AroundPowersOfTwo(rank, operations));
   Check(rank, symmetric.Adapt(LargeCall(rank, Operation::kAllReduce)));
+}
+
+// On `host` every rank but the root reduces a piece of each chunk. The counts
+// leave some ranks without a piece, in the first chunk or in the last.
+RANK_TEST(RanksShareASymmetricReduce,
+          !target.on_gpu() && target.num_ranks > 1) {
+  rank.Rejoin({{"algorithm", "direct"}});
+  const InSymmetricMemory symmetric(rank);
+  const size_t chunk = size_t{8192} * (rank.size() - 1);
+  for (const int root : {0, rank.size() / 2, rank.size() - 1}) {
+    for (const size_t count : {size_t{17}, chunk, 3 * chunk + 17}) {
+      Check(rank, {.operation = Operation::kReduce,
+                   .reduction = COTERIE_REDUCTION_AVERAGE,
+                   .count = count,
+                   .root = root,
+                   .in_place = root != 0});
+      RequireEqual(Algorithm(rank), "direct");
+    }
+  }
 }
 
 RANK_TEST(ForcedMultimem, HasDirect(target) && target.backend != "cuda") {

@@ -146,7 +146,7 @@ std::vector<Disagreement> Disagreements() {
   };
 }
 
-// A rank that only sends may learn at its next call.
+// A rank that only sends may learn at a later call.
 void RequireAllLearn(Rank& rank, const client::Options& options,
                      const Disagreement& calls) {
   rank.Rejoin(options);
@@ -154,7 +154,9 @@ void RequireAllLearn(Rank& rank, const client::Options& options,
   const CheckedCall checked(rank, call);
   const CheckedCall next(rank, {.count = 1});
   const bool only_sends =
-      call.operation == Operation::kBroadcast && call.root == rank.index();
+      call.root == rank.index()
+          ? call.operation == Operation::kBroadcast
+          : call.operation == Operation::kReduce && !rank.target().on_gpu();
   const client::Error error =
       RequireError(COTERIE_CODE_FAILED_PRECONDITION, calls.sides, [&] {
         Finish(rank, checked);

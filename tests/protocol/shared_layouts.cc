@@ -26,7 +26,7 @@ struct SharedLayouts {
   FlightRecorder::Traffic recorder_traffic;
   FlightEntry recorder_entry;
   cpu::Doorbell shm_doorbell;
-  cpu::shm::RoundSlots shm_collective_buffer;
+  cpu::shm::RoundBuffers shm_collective_buffer;
   cpu::shm::Fifo shm_transfer_queue;
   cpu::shm::Mailbox shm_mailbox;
   cpu::shm::PacketRing shm_packet_ring;
@@ -52,7 +52,7 @@ void PrintShmOffsets() {
   };
   std::cout << "memory shm segment: " << offset(segment.round_bell()) << " "
             << offset(segment.fifo_bell(1)) << " "
-            << offset(segment.round_slots(1)) << " "
+            << offset(segment.round_buffers(1)) << " "
             << offset(segment.fifo(1, 2)) << " " << offset(segment.mailbox(1))
             << " " << offset(segment.ring(1, 2)) << " " << size << "\n";
 }

@@ -1,8 +1,9 @@
-// The defaults that docs/tuning.md gives for eight GPUs.
+// The defaults that docs/tuning.md gives for eight GPUs, and for CPUs.
 #include <gtest/gtest.h>
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 
 #include "runtime/tuning/algorithm_table.h"
 
@@ -81,6 +82,42 @@ TEST(DefaultTuning, PcieLeavesAllToNcclButTheSumsOfTwoGpusOnASwitch) {
   }
   for (const LinkKind link : {kHostBridge, kAcrossHostBridges, kUnknown})
     EXPECT_EQ(choose(link, 2, 1), "nccl");
+}
+
+std::string DefaultOnCpus(int num_ranks, Operation operation, uint64_t size,
+                          bool is_symmetric) {
+  const AlgorithmTable table({"host"}, TopologyClass::kCpu, num_ranks, {});
+  Collective call = {{size, operation, ElementType::kU8}};
+  if (is_symmetric) call.signature.send = Placement::At(1, 0);
+  return table.Choose(call).name;
+}
+
+TEST(DefaultTuning, CpuSendersRunAheadInShortCalls) {
+  using enum Operation;
+  for (const bool is_symmetric : {false, true}) {
+    for (const auto& [num_ranks, operation, limit] :
+         {std::tuple{2, kBroadcast, 32 * kKiB},
+          {2, kReduce, 32 * kKiB},
+          {8, kBroadcast, 32 * kKiB},
+          {8, kReduce, 4 * kKiB}}) {
+      EXPECT_EQ(DefaultOnCpus(num_ranks, operation, limit, is_symmetric),
+                "eager");
+      EXPECT_NE(DefaultOnCpus(num_ranks, operation, limit + 1, is_symmetric),
+                "eager");
+    }
+  }
+}
+
+TEST(DefaultTuning, TwoCpusStageMostSymmetricCalls) {
+  using enum Operation;
+  const auto choose = [](Operation operation, uint64_t size) {
+    return DefaultOnCpus(2, operation, size, /*is_symmetric=*/true);
+  };
+  EXPECT_EQ(choose(kAllReduce, 4 * kMiB), "two_shot");
+  EXPECT_EQ(choose(kAllReduce, (4 * kMiB) + 1), "direct");
+  EXPECT_EQ(choose(kAllGather, 8 * kMiB), "one_shot");
+  EXPECT_EQ(choose(kAllGather, (8 * kMiB) + 1), "direct");
+  EXPECT_EQ(choose(kReduce, 64 * kMiB), "one_shot");
 }
 
 }  // namespace

@@ -34,10 +34,6 @@ _MPI_SETTINGS = (
     ("openmpi", ("--mca", "btl_vader_single_copy_mechanism", "none")),
     ("mpich", ()),
 )
-_OTHER_CPU_OPERATIONS = (
-    "broadcast,reduce_scatter,all_gather,all_to_all,send_recv,reduce,barrier,"
-    "all_gather_v,reduce_scatter_v,all_to_all_v"
-)
 _OTHER_GPU_OPERATIONS = "all_gather,reduce_scatter,all_to_all,broadcast,send_recv"
 # A real job can spare about this many blocks for a collective.
 _DEFAULT_BLOCKS = (8, 16)
@@ -105,10 +101,9 @@ def _compare_with_mpi(settings: Settings, request: Request) -> Iterator[Row]:
     apt.ensure(_MPI_PACKAGES)
     _build(settings, ["versus_openmpi", "versus_mpich"])
     for ranks in request.ranks or [2]:
-        for flags in ([], ["--op", _OTHER_CPU_OPERATIONS, "--buffers", "ordinary"]):
-            yield from merge(
-                [_run_mpi(name, ranks, *flags, setting=setting) for name, setting in _MPI_SETTINGS]
-            )
+        yield from merge(
+            [_run_mpi(name, ranks, "--op", "all", setting=flags) for name, flags in _MPI_SETTINGS]
+        )
 
 
 def _print_host_limits(settings: Settings) -> None:

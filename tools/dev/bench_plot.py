@@ -49,6 +49,9 @@ def draw(rows: Sequence[Row], folder: Path, name: str) -> None:
     others = [curve for curve in curves if curve not in sums]
     most_ranks = max((curve[0].ours.ranks for curve in others), default=0)
     others = [curve for curve in others if curve[0].ours.ranks == most_ranks]
+    # On CPUs the two kinds of buffer are close, and both would not fit in the key.
+    if name == "host":
+        others = [curve for curve in others if curve[0].ours.buffers == "ordinary"]
     folder.mkdir(parents=True, exist_ok=True)
     for suffix, chosen in (("all_reduce", sums), ("others", others)):
         if chosen:

@@ -211,11 +211,11 @@ def test_calls_are_captured_in_a_graph(rank, device):
 @on_ranks(2)
 def test_symmetric_tensors_take_the_fastest_path(rank, device):
     join(rank, device)
-    tensor = coterie.torch.empty_symmetric((512, 1024), dtype=torch.float32, device=device)
+    tensor = coterie.torch.empty_symmetric((2048, 1024), dtype=torch.float32, device=device)
     view = tensor.fill_(rank.index + 1)[1:]
     del tensor
     dist.all_reduce(view)
-    assert view.shape == (511, 1024) and view.unique().tolist() == [3]
+    assert view.shape == (2047, 1024) and view.unique().tolist() == [3]
     runner = dist.group.WORLD._get_backend(view.device)._cliques.runner(view.device.index)
     assert coterie.Communicator(runner.clique).last_algorithm.endswith("/direct")
 

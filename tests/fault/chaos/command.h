@@ -36,12 +36,13 @@ struct Command {
     kOpen,  // Drops every handle, and makes a new client.
     // These three replace the clique that later commands use. The old one
     // lives.
-    kCreate,   // Of `devices`.
-    kSplit,    // Into the first `number` of `devices`, and the rest.
-    kRegroup,  // Without `devices`.
-    kSum,      // One checked all-reduce.
-    kWork,     // Random checked calls and groups.
-    kCapture,  // Keeps a graph of a sum.
+    kCreate,     // Of `devices`.
+    kSplit,      // Into the first `number` of `devices`, and the rest.
+    kRegroup,    // Without `devices`.
+    kSum,        // One checked all-reduce.
+    kBroadcast,  // One short checked broadcast, from rank 0.
+    kWork,       // Random checked calls and groups.
+    kCapture,    // Keeps a graph of a sum.
     kReplay,
     kCheckHealth,
     kAwaitPoison,  // Checks the health until that fails.

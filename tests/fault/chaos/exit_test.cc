@@ -30,6 +30,18 @@ TEST_P(Exit, WithLiveHandlesKeepsItsStatusAndIsNoDeath) {
   EXPECT_EQ(workers().AwaitExitStatus(2), 0);
 }
 
+TEST_P(Exit, AfterRunningAheadLeavesTheDataBehind) {
+  if (GetParam() != "host")
+    GTEST_SKIP() << "only on host does a root run ahead";
+  Form(kThree);
+  const Command broadcast = {.action = Command::kBroadcast, .seed = 7};
+  workers().RunWell({0}, broadcast);
+  workers().Send({0}, {.action = Command::kExit});
+  EXPECT_EQ(workers().AwaitExitStatus(0), 0);
+  Linger();
+  ExpectSuccess(workers().Run({1, 2}, broadcast));
+}
+
 TEST_P(Exit, InTheMiddleOfACallIsNamed) {
   Form(kThree);
   Command cut_short = Sum();

@@ -90,6 +90,8 @@ class Worker {
         return Regroup(command.devices);
       case Command::kSum:
         return workload_.Sum(memberships_.back(), command.seed);
+      case Command::kBroadcast:
+        return workload_.Broadcast(memberships_.back(), command.seed);
       case Command::kWork:
         return workload_.RunRandomCalls(memberships_.back(), command.seed);
       case Command::kCapture:

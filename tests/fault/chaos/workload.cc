@@ -59,12 +59,23 @@ VerifiedCall Workload::MakeSum(const Membership& membership, uint64_t seed) {
           memory_.get()};
 }
 
-void Workload::Sum(const Membership& membership, uint64_t seed) {
-  const VerifiedCall sum = MakeSum(membership, seed);
+void Workload::Run(const Membership& membership, const VerifiedCall& call) {
   injector_.PassCheckpoint();
-  sum.Launch(device_->launch());
+  call.Launch(device_->launch());
   AwaitSuccess(membership);
-  sum.Verify();
+  call.Verify();
+}
+
+void Workload::Sum(const Membership& membership, uint64_t seed) {
+  Run(membership, MakeSum(membership, seed));
+}
+
+void Workload::Broadcast(const Membership& membership, uint64_t seed) {
+  Run(membership, {*device_,
+                   membership.communicator.get(),
+                   {.operation = Operation::kBroadcast, .count = 1000},
+                   seed,
+                   memory_.get()});
 }
 
 void Workload::CaptureSum(const Membership& membership, uint64_t seed) {

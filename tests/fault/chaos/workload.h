@@ -32,6 +32,7 @@ class Workload {
   int device_ordinal() const { return device_ordinal_; }
 
   void Sum(const Membership& membership, uint64_t seed);
+  void Broadcast(const Membership& membership, uint64_t seed);
   void RunRandomCalls(const Membership& membership, uint64_t seed);
   void CaptureSum(const Membership& membership, uint64_t seed);
   void Replay(const Membership& membership);
@@ -42,6 +43,7 @@ class Workload {
 
  private:
   VerifiedCall MakeSum(const Membership& membership, uint64_t seed);
+  void Run(const Membership& membership, const VerifiedCall& call);
   std::byte* RegisterMemory(const Membership& membership);
   void RunRandomBatch(const Membership& membership, Random& random,
                       std::byte* memory);

@@ -22,61 +22,79 @@
 namespace coterie::cpu::shm {
 
 inline constexpr int kMaxRanks = 64;
-inline constexpr size_t kShortPayload = 256;
 
-// Holds one message. A tiny payload shares the stamp's cache line, so that a
-// reader gets the stamp, the signature and the data in a single cache miss.
-template <size_t kSize>
-struct alignas(128) Slot {
-  static constexpr size_t kCapacity = kSize;
+// Holds one message, or only its header if the payload is long. A tiny payload
+// shares the stamp's cache line, so that a reader gets the stamp, the signature
+// and the data in a single cache miss.
+struct alignas(128) Cell {
+  static constexpr size_t kCapacity = 256;
 
-  // Where a payload of `size` bytes is stored.
+  // Where a payload of `size` bytes is stored. It must fit in the cell.
   std::byte* payload(size_t size) { return size <= sizeof tiny ? tiny : body; }
 
   // A reader calls this while it polls the stamp, so that the cache misses of a
   // short payload overlap the stamp's miss.
   void PrefetchPayload(size_t size) const {
-    if (size <= sizeof tiny || size > kShortPayload) return;
+    if (size <= sizeof tiny || size > kCapacity) return;
     for (size_t at = 0; at < size; at += kCacheLine)
       __builtin_prefetch(body + at);
   }
 
-  // The number of the message that the slot holds. Its release store publishes
-  // the rest of the slot, and pairs with the readers' acquire loads. It has 64
-  // bits, so it never wraps.
+  // A writer calls this well before it stores a message of `size` bytes here.
+  void PrefetchForWriting(size_t size) const {
+    PrefetchForWrite(this);
+    if (size <= sizeof tiny || size > kCapacity) return;
+    for (size_t at = 0; at < size; at += kCacheLine)
+      PrefetchForWrite(body + at);
+  }
+
+  // The number of the message that the cell holds. Its release store publishes
+  // the rest of the message, and pairs with the readers' acquire loads. It has
+  // 64 bits, so it never wraps.
   std::atomic<uint64_t> stamp;
   Signature signature;
   // In a FIFO, the number of the staging buffer that holds a long payload.
   uint8_t staging_buffer;
   alignas(16) std::byte tiny[16];
-  alignas(kCacheLine) std::byte body[kSize];
+  alignas(kCacheLine) std::byte body[kCapacity];
 };
 
-// A round's slot is small enough that its data stays in the second-level cache.
-using RoundSlot = Slot<size_t{128} << 10>;
+// What a rank publishes to all other ranks in its rounds. Rounds describes the
+// protocol.
+struct RoundBuffers {
+  static constexpr uint64_t kNumCells = 32;
+  static constexpr uint64_t kNumEagerSlots = 8;
+  // A slot is small enough that its data stays in the second-level cache.
+  using Slot = std::byte[size_t{128} << 10];
+  using EagerSlot = std::byte[size_t{32} << 10];
 
-// The slots that a rank publishes to all other ranks, in alternate rounds.
-struct RoundSlots {
-  RoundSlot slots[2];
+  // The latest round that the rank has left without waiting for the others.
+  alignas(128) std::atomic<uint64_t> last_run_ahead;
+  Cell cells[kNumCells];  // A ring, with a cell for each round.
+  // These hold the payloads that are too long for a cell.
+  Slot slots[2];
+  EagerSlot eager_slots[kNumEagerSlots];
 };
 
 // The queue of messages from one rank to another. A cell holds a short payload
 // itself. For a long payload it names a staging buffer.
 struct Fifo {
-  static constexpr uint64_t kDepth = 4;
-  using Cell = Slot<kShortPayload>;
+  static constexpr uint64_t kNumCells = 16;
+  // A long payload is sent only while fewer cells than this are in use. The
+  // cell's number modulo this depth is its staging position.
+  static constexpr uint64_t kStagingDepth = 4;
   using StagingBuffer = std::byte[size_t{64} << 10];
 
   // How many cells the receiver has emptied. The receiver's release store pairs
   // with the acquire load that the sender makes before it reuses a cell.
   alignas(128) std::atomic<uint64_t> num_consumed;
   // A receiver keeps the staging buffer that a cell has brought, and gives the
-  // sender another in exchange (see StagingBuffers). For each cell, this is the
-  // number of the buffer that it gives. The receiver writes it, and the release
-  // store of `num_consumed` publishes it.
-  std::atomic<uint8_t> returned_buffers[kDepth];
-  Cell cells[kDepth];
-  alignas(128) StagingBuffer staging_buffers[kDepth + 1];
+  // sender another in exchange (see StagingBuffers). For each staging position,
+  // this is the number of the buffer that it gives. The receiver writes it, and
+  // the release store of `num_consumed` publishes it.
+  std::atomic<uint8_t> returned_buffers[kStagingDepth];
+  Cell cells[kNumCells];
+  alignas(128) StagingBuffer staging_buffers[kStagingDepth + 1];
 };
 
 // The packets of tagged transfers from one rank to another. A record is a
@@ -106,8 +124,8 @@ struct Mailbox {
 class Segment {
  public:
   static constexpr size_t SizeFor(size_t num_ranks) {
-    return (1 + num_ranks) * sizeof(Doorbell) + num_ranks * sizeof(RoundSlots) +
-           num_ranks * sizeof(Mailbox) +
+    return (1 + num_ranks) * sizeof(Doorbell) +
+           num_ranks * sizeof(RoundBuffers) + num_ranks * sizeof(Mailbox) +
            num_ranks * num_ranks * (sizeof(Fifo) + sizeof(PacketRing));
   }
 
@@ -115,8 +133,8 @@ class Segment {
       : memory_(std::move(memory)),
         num_ranks_(num_ranks),
         bells_(reinterpret_cast<Doorbell*>(memory_.get())),
-        round_slots_(reinterpret_cast<RoundSlots*>(bells_ + 1 + num_ranks)),
-        fifos_(reinterpret_cast<Fifo*>(round_slots_ + num_ranks)),
+        round_buffers_(reinterpret_cast<RoundBuffers*>(bells_ + 1 + num_ranks)),
+        fifos_(reinterpret_cast<Fifo*>(round_buffers_ + num_ranks)),
         mailboxes_(reinterpret_cast<Mailbox*>(fifos_ + num_ranks * num_ranks)),
         rings_(reinterpret_cast<PacketRing*>(mailboxes_ + num_ranks)) {}
 
@@ -127,7 +145,7 @@ class Segment {
   // The doorbell on which `rank` waits for any of its FIFOs.
   Doorbell& fifo_bell(int rank) const { return bells_[1 + rank]; }
 
-  RoundSlots& round_slots(int rank) const { return round_slots_[rank]; }
+  RoundBuffers& round_buffers(int rank) const { return round_buffers_[rank]; }
   Fifo& fifo(int from, int to) const { return fifos_[from * num_ranks_ + to]; }
 
   Mailbox& mailbox(int rank) const { return mailboxes_[rank]; }
@@ -139,7 +157,7 @@ class Segment {
   SharedMapping memory_;
   int num_ranks_;
   Doorbell* bells_;
-  RoundSlots* round_slots_;
+  RoundBuffers* round_buffers_;
   Fifo* fifos_;
   Mailbox* mailboxes_;
   PacketRing* rings_;

@@ -37,33 +37,33 @@ class StagingBuffers {
     return fifos_[index / kPerFifo % 2]->staging_buffers[index % kPerFifo];
   }
 
-  // Returns the number of the buffer to send with `cell` of `outgoing`. That is
-  // this rank's spare buffer, and the buffer that the receiver gave back for
-  // the cell becomes the new spare. The receiver must have consumed the cell.
-  uint8_t TakeFor(const Fifo& outgoing, size_t cell) {
-    uint8_t staging_buffer = std::exchange(free_[cell], 0);
+  // Returns the number of the buffer to send at the staging position `position`
+  // of `outgoing`. That is this rank's spare buffer, and the buffer that the
+  // receiver gave back for the position becomes the new spare. The receiver
+  // must have consumed the position's earlier cells.
+  uint8_t TakeFor(const Fifo& outgoing, size_t position) {
+    uint8_t staging_buffer = std::exchange(free_[position], 0);
     if (staging_buffer == 0)
       staging_buffer =
-          outgoing.returned_buffers[cell].load(std::memory_order_relaxed);
+          outgoing.returned_buffers[position].load(std::memory_order_relaxed);
     return std::exchange(spare_, staging_buffer);
   }
 
-  // Keeps the buffer that `cell` has brought as the new spare, and gives the
-  // old spare to the sender. Call this after emptying the buffer, and before
-  // marking the cell consumed.
-  void Keep(Fifo& incoming, size_t cell) {
-    incoming.returned_buffers[cell].store(
-        std::exchange(spare_, incoming.cells[cell].staging_buffer),
-        std::memory_order_relaxed);
+  // Keeps the buffer `number`, which has come at `position`, as the new spare,
+  // and gives the old spare to the sender. Call this after emptying the buffer,
+  // and before marking its cell consumed.
+  void Keep(Fifo& incoming, size_t position, uint8_t number) {
+    incoming.returned_buffers[position].store(std::exchange(spare_, number),
+                                              std::memory_order_relaxed);
   }
 
  private:
-  static constexpr size_t kPerFifo = Fifo::kDepth + 1;
+  static constexpr size_t kPerFifo = Fifo::kStagingDepth + 1;
 
   std::array<Fifo*, 2> fifos_ = {};
-  // A buffer for each cell's first use, when the receiver has given none back
-  // yet.
-  std::array<uint8_t, Fifo::kDepth> free_ = {};
+  // A buffer for each position's first use, when the receiver has given none
+  // back yet.
+  std::array<uint8_t, Fifo::kStagingDepth> free_ = {};
   uint8_t spare_ = 0;
 };
 

@@ -1,7 +1,6 @@
 // Moves sends and receives through the FIFOs.
 #include "runtime/backends/cpu/shm/transfers.h"
 
-#include <algorithm>
 #include <bit>
 #include <vector>
 
@@ -10,136 +9,155 @@
 #include "runtime/collective/call_errors.h"
 
 namespace coterie::cpu::shm {
-namespace {
 
-// Returns the error for a send that does not match its receive. It names the
-// operations that the two are part of only if those operations differ.
-absl::Status CellMismatchError(int sender, Signature sent, int receiver,
-                               Signature expected) {
-  if (sent.operation == expected.operation)
-    sent.operation = expected.operation = Operation::kTransfer;
-  return TransferMismatchError(sender, sent, receiver, expected);
+Transfers::Transfers(const Endpoint& endpoint) : endpoint_(endpoint) {
+  const Segment& segment = endpoint.segment;
+  for (int peer = 0; peer < segment.num_ranks(); ++peer) {
+    sending_[peer].fifo = &segment.fifo(endpoint.rank, peer);
+    receiving_[peer].fifo = &segment.fifo(peer, endpoint.rank);
+    staging_buffers_[peer] = StagingBuffers(segment, endpoint.rank, peer);
+  }
 }
 
-}  // namespace
+inline Signature Transfers::SignatureOf(const Transfer& transfer) const {
+  return {transfer.signature.count, operation_, transfer.signature.type};
+}
+
+inline bool Transfers::CanMove(FifoEnd& fifo_end) {
+  if (!fifo_end.current->is_send) {
+    const Cell& cell = fifo_end.next_cell();
+    cell.PrefetchPayload(fifo_end.rest.size);
+    return cell.stamp.load(std::memory_order_acquire) == fifo_end.num_cells + 1;
+  }
+  const uint64_t depth = fifo_end.rest.size <= Cell::kCapacity
+                             ? Fifo::kNumCells
+                             : Fifo::kStagingDepth;
+  if (fifo_end.num_cells - fifo_end.num_consumed < depth) return true;
+  fifo_end.num_consumed =
+      fifo_end.fifo->num_consumed.load(std::memory_order_acquire);
+  return fifo_end.num_cells - fifo_end.num_consumed < depth;
+}
+
+[[gnu::always_inline]] inline void Transfers::Send(FifoEnd& fifo_end) {
+  const Transfer& transfer = *fifo_end.current;
+  const ByteSpan payload = fifo_end.next_payload();
+  Cell& cell = fifo_end.next_cell();
+  if (payload.size <= Cell::kCapacity) {
+    Copy(cell.payload(payload.size), payload);
+  } else {
+    StagingBuffers& staging_buffers = staging_buffers_[transfer.peer];
+    const uint8_t number = staging_buffers.TakeFor(
+        *fifo_end.fifo, fifo_end.num_cells % Fifo::kStagingDepth);
+    Copy(staging_buffers.At(number), payload);
+    cell.staging_buffer = number;
+  }
+  cell.signature = SignatureOf(transfer);
+  cell.stamp.store(++fifo_end.num_cells, std::memory_order_release);
+  fifo_end.next_cell().PrefetchForWriting(payload.size);
+}
+
+inline bool Transfers::Receive(FifoEnd& fifo_end, const Writer& writer) {
+  const Transfer& transfer = *fifo_end.current;
+  const ByteSpan output = fifo_end.next_payload();
+  Cell& cell = fifo_end.next_cell();
+  if (cell.signature != SignatureOf(transfer)) return false;
+  if (output.size <= Cell::kCapacity) {
+    Copy(output.data, {cell.payload(output.size), output.size});
+  } else {
+    StagingBuffers& staging_buffers = staging_buffers_[transfer.peer];
+    const uint8_t number = cell.staging_buffer;
+    writer.Copy(output.data, {staging_buffers.At(number), output.size});
+    staging_buffers.Keep(*fifo_end.fifo,
+                         fifo_end.num_cells % Fifo::kStagingDepth, number);
+  }
+  fifo_end.fifo->num_consumed.store(++fifo_end.num_cells,
+                                    std::memory_order_release);
+  return true;
+}
+
+inline bool Transfers::Advance(FifoEnd& fifo_end, const Transfer* end) {
+  unrung_peers_ |= uint64_t{1} << fifo_end.current->peer;
+  fifo_end.rest = fifo_end.rest.Part(sizeof(Fifo::StagingBuffer), SIZE_MAX);
+  if (fifo_end.rest.size != 0) return true;
+  for (const Transfer* next = fifo_end.current + 1;
+       fifo_end.has_queue && next != end; ++next) {
+    if (&EndOf(*next) != &fifo_end) continue;
+    fifo_end.Start(*next);
+    return true;
+  }
+  fifo_end.current = nullptr;
+  fifo_end.has_queue = false;
+  return false;
+}
+
+inline void Transfers::RingBells() {
+  for (; unrung_peers_ != 0; unrung_peers_ &= unrung_peers_ - 1)
+    endpoint_.segment.fifo_bell(std::countr_zero(unrung_peers_)).Ring();
+}
 
 absl::Status Transfers::Run(absl::Span<const Transfer> transfers,
                             Operation operation,
                             absl::FunctionRef<absl::Status()> admit) {
   operation_ = operation;
-  size_t num_bytes = 0;
-  for (const Transfer& transfer : transfers) {
-    if (!transfer.is_send) num_bytes += transfer.signature.bytes();
-  }
-  const Writer writer(num_bytes * endpoint_.segment.num_ranks());
-
   FifoEnd* busy[2 * kMaxRanks];
   size_t num_busy = 0;
+  size_t num_bytes_to_receive = 0;
   for (const Transfer& transfer : transfers) {
+    if (!transfer.is_send) num_bytes_to_receive += transfer.signature.bytes();
     FifoEnd& fifo_end = EndOf(transfer);
-    if (fifo_end.current != nullptr) continue;
-    fifo_end.current = &transfer;
+    if (fifo_end.current != nullptr) {
+      fifo_end.has_queue = true;
+      continue;
+    }
+    fifo_end.Start(transfer);
+    if (transfer.is_send && CanMove(fifo_end)) {
+      Send(fifo_end);
+      if (!Advance(fifo_end, transfers.end())) continue;
+    }
     busy[num_busy++] = &fifo_end;
   }
-  const auto move_each = [&](bool only_sends) {
-    for (size_t i = num_busy; i-- > 0;) {
-      if ((only_sends && !busy[i]->current->is_send) || !CanMove(*busy[i]))
-        continue;
-      COTERIE_RETURN_IF_ERROR(Move(*busy[i], transfers.end(), writer));
-      if (busy[i]->current == nullptr) busy[i] = busy[--num_busy];
-    }
-    return absl::OkStatus();
-  };
-  const auto any_can_move = [&] {
-    return std::any_of(busy, busy + num_busy,
-                       [&](FifoEnd* fifo_end) { return CanMove(*fifo_end); });
-  };
-
-  COTERIE_RETURN_IF_ERROR(move_each(/*only_sends=*/true));
   COTERIE_RETURN_IF_ERROR(admit());
+
+  const Writer writer(num_bytes_to_receive * endpoint_.segment.num_ranks());
+  const auto any_can_move = [&] {
+    for (size_t i = 0; i < num_busy; ++i) {
+      if (CanMove(*busy[i])) return true;
+    }
+    return false;
+  };
   Doorbell& bell = endpoint_.segment.fifo_bell(endpoint_.rank);
   while (num_busy > 0) {
-    if (!any_can_move()) {
-      RingBells();
-      const auto find_absent = [&] { return MaskOfPeers({busy, num_busy}); };
-      if (!endpoint_.Await(bell, any_can_move, find_absent))
-        return Absence({busy, num_busy});
+    bool has_moved = false;
+    for (size_t i = num_busy; i-- > 0;) {
+      FifoEnd& fifo_end = *busy[i];
+      if (!CanMove(fifo_end)) continue;
+      has_moved = true;
+      if (fifo_end.current->is_send) {
+        Send(fifo_end);
+      } else if (!Receive(fifo_end, writer)) {
+        return Mismatch(fifo_end);
+      }
+      if (!Advance(fifo_end, transfers.end())) busy[i] = busy[--num_busy];
     }
-    COTERIE_RETURN_IF_ERROR(move_each(/*only_sends=*/false));
+    if (has_moved) continue;
+    RingBells();
+    const auto find_absent = [&] { return MaskOfPeers({busy, num_busy}); };
+    if (!endpoint_.Await(bell, any_can_move, find_absent))
+      return Absence({busy, num_busy});
   }
   RingBells();
   return absl::OkStatus();
 }
 
-void Transfers::RingBells() {
-  for (; unrung_peers_ != 0; unrung_peers_ &= unrung_peers_ - 1)
-    endpoint_.segment.fifo_bell(std::countr_zero(unrung_peers_)).Ring();
-}
-
-Fifo& Transfers::FifoOf(const Transfer& transfer) const {
-  return transfer.is_send
-             ? endpoint_.segment.fifo(endpoint_.rank, transfer.peer)
-             : endpoint_.segment.fifo(transfer.peer, endpoint_.rank);
-}
-
-bool Transfers::CanMove(FifoEnd& fifo_end) const {
-  const Fifo& fifo = FifoOf(*fifo_end.current);
-  if (!fifo_end.current->is_send) {
-    const Fifo::Cell& cell = fifo.cells[fifo_end.num_cells % Fifo::kDepth];
-    cell.PrefetchPayload(fifo_end.current->signature.bytes());
-    return cell.stamp.load(std::memory_order_acquire) == fifo_end.num_cells + 1;
-  }
-  if (fifo_end.num_cells - fifo_end.num_consumed == Fifo::kDepth) {
-    fifo_end.num_consumed = fifo.num_consumed.load(std::memory_order_acquire);
-  }
-  return fifo_end.num_cells - fifo_end.num_consumed < Fifo::kDepth;
-}
-
-absl::Status Transfers::Move(FifoEnd& fifo_end, const Transfer* end,
-                             const Writer& writer) {
-  const Transfer& transfer = *fifo_end.current;
-  const size_t total = transfer.signature.bytes();
-  const size_t size =
-      std::min(total - fifo_end.offset, sizeof(Fifo::StagingBuffer));
-  std::byte* data = transfer.data + fifo_end.offset;
-  Fifo& fifo = FifoOf(transfer);
-  const size_t index = fifo_end.num_cells++ % Fifo::kDepth;
-  Fifo::Cell& cell = fifo.cells[index];
-  StagingBuffers& staging_buffers = staging_buffers_[transfer.peer];
-  const bool is_staged = size > Fifo::Cell::kCapacity;
-
-  Signature signature = transfer.signature;
-  signature.operation = operation_;
-
-  if (transfer.is_send) {
-    const uint8_t staging_buffer =
-        is_staged ? staging_buffers.TakeFor(fifo, index) : 0;
-    Copy(is_staged ? staging_buffers.At(staging_buffer) : cell.payload(size),
-         {data, size});
-    cell.staging_buffer = staging_buffer;
-    cell.signature = signature;
-    cell.stamp.store(fifo_end.num_cells, std::memory_order_release);
-  } else {
-    if (cell.signature != signature)
-      return CellMismatchError(transfer.peer, cell.signature, endpoint_.rank,
-                               signature);
-    writer.Copy(data, {is_staged ? staging_buffers.At(cell.staging_buffer)
-                                 : cell.payload(size),
-                       size});
-    if (is_staged) staging_buffers.Keep(fifo, index);
-    fifo.num_consumed.store(fifo_end.num_cells, std::memory_order_release);
-  }
-  unrung_peers_ |= uint64_t{1} << transfer.peer;
-
-  fifo_end.offset += size;
-  if (fifo_end.offset == total) {
-    const Transfer* next = std::find_if(
-        &transfer + 1, end,
-        [&](const Transfer& later) { return &EndOf(later) == &fifo_end; });
-    fifo_end.current = next == end ? nullptr : next;
-    fifo_end.offset = 0;
-  }
-  return absl::OkStatus();
+// The error names the operations that the send and the receive are part of only
+// if those operations differ.
+absl::Status Transfers::Mismatch(const FifoEnd& fifo_end) const {
+  Signature sent = fifo_end.next_cell().signature;
+  Signature expected = SignatureOf(*fifo_end.current);
+  if (sent.operation == expected.operation)
+    sent.operation = expected.operation = Operation::kTransfer;
+  return TransferMismatchError(fifo_end.current->peer, sent, endpoint_.rank,
+                               expected);
 }
 
 uint64_t Transfers::MaskOfPeers(absl::Span<FifoEnd* const> fifo_ends) {

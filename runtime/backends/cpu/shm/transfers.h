@@ -2,6 +2,7 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_CPU_SHM_TRANSFERS_H_
 #define COTERIE_RUNTIME_BACKENDS_CPU_SHM_TRANSFERS_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -21,11 +22,7 @@ namespace coterie::cpu::shm {
 // time may use it.
 class Transfers {
  public:
-  explicit Transfers(const Endpoint& endpoint) : endpoint_(endpoint) {
-    for (int peer = 0; peer < endpoint.segment.num_ranks(); ++peer)
-      staging_buffers_[peer] =
-          StagingBuffers(endpoint.segment, endpoint.rank, peer);
-  }
+  explicit Transfers(const Endpoint& endpoint);
 
   // Advances all of `transfers` together. Transfers with the same peer and
   // direction keep their order. A send is complete once its data is in the
@@ -44,24 +41,42 @@ class Transfers {
  private:
   // This rank's end of one FIFO.
   struct FifoEnd {
+    void Start(const Transfer& transfer) {
+      current = &transfer;
+      rest = {transfer.data, transfer.signature.bytes()};
+    }
+    ByteSpan next_payload() const {
+      return {rest.data, std::min(rest.size, sizeof(Fifo::StagingBuffer))};
+    }
+    Cell& next_cell() const { return fifo->cells[num_cells % Fifo::kNumCells]; }
+
     uint64_t num_cells = 0;     // The cells ever sent or received.
     uint64_t num_consumed = 0;  // The sender's copy of Fifo::num_consumed.
-    // Within a Run: the transfer at the front, and how much of it has moved.
+    Fifo* fifo = nullptr;
+    // Within a Run: the transfer at the front, the part of its data that has
+    // yet to move, and whether another transfer may follow it.
     const Transfer* current = nullptr;
-    size_t offset = 0;
+    ByteSpan rest = {};
+    bool has_queue = false;
   };
 
   FifoEnd& EndOf(const Transfer& transfer) {
     return (transfer.is_send ? sending_ : receiving_)[transfer.peer];
   }
-  Fifo& FifoOf(const Transfer& transfer) const;
+  Signature SignatureOf(const Transfer& transfer) const;
 
-  bool CanMove(FifoEnd& fifo_end) const;
-  // Moves one cell of the transfer at the front of `fifo_end`.
-  absl::Status Move(FifoEnd& fifo_end, const Transfer* end,
-                    const Writer& writer);
+  static bool CanMove(FifoEnd& fifo_end);
+  // These two move one cell of the transfer at the front of `fifo_end`. Receive
+  // moves nothing, and returns false, if the cell has another signature.
+  void Send(FifoEnd& fifo_end);
+  bool Receive(FifoEnd& fifo_end, const Writer& writer);
+  // Follows the move of a cell. After a transfer's last cell, it starts the
+  // next transfer before `end` that uses the same FIFO. Returns false if there
+  // is none.
+  bool Advance(FifoEnd& fifo_end, const Transfer* end);
   void RingBells();
   static uint64_t MaskOfPeers(absl::Span<FifoEnd* const> fifo_ends);
+  absl::Status Mismatch(const FifoEnd& fifo_end) const;
   absl::Status Absence(absl::Span<FifoEnd* const> stuck) const;
 
   const Endpoint& endpoint_;

@@ -3,6 +3,7 @@
 host_algorithms = [
   'channel',
   'direct',
+  'eager',
   'one_process',
   'one_shot',
   'two_shot',
