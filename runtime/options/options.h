@@ -30,6 +30,9 @@ struct Options : TuningOptions {
   Duration timeout = std::chrono::minutes(10);
   bool check_calls = true;
   bool graph_mixing = true;
+  // Whether a rank that only sends may leave a short collective on `host`
+  // before the other ranks have begun it. Ranks may differ in this.
+  bool run_ahead = true;
   // Whether symmetric memory and multimems may use NVLink multicast (NVLS).
   bool multicast = true;
   std::string tuning_file;

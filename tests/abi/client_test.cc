@@ -81,6 +81,7 @@ TEST(Options, ABadValueListsTheAcceptedForms) {
       {"timeout", "COTERIE_TIMEOUT", {"ms"}},
       {"reproducible", "COTERIE_REPRODUCIBLE", {"true", "false"}},
       {"multicast", "COTERIE_MULTICAST", {"true", "false"}},
+      {"run_ahead", "COTERIE_RUN_AHEAD", {"true", "false"}},
       {"algorithm",
        "COTERIE_ALGORITHM",
        {"packets", "one_shot", "two_shot", "direct", "multimem"}},

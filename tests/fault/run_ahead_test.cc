@@ -176,6 +176,23 @@ RANK_TEST(TheLastOfRanksThatAllSendCompares, HasFewHostRanks(target)) {
   }
 }
 
+RANK_TEST(ASenderThatMayNotRunAheadWaits, HasHostRanks(target, 2)) {
+  client::Options options = Impatient(rank.target());
+  options.emplace_back("run_ahead", "false");
+  rank.Rejoin(options);
+  for (const Operation operation : kRootedOperations) {
+    for (const size_t count : kEagerCounts)
+      Check(rank, {.operation = operation, .count = count});
+  }
+  const CheckedCall checked(rank,
+                            {.operation = Operation::kBroadcast, .count = 2});
+  if (rank.index() == 0) {
+    RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"broadcast(f32"},
+                 [&] { checked.Launch(); });
+  }
+  rank.Barrier();
+}
+
 RANK_TEST(ASenderWithAFullRingNamesAbsentRanks, HasHostRanks(target, 3)) {
   rank.Rejoin(Impatient(rank.target()));
   const CheckedCall checked(rank,

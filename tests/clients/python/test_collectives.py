@@ -255,6 +255,20 @@ def test_a_cliques_timeout_can_be_changed(clique):
         coterie.Communicator(clique, 0).barrier()
 
 
+def test_the_root_of_a_broadcast_waits_unless_it_may_run_ahead(monkeypatch):
+    def broadcast_alone(**options):
+        client = coterie.Client(backend="host", **options)
+        clique = coterie.Clique(client, coterie.CliqueKey([0, 1]))
+        clique.timeout = timedelta(milliseconds=2)
+        coterie.Communicator(clique, 0).broadcast(np.ones(2), root=0)
+
+    with pytest.raises(coterie.Error, match="DEADLINE_EXCEEDED"):
+        broadcast_alone()
+    broadcast_alone(run_ahead=True)
+    monkeypatch.setenv("COTERIE_RUN_AHEAD", "true")
+    broadcast_alone()
+
+
 def test_a_split_gives_working_cliques(clique):
     pair, single = clique.split([coterie.CliqueKey([2, 0]), coterie.CliqueKey([1])])
     assert (pair.key.devices, single.num_ranks) == ((2, 0), 1)

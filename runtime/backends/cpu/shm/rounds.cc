@@ -53,6 +53,7 @@ absl::Status Rounds::SendEagerly(ByteSpan payload, int receiver) {
 
   Copy(EagerPayloadOf(rank(), round_ + 1, payload.size), payload);
   PublishCell();
+  if (!may_run_ahead_) return AwaitAll();
   CellOf(rank(), round_ + 1).PrefetchForWriting(payload.size);
   BuffersOf(rank()).last_run_ahead.store(round_, std::memory_order_relaxed);
   endpoint_.segment.round_bell().Ring();

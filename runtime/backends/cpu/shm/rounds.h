@@ -35,7 +35,8 @@ class Rounds {
   static constexpr size_t kCapacity = sizeof(RoundBuffers::Slot);
   static constexpr size_t kEagerCapacity = sizeof(RoundBuffers::EagerSlot);
 
-  explicit Rounds(const Endpoint& endpoint) : endpoint_(endpoint) {}
+  Rounds(const Endpoint& endpoint, bool may_run_ahead)
+      : endpoint_(endpoint), may_run_ahead_(may_run_ahead) {}
 
   int rank() const { return endpoint_.rank; }
   int num_ranks() const { return endpoint_.segment.num_ranks(); }
@@ -84,9 +85,9 @@ class Rounds {
                                    : SlotOf(peer, parity_);
   }
 
-  // Runs an eager round on a rank that only sends. It waits only if it is a
-  // whole ring ahead of some rank. `receiver` is any rank that calls
-  // ReceiveEagerly in this round if its signature is the same.
+  // Runs an eager round on a rank that only sends. If it may run ahead, it
+  // waits only when it is a whole ring ahead of some rank. `receiver` is any
+  // rank that calls ReceiveEagerly in this round if its signature is the same.
   absl::Status SendEagerly(ByteSpan payload, int receiver);
   // Runs an eager round on a rank that receives payloads of `size` bytes. It
   // waits as Exchange does.
@@ -134,6 +135,7 @@ class Rounds {
   absl::Status Mismatch() const;
 
   const Endpoint& endpoint_;
+  const bool may_run_ahead_;
   Signature signature_{};
   uint64_t num_collectives_ = 0;
   uint64_t round_ = 0;

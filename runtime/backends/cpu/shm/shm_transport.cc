@@ -15,6 +15,7 @@ ShmTransport::ShmTransport(Endpoint endpoint, const Options& options,
       table_({ShmAlgorithm::kBackend}, TopologyClass::kCpu,
              endpoint_.segment.num_ranks(), options),
       crosses_processes_(crosses_processes),
+      rounds_(endpoint_, options.run_ahead),
       wake_on_cancel_(
           endpoint_.limits.token->Subscribe([this](const absl::Status&) {
             endpoint_.segment.round_bell().Ring();

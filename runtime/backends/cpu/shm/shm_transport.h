@@ -35,7 +35,7 @@ class alignas(128) ShmTransport final : public Transport {
   Endpoint endpoint_;  // Run gives it the timeout of each batch.
   const AlgorithmTable table_;
   const bool crosses_processes_;
-  Rounds rounds_{endpoint_};
+  Rounds rounds_;
   Transfers transfers_{endpoint_};
   const Subscription wake_on_cancel_;
 };
