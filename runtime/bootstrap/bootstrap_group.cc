@@ -190,23 +190,23 @@ Contributions BootstrapGroup::Gather(
 }
 
 std::vector<std::string> BootstrapGroup::Expand(
-    const std::vector<Contribution>& listed,
-    std::string Contribution::* field) const {
+    std::vector<Contribution> listed, std::string Contribution::* field) const {
   std::vector<std::string> values;
   values.reserve(members_.size());
-  size_t index = 0;
+  auto next = listed.begin();
   for (const Member& member : members_) {
-    if (index + 1 < listed.size() && listed[index + 1].ranks == member.ranks)
-      ++index;
-    values.push_back(listed[index].*field);
+    const bool is_listed =
+        values.empty() || (next != listed.end() && next->ranks == member.ranks);
+    values.push_back(is_listed ? std::move((*next++).*field)
+                               : std::string(values.back()));
   }
   return values;
 }
 
 absl::StatusOr<std::vector<std::string>> BootstrapGroup::AllGather(
     absl::string_view phase, const absl::StatusOr<std::string>& payload) {
-  COTERIE_ASSIGN_OR_RETURN(const auto listed, Gather(phase, payload));
-  return Expand(listed, &Contribution::payload);
+  COTERIE_ASSIGN_OR_RETURN(auto listed, Gather(phase, payload));
+  return Expand(std::move(listed), &Contribution::payload);
 }
 
 absl::StatusOr<std::vector<std::string>> BootstrapGroup::AllGatherByRank(
@@ -217,11 +217,16 @@ absl::StatusOr<std::vector<std::string>> BootstrapGroup::AllGatherByRank(
                            AllGather(phase, SerializeList(*payloads)));
 
   std::vector<std::string> by_rank(num_ranks());
+  // One message serves all members, so that its entries are allocated only
+  // once.
+  messages::BytesList list;
   for (size_t i = 0; i < members_.size(); ++i) {
     const std::vector<int>& ranks = members_[i].ranks;
-    COTERIE_ASSIGN_OR_RETURN(auto items, ParseList(by_member[i], ranks.size()));
-    for (size_t j = 0; j < ranks.size(); ++j)
-      by_rank[ranks[j]] = std::move(items[j]);
+    if (!TryParseMessage(by_member[i], ranks.size(), list) ||
+        list.items_size() != std::ssize(ranks))
+      return DamagedValueError();
+    for (int j = 0; j < list.items_size(); ++j)
+      by_rank[ranks[j]] = list.items(j);
   }
   return by_rank;
 }

@@ -140,7 +140,7 @@ class BootstrapGroup {
   Contributions Gather(absl::string_view phase,
                        const absl::StatusOr<std::string>& payload);
   // Returns `field` for each member, from such a shortened list.
-  std::vector<std::string> Expand(const std::vector<Contribution>& listed,
+  std::vector<std::string> Expand(std::vector<Contribution> listed,
                                   std::string Contribution::* field) const;
   std::string FailureSignalKey() const;
   // Serves `offered` with a new `server`, and fetches what the others offer.

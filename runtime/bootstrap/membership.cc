@@ -20,11 +20,11 @@ absl::StatusOr<Membership> ReadMembership(
     const std::vector<Contribution>& contributions,
     const messages::MemberInfo& own, const std::vector<int>& own_ranks) {
   Membership membership;
-  std::vector<std::string> options;
+  // By member, the options that differ from this member's.
+  std::map<size_t, std::string> other_options;
   std::vector<std::string> runs;
   bool includes_self = false;
   membership.members.reserve(contributions.size());
-  options.reserve(contributions.size());
   // One message serves all members, so that its fields are allocated only once.
   messages::MemberInfo info;
   for (const Contribution& contribution : contributions) {
@@ -44,7 +44,8 @@ absl::StatusOr<Membership> ReadMembership(
       for (const int rank : ranks)
         membership.visible_processes[rank] = info.pid();
     }
-    options.push_back(info.shared_options());
+    if (info.shared_options() != own.shared_options())
+      other_options[membership.members.size() - 1] = info.shared_options();
     if (info.run_number() != 0)
       runs.push_back(absl::StrCat("run number ", info.run_number()));
     includes_self = includes_self || info.nonce() == own.nonce();
@@ -56,8 +57,12 @@ absl::StatusOr<Membership> ReadMembership(
                                   " in its local_ranks too")),
                  own_ranks);
   }
-  COTERIE_RETURN_IF_ERROR(
-      CheckAllEqual("their options", membership.members, options));
+  if (!other_options.empty()) {
+    std::vector<std::string> options(membership.members.size(),
+                                     own.shared_options());
+    for (const auto& [index, text] : other_options) options[index] = text;
+    return CheckAllEqual("their options", membership.members, options);
+  }
   if (runs.size() == membership.members.size()) {
     COTERIE_RETURN_IF_ERROR(
         CheckAllEqual("which run needs the clique", membership.members, runs));

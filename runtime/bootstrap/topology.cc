@@ -14,8 +14,8 @@ namespace {
 // A message has each link as one number, with its kind in the lowest bits.
 constexpr int kLinkKindBits = 8;
 
-std::vector<std::string> MachinesByRank(const BootstrapGroup& bootstrap) {
-  std::vector<std::string> machines(bootstrap.num_ranks());
+std::vector<absl::string_view> MachinesByRank(const BootstrapGroup& bootstrap) {
+  std::vector<absl::string_view> machines(bootstrap.num_ranks());
   for (const Member& member : bootstrap.members()) {
     for (const int rank : member.ranks) machines[rank] = member.machine;
   }
@@ -38,10 +38,10 @@ std::string SerializeGpu(const Topology::Gpu& gpu) {
   return message.SerializeAsString();
 }
 
-absl::StatusOr<Topology::Gpu> ParseGpu(absl::string_view bytes) {
-  COTERIE_ASSIGN_OR_RETURN(const auto message,
-                           ParseMessage<messages::GpuLinks>(bytes));
-  if (message.uuid().empty() || message.p2p_level() >= std::size(kLinkKinds))
+absl::StatusOr<Topology::Gpu> ParseGpu(absl::string_view bytes,
+                                       messages::GpuLinks& message) {
+  if (!TryParseMessage(bytes, /*max_entries=*/0, message) ||
+      message.uuid().empty() || message.p2p_level() >= std::size(kLinkKinds))
     return DamagedValueError();
   Topology::Gpu gpu = {.uuid = message.uuid(),
                        .pci_address = message.pci_address(),
@@ -98,16 +98,21 @@ absl::StatusOr<Topology> Topology::OfGpus(
       const auto payloads,
       bootstrap.AllGatherByRank("opening the GPUs", serialize()));
   std::vector<Gpu> gpus;
+  gpus.reserve(payloads.size());
+  // One message serves all ranks, so that its fields are allocated only once.
+  messages::GpuLinks message;
   for (const std::string& payload : payloads) {
-    COTERIE_ASSIGN_OR_RETURN(gpus.emplace_back(), ParseGpu(payload));
+    COTERIE_ASSIGN_OR_RETURN(gpus.emplace_back(), ParseGpu(payload, message));
   }
   return Topology(MachinesByRank(bootstrap), std::move(gpus));
 }
 
-Topology::Topology(absl::Span<const std::string> machines,
+Topology::Topology(absl::Span<const absl::string_view> machines,
                    std::vector<Gpu> gpus) {
-  std::map<std::string, int> machine_numbers;
-  std::map<std::pair<int, std::string>, int> device_numbers;
+  std::map<absl::string_view, int> machine_numbers;
+  // The devices of each machine, which are few.
+  std::vector<std::vector<int>> devices_by_machine;
+  devices_.reserve(gpus.size());
   // The strictest setting of any rank holds for all.
   LinkKind p2p_level = LinkKind::kNetwork;
   std::string p2p_setting;
@@ -116,8 +121,13 @@ Topology::Topology(absl::Span<const std::string> machines,
     const int machine =
         machine_numbers.try_emplace(machines[rank], machine_numbers.size())
             .first->second;
-    const auto [entry, is_new] =
-        device_numbers.try_emplace({machine, gpu.uuid}, devices_.size());
+    devices_by_machine.resize(machine_numbers.size());
+    std::vector<int>& known = devices_by_machine[machine];
+    const auto found = std::ranges::find_if(known, [&](int device) {
+      return devices_[device].gpu.uuid == gpu.uuid;
+    });
+    const bool is_new = found == known.end();
+    const int device = is_new ? known.emplace_back(devices_.size()) : *found;
     if (why_no_nvml_.empty()) why_no_nvml_ = gpu.why_no_nvml;
     if (gpu.p2p_level > p2p_level) {
       p2p_level = gpu.p2p_level;
@@ -126,10 +136,10 @@ Topology::Topology(absl::Span<const std::string> machines,
     if (is_new) {
       devices_.push_back({machine, std::move(gpu)});
     } else {
-      AddReport(gpu, devices_[entry->second].gpu);
+      AddReport(gpu, devices_[device].gpu);
     }
-    devices_[entry->second].ranks.push_back(rank);
-    device_by_rank_.push_back(entry->second);
+    devices_[device].ranks.push_back(rank);
+    device_by_rank_.push_back(device);
   }
   num_machines_ = static_cast<int>(machine_numbers.size());
   worst_link_ = FindWorstLink();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 #include "runtime/bootstrap/link_kind.h"
@@ -50,7 +51,7 @@ class Topology {
       BootstrapGroup& bootstrap, const absl::StatusOr<std::vector<Gpu>>& local);
 
   // `machines` and `gpus` are by rank.
-  Topology(absl::Span<const std::string> machines, std::vector<Gpu> gpus);
+  Topology(absl::Span<const absl::string_view> machines, std::vector<Gpu> gpus);
 
   int num_ranks() const { return static_cast<int>(device_by_rank_.size()); }
   int num_machines() const { return num_machines_; }

@@ -2,9 +2,12 @@
 // the store's requests and keys. `./dev bench scale` runs it, as does:
 //   export LD_LIBRARY_PATH=build/tests/support/fakes
 //   build/tests/bench/store_operations
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,7 +31,19 @@ const char* NameOfStore(bool has_get) {
   return has_get ? "blocking" : "polled";
 }
 
+// From version 6.17 on, Linux sizes a process's table of futexes for its cores.
+// The threads of all the emulated processes would crowd each other in that
+// table, as real processes do not. An older Linux has one large table, and
+// refuses.
+void EnlargeFutexTable() {
+  constexpr int kFutexHash = 78;     // PR_FUTEX_HASH
+  constexpr uint64_t kSetSlots = 1;  // PR_FUTEX_HASH_SET_SLOTS
+  prctl(kFutexHash, kSetSlots, uint64_t{4} * kMostRanks, uint64_t{0},
+        uint64_t{0});
+}
+
 void PrintCreation(int num_ranks, bool has_get) {
+  EnlargeFutexTable();
   const auto [traffic, seconds] =
       MeasureCreation({.num_ranks = num_ranks,
                        .processes_per_machine = kRanksPerMachine,

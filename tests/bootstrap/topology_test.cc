@@ -16,7 +16,8 @@ namespace {
 using ::testing::ElementsAre;
 
 LinkKind WorstLinkAmong(const std::vector<Topology::Gpu>& gpus) {
-  return Topology(std::vector<std::string>(gpus.size()), gpus).WorstLink();
+  return Topology(std::vector<absl::string_view>(gpus.size()), gpus)
+      .WorstLink();
 }
 
 TEST(Topology, TellsEachKindOfLink) {
@@ -98,7 +99,8 @@ TEST(Topology, DescribesLikeMachinesOnce) {
     machines.push_back(absl::StrCat(rank / 2));
     gpus.push_back({absl::StrCat(rank), rank % 2 << 8, {}, rank != 5, "H100"});
   }
-  EXPECT_EQ(Topology(machines, gpus).Describe(),
+  const std::vector<absl::string_view> names(machines.begin(), machines.end());
+  EXPECT_EQ(Topology(names, gpus).Describe(),
             "1024 ranks on 1024 GPUs of 512 machines\n"
             "machine 0:\n"
             "  rank 0: H100 at PCI 0000:00:00\n"

@@ -141,6 +141,20 @@ absl::Status NcclTransport::ReserveStack(const std::byte* input,
   });
 }
 
+// The wait can be long, since NCCL connects the ranks meanwhile.
+absl::Status NcclTransport::AwaitTrial(CUstream stream,
+                                       const Deadline& deadline) {
+  COTERIE_ASSIGN_OR_RETURN(const cuda::CudaEvent end,
+                           cuda::CudaEvent::Create(device_));
+  COTERIE_RETURN_IF_ERROR(end.Record(stream));
+  for (const Backoff backoff;; backoff.Pause()) {
+    if (auto status = end.Await(Duration::zero())) return *status;
+    if (deadline.HasPassed()) return Stream::StillBusyError(connect_timeout_);
+    COTERIE_RETURN_IF_ERROR(comm_->FindAsyncError());
+    COTERIE_RETURN_IF_ERROR(comm_->CheckUsable());
+  }
+}
+
 // Runs the trial transfer of one word, and checks its result.
 absl::Status NcclTransport::RunTrialTransfer(Trial trial) {
   COTERIE_ASSIGN_OR_RETURN(const auto stream, gpu::BorrowStream(device_));
@@ -161,12 +175,7 @@ absl::Status NcclTransport::RunTrialTransfer(Trial trial) {
 
   const Deadline deadline(connect_timeout_);
   trial_deadline_ = deadline.time();
-  while (status.ok()) {
-    status = stream->Synchronize(std::chrono::milliseconds(10));
-    if (status.ok() || deadline.HasPassed()) break;
-    if (absl::IsDeadlineExceeded(status)) status = comm_->FindAsyncError();
-    status.Update(comm_->CheckUsable());
-  }
+  if (status.ok()) status = AwaitTrial(stream->get(), deadline);
   if (!status.ok()) {
     // End the kernel and wait for it, because it uses `words_`, which is about
     // to be freed.

@@ -103,6 +103,7 @@ class NcclTransport final : public gpu::Transport {
                              CUstream stream);
   absl::Status EnqueueNative(const gpu::Work& work, TransferRecord*& records,
                              CUstream stream);
+  absl::Status AwaitTrial(CUstream stream, const Deadline& deadline);
   absl::Status RunTrialTransfer(Trial trial);
   absl::Status ReserveStack(const std::byte* input, std::byte* output,
                             CUstream stream);
