@@ -82,6 +82,8 @@ def run_rank(rank: int, size: int, port: int, together: Any, results: Any) -> No
     rate = sum(1 <= moment - start < 4 for moment in request_times) / 3
     results.put((row, requests, rate))
     together.wait()
+    # A forked process skips the exit handlers, which the other ranks would take for its death.
+    dist.destroy_process_group()
 
 
 def measure(size: int) -> None:
