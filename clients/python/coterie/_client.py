@@ -73,7 +73,8 @@ class Client(Handle):
         self._store = None if store is None else wrap_store(store)
         # The workers of multiprocessing end with os._exit, which the other ranks take for a
         # death. A receiver that was late for a worker's last broadcast would then fail.
-        options = {"run_ahead": os.environ.get("COTERIE_RUN_AHEAD", "").strip() or False, **options}
+        given = _option_text(options.pop("run_ahead", os.environ.get("COTERIE_RUN_AHEAD")))
+        options = {"run_ahead": given.strip() or False, **options}
         pairs = [(c_string(name), c_string(_option_text(value))) for name, value in options.items()]
         load()
         store_key = 0 if self._store is None else self._store.user_arg

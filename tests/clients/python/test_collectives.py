@@ -262,8 +262,9 @@ def test_the_root_of_a_broadcast_waits_unless_it_may_run_ahead(monkeypatch):
         clique.timeout = timedelta(milliseconds=2)
         coterie.Communicator(clique, 0).broadcast(np.ones(2), root=0)
 
-    with pytest.raises(coterie.Error, match="DEADLINE_EXCEEDED"):
-        broadcast_alone()
+    for options in ({}, {"run_ahead": " "}, {"run_ahead": None}):
+        with pytest.raises(coterie.Error, match="DEADLINE_EXCEEDED"):
+            broadcast_alone(**options)
     broadcast_alone(run_ahead=True)
     monkeypatch.setenv("COTERIE_RUN_AHEAD", "true")
     broadcast_alone()

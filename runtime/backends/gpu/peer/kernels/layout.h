@@ -4,10 +4,9 @@
 //
 // - An ArenaHeader, for comparing the ranks' calls and for noting a failure.
 // - The channels, which collectives use. One logical block (kernel.h) works in
-// one channel,
-//   and channel b of one rank talks only to channel b of the other ranks. So
-//   the blocks of a launch never wait for each other, and launches may differ
-//   in size.
+//   one channel, and channel b of one rank talks only to channel b of the other
+//   ranks. So the blocks of a launch never wait for each other, and launches
+//   may differ in size.
 // - A point-to-point (P2P) connection with each other rank, which sends and
 //   receives use. A connection is divided into stripes: independent FIFOs, so
 //   that several blocks can share one transfer.
