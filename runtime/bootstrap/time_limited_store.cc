@@ -179,8 +179,9 @@ class TimeLimitedStore final : public Store {
         if (!MustAbandon(num_ticks)) continue;
         call->abandoned_in = abandoned_;
         abandoned_->Add(1);
-        return StallError(absl::StrCat("the ", action, " of ", key, " within ",
-                                       ToString(num_ticks * kStallTick)));
+        return StallError(
+            absl::StrCat("the ", action, " of ", key, " within ",
+                         coterie::ToString(num_ticks * kStallTick)));
       }
     } else {
       // A process that can start no more threads still gets its answer.

@@ -17,6 +17,7 @@
 #include "tests/abi/host_clique.h"
 #include "tests/support/map_store.h"
 #include "tests/support/require.h"
+#include "tests/support/target.h"
 
 namespace coterie::test {
 namespace {
@@ -157,6 +158,10 @@ bool HoldsAFile(const std::string& directory) {
 }
 
 TEST(DirectoryStore, IsNotMisledByAKilledJob) {
+  // Threads of earlier cases may still be running.
+  if (kSanitized)
+    GTEST_SKIP()
+        << "a sanitizer cannot follow a fork of a process with threads";
   for (const int rank : {0, 2}) {
     const client::TemporaryDirectory directory;
     const client::Options options = {{"store_directory", directory.path()}};

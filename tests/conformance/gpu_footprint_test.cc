@@ -19,8 +19,8 @@
 namespace coterie::test {
 namespace {
 
-// Past the sizes that `packets` takes among three ranks.
-constexpr size_t kStagedCount = 100'003;
+// Past the sizes that the low-latency protocol takes among three ranks.
+constexpr size_t kStagedCount = 140'003;
 
 // What a process has taken from the emulated driver and NCCL.
 struct Footprint {

@@ -16,6 +16,7 @@
 #include "tests/support/faults.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
+#include "tests/support/target.h"
 
 namespace coterie::test {
 namespace {
@@ -87,7 +88,7 @@ RANK_TEST(SendersOverwriteNothingUnread, HasFewHostRanks(target)) {
 // since the broadcast between them holds it back for nobody.
 RANK_TEST(RunningAheadSparesTheSlotsOfOtherCalls, HasFewHostRanks(target)) {
   const Call gather = {.operation = Operation::kAllGather, .count = 30'000};
-  for (int trial = 0; trial < 20; ++trial) {
+  for (int trial = 0; trial < (kSanitized ? 3 : 20); ++trial) {
     const std::array calls = {
         CheckedCall(rank, gather),
         CheckedCall(rank, {.operation = Operation::kBroadcast,

@@ -203,9 +203,10 @@ RANK_TEST(AliasFencesDoNotGrowWithTheChunks, IsPairOfProcesses(target)) {
       RequireEqual(SumFloats(rank, num_floats), "peer/multimem");
       return COTERIE_FAKE(FakeCudaCountAliasFences)() - before;
     };
-    const int with_few_chunks = count_fences(size_t{1} << 17);
+    // Both calls are long enough to use every channel.
+    const int with_few_chunks = count_fences(size_t{1} << 19);
     REQUIRE(with_few_chunks > 0);
-    RequireEqual(count_fences(size_t{1} << 20), with_few_chunks);
+    RequireEqual(count_fences(size_t{1} << 21), with_few_chunks);
   });
 }
 
