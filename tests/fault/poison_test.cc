@@ -387,6 +387,10 @@ RANK_TEST(PoisonedWorkCallsBackBeforeItsStreamGoesOn,
     replay();
     rank.device().Synchronize();
     RequireEqual(FailureLog::Of(rank).size(), size_t{1});
+  }
+  // Threads share the clique, so one rank's CheckHealth counts for all of them.
+  rank.Barrier();
+  if (!IsAbsent(rank.index())) {
     RequireError(COTERIE_CODE_CANCELLED, {},
                  [&] { CheckHealth(rank.clique()); });
     replay();
