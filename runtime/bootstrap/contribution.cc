@@ -104,11 +104,9 @@ Contributions ParseContributions(absl::string_view value, int num_ranks) {
   }
   if (!senders.has_value()) return DamagedValueError();
 
-  // The arena saves several allocations for each member.
-  google::protobuf::Arena arena;
-  auto& message =
-      *google::protobuf::Arena::CreateMessage<messages::Contributions>(&arena);
-  if (!TryParseMessage(value, num_ranks, message)) return DamagedValueError();
+  COTERIE_ASSIGN_OR_RETURN(
+      const auto message,
+      ParseMessage<messages::Contributions>(value, num_ranks));
   COTERIE_RETURN_IF_ERROR(FromMessage(message.status(), num_ranks));
   std::vector<Contribution> contributions;
   contributions.reserve(message.contributions_size());

@@ -24,6 +24,17 @@ std::vector<cli::Flag> GpuFlags(GpuSettings& settings) {
            }}};
 }
 
+int RunGpuBenchmark(int argc, char** argv, const char* name,
+                    const char* description, int (*run)(const GpuSettings&)) {
+  cli::PrepareEnvironment();
+  GpuSettings settings;
+  return cli::RunCommandLine(argc, argv,
+                             {.name = name,
+                              .description = description,
+                              .flags = GpuFlags(settings),
+                              .run = [&] { return run(settings); }});
+}
+
 cli::Case SumOf(std::string_view type, uint64_t size, int num_ranks) {
   return cli::Case{cli::ParseChoice("all_reduce", cli::kOperations),
                    cli::ParseChoice(type, cli::kElementTypes),

@@ -27,6 +27,10 @@ struct GpuSettings {
 // sets NCCL's variables. The caller passes it on to Coterie as `max_blocks`.
 std::vector<cli::Flag> GpuFlags(GpuSettings& settings);
 
+// The whole `main` of a benchmark whose only flags are those.
+int RunGpuBenchmark(int argc, char** argv, const char* name,
+                    const char* description, int (*run)(const GpuSettings&));
+
 // An all-reduce that sums `size` bytes of `type`, such as "f32".
 cli::Case SumOf(std::string_view type, uint64_t size, int num_ranks);
 

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "clients/cli/support/environment.h"
 #include "clients/cli/support/json_line.h"
 #include "clients/cli/support/median.h"
 #include "clients/common/cuda_kernel.h"
@@ -99,12 +98,8 @@ int Run(const GpuSettings& settings) {
 }  // namespace coterie::bench
 
 int main(int argc, char** argv) {
-  coterie::cli::PrepareEnvironment();
-  coterie::bench::GpuSettings settings;
-  return coterie::cli::RunCommandLine(
-      argc, argv,
-      {.name = "launch_time",
-       .description = "Compare the host's time for an eager launch with NCCL's",
-       .flags = GpuFlags(settings),
-       .run = [&] { return coterie::bench::Run(settings); }});
+  return coterie::bench::RunGpuBenchmark(
+      argc, argv, "launch_time",
+      "Compare the host's time for an eager launch with NCCL's",
+      coterie::bench::Run);
 }

@@ -15,7 +15,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "clients/cli/support/environment.h"
 #include "clients/cli/support/json_line.h"
 #include "clients/cli/support/median.h"
 #include "tests/bench/gpu_ranks.h"
@@ -169,12 +168,8 @@ int Run(const GpuSettings& settings) {
 }  // namespace coterie::bench
 
 int main(int argc, char** argv) {
-  coterie::cli::PrepareEnvironment();
-  coterie::bench::GpuSettings settings;
-  return coterie::cli::RunCommandLine(
-      argc, argv,
-      {.name = "overlap_versus_nccl",
-       .description = "Compare with NCCL while matrix products share the GPU",
-       .flags = GpuFlags(settings),
-       .run = [&] { return coterie::bench::Run(settings); }});
+  return coterie::bench::RunGpuBenchmark(
+      argc, argv, "overlap_versus_nccl",
+      "Compare with NCCL while matrix products share the GPU",
+      coterie::bench::Run);
 }

@@ -42,8 +42,8 @@ struct CudaPrimitives {
   // own, so no thread may exit while others of its block will use the barrier.
   //
   // The barriers are `aligned`, as __syncthreads is, so a warp's threads come
-  // together before it arrives. Without that, a kernel whose warps had split
-  // while polling has hung on an H200.
+  // together before it arrives. Without that, a warp that has split while
+  // polling can hang at the barrier, where no deadline reaches it.
   COTERIE_DEVICE static void Sync() {
     asm volatile("barrier.sync.aligned %0, %1;"
                  :
