@@ -14,7 +14,13 @@ gmock = dependency(
 python3 = find_program('python3')
 
 sanitized = get_option('b_sanitize') not in ['none', '']
-test_support_args = ['-DCOTERIE_SANITIZED=@0@'.format(sanitized.to_int())]
+finds_races = get_option('b_sanitize') == 'thread'
+test_support_args = [
+  '-DCOTERIE_SANITIZED=@0@'.format(sanitized.to_int()),
+  '-DCOTERIE_FINDS_RACES=@0@'.format(finds_races.to_int()),
+]
+# Without CUDA, every case of a GPU backend would only skip.
+sanitize_gpu = with_cuda ? ['sanitize'] : []
 
 subdir('support/fakes')
 subdir('support')
@@ -53,18 +59,26 @@ fault_test = executable(
   override_options: unoptimized,
 )
 
+# Each sanitizer takes these cases, by backend and kind of rank. ThreadSanitizer sees no race
+# between processes. It reaches NCCL's failures and most of those of `peer` through `cuda`.
+if finds_races
+  sanitized_faults = {'host_threads': '*', 'peer_threads': 'Poison*', 'cuda_threads': '*'}
+elif sanitized
+  sanitized_faults = {'host_threads': '*', 'host_processes': '*'}
+  sanitized_faults += with_cuda ? {'peer_threads': '*'} : {}
+else
+  sanitized_faults = {}
+endif
 foreach backend : ['host', 'peer', 'nccl', 'cuda']
   foreach ranks : ['threads', 'processes']
-    # Sanitized builds have processes only on `host`. ThreadSanitizer, which also finds uses
-    # after free, reaches NCCL's failures through `cuda`.
-    sanitized_gpu_backends = get_option('b_sanitize') == 'thread' ? ['peer', 'cuda'] : ['peer']
-    is_sanitized = backend == 'host' or (backend in sanitized_gpu_backends and ranks == 'threads')
+    name = f'@backend@_@ranks@'
+    cases = sanitized_faults.get(name, '*')
     test(
-      f'fault_@backend@_@ranks@',
+      'fault_' + name,
       fault_test,
-      args: f'--gtest_filter=@backend@*_@ranks@_*.*',
+      args: f'--gtest_filter=@backend@*_@ranks@_*.@cases@',
       protocol: 'gtest',
-      suite: ['fault', 'waiting'] + (is_sanitized ? ['sanitize'] : []),
+      suite: ['fault', 'waiting'] + (name in sanitized_faults ? ['sanitize'] : []),
       env: plugin_test_env,
       depends: plugin_test_depends,
       priority: 1,
@@ -89,7 +103,8 @@ add_test_setup('default', exclude_suites: ['exhaustive', 'gpu'], is_default: tru
 # The suite `exhaustive` makes every call of the sweeps that the default run thins.
 exhaustive_env = plugin_test_env
 exhaustive_env.set('COTERIE_TEST_EXHAUSTIVE', '1')
-exhaustive_programs = {'conformance': conformance_test} + (sanitized ? {} : {'leaks': leak_test})
+exhaustive_programs = {'conformance': conformance_test, 'programs': programs_test}
+exhaustive_programs += sanitized ? {} : {'leaks': leak_test}
 foreach name, program : exhaustive_programs
   foreach backend : ['host', 'peer', 'nccl', 'cuda']
     test(

@@ -209,11 +209,12 @@ bool IsChosen(const Target& target) {
 }
 
 size_t CountCycles(const Target& target) {
-  if (!target.on_gpu() || IsSet("COTERIE_TEST_EXHAUSTIVE")) return 1000;
-  // GPU cliques form slowly. A few cycles show any leak but a few bytes of
-  // heap.
-  if (target.Name() == "peer_threads_2" && !target.on_real_gpu()) return 1000;
-  return 5 * kCycles.size();
+  // A few cycles show any leak but a few bytes of heap. Threads on `host` and
+  // on an emulated `peer` show those too, in the code that the others share.
+  const bool counts_bytes =
+      !target.processes && !target.may_use_nccl() && !target.on_real_gpu();
+  if (IsSet("COTERIE_TEST_EXHAUSTIVE")) return 1000;
+  return (counts_bytes ? 100 : 5) * kCycles.size();
 }
 
 RANK_TEST(ManyCliquesLeaveNothingBehind, IsChosen(target)) {

@@ -52,8 +52,9 @@ RANK_TEST(ForcedAlgorithms, !target.may_use_nccl() && target.num_ranks > 1) {
       RequireEqual(rank.LastAlgorithm(),
                    Cat(rank.target().backend, "/", algorithm));
     }
-    // The whole suite runs with each algorithm, but only on three ranks. The
-    // first operation, usually the all-reduce, depends most on their number.
+    // The suite `forced` runs everything with each algorithm, but only on three
+    // ranks. The first operation, usually the all-reduce, depends most on their
+    // number.
     const Operation first = served.front();
     Sweep(rank,
           Reduces(first) ? EveryReduction({first}) : EveryMove(rank, {first}));

@@ -34,7 +34,7 @@ foreach part : ['Reference', 'host', 'peer', 'nccl', 'cuda']
     conformance_test,
     args: '--gtest_filter=@0@*'.format(part),
     protocol: 'gtest',
-    suite: ['conformance', 'sanitize'],
+    suite: ['conformance'] + (part in ['Reference', 'host'] ? ['sanitize'] : sanitize_gpu),
     env: plugin_test_env,
     depends: plugin_test_depends,
     priority: part in ['host', 'peer'] ? 2 : 1,
@@ -42,8 +42,9 @@ foreach part : ['Reference', 'host', 'peer', 'nccl', 'cuda']
   )
 endforeach
 
-# The whole suite again, with each algorithm forced where it exists. The GPU
-# backend comes last.
+# The suite `forced` is the whole suite again, with each algorithm forced where it exists.
+# It runs only when named, since the cases Forced* already try each algorithm. In each
+# list the GPU backend comes last.
 forced_backends = {'nccl': ['cuda']}
 foreach backend, algorithms : {'host': host_algorithms, 'peer': peer_algorithms.keys()}
   foreach algorithm : algorithms
@@ -66,7 +67,7 @@ foreach algorithm, backends : forced_backends
     # Those left out force an algorithm of their own.
     args: '--gtest_filter=@0@-*.Forced*'.format(':'.join(filters)),
     protocol: 'gtest',
-    suite: 'conformance',
+    suite: ['forced', 'exhaustive'],
     env: forced_env,
     depends: plugin_test_depends,
     timeout: 300,

@@ -23,7 +23,7 @@ size_t Thinning(const Target& target) {
   if (kSanitized) return target.processes ? 12 : 6;
   // Three threads make every call on each backend, and two threads on the
   // backends with algorithms for a pair. The rest repeat those code paths.
-  if (num_ranks > 3) return num_ranks * (num_ranks > 8 ? 2 : 1);
+  if (num_ranks > 3) return 2 * num_ranks;
   const bool is_whole =
       !target.processes && (num_ranks == 3 || !target.may_use_nccl());
   return is_whole ? 1 : 4;

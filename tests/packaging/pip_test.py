@@ -1,6 +1,7 @@
 """Installs COTERIE_TEST_WHEEL, and then the repository, each into a new environment.
 
-The environments see the torch of the interpreter COTERIE_TEST_PYTHON.
+The environments see the torch of the interpreter COTERIE_TEST_PYTHON. One more is made by
+COTERIE_TEST_OLDEST_PYTHON, which has no stable ABI for the extension to use.
 """
 
 import os
@@ -33,6 +34,20 @@ class PipTest(OutsideTest):
 
     def test_the_repository(self):
         self.check(f"git+{ROOT.as_uri()}")
+
+    def test_the_repository_on_the_oldest_python(self):
+        self.output_of(os.environ["COTERIE_TEST_OLDEST_PYTHON"], "-m", "venv", "v")
+        python = self.folder / "v/bin/python"
+        self.assertIn("3.10.", self.output_of(python, "--version"))
+        # The GPU backends are the same for every Python, and take most of the time to build.
+        flag = "--config-settings=setup-args=-Dcuda=disabled"
+        self.output_of(python, "-m", "pip", "install", "numpy", "protobuf", "pytest")
+        self.output_of(python, "-m", "pip", "install", flag, f"git+{ROOT.as_uri()}")
+
+        self.check_bench(self.folder / "v/bin/coterie")
+        names = ("collectives", "handles", "streams")
+        tests = [ROOT / f"tests/clients/python/test_{name}.py" for name in names]
+        self.output_of(python, "-m", "pytest", "-p", "no:cacheprovider", *tests)
 
 
 if __name__ == "__main__":

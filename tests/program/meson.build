@@ -39,7 +39,7 @@ foreach part, filter : {
     programs_test,
     args: '--gtest_filter=' + filter,
     protocol: 'gtest',
-    suite: ['programs', 'sanitize'] + (part == 'format' ? [] : ['waiting']),
+    suite: ['programs', part == 'gpu' ? sanitize_gpu : 'sanitize', part == 'format' ? [] : 'waiting'],
     env: plugin_test_env,
     depends: plugin_test_depends,
     timeout: 300,

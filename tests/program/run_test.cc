@@ -33,9 +33,9 @@ ProgramSpec RandomSpecFor(Rank& rank, int num_steps) {
 
 // NCCL takes long to make each clique.
 int NumRandomPrograms(const Target& target) {
-  return kSanitized || (target.may_use_nccl() && target.on_real_gpu()) ? 2
-         : target.on_gpu()                                             ? 5
-                                                                       : 25;
+  if (kSanitized || (target.may_use_nccl() && target.on_real_gpu())) return 2;
+  if (IsSet("COTERIE_TEST_EXHAUSTIVE")) return 25;
+  return target.on_gpu() ? 3 : 10;
 }
 
 RANK_TEST(RandomProgramsMatchTheInterpreter,

@@ -40,6 +40,13 @@ struct Family {
 };
 
 std::vector<Family> Families() {
+  // ThreadSanitizer sees no race between processes.
+  if (COTERIE_FINDS_RACES) {
+    return {{"host", false, {1, 3}, {}},
+            {"peer", false, {3}, {}},
+            {"nccl", true, {2}, {}},
+            {"cuda", false, {3}, {}}};
+  }
   if (kSanitized) {
     return {{"host", false, {1, 3}, {3}},
             {"peer", false, {2, 3}, {}},

@@ -20,6 +20,16 @@ _WHEELS = ("expecttest==0.3.0", "numpy", "protobuf", "pytest==9.2.0")
 _HUGGING_FACE = ("accelerate==1.16.0", "transformers==5.27.1")
 
 
+def create_environment(environment: Path, *packages: str) -> None:
+    """Installs conda-forge's `packages`, and pip, into a new folder."""
+    if not (micromamba := shutil.which("micromamba")):
+        raise DevError(f"installing {', '.join(packages)} needs micromamba")
+    # Making .venv clears it, so that comes first.
+    wheels.prepare()
+    flags = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
+    run([micromamba, "create", "--prefix", environment, *flags, "pip", *packages])
+
+
 def _install(environment: Path, torch: str) -> None:
     say(f"installing PyTorch, JAX and transformers into {environment}")
     # Making .venv clears it, so that comes first.
@@ -30,9 +40,8 @@ def _install(environment: Path, torch: str) -> None:
     if not any(environment.glob(f"installed-{torch}-*")):
         shutil.rmtree(environment, ignore_errors=True)
         if micromamba:
-            flags = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
-            packages = ["python=3.13", "pip", *([f"pytorch={torch}=cpu*"] if from_conda else [])]
-            run([micromamba, "create", "--prefix", environment, *flags, *packages])
+            conda_torch = [f"pytorch={torch}=cpu*"] if from_conda else []
+            create_environment(environment, "python=3.13", *conda_torch)
         else:
             run([sys.executable, "-m", "venv", environment])
     packages = [_JAX if micromamba else "jax", *_WHEELS]

@@ -20,6 +20,7 @@ from shell import ROOT, capture, output_of, run, say
 
 _DIST = ROOT / "dist"
 _TESTS = ROOT / "tests/packaging"
+_OLDEST_PYTHON = "3.10"
 
 
 def parse_prefix(text: str) -> Path:
@@ -82,9 +83,19 @@ def test_install(tree: BuildTree) -> None:
 
 
 def test_python_packages(settings: Settings) -> None:
-    python = frameworks.python()
-    variables = {"COTERIE_TEST_WHEEL": str(dist(settings)), "COTERIE_TEST_PYTHON": str(python)}
+    variables = {
+        "COTERIE_TEST_OLDEST_PYTHON": str(_oldest_python()),
+        "COTERIE_TEST_PYTHON": str(frameworks.python()),
+        "COTERIE_TEST_WHEEL": str(dist(settings)),
+    }
     _run_test("pip_test.py", variables)
+
+
+def _oldest_python() -> Path:
+    environment = wheels.VENV / f"python-{_OLDEST_PYTHON}"
+    if not environment.exists():
+        frameworks.create_environment(environment, f"python={_OLDEST_PYTHON}")
+    return environment / "bin/python"
 
 
 def _run_test(name: str, variables: Mapping[str, str]) -> None:

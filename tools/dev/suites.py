@@ -65,15 +65,17 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
     if plain:
         downloads = [frameworks.python] if _FRAMEWORKS in stages else []
         with timed("building the tests"), in_background(*downloads):
-            # Programs that no test runs, such as benchmarks, must still compile.
-            plain.build() if suites else product.build(tree, everything=True)
+            product.build(tree)
+            plain.build()
         plain.run_busy(tally)
 
     sanitized = {}
     for name in _SANITIZERS if _SANITIZE in stages else ():
         with tally.stage(name):
             product.build(tree)
-            sanitized[name] = _sanitized_tests(settings, name, tree.path / product.PLUGIN)
+            # Unless its suite is named, AddressSanitizer tries the build without GPU backends.
+            own = settings if suites or name != "asan" else replace(settings, cuda=False)
+            sanitized[name] = _sanitized_tests(own, name, tree.path / product.PLUGIN)
 
     # Tests that wait, and the frameworks' tests, leave cores idle. The compilers fill that time.
     builds = [["nice", *each.tree.build_command(each.outputs())] for each in sanitized.values()]

@@ -41,8 +41,8 @@ foreach library : ['protobuf-lite', 'protobuf', 'protoc']
       together += path
     endif
   endforeach
-  # The compiler runs twice, on one small file.
-  options = library == 'protoc' ? ['optimization=0'] : []
+  # The compiler runs on a few small files, and only the command reads text format.
+  options = {'protoc': ['optimization=0'], 'protobuf': ['optimization=1']}.get(library, [])
   libraries += {
     library: [
       static_library(library, together, override_options: options + 'unity_size=10', kwargs: common),

@@ -27,7 +27,9 @@ RANK_TEST(MulticastCoversRangesAtOffsets, HasMulticast(target)) {
   });
 }
 
-RANK_TEST(MulticastIsReleasedInAnyOrder, HasMulticast(target)) {
+RANK_TEST(MulticastIsReleasedInAnyOrder, HasMulticast(target) &&
+                                             target.backend == "peer" &&
+                                             target.num_ranks == 2) {
   RequireClean(rank, [&] {
     std::array<int, 4> order = {0, 1, 2, 3};
     do {

@@ -24,30 +24,37 @@ foreach name, path : {
   cli_test_paths += '-D@0@="@1@"'.format(name, path)
 endforeach
 
-test(
-  'cli',
-  executable(
-    'cli_test',
-    'bench_test.cc',
-    'check_test.cc',
-    'command_line_test.cc',
-    'diagnose_test.cc',
-    'pattern_test.cc',
-    'process.cc',
-    'processes_test.cc',
-    'program_test.cc',
-    'recorded_job.cc',
-    'tune_test.cc',
-    'usage_test.cc',
-    'values_test.cc',
-    with_cuda ? ['check_gpu_test.cc', 'gpu_test.cc'] : [],
-    cpp_args: cli_test_paths,
-    override_options: unoptimized,
-    dependencies: [cli, gtest, gmock],
-  ),
-  protocol: 'gtest',
-  suite: 'cli',
-  depends: [coterie_command, plugin, corrupting_plugin, program_example, regroup_example, fakes, old_nccl],
-  priority: 1,
-  timeout: 300,
+cli_test = executable(
+  'cli_test',
+  'bench_test.cc',
+  'check_test.cc',
+  'command_line_test.cc',
+  'diagnose_test.cc',
+  'pattern_test.cc',
+  'process.cc',
+  'processes_test.cc',
+  'program_test.cc',
+  'recorded_job.cc',
+  'tune_test.cc',
+  'usage_test.cc',
+  'values_test.cc',
+  with_cuda ? ['check_gpu_test.cc', 'gpu_test.cc'] : [],
+  cpp_args: cli_test_paths,
+  override_options: unoptimized,
+  dependencies: [cli, gtest, gmock],
 )
+
+# These cases sleep until a limit has passed.
+cli_stalls = 'Check.EndsEveryKindOfStall:*.SkipsWhatItHasNoTimeForAndSaysSo'
+foreach name, part : {'cli': ['-' + cli_stalls, []], 'cli_stalls': [cli_stalls, 'waiting']}
+  test(
+    name,
+    cli_test,
+    args: '--gtest_filter=' + part[0],
+    protocol: 'gtest',
+    suite: ['cli', part[1]],
+    depends: [coterie_command, plugin, corrupting_plugin, program_example, regroup_example, fakes, old_nccl],
+    priority: 1,
+    timeout: 300,
+  )
+endforeach

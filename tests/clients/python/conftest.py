@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+import coterie
+
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
@@ -45,3 +47,20 @@ def device(request):
 
     need_gpu(request.param == "cpu" or torch.cuda.is_available(), "torch")
     return request.param
+
+
+@pytest.fixture
+def client():
+    return coterie.Client(backend="host", timeout="60s")
+
+
+@pytest.fixture
+def clique(client):
+    from ranks import N
+
+    return coterie.Clique(client, N)
+
+
+@pytest.fixture
+def alone(client):
+    return coterie.Communicator(coterie.Clique(client, 1))

@@ -1,4 +1,4 @@
-"""Runs a test's body in a process for each rank."""
+"""Runs a test's body in a process or a thread for each rank."""
 
 import faulthandler
 import functools
@@ -18,10 +18,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import coterie
 
+# The size of the fixture `clique`.
+N = 3
 DEADLINE_SECONDS = 200
 EXAMPLES = Path(__file__).parents[3] / "clients/examples"
 
@@ -144,6 +147,17 @@ def form_clique(stores):
 
     with ThreadPoolExecutor(len(stores)) as pool:
         return list(pool.map(join, range(len(stores))))
+
+
+def on_each(clique, body):
+    with ThreadPoolExecutor(clique.num_ranks) as pool:
+        return list(
+            pool.map(lambda rank: body(coterie.Communicator(clique, rank)), clique.local_ranks)
+        )
+
+
+def data(rank, size=2 * N):
+    return np.arange(size, dtype=np.float32) + 10 * rank
 
 
 def run_script(text, *arguments, **variables):

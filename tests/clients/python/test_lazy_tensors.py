@@ -18,16 +18,6 @@ def negated(value=2.0, device="cpu"):
     return torch.tensor([complex(1, -value)], device=device).conj().imag
 
 
-@pytest.fixture
-def client():
-    return coterie.Client(backend="host")
-
-
-@pytest.fixture
-def alone(client):
-    return coterie.Communicator(coterie.Clique(client, 1))
-
-
 @pytest.mark.parametrize(
     ("make", "advice"),
     [
