@@ -39,6 +39,17 @@ void DuringALaunch(const std::function<void()>& launch,
   launch();
 }
 
+// Waits until `count` NCCL communicators have ended besides the first `before`,
+// and returns how many have.
+int AwaitEnds(int before, int count) {
+  const auto give_up =
+      std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (COTERIE_FAKE(FakeNcclCountEnded)() - before < count &&
+         std::chrono::steady_clock::now() < give_up)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return COTERIE_FAKE(FakeNcclCountEnded)() - before;
+}
+
 // A real NCCL's clean-up would stall the next calls of such ranks.
 TEST(CleanUp, RanksThatShareAGpuOutwaitItWhenTheyDestroy) {
   const client::Client client = client::MakeClient({{"backend", "nccl"}});
@@ -81,6 +92,35 @@ TEST(CleanUp, DoesNotDelayARankWhosePeerHasLaunched) {
   for (const auto& device : devices) device->Synchronize();
 }
 
+// Each rank's clique is a member of its own.
+std::array<client::Clique, kNumRanks> MakeMembers(const char* timeout) {
+  std::array<client::Clique, kNumRanks> members;
+  OnEachRank({{"backend", "nccl"}, {"timeout", timeout}},
+             [&](const client::Client& client, int rank) {
+               members[rank] = client::MakeClique(client, kNumRanks, {rank});
+             });
+  return members;
+}
+
+TEST(CleanUp, OfARankThatHasLeftEndsWhenAnotherAborts) {
+  const ScopedVariable like_nccl("FAKE_NCCL_END_MEETS", "1");
+  auto members = MakeMembers("1h");
+  const int before = COTERIE_FAKE(FakeNcclCountEnded)();
+  members[1].reset();
+  client::Clique_Abort({.clique = members[0].get()});
+  EXPECT_EQ(AwaitEnds(before, kNumRanks), kNumRanks);
+}
+
+TEST(CleanUp, OfARankThatHasLeftEndsAtTheDeadline) {
+  const ScopedVariable like_nccl("FAKE_NCCL_END_MEETS", "1");
+  auto members = MakeMembers("2s");
+  const int before = COTERIE_FAKE(FakeNcclCountEnded)();
+  members[1].reset();
+  EXPECT_EQ(AwaitEnds(before, 1), 1);
+  client::Clique_Abort({.clique = members[0].get()});
+  EXPECT_EQ(AwaitEnds(before, kNumRanks), kNumRanks);
+}
+
 TEST(CleanUp, AnAbortEndsOnceItsLastGraphIsGone) {
   const ScopedVariable like_nccl("FAKE_NCCL_AWAITS_GRAPHS", "1");
   const client::Client client = client::MakeClient({{"backend", "nccl"}});
@@ -89,23 +129,15 @@ TEST(CleanUp, AnAbortEndsOnceItsLastGraphIsGone) {
   client::Device::Graph replay =
       device->Capture([&] { LaunchBarrier(clique, *device); });
   const int before = COTERIE_FAKE(FakeNcclCountEnded)();
-  const auto await_ends = [&](int count) {
-    const auto give_up =
-        std::chrono::steady_clock::now() + std::chrono::seconds(30);
-    while (COTERIE_FAKE(FakeNcclCountEnded)() - before < count &&
-           std::chrono::steady_clock::now() < give_up)
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    return COTERIE_FAKE(FakeNcclCountEnded)() - before;
-  };
   replay();
   client::Clique_Abort({.clique = clique.get()});
   clique.reset();
   replay();
   device->Synchronize();
   // No graph uses rank 1's communicator.
-  EXPECT_EQ(await_ends(1), 1);
+  EXPECT_EQ(AwaitEnds(before, 1), 1);
   replay = nullptr;
-  EXPECT_EQ(await_ends(2), 2);
+  EXPECT_EQ(AwaitEnds(before, 2), 2);
 }
 
 // Rank 1 makes no calls, so rank 0's kernels wait for their deadline.

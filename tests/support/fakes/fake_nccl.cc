@@ -372,7 +372,22 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  const Exclusive exclusive(comm);
+  if (std::exchange(comm->is_finalized, true)) return ncclInvalidArgument;
+  if (coterie::fake::NumberFromEnvironment("FAKE_NCCL_END_MEETS", 0) == 0)
+    return ncclSuccess;
+  try {
+    Barrier(comm->transport->bootstrap);
+    return ncclSuccess;
+  } catch (const client::Error&) {
+    comm->transport->is_aborted.wait(false);
+    return ncclInternalError;
+  }
+}
+
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  if (!comm->is_finalized) ncclCommFinalize(comm);
   if (!comm->device_communicators.empty())
     coterie::fake::Violation(__func__, "it still has device communicators");
   Delete(comm);

@@ -19,7 +19,10 @@
 //   FAKE_NCCL_ABORT_SPREADS=1 a rank's abort lets the other ranks' kernels end,
 //                             with garbage, as NCCL's may.
 //   FAKE_NCCL_END_MS=N        destroying and aborting take that long.
-//   FAKE_NCCL_AWAITS_GRAPHS=1 they also wait for the end of every graph that
+//   FAKE_NCCL_END_MEETS=1     finalizing or destroying waits until every rank
+//                             does it, or this one aborts, as in NCCL 2.32.
+//   FAKE_NCCL_AWAITS_GRAPHS=1 destroying and aborting also wait for the end of
+//   every graph that
 //                             has captured a kernel, as NCCL's always do. An
 //                             exit with such a graph then takes 10 s.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
@@ -113,6 +116,7 @@ struct ncclComm {
       std::make_shared<coterie::fake::Transport>();
   bool is_blocking = false;
   bool has_connected = false;
+  bool is_finalized = false;
   int max_blocks = 0;
   bool shares_with_children = false;
   std::future<ncclResult_t> background;  // Creation, or `registrations`.

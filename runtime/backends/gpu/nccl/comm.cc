@@ -154,8 +154,8 @@ absl::Status Comm::AwaitGuard(const char* action) {
   }
 }
 
-absl::Status Comm::RunOnThread(const char* name,
-                               std::function<absl::Status(Comm&)> body) {
+absl::StatusOr<std::future<absl::Status>> Comm::StartOnThread(
+    const char* name, std::function<absl::Status(Comm&)> body) {
   const auto promise = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> result = promise->get_future();
   COTERIE_RETURN_IF_ERROR(StartThread(
@@ -163,6 +163,13 @@ absl::Status Comm::RunOnThread(const char* name,
         const cuda::DeviceScope scope(self->device_);
         promise->set_value(body(*self));
       }));
+  return result;
+}
+
+absl::Status Comm::RunOnThread(const char* name,
+                               std::function<absl::Status(Comm&)> body) {
+  COTERIE_ASSIGN_OR_RETURN(std::future<absl::Status> result,
+                           StartOnThread(name, std::move(body)));
   while (result.wait_for(std::chrono::milliseconds(10)) !=
          std::future_status::ready) {
     COTERIE_RETURN_IF_ERROR(CheckUsable());
@@ -227,10 +234,11 @@ void Comm::DeferRelease(Release release) {
     const std::scoped_lock lock(releases_mutex_);
     releases_.push_back(std::move(release));
   }
-  // Wait for the lock unless a Group holds it. All other holders are brief.
+  // Wait for the lock unless a Group or a teardown holds it. All other holders
+  // are brief.
   std::unique_lock lock(worker_mutex_, std::defer_lock);
   while (!lock.try_lock()) {
-    if (is_in_call()) return;
+    if (is_in_call() || is_ending_.test()) return;
     std::this_thread::yield();
   }
   RunReleases();
@@ -273,32 +281,60 @@ absl::Status Comm::FindAsyncError() {
                            "the background");
 }
 
-void Comm::End(bool aborts, bool has_kernel) {
+void Comm::Abort(bool has_kernel) {
+  const auto abort = [](Comm& self) {
+    if (self.guard_ == nullptr) return self.AbortWorker();
+    // This frees a call that is stuck in the worker and holds its lock.
+    self.library_.ncclCommAbort(self.guard_);
+    for (ncclComm_t comm : {self.TakeWorker(), self.new_worker_}) {
+      if (comm != nullptr) self.library_.ncclCommAbort(comm);
+    }
+  };
+  End(abort, has_kernel);
+}
+
+void Comm::Destroy(std::function<bool()> has_lost_rank) {
+  auto destroy = [has_lost_rank = std::move(has_lost_rank)](Comm& self) {
+    if (self.guard_ == nullptr && !self.Finalize(has_lost_rank))
+      return self.AbortWorker();
+    for (ncclComm_t comm : {self.TakeWorker(), self.guard_}) {
+      if (comm != nullptr) self.library_.ncclCommDestroy(comm);
+    }
+  };
+  End(std::move(destroy), /*has_kernel=*/false);
+}
+
+void Comm::End(std::function<void(Comm&)> end, bool has_kernel) {
   if (is_ending_.test_and_set()) return;
-  auto teardown = [self = shared_from_this(), aborts] {
+  auto teardown = [self = shared_from_this(), end = std::move(end)] {
     const cuda::DeviceScope scope(self->device_);
-    const auto end = [&](ncclComm_t comm) {
-      const Library& library = self->library_;
-      if (comm != nullptr)
-        (aborts ? library.ncclCommAbort : library.ncclCommDestroy)(comm);
-    };
     // A thread that is creating the communicator sees `is_ending_`, and soon
     // releases the lock.
     const std::scoped_lock lock(self->creation_mutex_);
-    if (!aborts) {
-      end(self->TakeWorker());
-      end(self->guard_);
-    } else if (self->guard_ == nullptr) {
-      self->AbortWorker();
-    } else {
-      // This frees a call that is stuck in the worker and holds its lock.
-      end(self->guard_);
-      end(self->TakeWorker());
-      end(self->new_worker_);
-    }
+    end(*self);
     self->RunDeferredReleases();
   };
   gpu::StartTeardown(std::move(teardown), has_kernel);
+}
+
+bool Comm::Finalize(absl::FunctionRef<bool()> has_lost_rank) {
+  auto result = StartOnThread("coterie-end", [](Comm& self) {
+    const std::scoped_lock lock(self.worker_mutex_);
+    if (self.worker_ == nullptr) return absl::OkStatus();
+    return self.library_.ToStatus(self.library_.ncclCommFinalize(self.worker_),
+                                  "ncclCommFinalize");
+  });
+  if (!result.ok()) return false;
+  // A rank may end just after it has met this one. So the call gets some more
+  // time after a loss has been seen.
+  constexpr std::chrono::milliseconds kPeriod(200);
+  const Deadline deadline(timeout_.get());
+  for (bool is_hopeless = false;
+       result->wait_for(kPeriod) != std::future_status::ready;
+       is_hopeless = has_lost_rank() || deadline.HasPassed()) {
+    if (is_hopeless) return false;
+  }
+  return result->get().ok();
 }
 
 void Comm::AbortWorker() {

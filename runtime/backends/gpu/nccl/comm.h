@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -103,20 +104,31 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // teardown thread. Abort also ends the kernels in flight. `has_kernel` says
   // that there is such a kernel, so the abort must run even late in the
   // process's exit.
-  void Abort(bool has_kernel = false) { End(/*aborts=*/true, has_kernel); }
-  void Destroy() { End(/*aborts=*/false, /*has_kernel=*/false); }
+  //
+  // Destroy lets NCCL finish sending. In NCCL 2.32 it also waits until the
+  // machine's other ranks do the same, which a rank that has aborted or ended
+  // never will. So it turns into an abort once `has_lost_rank()` says that
+  // there is such a rank, or when the timeout has passed.
+  void Abort(bool has_kernel = false);
+  void Destroy(std::function<bool()> has_lost_rank);
 
  private:
   absl::Status CreateWorker(const ncclUniqueId& id, int rank, int num_ranks);
   absl::Status CreateGuard(const ncclUniqueId& id, int rank, int num_ranks);
   absl::Status AwaitGuard(const char* action);
   absl::Status SplitOffWorker(int rank);
+  absl::StatusOr<std::future<absl::Status>> StartOnThread(
+      const char* name, std::function<absl::Status(Comm&)> body);
   // Runs `body` on a new thread, and returns its result. It stops waiting if
   // the communicator becomes unusable, since NCCL may be slow to notice an
   // abort.
   absl::Status RunOnThread(const char* name,
                            std::function<absl::Status(Comm&)> body);
-  void End(bool aborts, bool has_kernel);
+  // Runs `end` on a teardown thread, unless the communicator is ending already.
+  void End(std::function<void(Comm&)> end, bool has_kernel);
+  // Returns whether NCCL has finalized the worker. If not, its call may still
+  // be running, and only an abort ends it.
+  bool Finalize(absl::FunctionRef<bool()> has_lost_rank);
   void AbortWorker();
   ncclComm_t TakeWorker();
   void RunReleases();  // With `worker_mutex_` held.

@@ -14,6 +14,7 @@
   X(ncclBroadcast)                        \
   X(ncclCommAbort)                        \
   X(ncclCommDestroy)                      \
+  X(ncclCommFinalize)                     \
   X(ncclCommGetAsyncError)                \
   X(ncclCommInitRankConfig)               \
   X(ncclCommSplit)                        \

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -37,6 +38,13 @@ class MachineState {
   absl::StatusOr<View> On(const cuda::Device& device) const;
 
   void SetAbortFlag() const { std::atomic_ref(*OnHost().abort_flag) = 1; }
+  // Returns a function that tells whether the flag is set. The function may
+  // outlive this object.
+  std::function<bool()> WatchAbortFlag() const {
+    return [memory = memory_] {
+      return std::atomic_ref(*ViewAt(memory.get()).abort_flag) != 0;
+    };
+  }
 
  private:
   MachineState(const cuda::Device& device, SharedMapping memory)

@@ -105,7 +105,10 @@ NcclTransport::~NcclTransport() {
   // could drop data that NCCL's proxy thread has yet to send.
   if (is_connected_) {
     comm_->TryDeferredReleases();
-    comm_->Destroy();
+    comm_->Destroy([has_aborted = machine_->WatchAbortFlag(),
+                    ended_ranks = node_state_->WatchProcesses()] {
+      return has_aborted() || !ended_ranks().empty();
+    });
   } else {
     comm_->Abort();
   }
