@@ -49,6 +49,9 @@ class Deadline {
 // forbids spinning, it sleeps from the start.
 class Backoff {
  public:
+  Backoff() = default;
+  explicit Backoff(Duration longest_pause) : longest_pause_(longest_pause) {}
+
   void Pause() const {
     using std::chrono_literals::operator""us;
     const Duration waited = Clock::now() - start_;
@@ -56,12 +59,13 @@ class Backoff {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(
-          std::clamp<Duration>(waited / 8, 25us, 5000us));
+          std::clamp<Duration>(waited / 8, 25us, longest_pause_));
     }
   }
 
  private:
   Clock::time_point start_ = Clock::now();
+  Duration longest_pause_ = std::chrono::milliseconds(5);
 };
 
 }  // namespace coterie

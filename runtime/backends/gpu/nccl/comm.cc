@@ -170,7 +170,7 @@ absl::Status Comm::RunOnThread(const char* name,
                                std::function<absl::Status(Comm&)> body) {
   COTERIE_ASSIGN_OR_RETURN(std::future<absl::Status> result,
                            StartOnThread(name, std::move(body)));
-  while (result.wait_for(std::chrono::milliseconds(10)) !=
+  while (result.wait_for(std::chrono::milliseconds(100)) !=
          std::future_status::ready) {
     COTERIE_RETURN_IF_ERROR(CheckUsable());
   }

@@ -150,7 +150,8 @@ absl::Status NcclTransport::AwaitTrial(CUstream stream,
   COTERIE_ASSIGN_OR_RETURN(const cuda::CudaEvent end,
                            cuda::CudaEvent::Create(device_));
   COTERIE_RETURN_IF_ERROR(end.Record(stream));
-  for (const Backoff backoff;; backoff.Pause()) {
+  for (const Backoff backoff(std::chrono::milliseconds(100));;
+       backoff.Pause()) {
     if (auto status = end.Await(Duration::zero())) return *status;
     if (deadline.HasPassed()) return Stream::StillBusyError(connect_timeout_);
     COTERIE_RETURN_IF_ERROR(comm_->FindAsyncError());
