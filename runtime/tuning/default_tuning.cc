@@ -60,13 +60,22 @@ Rules ForOneGpu(uint64_t num_ranks, int max_blocks, Operation operation) {
   const bool has_block_per_rank = Scatters(operation) || Gathers(operation);
   const uint64_t one_round =
       16 * kKiB * num_blocks * (has_block_per_rank ? num_ranks : 1);
-  Rules rules = {{"packets", std::min(one_round, SizeAt(512 * kKiB, num_ranks,
-                                                        operation))}};
+  // Two ranks that both send have kernels for which a second round still pays.
+  const uint64_t num_rounds = num_ranks == 2 && !HasRoot(operation) ? 2 : 1;
+  const uint64_t short_size = std::min(
+      num_rounds * one_round, SizeAt(512 * kKiB, num_ranks, operation));
+  // A reduce-scatter with `direct` only reads, and so needs no fence.
+  const bool only_reads =
+      num_ranks > 2 && Reduces(operation) && Scatters(operation);
+  Rules rules;
+  if (only_reads)
+    rules = {{"packets", std::min(short_size, 128 * kKiB)}, {"direct"}};
+  rules.push_back({"packets", short_size});
   // With `direct`, only the root's thread blocks work, and they are too few to
   // saturate the GPU's memory.
-  if (num_ranks <= 2 || !HasRoot(operation)) {
+  if (num_ranks <= 2 || (!HasRoot(operation) && !only_reads)) {
     rules.push_back({"direct"});
-  } else if (Reduces(operation)) {
+  } else if (HasRoot(operation) && Reduces(operation)) {
     rules.push_back({"direct", 512 * kKiB});
   }
   if (num_ranks == 2)

@@ -53,10 +53,10 @@ std::optional<Footprint> Measure(const Rank& rank,
                    after->nccl_connected - before->nccl_connected};
 }
 
-void MakeSmallCollectives(Rank& rank) {
+void MakeSmallCalls(Rank& rank) {
   for (const Operation operation :
        {Operation::kAllReduce, Operation::kAllGather, Operation::kReduceScatter,
-        Operation::kBroadcast, Operation::kBarrier})
+        Operation::kBroadcast, Operation::kBarrier, Operation::kSendRecv})
     Check(rank, {.operation = operation, .count = 1000});
 }
 
@@ -70,7 +70,7 @@ RANK_TEST(SmallCallsOnCudaInitializeNcclOnceAndConnectNothing,
   const auto measure = [&](const char* library) {
     return *Measure(rank, [&] {
       rank.Rejoin({{"nccl_library", library}, {"algorithm", "auto"}});
-      MakeSmallCollectives(rank);
+      MakeSmallCalls(rank);
     });
   };
   const Footprint alone = measure("/no/such/libnccl.so");
@@ -87,7 +87,7 @@ RANK_TEST(NcclGetsScratchMemoryOnlyForOrderedReductions,
           target.Name() == "nccl_processes_3") {
   const auto plain = Measure(rank, [&] {
     rank.Rejoin();
-    MakeSmallCollectives(rank);
+    MakeSmallCalls(rank);
   });
   // NCCL has no bitwise reductions. Each size is first seen in a capture, and
   // the first graph must still work after the scratch memory has grown.
@@ -121,7 +121,7 @@ RANK_TEST(NcclGetsScratchMemoryOnlyForOrderedReductions,
 
 RANK_TEST(ACaptureOnOneRankGetsBulkMemoryForAll, DefersBulkMemory(target)) {
   rank.Rejoin({{"algorithm", "auto"}});
-  const auto small = Measure(rank, [&] { MakeSmallCollectives(rank); });
+  const auto small = Measure(rank, [&] { MakeSmallCalls(rank); });
   CheckedCall checked(rank, {.count = kStagedCount});
   client::Device::Graph sum = [&] { checked.Launch(); };
   // The other ranks wait at a barrier meanwhile.
@@ -145,7 +145,7 @@ RANK_TEST(ACaptureOnOneRankGetsBulkMemoryForAll, DefersBulkMemory(target)) {
 RANK_TEST(ASendDeliversBeforeItsReceiverHasBulkMemory,
           DefersBulkMemory(target)) {
   rank.Rejoin();
-  const Bytes message(1000, 0x5a);
+  const Bytes message(20'000, 0x5a);
   const client::Device::Memory buffer = rank.Allocate(message.size());
   if (rank.index() == 2) {
     Write(rank, buffer.get(), message);
@@ -175,8 +175,8 @@ RANK_TEST(ALackOfBulkMemoryFailsEveryRank, DefersBulkMemory(target)) {
   if (rank.target().on_real_gpu()) throw Skip("only the fakes fail on request");
   for (const char* step : {"cuMemCreate", "cuMemImportFromShareableHandle"}) {
     rank.Rejoin(Patient());
-    const CheckedCall checked(rank,
-                              {.operation = Operation::kSendRecv, .count = 10});
+    const CheckedCall checked(
+        rank, {.operation = Operation::kSendRecv, .count = kStagedCount});
     const ScopedVariable fail("FAKE_CUDA_FAIL", step);
     RequireError(COTERIE_CODE_RESOURCE_EXHAUSTED, {"large calls", step}, [&] {
       checked.Launch();

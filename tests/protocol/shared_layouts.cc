@@ -35,6 +35,7 @@ struct SharedLayouts {
   peer::ChannelHeader peer_channel;
   peer::LLSlot peer_ll_buffer;
   peer::StripeHeader peer_stripe;
+  peer::LLCell peer_ll_cell;
   nccl::CallRecord nccl_call;
   nccl::TransferHeader nccl_transfer;
 };

@@ -34,7 +34,11 @@ _MPI_SETTINGS = (
     ("openmpi", ("--mca", "btl_vader_single_copy_mechanism", "none")),
     ("mpich", ()),
 )
-_OTHER_GPU_OPERATIONS = "all_gather,reduce_scatter,all_to_all,broadcast,send_recv"
+# The operations that only move bytes take the same time for every type.
+_GPU_CASES = (
+    ("--op", "all_reduce,reduce_scatter", "--dtype", "f32,bf16"),
+    ("--op", "all_gather,all_to_all,broadcast,send_recv"),
+)
 # A real job can spare about this many blocks for a collective.
 _DEFAULT_BLOCKS = (8, 16)
 _OVERLAP = "overlap_versus_nccl"
@@ -157,7 +161,7 @@ def _compare_with_nccl(settings: Settings, request: Request) -> Iterator[Row]:
         common: Command = ["--nccl", library, "--ranks", str(ranks)]
         for blocks in request.blocks or _DEFAULT_BLOCKS:
             held = [*common, "--blocks", str(blocks)] if blocks else common
-            for flags in (["--dtype", "f32,bf16"], ["--op", _OTHER_GPU_OPERATIONS]):
+            for flags in _GPU_CASES:
                 yield from parse(_output_of([_PROGRAMS / "versus_nccl", *held, *flags]))
             if has_cublas:
                 yield from parse(_output_of([_PROGRAMS / _OVERLAP, *held]))

@@ -45,10 +45,10 @@ class Pair : public testing::Test {
   static constexpr std::chrono::nanoseconds kTimeout = std::chrono::seconds(30);
 
   struct Memory {
-    alignas(256) std::byte arena[128 << 10];
+    alignas(256) std::byte arena[256 << 10];
     alignas(256) std::byte bulk[4096];
-    alignas(256) std::byte send[4096];
-    alignas(256) std::byte recv[4096];
+    alignas(256) std::byte send[32 << 10];
+    alignas(256) std::byte recv[32 << 10];
     FailureReport report;
     gpu::HoldState hold = {.is_released = 1};
   };
@@ -175,47 +175,88 @@ INSTANTIATE_TEST_SUITE_P(In, LLWrap,
                          testing::Values(Reduction::kSum, Reduction::kMax),
                          [](const auto& test) { return NameOf(test.param); });
 
-// The ranks send each other messages of different lengths.
-class TransferWrap : public Pair, public testing::WithParamInterface<uint64_t> {
+class Transfers : public Pair {
  protected:
   StripeHeader& StripeOf(int rank) {
     return InArena<StripeHeader>(
         rank, kPlan.geometry.stripe_offset(rank, 1 - rank, 0));
   }
 
-  static std::vector<std::byte> MessageOf(int sender) {
-    std::vector<std::byte> bytes(sender == 0 ? 2000 : 3001);
-    for (size_t i = 0; i < bytes.size(); ++i)
-      bytes[i] = static_cast<std::byte>((i + sender) % 251);
-    return bytes;
+  void SkipToCell(uint64_t cell) {
+    for (const int rank : {0, 1}) {
+      StripeHeader& stripe = StripeOf(rank);
+      stripe.num_sent = stripe.num_received = stripe.num_consumed = cell;
+    }
   }
 
-  Transfer TransferOf(int rank, bool is_send) {
-    return {{MessageOf(is_send ? rank : 1 - rank).size(), Operation::kTransfer,
-             ElementType::kU8},
-            1 - rank,
-            is_send,
-            is_send ? memory(rank).send : memory(rank).recv};
+  // Rank 0 sends `size` bytes, and rank 1 sends some more. Two transfers in
+  // each direction take the general kernel, even if they are short.
+  void CheckExchange(size_t size, int num_transfers = 1) {
+    const auto message_of = [&](int sender) {
+      std::vector<std::byte> bytes(size + (sender == 0 ? 0 : size / 2 + 1));
+      for (size_t i = 0; i < bytes.size(); ++i)
+        bytes[i] = static_cast<std::byte>((i + size + sender) % 251);
+      return bytes;
+    };
+    Run([&](int rank, Launcher& launcher) {
+      std::ranges::copy(message_of(rank), memory(rank).send);
+      std::vector<Transfer> transfers;
+      for (int i = 0; i < 2 * num_transfers; ++i) {
+        const bool is_send = i % 2 == 0;
+        transfers.push_back({{message_of(is_send ? rank : 1 - rank).size(),
+                              Operation::kTransfer, ElementType::kU8},
+                             1 - rank,
+                             is_send,
+                             is_send ? memory(rank).send : memory(rank).recv});
+      }
+      return LaunchTransfers(launcher, transfers);
+    });
+    for (const int rank : {0, 1}) {
+      const std::vector<std::byte> expected = message_of(1 - rank);
+      const std::byte* received = memory(rank).recv;
+      EXPECT_EQ(std::vector(received, received + expected.size()), expected);
+    }
+  }
+
+  // Whether rank 0 would take the packet at byte 1,024 for that of `cell`.
+  bool LooksArrived(uint64_t cell) {
+    auto& data = InArena<LLCell>(0, kPlan.geometry.ll_cell_offset(0, 1, cell));
+    Vector payload = {};
+    return LoadPacket<fake::CpuPrimitives>(data.slots[0], 1024)
+        .Unpack(FlagOf(cell), payload);
   }
 };
 
-TEST_P(TransferWrap, UnevenTransfersCrossTheBoundary) {
-  for (const int rank : {0, 1}) {
-    StripeHeader& stripe = StripeOf(rank);
-    stripe.num_sent = stripe.num_received = stripe.num_consumed =
-        GetParam() - 3;
-    std::ranges::copy(MessageOf(rank), memory(rank).send);
+TEST_F(Transfers, APacketFromAPeriodAgoDoesNotLookNew) {
+  constexpr uint64_t kDepth = StripeHeader::kDepth;
+  // The size and number of transfers that each kind of kernel and cell takes.
+  for (const auto& [size, count] : {std::pair{8, 1}, {8, 2}, {17'000, 1}}) {
+    SkipToCell(kDepth);
+    for (uint64_t cell = kDepth; cell < 2 * kDepth; ++cell) {
+      CheckExchange(2000);
+      ASSERT_TRUE(LooksArrived(cell + kFlagPeriod));
+    }
+    SkipToCell(kFlagPeriod / 2);
+    for (uint64_t i = 0; i < kDepth; ++i) CheckExchange(size, count);
+    for (uint64_t cell = kDepth; cell < 2 * kDepth; ++cell)
+      EXPECT_FALSE(LooksArrived(cell + kFlagPeriod)) << size << " " << count;
   }
-  Run([&](int rank, Launcher& launcher) {
-    return LaunchTransfers(launcher,
-                           {TransferOf(rank, true), TransferOf(rank, false)});
-  });
-  for (const int rank : {0, 1}) {
-    const std::vector<std::byte> expected = MessageOf(1 - rank);
-    const std::byte* received = memory(rank).recv;
-    EXPECT_EQ(std::vector(received, received + expected.size()), expected);
-    EXPECT_GT(StripeOf(rank).num_sent, GetParam());
-  }
+}
+
+class TransferWrap : public Transfers,
+                     public testing::WithParamInterface<uint64_t> {};
+
+TEST_P(TransferWrap, LongTransfersCrossTheBoundary) {
+  SkipToCell(GetParam() - 3);
+  CheckExchange(17'000);
+  EXPECT_GT(StripeOf(0).num_sent, GetParam());
+}
+
+TEST_P(TransferWrap, ShortTransfersCrossTheBoundary) {
+  SkipToCell(GetParam() - 3);
+  for (size_t size = 1000; size < 1006; ++size)
+    CheckExchange(size, size % 2 == 0 ? 1 : 2);
+  EXPECT_GT(StripeOf(0).num_sent, GetParam());
 }
 
 INSTANTIATE_TEST_SUITE_P(At, TransferWrap,

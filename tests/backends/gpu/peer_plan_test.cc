@@ -70,7 +70,7 @@ TEST(PeerPlan, SmallCallsOnOneH100NeedLessMemoryThanNccl) {
     const auto plan = MakePlan(
         std::vector<GpuShare>(num_ranks, {132, 50 << 20, num_ranks}), 0);
     ASSERT_TRUE(plan.ok()) << plan.status();
-    EXPECT_LE(plan->geometry.arena_size(), 9U << 20) << num_ranks;
+    EXPECT_LE(plan->geometry.arena_size(), 10U << 20) << num_ranks;
   }
 }
 
@@ -80,6 +80,18 @@ TEST(PeerPlan, OnlyALongCallTakesTheSignatureChecksBlock) {
   const ChunkLimits limits = {1 << 10, 8 << 10};
   EXPECT_EQ(plan->PlanChunks(15 * limits.most, limits).num_channels, 15U);
   EXPECT_EQ(plan->PlanChunks(16 * limits.most, limits).num_channels, 16U);
+  const ChunkLimits large = plan->StagingLimits(/*scatters=*/false);
+  EXPECT_EQ(plan->PlanChunks(1 << 20, large).num_channels, 15U);
+  EXPECT_EQ(plan->PlanChunks(4 << 20, large).num_channels, 16U);
+}
+
+TEST(PeerPlan, SeparateGpusGiveSixteenMultiprocessorsToTheChannels) {
+  const std::vector<GpuShare> gpus(8, {132, 50 << 20, 1});
+  const auto plan = MakePlan(gpus, 0);
+  ASSERT_TRUE(plan.ok()) << plan.status();
+  EXPECT_EQ(plan->geometry.num_channels, 32);
+  EXPECT_EQ(plan->GridOf(32 + plan->NumSpareBlocks(32)).num_ctas, 17);
+  EXPECT_EQ(MakePlan(gpus, 32)->max_ctas, 32U);
 }
 
 TEST(PeerPlan, RefusesMoreRanksThanAGpuCanRun) {

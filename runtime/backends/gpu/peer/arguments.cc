@@ -87,9 +87,8 @@ void DescribeExchange(const Plan& plan, const CollectiveView& view, Shots shots,
 bool DescribeSmallCall(const Plan& plan, const Exchange& call,
                        SmallCallParams& params) {
   constexpr uint32_t kWord = sizeof(uint64_t);
-  // A thread waits for its words one after the other, so it gets at most two.
-  // (The small kernels have half of kThreadsPerBlock threads.)
-  constexpr uint32_t kLargestChunk = cuda::kThreadsPerBlock * kWord;
+  // The kernels count the words of all ranks' blocks in 32 bits.
+  constexpr uint64_t kLongest = 1 << 30;
   const Signature& signature = call.signature;
   const int num_ranks = plan.geometry.num_ranks;
   const uint64_t size = call.chunks.longest;
@@ -103,11 +102,11 @@ bool DescribeSmallCall(const Plan& plan, const Exchange& call,
     return (reinterpret_cast<uintptr_t>(ranges[0].data) | size) % kWord == 0;
   };
   const bool has_kernel =
-      !call.has_two_shots && num_ranks <= SmallCallParams::kMaxRanks &&
+      !call.has_two_shots && num_ranks >= 2 &&
+      num_ranks <= SmallCallParams::kMaxRanks &&
       (!call.reduces || (signature.reduction == Reduction::kSum &&
                          IsCommonFloat(signature.type)));
-  if (!has_kernel || size == 0 || call.chunks.chunk > kLargestChunk ||
-      size > uint64_t{call.chunks.chunk} * call.chunks.num_channels ||
+  if (!has_kernel || size == 0 || size > kLongest ||
       !are_regular(call.to, input_stride) ||
       !are_regular(call.from, call.reduces ? 0 : size)) {
     return false;
@@ -117,6 +116,7 @@ bool DescribeSmallCall(const Plan& plan, const Exchange& call,
   params.input_stride = static_cast<uint32_t>(input_stride / kWord);
   params.size = static_cast<uint32_t>(size / kWord);
   params.chunk = call.chunks.chunk / kWord;
+  params.chunk_stride = params.chunk * call.chunks.num_channels;
   params.signature = signature;
   return true;
 }

@@ -18,8 +18,7 @@ absl::StatusOr<BulkAddresses> LazyBulkMemory::Map(
                                   : Allocate(size);
   COTERIE_RETURN_IF_ERROR(Annotate(
       status, absl::StrCat("getting ", size >> 20,
-                           " MiB of GPU memory for the clique's large calls "
-                           "and sends")));
+                           " MiB of GPU memory for the clique's large calls")));
   mailbox_.reset();
   BulkAddresses addresses = {};
   for (int rank = 0; rank < geometry_.num_ranks; ++rank)

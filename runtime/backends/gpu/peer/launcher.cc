@@ -15,16 +15,30 @@ const Kernel<CheckParams> kCheckCalls("check_calls");
 const Kernel<ExchangeParams> kLLMove("ll_move");
 const KernelsByType<ExchangeParams> kLLReduce("ll_reduce");
 const Kernel<FusedParams> kLLFused("ll_fused");
-const Kernel<SmallCallParams> kPairMove("pair_move");
-const KernelsByType<SmallCallParams> kPairSum("pair_sum", IsCommonFloat);
-const Kernel<SmallCallParams> kSmallMove("small_move");
-const KernelsByType<SmallCallParams> kSmallSum("small_sum", IsCommonFloat);
 const Kernel<StagedParams> kStagedMove("staged_move");
 const KernelsByType<StagedParams> kStagedReduce("staged_reduce");
 
+// The kernels of kernels/ll_small.h for some number of ranks.
+struct SmallKernels {
+  SmallKernels(const char* move_name, const char* sum_prefix) noexcept
+      : move(move_name), sum(sum_prefix, IsCommonFloat) {}
+
+  Kernel<SmallCallParams> move;
+  KernelsByType<SmallCallParams> sum;
+};
+const SmallKernels kAmongTwo("among_2_move", "among_2_sum");
+const SmallKernels kAmongTwoLong("among_2_long_move", "among_2_long_sum");
+const SmallKernels kAmongFour("among_4_move", "among_4_sum");
+const SmallKernels kAmongEight("among_8_move", "among_8_sum");
+
 Kernel<SmallCallParams> SmallKernelFor(const Exchange& call, int num_ranks) {
-  if (!call.reduces) return num_ranks == 2 ? kPairMove : kSmallMove;
-  return (num_ranks == 2 ? kPairSum : kSmallSum)[call.signature.type];
+  // Each of a pair's kernels covers its longest chunk in one step.
+  const bool is_long = call.chunks.chunk > LLSlot::kCapacity / 2;
+  const SmallKernels& kernels = num_ranks > 4   ? kAmongEight
+                                : num_ranks > 2 ? kAmongFour
+                                : is_long       ? kAmongTwoLong
+                                                : kAmongTwo;
+  return call.reduces ? kernels.sum[call.signature.type] : kernels.move;
 }
 
 }  // namespace

@@ -96,7 +96,7 @@ class Connection {
                      " MiB of scratch for each rank");
     if (defers_bulk_) {
       absl::StrAppend(&text, ", and ", plan_.geometry.bulk_size() >> 20,
-                      " MiB more after a large call or a send");
+                      " MiB more after a large call");
     }
     return text;
   }

@@ -15,16 +15,19 @@ constexpr uint64_t kMiB = 1024 * kKiB;
 constexpr uint64_t kLine = 128;
 
 // If all ranks share one GPU, the limit is memory bandwidth, which takes every
-// multiprocessor to saturate. Between GPUs, published results show that a few
-// dozen blocks saturate NVLink. Transfers between GPUs go to NCCL by default,
-// so their cells stay small.
+// multiprocessor to saturate. Between GPUs the limit is NVLink. Sixteen
+// multiprocessors store more than twice what it carries, and 32 channels keep
+// enough loads in flight to cover its latency (docs/performance.md). Transfers
+// between GPUs go to NCCL by default, so their cells stay small.
 struct Limits {
   int num_channels;
+  // Unless the user chooses. The last one has room for the signature check.
+  int num_ctas;
   uint64_t slot_size;
   uint64_t cell_size;
 };
-constexpr Limits kOnOneGpu = {128, 512 * kKiB, 256 * kKiB};
-constexpr Limits kOnSeparateGpus = {32, 128 * kKiB, 32 * kKiB};
+constexpr Limits kOnOneGpu = {128, 129, 512 * kKiB, 256 * kKiB};
+constexpr Limits kOnSeparateGpus = {32, 17, 128 * kKiB, 32 * kKiB};
 
 // The most bulk memory for a rank's staging slots and for its point-to-point
 // connections. Together with its arena, they stay within 64 MiB.
@@ -47,9 +50,8 @@ absl::StatusOr<Plan> MakePlan(absl::Span<const GpuShare> gpus_by_rank,
   const Limits& limits =
       gpus_by_rank[0].num_ranks == num_ranks ? kOnOneGpu : kOnSeparateGpus;
 
-  // One CTA more than there are channels has room for the signature check.
-  if (max_ctas == 0 || max_ctas > limits.num_channels)
-    max_ctas = limits.num_channels + 1;
+  max_ctas = max_ctas == 0 ? limits.num_ctas
+                           : std::min(max_ctas, limits.num_channels + 1);
   // A block spins until its peers run, so all ranks' blocks must fit at once.
   int max_blocks = INT32_MAX;
   uint64_t cache_per_rank = UINT64_MAX;
@@ -68,7 +70,14 @@ absl::StatusOr<Plan> MakePlan(absl::Span<const GpuShare> gpus_by_rank,
   }
   const int num_channels = std::min(max_blocks, limits.num_channels);
   // The staging slots are sized to fit in the L2 cache, where they cost no trip
-  // to memory.
+  // to memory. Ranks that take most of a GPU are bound by that memory, so they
+  // leave some of the cache to the calls' own data. Fewer multiprocessors gain
+  // more from large slots, which need fewer barriers.
+  const bool fills_gpu =
+      std::ranges::any_of(gpus_by_rank, [&](const GpuShare& gpu) {
+        return 2 * max_ctas * gpu.num_ranks > gpu.num_multiprocessors;
+      });
+  if (fills_gpu) cache_per_rank = cache_per_rank * 2 / 3;
   const uint64_t slot_size =
       std::clamp(std::bit_floor(std::min(cache_per_rank, kSlotMemory) /
                                 Geometry::kSlotsPerChannel / num_channels),
@@ -92,9 +101,11 @@ absl::StatusOr<Plan> MakePlan(absl::Span<const GpuShare> gpus_by_rank,
 ChunkPlan Plan::PlanChunks(uint64_t longest, ChunkLimits limits) const {
   uint64_t num_channels = geometry.num_channels;
   // A short call leaves a block to the signature check, if it can then still do
-  // with one chunk for each channel.
+  // with one chunk for each channel. In a longer call, sharing out that block's
+  // chunk would delay the others by more than the check delays that block.
+  const uint64_t longest_chunk = std::min(limits.most, num_channels * 8 * kKiB);
   if (num_channels == max_blocks && num_channels > 1 &&
-      longest <= (num_channels - 1) * limits.most)
+      longest <= (num_channels - 1) * longest_chunk)
     --num_channels;
   const uint64_t chunk = ShareOf(longest, num_channels, limits);
   return {longest, static_cast<uint32_t>(chunk),
@@ -109,6 +120,8 @@ ChunkLimits Plan::StagingLimits(bool scatters) const {
 }
 
 P2pWork Plan::PlanTransfer(uint64_t size) const {
+  if (size <= LLCell::kCapacity)
+    return {.size = size, .cell_size = LLCell::kCapacity, .num_stripes = 1};
   const uint64_t cell_size =
       ShareOf(size, geometry.num_stripes, {8 * kKiB, geometry.cell_size});
   return {.size = size,

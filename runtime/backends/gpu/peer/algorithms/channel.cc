@@ -5,11 +5,13 @@
 #ifdef COTERIE_KERNEL  // The device code. See meson.build.
 
 #include "runtime/backends/gpu/peer/kernels/p2p.h"
+#include "runtime/backends/gpu/peer/kernels/p2p_small.h"
 
 namespace coterie::peer {
 
 COTERIE_NARROW_KERNEL(few_transfers, FewTransfers, RunTransfers<Gpu>)
 COTERIE_NARROW_KERNEL(many_transfers, ManyTransfers, RunTransfers<Gpu>)
+COTERIE_KERNEL(small_transfers, SmallTransferParams, RunSmallTransfers<Gpu>)
 
 }  // namespace coterie::peer
 
@@ -24,6 +26,7 @@ namespace {
 
 const Kernel<FewTransfers> kFewTransfers("few_transfers");
 const Kernel<ManyTransfers> kManyTransfers("many_transfers");
+const Kernel<SmallTransferParams> kSmallTransfers("small_transfers");
 
 // A route is the transfers with one peer in one direction. This range says
 // which transfers one launch takes from each route, by their position in the
@@ -75,6 +78,31 @@ size_t DescribeTransfers(const Plan& plan, absl::Span<const Transfer> transfers,
   return num_works;
 }
 
+bool IsShort(const Transfer& transfer) {
+  return transfer.signature.bytes() <= LLCell::kCapacity;
+}
+
+// Returns whether the kernel of p2p_small.h can run these short `transfers`,
+// and if so fills in `params`.
+bool DescribeSmallTransfers(const Plan& plan,
+                            absl::Span<const Transfer> transfers,
+                            SmallTransferParams& params) {
+  if (transfers.size() >
+      std::min<size_t>(SmallTransferParams::kCapacity, plan.max_blocks))
+    return false;
+  uint32_t routes = 0;
+  SmallTransferParams::Work* work = params.works;
+  for (const Transfer& transfer : transfers) {
+    const uint32_t route = 1U << RouteOf(transfer);
+    if ((routes & route) != 0) return false;
+    routes |= route;
+    *work++ = {transfer.data, static_cast<uint32_t>(transfer.signature.bytes()),
+               transfer.signature.type, static_cast<uint8_t>(transfer.peer),
+               transfer.is_send};
+  }
+  return true;
+}
+
 // Launches a collective that is made of sends and receives, which is the uneven
 // all-to-all.
 absl::Status LaunchPairwise(Launcher& launcher, const CollectiveView& view) {
@@ -87,7 +115,13 @@ absl::Status LaunchPairwise(Launcher& launcher, const CollectiveView& view) {
 absl::Status LaunchTransfers(Launcher& launcher,
                              absl::Span<const Transfer> transfers,
                              const Signature& signature) {
-  COTERIE_RETURN_IF_ERROR(launcher.EnsureBulk());
+  if (!std::ranges::all_of(transfers, IsShort)) {
+    COTERIE_RETURN_IF_ERROR(launcher.EnsureBulk());
+  } else if (SmallTransferParams small = {};
+             signature.operation == Operation{} &&
+             DescribeSmallTransfers(launcher.plan(), transfers, small)) {
+    return launcher.LaunchUnchecked(kSmallTransfers, small, transfers.size());
+  }
   size_t num_left = transfers.size();
   const auto launch = [&]<typename Params>(Kernel<Params> kernel,
                                            TransferRange range) {

@@ -70,6 +70,7 @@ class Channel : public Waiter<Gpu> {
   using Waiter<Gpu>::rank;
 
   COTERIE_DEVICE uint32_t index() const { return index_; }
+  COTERIE_DEVICE uint32_t offset() const { return offset_; }  // In an arena.
   COTERIE_DEVICE ChannelCounters& counters() { return counters_; }
 
   COTERIE_DEVICE std::byte* base(int rank) const {

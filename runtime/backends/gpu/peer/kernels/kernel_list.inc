@@ -12,8 +12,10 @@ COTERIE_NARROW_KERNEL(ll_fused, FusedParams, RunFused<Gpu>)
 COTERIE_KERNEL(staged_move, StagedParams, StagedMove<Gpu>)
 
 #define COTERIE_SMALL_KERNELS(T, name) \
-  COTERIE_NARROW_KERNEL(pair_##name, SmallCallParams, SmallCall<Gpu, T, 2>) \
-  COTERIE_NARROW_KERNEL(small_##name, SmallCallParams, SmallCall<Gpu, T, SmallCallParams::kMaxRanks>)
+  COTERIE_NARROW_KERNEL(among_2_##name, SmallCallParams, SmallCall<Gpu, T, 2>::Run) \
+  COTERIE_NARROW_KERNEL(among_2_long_##name, SmallCallParams, SmallCall<Gpu, T, 2, 4>::Run) \
+  COTERIE_NARROW_KERNEL(among_4_##name, SmallCallParams, SmallCall<Gpu, T, 4>::Run) \
+  COTERIE_NARROW_KERNEL(among_8_##name, SmallCallParams, SmallCall<Gpu, T, 8>::Run)
 COTERIE_SMALL_KERNELS(void, move)
 COTERIE_SMALL_KERNELS(F16, sum_f16)
 COTERIE_SMALL_KERNELS(BF16, sum_bf16)

@@ -10,9 +10,10 @@
 // - A point-to-point (P2P) connection with each other rank, which sends and
 //   receives use. A connection is divided into stripes: independent FIFOs, so
 //   that several blocks can share one transfer.
+// - The LLCells of those connections, which hold the data of short transfers.
 //
 // Each rank also has bulk memory, which all ranks map too. It holds only data:
-// the channels' staging slots, and then the stripes' cells. Small collectives
+// the channels' staging slots, and then the stripes' cells. Small calls
 // need none of it, so it may be allocated later than the arena (bulk_memory.h).
 //
 // A digest, below, is a 64-bit hash of the signatures of a launch's calls. LL
@@ -102,15 +103,12 @@ struct LLSlot {
 struct alignas(256) StripeHeader {
   static constexpr uint32_t kDepth = 4;
 
-  struct alignas(32) CellHeader {
-    // How many cells the peer has sent, including this cell. The release store
-    // of the stamp publishes the cell's data and the fields below.
+  struct alignas(64) CellHeader {
+    // The lines of an LL packet that describes the cell's transfer (cell.h).
+    Vector label[2];
+    // For a cell in bulk memory, how many cells the peer has sent, including
+    // this cell. The release store of the stamp publishes the cell's data.
     uint64_t stamp;
-    uint64_t size;    // The bytes of the whole transfer.
-    uint32_t number;  // The transfer's number, in this direction.
-    ElementType type;
-    // The collective that the transfer is part of, or zero.
-    Operation collective;
   };
 
   // Each of the next four fields is used by a single block of this rank.
@@ -126,6 +124,15 @@ struct alignas(256) StripeHeader {
   // rank's cells the peer has finished reading.
   alignas(128) uint64_t num_consumed;
   alignas(128) CellHeader cell_headers[kDepth];
+};
+
+// A short transfer takes one cell of stripe 0, and travels on the LL protocol.
+// Its data then lies here, in the arena, in place of bulk memory.
+struct LLCell {
+  static constexpr uint32_t kNumSlots = 2;
+  static constexpr uint32_t kCapacity = kNumSlots * LLSlot::kCapacity;
+
+  LLSlot slots[kNumSlots];
 };
 
 // The address of each rank's bulk memory.
@@ -157,10 +164,13 @@ struct Geometry {
     return sizeof(ArenaHeader) +
            channel * (ll_buffer_offset(1) + ll_buffer_size());
   }
-  // Numbers the stripes of all the connections of `rank`.
+  // Numbers the connections of `rank`, and then all their stripes.
+  COTERIE_HOST_DEVICE static uint32_t connection_index(int rank, int peer) {
+    return peer > rank ? peer - 1 : peer;
+  }
   COTERIE_HOST_DEVICE uint32_t stripe_index(int rank, int peer,
                                             int stripe) const {
-    return (peer > rank ? peer - 1 : peer) * num_stripes + stripe;
+    return connection_index(rank, peer) * num_stripes + stripe;
   }
   // The offset, in the arena of `rank`, of one stripe of its connection with
   // `peer`.
@@ -169,7 +179,16 @@ struct Geometry {
     return channel_offset(num_channels) +
            stripe_index(rank, peer, stripe) * sizeof(StripeHeader);
   }
-  uint32_t arena_size() const { return stripe_offset(0, num_ranks, 0); }
+  // The offset of the LLCell in which `rank` receives cell number `cell` of
+  // stripe 0 from `peer`.
+  COTERIE_HOST_DEVICE uint32_t ll_cell_offset(int rank, int peer,
+                                              uint64_t cell) const {
+    return stripe_offset(0, num_ranks, 0) +
+           (connection_index(rank, peer) * StripeHeader::kDepth +
+            static_cast<uint32_t>(cell % StripeHeader::kDepth)) *
+               uint32_t{sizeof(LLCell)};
+  }
+  uint32_t arena_size() const { return ll_cell_offset(0, num_ranks, 0); }
 
   // These two offsets count from the start of bulk memory.
   COTERIE_HOST_DEVICE uint32_t slot_offset(uint32_t channel,

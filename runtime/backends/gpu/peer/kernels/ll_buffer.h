@@ -7,7 +7,6 @@
 
 #include "runtime/backends/gpu/peer/kernels/channel.h"
 #include "runtime/backends/gpu/peer/kernels/ll_packet.h"
-#include "runtime/cuda/kernels/vectors.h"
 
 namespace coterie::peer {
 
@@ -31,12 +30,15 @@ class LLBuffer {
 
   COTERIE_DEVICE uint32_t flag() const { return FlagOf(round_); }
 
-  // This round's buffer in the arena of `rank`. It has one slot for each
-  // sender.
+  // The offset of this round's buffer, which is the same in every arena.
+  COTERIE_DEVICE uint32_t offset() const {
+    return channel_.offset() +
+           channel_.context().geometry.ll_buffer_offset(round_);
+  }
+  // That buffer in the arena of `rank`. It has one slot for each sender.
   COTERIE_DEVICE LLSlot* SlotsOn(int rank) const {
-    return reinterpret_cast<LLSlot*>(
-        channel_.base(rank) +
-        channel_.context().geometry.ll_buffer_offset(round_));
+    return reinterpret_cast<LLSlot*>(channel_.context().arenas[rank] +
+                                     offset());
   }
 
   // Every thread calls this once: after sending its first packets, so as not to
@@ -114,14 +116,10 @@ class LLBuffer {
       });
     });
     if (!channel_.Sync()) return false;
-    if ((round_ + 2) % (kFlagPeriod / 2) >= 2) return true;
-    auto* buffer = reinterpret_cast<Vector*>(SlotsOn(channel_.rank()));
-    cuda::ForEachVector(
-        cuda::WholeBlock<Gpu>(), 0,
-        channel_.context().geometry.ll_buffer_size(),
-        [&](uint32_t at) { Gpu::StoreHalves(buffer[at / kVectorSize], {}); });
-    Gpu::Fence();
-    Gpu::Sync();
+    if ((round_ + 2) % (kFlagPeriod / 2) < 2) {
+      ClearLines<Gpu>(SlotsOn(channel_.rank()),
+                      channel_.context().geometry.ll_buffer_size());
+    }
     return true;
   }
 

@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "runtime/backends/gpu/peer/kernels/layout.h"
+#include "runtime/cuda/kernels/vectors.h"
 
 namespace coterie::peer {
 
@@ -29,11 +30,20 @@ COTERIE_DEVICE void StoreLine(Vector& to, uint64_t payload, uint32_t flag) {
                         high_flag | payload >> 32});
 }
 
+// Returns zero if the whole line has arrived. If not, its payload is garbage.
+COTERIE_DEVICE uint32_t WrongFlagBits(Vector line, uint32_t flag) {
+  return (static_cast<uint32_t>(line.low >> 32) ^ flag) |
+         (static_cast<uint32_t>(line.high >> 32) ^ flag);
+}
+
+COTERIE_DEVICE uint64_t PayloadOf(Vector line) {
+  return static_cast<uint32_t>(line.low) | line.high << 32;
+}
+
 // Returns whether the whole line has arrived. If not, `payload` is garbage.
-COTERIE_DEVICE bool UnpackLine(Vector loaded, uint32_t flag,
-                               uint64_t& payload) {
-  payload = static_cast<uint32_t>(loaded.low) | loaded.high << 32;
-  return ((loaded.low >> 32 ^ flag) | (loaded.high >> 32 ^ flag)) == 0;
+COTERIE_DEVICE bool UnpackLine(Vector line, uint32_t flag, uint64_t& payload) {
+  payload = PayloadOf(line);
+  return WrongFlagBits(line, flag) == 0;
 }
 
 // Stores the two lines that carry the Vector at byte `at` of a slot's payload.
@@ -61,6 +71,18 @@ template <typename Gpu>
 COTERIE_DEVICE LLPacket LoadPacket(LLSlot& from, uint32_t at) {
   return {Gpu::LoadHalves(from.halves[0][at / kVectorSize]),
           Gpu::LoadHalves(from.halves[1][at / kVectorSize])};
+}
+
+// Removes all flags from `size` bytes of slots. The fence keeps whatever the
+// block signals afterwards behind the clearing. All its threads call this.
+template <typename Gpu>
+COTERIE_DEVICE void ClearLines(LLSlot* slots, uint32_t size) {
+  auto* lines = reinterpret_cast<Vector*>(slots);
+  cuda::ForEachVector(cuda::WholeBlock<Gpu>(), 0, size, [&](uint32_t at) {
+    Gpu::StoreHalves(lines[at / kVectorSize], {});
+  });
+  Gpu::Fence();
+  Gpu::Sync();
 }
 
 }  // namespace coterie::peer

@@ -6,13 +6,15 @@
 // receiver's bulk memory. One thread block serves each end of a stripe. A
 // transfer's cells go round-robin through the stripes, so several blocks move
 // it at once. A route is all of a launch's transfers with one peer in one
-// direction.
+// direction. A short transfer has a single cell, which needs no bulk memory
+// (cell.h).
 #ifndef COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_P2P_H_
 #define COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_P2P_H_
 
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/backends/gpu/peer/kernels/cell.h"
 #include "runtime/backends/gpu/peer/kernels/signature_check.h"
 #include "runtime/backends/gpu/peer/kernels/waiter.h"
 #include "runtime/base/ranges.h"
@@ -32,8 +34,8 @@ struct Progress {
 };
 
 // Moves one stripe's share of a route's transfers, a cell at a time. Every
-// thread of the block makes the same calls, except for CanMove and
-// DescribeMismatch. The state lives in the Progress, not in this object.
+// thread of the block makes the same calls, except for CanMove. The state lives
+// in the Progress, not in this object.
 template <typename Gpu>
 class StripeMover {
  public:
@@ -45,20 +47,15 @@ class StripeMover {
         works_(params.works),
         collective_(params.signature.operation),
         progress_(progress),
-        own_(StripeOf(context_.rank, route_.peer, progress.stripe)) {}
+        own_(&StripeOf(context_, context_.rank, route_.peer, progress.stripe)) {
+  }
 
   COTERIE_DEVICE void Start() {
     progress_.num_cells = route_.is_send ? own_->num_sent : own_->num_received;
     FindWork(route_.first_work);
     if (progress_.stripe != 0) return;
-    // Every stripe must count all of the connection's transfers, so that both
-    // ends number them alike. Stripe 0 does that for the stripes that this
-    // launch does not use.
-    COTERIE_NO_UNROLL
-    for (int stripe = route_.num_stripes + Gpu::Thread();
-         stripe < context_.geometry.num_stripes; stripe += Gpu::NumThreads()) {
-      CountTransfers(StripeOf(context_.rank, route_.peer, stripe));
-    }
+    CountTransfers<Gpu>(context_, peer(), route_.is_send, route_.num_stripes,
+                        num_works());
   }
 
   COTERIE_DEVICE int peer() const { return route_.peer; }
@@ -68,20 +65,11 @@ class StripeMover {
   COTERIE_DEVICE uint32_t& absent_ranks() const {
     return own_->absent_ranks[route_.is_send];
   }
-  COTERIE_DEVICE Signature expected() const {
-    return SignatureOf(work().size, work().type);
-  }
-
-  // One thread calls this after a Move has failed.
-  COTERIE_DEVICE void DescribeMismatch(FailureReport& report) const {
-    const StripeHeader::CellHeader& header = CellHeaderIn(own_);
-    Signature& own = report.signatures[context_.rank] = expected();
-    Signature& theirs = report.signatures[peer()] =
-        SignatureOf(header.size, header.type);
-    report.ranks = 1U << peer();
-    if (header.collective == collective_) return;
-    if (collective_ != Operation{}) own.operation = collective_;
-    if (header.collective != Operation{}) theirs.operation = header.collective;
+  COTERIE_DEVICE Label label() const {
+    const uint32_t first =
+        Gpu::LoadRelaxed(own_->num_transfers[route_.is_send]);
+    return {work().size, first + progress_.work - route_.first_work,
+            work().type, collective_};
   }
 
   // Returns whether Move can run without waiting: a sender needs a free cell,
@@ -97,103 +85,114 @@ class StripeMover {
       return num_cells - Gpu::LoadAcquire(own_->num_consumed) <
              StripeHeader::kDepth;
     }
-    const uint32_t number = transfer_number();
-    return Gpu::LoadAcquire(CellHeaderIn(own_).stamp) == num_cells + 1 &&
-           CellHeaderIn(own_).number == number;
+    const Cell<Gpu> next = NextCell();
+    const uint32_t number = label().number();
+    Label found;
+    const bool has_label = next.ReadLabel(found);
+    const bool has_stamp = Gpu::LoadAcquire(next.stamp()) == num_cells + 1;
+    return has_label && found.number() == number &&
+           (has_stamp || found.is_short());
   }
 
-  // Sends or receives one cell. Returns false if the received cell belongs to a
-  // transfer of another size, type or collective.
-  COTERIE_DEVICE bool Move() {
-    const P2pWork& current = work();
+  // Sends or receives one cell. Reports the failure and returns false if the
+  // sender has stopped within the cell, or if the cell belongs to a transfer of
+  // another size, type or collective.
+  COTERIE_DEVICE bool Move(Waiter<Gpu>& waiter) {
     const bool is_send = route_.is_send;
-    const auto [data, size] = cell();
-    StripeHeader* theirs =
-        StripeOf(route_.peer, context_.rank, progress_.stripe);
-    StripeHeader::CellHeader& header = CellHeaderIn(is_send ? theirs : own_);
-    const int sender = is_send ? context_.rank : peer();
-    const int receiver = is_send ? peer() : context_.rank;
-    std::byte* slot =
-        bulk_.of_rank[receiver] +
-        context_.geometry.cell_offset(receiver, sender, progress_.stripe,
-                                      progress_.num_cells);
-    const bool agrees = is_send || (header.size == current.size &&
-                                    header.type == current.type &&
-                                    header.collective == collective_);
+    const Cell<Gpu> next = NextCell();
+    const Label own_label = label();
     // The first thread polls for the next cell while the last one publishes
     // this cell.
     const bool publishes = Gpu::Thread() == Gpu::NumThreads() - 1;
-    const uint32_t number = is_send && publishes ? transfer_number() : 0;
-    // The copy does not wait for the header. If that disagrees, poison
-    // overwrites the copy.
-    cuda::CopyRange<Gpu, kLoadsInFlight>(cuda::WholeBlock<Gpu>(),
-                                         is_send ? slot : data,
-                                         is_send ? data : slot, size);
-    if (!Gpu::All(agrees)) return false;
+    if (!Gpu::All(own_label.is_short() ? MoveShort(waiter, next, own_label)
+                                       : MoveBulk(next, own_label))) {
+      next.ReportFailure(waiter, own_label);
+      return false;
+    }
 
     const uint64_t num_cells = ++progress_.num_cells;
+    if (!is_send && progress_.stripe == 0) next.ClearIfDue();
     if (publishes && is_send) {
       own_->num_sent = num_cells;
-      header.size = current.size;
-      header.number = number;
-      header.type = current.type;
-      header.collective = collective_;
-      Gpu::StoreRelease(header.stamp, num_cells);
+      if (!own_label.is_short()) {
+        next.WriteLabel(own_label);
+        Gpu::StoreRelease(next.stamp(), num_cells);
+      }
     } else if (publishes) {
       own_->num_received = num_cells;
-      Gpu::SignalReads(theirs->num_consumed, num_cells);
+      Gpu::SignalReads(
+          StripeOf(context_, peer(), context_.rank, progress_.stripe)
+              .num_consumed,
+          num_cells);
     }
-    NextCell();
-    if (is_done() && Gpu::Thread() == 0) CountTransfers(own_);
+    Advance();
+    if (is_done() && Gpu::Thread() == 0)
+      Gpu::Add(own_->num_transfers[is_send], num_works());
     return true;
   }
 
   // Poisons the part of the output that has yet to be received.
   COTERIE_DEVICE void PoisonRest() {
     COTERIE_NO_UNROLL
-    for (; !route_.is_send && !is_done(); NextCell())
-      gpu::Poison<Gpu>(cell().data, cell().size);
+    for (; !route_.is_send && !is_done(); Advance())
+      gpu::Poison<Gpu>(piece().data, piece().size);
   }
 
  private:
   // This kernel has few threads, and so each has registers for many loads.
   static constexpr uint32_t kLoadsInFlight = 16;
 
-  // The signature counts bytes. The host converts the count to elements.
-  COTERIE_DEVICE static Signature SignatureOf(uint64_t size, ElementType type) {
-    return {size, Operation::kTransfer, type};
+  COTERIE_DEVICE const P2pWork& work() const { return works_[progress_.work]; }
+  COTERIE_DEVICE uint32_t num_works() const {
+    return route_.end_work - route_.first_work;
+  }
+  COTERIE_DEVICE int sender() const {
+    return route_.is_send ? context_.rank : peer();
+  }
+  COTERIE_DEVICE int receiver() const {
+    return route_.is_send ? peer() : context_.rank;
+  }
+  COTERIE_DEVICE Cell<Gpu> NextCell() const {
+    return {context_, sender(), receiver(), progress_.stripe,
+            progress_.num_cells};
   }
 
-  COTERIE_DEVICE StripeHeader* StripeOf(int rank, int peer, int stripe) const {
-    return reinterpret_cast<StripeHeader*>(
-        context_.arenas[rank] +
-        context_.geometry.stripe_offset(rank, peer, stripe));
+  // These two move a cell's data, and return false if this thread has failed.
+  COTERIE_DEVICE bool MoveShort(Waiter<Gpu>& waiter, const Cell<Gpu>& cell,
+                                const Label& label) const {
+    if (!route_.is_send) return cell.ReceiveShort(waiter, label, work().data);
+    if (Gpu::Thread() == Gpu::NumThreads() - 1) cell.WriteLabel(label);
+    cell.SendShort(work().data, static_cast<uint32_t>(work().size));
+    return true;
   }
-  COTERIE_DEVICE const P2pWork& work() const { return works_[progress_.work]; }
-  COTERIE_DEVICE StripeHeader::CellHeader& CellHeaderIn(
-      StripeHeader* stripe) const {
-    return stripe->cell_headers[progress_.num_cells % StripeHeader::kDepth];
+  COTERIE_DEVICE bool MoveBulk(const Cell<Gpu>& cell,
+                               const Label& label) const {
+    const bool is_send = route_.is_send;
+    const auto [data, size] = piece();
+    std::byte* slot =
+        bulk_.of_rank[receiver()] +
+        context_.geometry.cell_offset(receiver(), sender(), progress_.stripe,
+                                      progress_.num_cells);
+    Label found = label;
+    if (!is_send) cell.ReadLabel(found);
+    // The copy does not wait for the label. If that disagrees, poison
+    // overwrites the copy.
+    cuda::CopyRange<Gpu, kLoadsInFlight>(cuda::WholeBlock<Gpu>(),
+                                         is_send ? slot : data,
+                                         is_send ? data : slot, size);
+    return found.Matches(label);
   }
 
   // The part of the caller's buffer that the next cell holds.
-  COTERIE_DEVICE Piece cell() const {
+  COTERIE_DEVICE Piece piece() const {
     const P2pWork& current = work();
     const uint64_t offset = uint64_t{progress_.cell} * current.cell_size;
     return {current.data + offset,
             static_cast<uint32_t>(ClippedLength<uint64_t>(
                 offset, current.cell_size, current.size))};
   }
-  COTERIE_DEVICE uint32_t transfer_number() const {
-    return Gpu::LoadRelaxed(own_->num_transfers[route_.is_send]) +
-           progress_.work - route_.first_work;
-  }
 
-  COTERIE_DEVICE void CountTransfers(StripeHeader* stripe) const {
-    Gpu::Add(stripe->num_transfers[route_.is_send],
-             route_.end_work - route_.first_work);
-  }
-
-  COTERIE_DEVICE void NextCell() {
+  COTERIE_DEVICE void Advance() {
     progress_.cell += work().num_stripes;
     if (uint64_t{progress_.cell} * work().cell_size >= work().size)
       FindWork(progress_.work + 1);
@@ -241,7 +240,7 @@ COTERIE_DEVICE bool MoveStripes(const Params& params, Progress* stripes,
       });
     }
     if (!waiter.Sync()) {
-      if (leads) waiter.ReportAbsence(mover_of(0).expected());
+      if (leads) waiter.ReportAbsence(mover_of(0).label().signature());
       return false;
     }
     const bool is_alone = count == 1;
@@ -249,14 +248,7 @@ COTERIE_DEVICE bool MoveStripes(const Params& params, Progress* stripes,
     for (int i = count - 1; i >= 0; --i) {
       StripeMover<Gpu> mover = mover_of(i);
       if (!is_alone && !Gpu::All(!leads || mover.CanMove())) continue;
-      if (!mover.Move()) {
-        if (leads) {
-          waiter.WriteReport(
-              Failure::kTransferMismatch,
-              [&](FailureReport& report) { mover.DescribeMismatch(report); });
-        }
-        return false;
-      }
+      if (!mover.Move(waiter)) return false;
       if (mover.is_done()) stripes[i] = stripes[--count];
     }
   }

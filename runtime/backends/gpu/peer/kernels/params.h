@@ -107,7 +107,7 @@ struct StagedParams {
 };
 
 // A small LL call (ll_small.h). Its blocks of data are equal in size and
-// contiguous, and each channel has one chunk. Sizes count 64-bit words.
+// contiguous. Sizes count 64-bit words.
 struct SmallCallParams {
   static constexpr int kMaxRanks = 8;
 
@@ -116,6 +116,7 @@ struct SmallCallParams {
   uint32_t input_stride;  // Zero if all ranks get the same data.
   uint32_t size;
   uint32_t chunk;
+  uint32_t chunk_stride;  // From one chunk of a channel to its next.
   Context context;
   Signature signature;
 };
@@ -199,6 +200,23 @@ struct TransferParams {
 };
 using FewTransfers = TransferParams<kMaxRoutes>;
 using ManyTransfers = TransferParams<32 * kMaxRoutes>;
+
+// The arguments of a launch of short sends and receives, with at most one for
+// each peer and direction (p2p_small.h).
+struct SmallTransferParams {
+  static constexpr size_t kCapacity = 2 * (SmallCallParams::kMaxRanks - 1);
+
+  struct Work {
+    std::byte* data;
+    uint32_t size;
+    ElementType type;
+    uint8_t peer;
+    bool is_send;
+  };
+
+  Context context;
+  Work works[kCapacity];
+};
 
 }  // namespace coterie::peer
 
