@@ -148,6 +148,9 @@ subdir('runtime')
 subdir('plugin')
 subdir('clients/common')
 subdir('clients/cli')
+if with_cuda
+  subdir('clients/nccl')
+endif
 if with_extension
   subdir('clients/python')
 endif

@@ -94,6 +94,9 @@ endif
 subdir('conformance')
 subdir('structure')
 subdir('clients/cli')
+if with_cuda and not sanitized
+  subdir('clients/nccl')
+endif
 subdir('bench')
 subdir('c_api')
 

@@ -2,6 +2,7 @@
 #include "clients/cli/bench/command.h"
 #include "clients/cli/check/command.h"
 #include "clients/cli/diagnose/command.h"
+#include "clients/cli/exec.h"
 #include "clients/cli/info.h"
 #include "clients/cli/program/command.h"
 #include "clients/cli/support/command_line.h"
@@ -10,9 +11,11 @@
 
 int main(int argc, char** argv) {
   namespace cli = coterie::cli;
-  cli::PrepareEnvironment();
+  // The program of `exec` must not inherit the settings for this one's ranks.
+  if (!cli::IsExec(argc, argv)) cli::PrepareEnvironment();
+  const int num_own = cli::CountOwnArguments(argc, argv);
   return cli::RunCommandLine(
-      argc, argv,
+      num_own, argv,
       {.name = "coterie",
        .description =
            "Inspect, check and benchmark the Coterie collectives plugin",
@@ -21,5 +24,6 @@ int main(int argc, char** argv) {
                  "COTERIE_PLUGIN names another.",
        .subcommands = {cli::InfoCommand(), cli::CheckCommand(argv),
                        cli::BenchCommand(argv), cli::TuneCommand(argv),
-                       cli::ProgramCommand(), cli::DiagnoseCommand()}});
+                       cli::ProgramCommand(), cli::DiagnoseCommand(),
+                       cli::ExecCommand(argv + num_own)}});
 }

@@ -33,6 +33,7 @@ cli = declare_dependency(
     'diagnose/json_file.cc',
     'diagnose/mismatches.cc',
     'diagnose/stalls.cc',
+    'exec.cc',
     'info.cc',
     'support/command_line.cc',
     'support/environment.cc',

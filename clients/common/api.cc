@@ -39,7 +39,8 @@ Error TakeError(Coterie_Error* error) {
 }
 
 Client MakeClient(const Options& options, const Coterie_Store* store,
-                  Coterie_FailureCallback on_failure) {
+                  Coterie_FailureCallback on_failure,
+                  void* on_failure_user_arg) {
   std::vector<Coterie_Option> named;
   named.reserve(options.size());
   for (const auto& [name, value] : options) {
@@ -48,7 +49,8 @@ Client MakeClient(const Options& options, const Coterie_Store* store,
   return Client(Client_Create({.options = named.data(),
                                .num_options = named.size(),
                                .store = store,
-                               .on_failure = on_failure})
+                               .on_failure = on_failure,
+                               .on_failure_user_arg = on_failure_user_arg})
                     .client);
 }
 

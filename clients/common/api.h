@@ -92,7 +92,8 @@ COTERIE_DEFINE_OWNER(Executor, executor);
 using Options = std::vector<std::pair<std::string, std::string>>;
 
 Client MakeClient(const Options& options, const Coterie_Store* store = nullptr,
-                  Coterie_FailureCallback on_failure = nullptr);
+                  Coterie_FailureCallback on_failure = nullptr,
+                  void* on_failure_user_arg = nullptr);
 
 // Creates a clique of the devices 0 to `num_ranks` - 1. An empty `local_ranks`
 // means that all ranks are in this process. Every process with a rank must call

@@ -46,6 +46,8 @@ if with_cuda
     )
   endforeach
 
+  executable('forwarding_time', 'forwarding_time.cc', dependencies: [client_common, cuda_headers])
+
   # cuBLAS comes with a whole CUDA toolkit, and not with the compiler's wheels.
   cublas = cpp.find_library(
     'cublas',

@@ -19,6 +19,9 @@ class InstallTest(OutsideTest):
     def test_the_command_finds_its_plugin(self):
         self.check_bench(PREFIX / "bin/coterie")
 
+    def test_the_command_finds_its_drop_in_for_nccl(self):
+        self.check_exec(PREFIX / "bin/coterie")
+
     def test_the_headers_schema_and_notices_are_there(self):
         for source in (ROOT / "c_api").glob("coterie/**/*.*"):
             installed = PREFIX / "include" / source.relative_to(ROOT / "c_api")
@@ -29,6 +32,8 @@ class InstallTest(OutsideTest):
     def test_nothing_of_the_libraries_linked_in_is_installed(self):
         found = {str(path.relative_to(PREFIX)) for path in PREFIX.glob("*/*")}
         libraries = {"lib/cmake", "lib/libcoterie.so", "lib/pkgconfig"}
+        # A build without CUDA has no drop-in.
+        found.discard("lib/coterie-nccl")
         self.assertEqual(found, {"bin/coterie", "include/coterie", "share/doc", *libraries})
 
     def test_pkg_config_builds_the_example(self):

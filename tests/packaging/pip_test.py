@@ -25,6 +25,7 @@ class PipTest(OutsideTest):
         self.assertTrue(found.startswith(str(self.folder)), found)
 
         self.check_bench(self.folder / "v/bin/coterie")
+        self.check_exec(self.folder / "v/bin/coterie")
         script = shutil.copy(EXAMPLES / "train_torch.py", self.folder)
         torchrun = [python, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         self.assertIn("loss", self.output_of(*torchrun, "--nproc-per-node=2", script))

@@ -52,6 +52,8 @@ LAYERS: dict[str, list[str]] = {
         "clients/cli/program",
         "clients/cli/tune",
     ],
+    "clients/nccl": ["clients/common"],
+    "clients/nccl/exports": ["clients/nccl"],
     "clients/python": ["clients/common"],
     "clients/examples": ["clients/cli"],
     "tests/support": ["clients/common"],
@@ -68,6 +70,7 @@ LAYERS: dict[str, list[str]] = {
     "tests/backends/cpu": ["tests/support", "runtime/backends/cpu/shm"],
     "tests/client": ["tests/support", "runtime/client"],
     "tests/clients/cli": ["tests/support", "clients/cli"],
+    "tests/clients/nccl": ["clients/common"],
     "tests/clients/python": ["clients/python"],
 }
 

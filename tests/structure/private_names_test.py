@@ -34,7 +34,8 @@ class PrivateNamesTest(unittest.TestCase):
 
     def test_no_two_sources_of_the_product_share_one(self) -> None:
         files_by_name = defaultdict(list)
-        for folder in ("runtime", "plugin", "clients/cli", "clients/common", "clients/python"):
+        clients = [f"clients/{name}" for name in ("cli", "common", "nccl", "python")]
+        for folder in ("runtime", "plugin", *clients):
             for path in sorted((REPOSITORY / folder).rglob("*.cc")):
                 for name in private_names(path.read_text("utf-8")):
                     files_by_name[name].append(str(path.relative_to(REPOSITORY)))

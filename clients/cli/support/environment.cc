@@ -11,34 +11,31 @@
 #include "clients/cli/support/values.h"
 
 namespace coterie::cli {
-namespace {
 
-// A RUNPATH would not do: dlopen searches its caller's RUNPATH, and under a
-// sanitizer the caller is the sanitizer's runtime.
-void FindPluginNearProgram() {
+std::optional<std::string> FindNearProgram(
+    const char* file, std::initializer_list<const char*> folders) {
   std::error_code error;
   const std::filesystem::path program =
       std::filesystem::read_symlink("/proc/self/exe", error);
-  if (error) return;
-  // The plugin is in the same folder, in the build tree, or under the same
-  // prefix.
-  for (const char* folder : {".", "../../plugin", "../lib"}) {
-    const auto plugin = program.parent_path() / folder / "libcoterie.so";
-    if (std::filesystem::exists(plugin, error)) {
-      SetDefaultVariable("COTERIE_PLUGIN", plugin.lexically_normal());
-      return;
-    }
+  if (error) return std::nullopt;
+  for (const char* folder : folders) {
+    const auto path = program.parent_path() / folder / file;
+    if (std::filesystem::exists(path, error)) return path.lexically_normal();
   }
+  return std::nullopt;
 }
-
-}  // namespace
 
 void SetDefaultVariable(const std::string& name, const std::string& value) {
   setenv(name.c_str(), GetVariable(name).value_or(value).c_str(), 1);
 }
 
 void PrepareEnvironment() {
-  FindPluginNearProgram();
+  // The plugin is in the same folder, in the build tree, or under the same
+  // prefix. A RUNPATH would not do: dlopen searches its caller's RUNPATH, and
+  // under a sanitizer the caller is the sanitizer's runtime.
+  if (const auto plugin =
+          FindNearProgram("libcoterie.so", {".", "../../plugin", "../lib"}))
+    SetDefaultVariable("COTERIE_PLUGIN", *plugin);
   // Ranks whose streams share a hardware queue would wait for each other.
   SetDefaultVariable("CUDA_DEVICE_MAX_CONNECTIONS", "32");
   // NCCL's mixing support adds branches to a graph, which can stall threads

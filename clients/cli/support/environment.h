@@ -4,9 +4,15 @@
 #define COTERIE_CLIENTS_CLI_SUPPORT_ENVIRONMENT_H_
 
 #include <cstdint>
+#include <initializer_list>
+#include <optional>
 #include <string>
 
 namespace coterie::cli {
+
+// Looks for `file` in folders that are given relative to this program's own.
+std::optional<std::string> FindNearProgram(
+    const char* file, std::initializer_list<const char*> folders);
 
 // Sets a variable unless the user has set it. Call it before any thread starts.
 void SetDefaultVariable(const std::string& name, const std::string& value);

@@ -175,6 +175,11 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = coterie::fake::CurrentDevice();
+  return *device >= 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 CUresult cuCtxSetCurrent(CUcontext context) {
   if (stack.size > 0) --stack.size;
   return context != nullptr ? cuCtxPushCurrent(context) : CUDA_SUCCESS;

@@ -6,6 +6,7 @@
 #include <string>
 #include <type_traits>
 
+#include "clients/nccl/scale.h"
 #include "runtime/backends/gpu/peer/kernels/params.h"
 #include "tests/support/fake_queries.h"
 #include "tests/support/fakes/cpu_grid.h"
@@ -72,6 +73,14 @@ std::function<void()> Bind(void (*body)(const Params&), const void* argument) {
 #include "runtime/backends/gpu/common/kernels/kernel_list.inc"
 #include "runtime/backends/gpu/nccl/kernels/kernel_list.inc"
 #include "runtime/backends/gpu/peer/kernels/kernel_list.inc"
+
+// The kernel of the drop-in for NCCL.
+COTERIE_KERNEL(coterie_scale, coterie::drop_in::ScaleParams,
+               [](const coterie::drop_in::ScaleParams& params) {
+                 const coterie::fake::ThreadPlace& place = Gpu::place();
+                 Scale(params, (place.block * place.num_threads) + place.thread,
+                       place.num_blocks * place.num_threads);
+               })
 
 extern "C" int FakeCudaCountMulticastReads() {
   return coterie::fake::num_switch_reads;

@@ -86,6 +86,18 @@ CUresult cuMemFree(CUdeviceptr address) {
                       : Free("cuMemFree", Region::kDevice, address);
 }
 
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size,
+                         CUstream /*stream*/) {
+  return cuMemAlloc(address, size);
+}
+
+// The task owns the memory, so a graph that has captured it keeps the memory.
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  const std::shared_ptr<void> memory(PointerTo(address),
+                                     [address](void*) { cuMemFree(address); });
+  return Enqueue(stream, [memory](CpuGrid&) {});
+}
+
 CUresult cuMemHostAlloc(void** pointer, size_t size, unsigned /*flags*/) {
   return Allocate(Region::kHost, size, reinterpret_cast<CUdeviceptr*>(pointer));
 }

@@ -105,11 +105,16 @@ struct CUevent_st {
 namespace {
 
 CUstream_st& Resolve(CUstream stream) {
-  if (stream != nullptr && stream != CU_STREAM_LEGACY) return *stream;
+  const bool is_per_thread = stream == CU_STREAM_PER_THREAD;
+  if (stream != nullptr && stream != CU_STREAM_LEGACY && !is_per_thread)
+    return *stream;
   static auto& mutex = *new std::mutex;
-  static auto& default_streams = *new std::map<CUcontext, CUstream_st>;
+  static auto& default_streams =
+      *new std::map<std::pair<CUcontext, std::thread::id>, CUstream_st>;
   const std::scoped_lock lock(mutex);
-  return default_streams[CurrentContext()];
+  return default_streams[{CurrentContext(), is_per_thread
+                                                ? std::this_thread::get_id()
+                                                : std::thread::id()}];
 }
 
 std::shared_future<void> Mark(CUstream stream) {

@@ -98,6 +98,7 @@ ncclComm_t SplitOff(const ncclComm& parent, int color, int key) {
   auto child = std::make_unique<ncclComm>(static_cast<int>(rank),
                                           static_cast<int>(wishes.size()),
                                           num_breaks.load());
+  child->transport->id = wishes[0].id.internal;
   child->transport->owner = MakeOwner(wishes[0].id);
   Connect(*child->transport, child->rank, child->num_ranks);
   std::error_code ignored;
@@ -131,10 +132,16 @@ void Delete(ncclComm_t comm) {
   ++num_ended;
 }
 
+// Without a config, a communicator takes its parent's mode.
+ncclConfig_t ConfigOrDefault(const ncclConfig_t* config, bool is_blocking) {
+  return config != nullptr ? *config
+                           : ncclConfig_t{.blocking = is_blocking ? 1 : 0};
+}
+
 void Configure(ncclComm& comm, const ncclConfig_t& config) {
   ++num_initialized;
   if (config.maxCTAs > 0) comm.max_blocks = config.maxCTAs;
-  comm.is_blocking = config.blocking == 1;
+  comm.is_blocking = config.blocking != 0;
   comm.shares_with_children = config.splitShare == 1;
 }
 
@@ -293,7 +300,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* created, int num_ranks,
     return coterie::fake::FailGroup(ncclSystemError);
   ncclComm_t comm = *created = new ncclComm{
       .rank = rank, .num_ranks = num_ranks, .num_breaks_before = num_breaks};
-  Configure(*comm, *config);
+  Configure(*comm, ConfigOrDefault(config, /*is_blocking=*/true));
+  comm->transport->id = id.internal;
   if (num_ranks >= LargeComm::kFewestRanks) {
     comm->transport->large_comm = LargeComm::Find(id.internal, num_ranks);
     comm->background = std::async(std::launch::async, [=] {
@@ -349,11 +357,43 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key,
   const auto child = std::make_shared<ncclComm_t>();
   return coterie::fake::Submit(
       comm, {ncclSuccess,
-             [=, config = *config] {
+             [=, config = ConfigOrDefault(config, comm->is_blocking)] {
                *created = *child;
                if (*child != nullptr) Configure(**child, config);
              },
              [=](const Transport&) { *child = SplitOff(*comm, color, key); }});
+}
+
+// It blocks in either mode. Only one child may be made in this way.
+ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int num_excluded,
+                            ncclComm_t* created, ncclConfig_t* config,
+                            int /*flags*/) {
+  const auto num_below =
+      std::count_if(excluded, excluded + num_excluded,
+                    [&](int rank) { return rank < comm->rank; });
+  auto child = std::make_unique<ncclComm>(
+      comm->rank - static_cast<int>(num_below), comm->num_ranks - num_excluded,
+      num_breaks.load());
+  Configure(*child, ConfigOrDefault(config, comm->is_blocking));
+  ncclUniqueId id = {};
+  child->transport->id = comm->transport->id + "-shrunk";
+  child->transport->id.copy(id.internal, sizeof id.internal - 1);
+  child->transport->owner = MakeOwner(id);
+  Connect(*child->transport, child->rank, child->num_ranks);
+  std::error_code ignored;
+  if (child->rank == 0) std::filesystem::remove_all(id.internal, ignored);
+  *created = child.release();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommCount(ncclComm_t comm, int* count) {
+  *count = comm->num_ranks;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
+  *rank = comm->rank;
+  return ncclSuccess;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
@@ -449,6 +489,9 @@ ncclResult_t ncclGroupEnd() {
     };
   }
   if (!ended.comm->is_blocking) return ncclInProgress;
+  if (!ended.collectives.empty() &&
+      std::getenv("FAKE_NCCL_SLOW_CONNECT") != nullptr)
+    Barrier(ended.comm->transport->bootstrap);
   if (ended.has_transfer_to_peer && std::getenv("FAKE_NCCL_STALL") != nullptr) {
     ended.comm->transport->is_aborted.wait(false);
     return ncclInternalError;

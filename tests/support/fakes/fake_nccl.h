@@ -11,6 +11,10 @@
 //   FAKE_NCCL_REFUSE=1        creation fails, as with two ranks on one GPU.
 //   FAKE_NCCL_FAIL_RANK=R     it fails on that rank, and the others wait.
 //   FAKE_NCCL_CANNOT_CONNECT=1 the first call that needs another rank fails.
+//   FAKE_NCCL_SLOW_CONNECT=1  each blocking group with a collective waits on
+//   the
+//                             host for all ranks, as NCCL's does when it needs
+//                             a new connection.
 //   FAKE_NCCL_STALL=1         a blocking group with a send or a receive waits
 //                             on the host for an abort, as when NCCL connects
 //                             to a rank that never comes.
@@ -39,6 +43,7 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "clients/common/api.h"
@@ -48,6 +53,7 @@
 namespace coterie::fake {
 
 struct Transport {
+  std::string id;
   client::Client owner;
   client::Communicator forward;
   client::Communicator backward;

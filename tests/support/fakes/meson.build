@@ -38,11 +38,17 @@ if with_cuda
     soversion: '1',
   )
   nccl_sources = files('fake_nccl.cc', 'fake_nccl_large_comm.cc', 'fake_nccl_operations.cc')
-  nccl_library = {'dependencies': [client_common, cuda_headers], 'link_with': fake_cuda}
+  nccl_library = {
+    'dependencies': [client_common, cuda_headers],
+    'link_with': fake_cuda,
+    # Its own groups must not go to a preloaded drop-in. The real NCCL's do not.
+    'link_args': '-Wl,-Bsymbolic-functions',
+  }
   fake_nccl = shared_library(
     'nccl',
     nccl_sources,
     'fake_nccl_device_api.cc',
+    'fake_nccl_memory.cc',
     soversion: '2',
     kwargs: nccl_library,
   )

@@ -28,6 +28,10 @@ class Binaries:
     def command(self) -> Path:
         return self.python_path / "coterie/bin/coterie"
 
+    @property
+    def drop_in(self) -> Path:
+        return self.python_path / "coterie/lib/coterie-nccl/libnccl.so.2"
+
     def program(self, name: str) -> Path:
         return self.folder / "programs" / name
 

@@ -61,6 +61,8 @@ def environment(
 ) -> dict[str, str]:
     """The whole environment of a run. The user's settings of CUDA and NCCL win."""
     own = {"COTERIE_PLUGIN": str(binaries.plugin), **run.variables}
+    if run.uses_drop_in:
+        own["LD_PRELOAD"] = str(binaries.drop_in)
     if run.kind is not Kind.PYTEST:
         sharing = _ON_A_SHARED_GPU if machine.ranks_share_gpus else {}
         return {**_ON_ONE_MACHINE, **sharing, **inherited, **own}

@@ -27,12 +27,20 @@ class Run:
     # Patterns of case names. Each must match a case that passes.
     required: Sequence[str] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Whether the program calls NCCL, and gets the drop-in in its place.
+    uses_drop_in: bool = False
 
 
 def cases(name: str, limit: float, program: str, *patterns: str, **variables: str) -> Run:
     """A run of the googletest cases that match `patterns`."""
     arguments = [f"--gtest_filter={':'.join(patterns)}"]
     return Run(name, limit, Kind.GTEST, program, arguments, patterns, variables)
+
+
+def _drop_in(name: str, arguments: str, **variables: str) -> Run:
+    """A run of the scenarios of tests/clients/nccl."""
+    words = arguments.split()
+    return Run(f"drop_in_{name}", 25, Kind.PROGRAM, "nccl_client", words, (), variables, True)
 
 
 def _on(targets: str, names: str) -> list[str]:
@@ -183,6 +191,13 @@ RUNS = [
     ),
     Run("custom_kernel", 15, Kind.PROGRAM, "custom_kernel", ["--backend=peer", "--ranks=3"]),
     Run("nccl_device_api", 20, Kind.PROGRAM, "nccl_device_api_test"),
+    _drop_in(
+        "refused",
+        "processes 2 collectives reductions graphs windows mismatch",
+        NCCL_MULTI_RANK_GPU_ENABLE="0",
+    ),
+    _drop_in("machines", "machines 2 classic"),
+    _drop_in("one_thread", "one-thread 2"),
     cases("bad_arguments", 20, "abi_test", "cuda_threads_3.*"),
     cases("counter_wrap", 15, "counter_wrap_test", "*"),
     cases("leaks", 25, "leak_test", "peer_threads_2.*"),

@@ -26,6 +26,17 @@ bool DefersAborts(int version) {
          !IsSwitchedOn("NCCL_ENQUEUE_REARCH_ENABLE", /*by_default=*/false);
 }
 
+// Under `coterie exec`, NCCL's soname leads to Coterie's own drop-in, which
+// would hand the calls back to the plugin.
+absl::StatusOr<SharedLibrary> OpenRealNccl(const std::string& name) {
+  COTERIE_ASSIGN_OR_RETURN(const auto file, SharedLibrary::Open(name));
+  const char* (*find_real)() = nullptr;
+  if (!file.Find("CoterieRealNcclPath", find_real).ok()) return file;
+  if (const char* real = find_real()) return SharedLibrary::Open(real);
+  return absl::UnavailableError(
+      absl::StrCat(file.path(), " is Coterie's drop-in, and finds no NCCL"));
+}
+
 }  // namespace
 
 absl::Status Library::ToStatus(ncclResult_t result, const char* action) const {
@@ -56,9 +67,8 @@ absl::StatusOr<Library> LoadLibrary(const std::string& path) {
   // Since this version, a communicator can be aborted while it is connecting.
   constexpr int kOldestVersion = NCCL_VERSION(2, 18, 0);
 
-  COTERIE_ASSIGN_OR_RETURN(
-      const auto file,
-      SharedLibrary::Open(path.empty() ? "libnccl.so.2" : path));
+  COTERIE_ASSIGN_OR_RETURN(const auto file,
+                           OpenRealNccl(path.empty() ? "libnccl.so.2" : path));
   Library library = {};
   COTERIE_RETURN_IF_ERROR(file.Find("ncclGetVersion", library.ncclGetVersion));
   library.ncclGetVersion(&library.version);

@@ -1,0 +1,159 @@
+// Implements a communicator's handle, its states and its end.
+#include "clients/nccl/comm.h"
+
+#include <cstring>
+#include <utility>
+
+#include "clients/nccl/real_library.h"
+
+namespace coterie::drop_in {
+namespace {
+
+// The real NCCL's communicators begin with a pointer, or with another number.
+constexpr uint64_t kHandleMagic = 0xc07e'21e0'd209'1200;
+
+struct Handle {
+  uint64_t magic;
+  std::shared_ptr<Comm> comm;
+};
+
+// NCCL's abort waits for the whole device, where another communicator may be
+// stuck until the program aborts it next.
+constexpr std::chrono::seconds kAbortPatience(5);
+
+}  // namespace
+
+ncclComm_t Comm::MakeHandle(std::shared_ptr<Comm> comm) {
+  return reinterpret_cast<ncclComm_t>(
+      new Handle{kHandleMagic, std::move(comm)});
+}
+
+void Comm::DeleteHandle(ncclComm_t handle) {
+  delete reinterpret_cast<Handle*>(handle);
+}
+
+const std::shared_ptr<Comm>& Comm::Find(ncclComm_t handle) {
+  static const auto& none = *new std::shared_ptr<Comm>;
+  RequireNotNull(handle, "comm");
+  uint64_t magic = 0;
+  std::memcpy(&magic, static_cast<const void*>(handle), sizeof magic);
+  return magic == kHandleMagic ? reinterpret_cast<Handle*>(handle)->comm : none;
+}
+
+void Comm::Form(const Application& application, const Check& check) {
+  membership_ = Join(application, gpu_, config_->max_blocks(), [&] {
+    CheckNotAborted();
+    if (check) check();
+  });
+  is_formed_ = true;
+}
+
+const Membership& Comm::CheckReady() const {
+  ThrowIfJobHasFailed();
+  if (!is_formed_ || (num_jobs_ != 0 && !config_->is_blocking())) {
+    Refuse(
+        "the communicator is not ready; end the group, or wait until "
+        "ncclCommGetAsyncError gives ncclSuccess");
+  }
+  return membership_;
+}
+
+ncclComm_t Comm::RealHandle(const char* function) const {
+  if (const auto& real = CheckReady().real) return real->handle();
+  throw Error(ncclInvalidUsage,
+              std::string(function) +
+                  " needs the real NCCL, which has refused this communicator "
+                  "because its ranks share a GPU");
+}
+
+ServedComm* Comm::FindServer() const {
+  ServedComm* const served = CheckReady().served.get();
+  if (is_revoked_) throw Error(ncclInvalidUsage, "the communicator is revoked");
+  return served;
+}
+
+std::string Comm::NameChild(const std::string& kind) {
+  const std::scoped_lock lock(mutex_);
+  return membership_.name + "/" + kind + "/" +
+         std::to_string(++num_children_[kind]);
+}
+
+void Comm::BeginJob() {
+  const std::scoped_lock lock(mutex_);
+  ++num_jobs_;
+}
+
+void Comm::EndJob(const std::optional<Error>& failure) {
+  const std::scoped_lock lock(mutex_);
+  if (failure.has_value() && !has_failure_) {
+    failure_ = failure;
+    has_failure_ = true;
+  }
+  --num_jobs_;
+  job_ended_.notify_all();
+}
+
+void Comm::CheckNotAborted() const {
+  if (is_aborted_) throw Error(ncclSystemError, "the communicator was aborted");
+}
+
+ncclResult_t Comm::GetState() const {
+  // The job may be using the real NCCL's communicator.
+  if (num_jobs_ != 0 && !config_->is_blocking()) return ncclInProgress;
+  ThrowIfJobHasFailed();
+  if (!is_formed_) return ncclInProgress;
+  if (membership_.served != nullptr && !is_revoked_)
+    membership_.served->CheckHealth();
+  ncclResult_t state = ncclSuccess;
+  if (membership_.real == nullptr || num_jobs_ != 0) return state;
+  ThrowIfRealError(
+      COTERIE_REAL(ncclCommGetAsyncError)(membership_.real->handle(), &state),
+      "ncclCommGetAsyncError");
+  if (state != ncclSuccess && state != ncclInProgress) ForgetLastError();
+  return state;
+}
+
+void Comm::Revoke() {
+  is_revoked_ = true;
+  membership_.served->Stop();
+}
+
+void Comm::Destroy() {
+  AwaitJobs();
+  try {
+    if (membership_.served != nullptr && !is_revoked_)
+      membership_.served->Flush();
+  } catch (...) {
+    Free(/*aborts=*/true);
+    throw;
+  }
+  // The real NCCL may wait for the other ranks when it destroys.
+  Free(has_failure_ ||
+       (membership_.served != nullptr && membership_.served->has_failed()));
+}
+
+void Comm::Abort() {
+  is_aborted_ = true;
+  if (is_formed_ && membership_.served != nullptr)
+    membership_.served->StopUnlessIdle();
+  AwaitJobs();
+  Free(/*aborts=*/true);
+}
+
+void Comm::AwaitJobs() {
+  std::unique_lock lock(mutex_);
+  job_ended_.wait(lock, [&] { return num_jobs_ == 0; });
+}
+
+void Comm::Free(bool aborts) {
+  windows_.Clear();
+  if (membership_.served != nullptr) membership_.served->Close();
+  RealComm::End(std::move(membership_.real), aborts,
+                aborts ? kAbortPatience : membership_.timeout);
+}
+
+void Comm::ThrowIfJobHasFailed() const {
+  if (has_failure_) throw Error(*failure_);
+}
+
+}  // namespace coterie::drop_in

@@ -1,0 +1,45 @@
+// Implements deadlines, and the waits for detached threads.
+#include "clients/nccl/waiting.h"
+
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "clients/nccl/errors.h"
+
+namespace coterie::drop_in {
+
+Check WithDeadline(Check check, Milliseconds timeout, std::string awaited) {
+  return [check = std::move(check), timeout, awaited = std::move(awaited),
+          end = std::chrono::steady_clock::now() + timeout] {
+    check();
+    if (std::chrono::steady_clock::now() < end) return;
+    throw Error(kTimeoutResult, "waited " + std::to_string(timeout.count()) +
+                                    " ms for " + awaited);
+  };
+}
+
+std::shared_future<void> StartDetached(std::function<void()> work) {
+  std::promise<void> promise;
+  std::shared_future<void> future = promise.get_future();
+  std::thread([work = std::move(work), promise = std::move(promise)]() mutable {
+    try {
+      std::exchange(work, nullptr)();
+      promise.set_value();
+    } catch (...) {
+      promise.set_exception(std::current_exception());
+    }
+  }).detach();
+  return future;
+}
+
+bool IsReady(const std::shared_future<void>& future, Milliseconds patience) {
+  return future.wait_for(patience) == std::future_status::ready;
+}
+
+void Await(const std::shared_future<void>& future, const Check& check) {
+  while (!IsReady(future, Milliseconds(50))) check();
+  future.get();
+}
+
+}  // namespace coterie::drop_in
