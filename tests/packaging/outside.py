@@ -38,7 +38,7 @@ class OutsideTest(unittest.TestCase):
         self.assertIn('"wrong":0', self.output_of(command, "bench", "--json", "--max-bytes=8"))
 
     def check_exec(self, command):
-        if "library.nccl" not in self.output_of(command, "info"):
+        if "built without the CUDA Toolkit" in self.output_of(command, "info"):
             self.skipTest("a build without CUDA has no drop-in")
         loaded = self.output_of(command, "exec", "cat", "/proc/self/maps")
         self.assertIn("/lib/coterie-nccl/libnccl.so.2", loaded)
