@@ -39,7 +39,7 @@ std::filesystem::path FindDropIn() {
 
 // Puts `entry` at the start of a list in the environment.
 std::string WithFirstEntry(const char* variable, const std::string& entry) {
-  const std::string list = GetVariable(variable).value_or("");
+  std::string list = GetVariable(variable).value_or("");
   if (list == entry || list.starts_with(entry + ":")) return list;
   return absl::StrCat(entry, list.empty() ? "" : ":", list);
 }

@@ -58,8 +58,8 @@ void CheckCall(const Call& call, int num_ranks) {
     Refuse("count is " + std::to_string(call.count) + ", which is too large");
 }
 
-ncclResult_t CallReal(const Call& call, ncclComm_t comm) {
-  const auto& [operation, send, recv, count, type, reduction, peer, stream,
+ncclResult_t CallReal(Call call, ncclComm_t comm) {
+  auto& [operation, send, recv, count, type, reduction, peer, stream,
                factor] = call;
   switch (operation) {
     case Operation::kAllReduce:

@@ -57,7 +57,7 @@ Coterie_Reduction ToReduction(ncclRedOp_t reduction);
 void CheckCall(const Call& call, int num_ranks);
 
 // Makes the call on a communicator of the real NCCL.
-ncclResult_t CallReal(const Call& call, ncclComm_t comm);
+ncclResult_t CallReal(Call call, ncclComm_t comm);
 
 }  // namespace coterie::drop_in
 

@@ -22,7 +22,7 @@ RealComm::~RealComm() {
 std::shared_ptr<RealComm> RealComm::Create(const Gpu& gpu, RealComm* parent,
                                            const char* function, Call call,
                                            const Check& check) {
-  const auto comm = std::make_shared<RealComm>(gpu);
+  auto comm = std::make_shared<RealComm>(gpu);
   if (parent != nullptr) {
     comm->handle_ =
         static_cast<ncclComm_t>(parent->Run(function, std::move(call), check));

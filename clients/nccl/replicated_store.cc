@@ -115,8 +115,12 @@ void ReplicatedStore::ThrowUnlessServing() const {
 void ReplicatedStore::Serve(RealComm& comm, const std::function<void()>& call,
                             const std::function<void()>& cancel,
                             const Check& check) {
-  SetFlag(has_call_ended_, false);
-  SetFlag(is_serving_, true);
+  std::unique_lock lock(mutex_);
+  // The values of an earlier call have all been read.
+  values_.clear();
+  has_call_ended_ = false;
+  is_serving_ = true;
+  lock.unlock();
   const std::shared_future<void> called = StartDetached([&] {
     const std::shared_ptr<void> at_end(
         nullptr, [&](void*) { SetFlag(has_call_ended_, true); });

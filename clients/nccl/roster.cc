@@ -2,13 +2,17 @@
 #include "clients/nccl/roster.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <ctime>
 #include <functional>
+#include <mutex>
+#include <span>
 #include <tuple>
 
 #include "clients/nccl/variables.h"
@@ -19,11 +23,14 @@ namespace {
 // Change this with RankInfo, so that different releases share no roster.
 constexpr char kRosterPrefix[] = "/coterie-nccl-1-";
 
+std::string OwnPrefix() {
+  return LocalFolder() + (kRosterPrefix + std::to_string(geteuid())) + "-";
+}
+
 // Other users can list the folder, so the path must not show NCCL's id.
 std::string RosterPath(const std::string& name) {
   const std::string text = Variable("COTERIE_MACHINE_NAME") + "/" + name;
-  return LocalFolder() + (kRosterPrefix + std::to_string(geteuid())) + "-" +
-         std::to_string(std::hash<std::string>()(text));
+  return OwnPrefix() + std::to_string(std::hash<std::string>()(text));
 }
 
 // Every live rank holds a shared lock. So if nobody does, the entries are those
@@ -37,6 +44,32 @@ bool DropStaleEntriesAndLock(int file) {
   return true;
 }
 
+// A rank that is killed during a creation leaves its roster behind. A new one
+// is spared, since its first rank may not have locked it yet.
+void RemoveAbandonedRosters() {
+  constexpr time_t kSecondsToSpare = 60;
+  glob_t found = {};
+  if (glob((OwnPrefix() + "*").c_str(), GLOB_NOSORT, nullptr, &found) != 0)
+    return;
+  for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (file < 0) continue;
+    if (struct stat about{}; fstat(file, &about) == 0 &&
+                             about.st_mtime + kSecondsToSpare < time(nullptr) &&
+                             flock(file, LOCK_EX | LOCK_NB) == 0)
+      unlink(path);
+    close(file);
+  }
+  globfree(&found);
+}
+
+int OpenRoster(const std::string& path) {
+  static std::once_flag once;
+  std::call_once(once, RemoveAbandonedRosters);
+  return open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
+              S_IRUSR | S_IWUSR);
+}
+
 }  // namespace
 
 const char* LocalFolder() {
@@ -44,9 +77,7 @@ const char* LocalFolder() {
 }
 
 Roster::Roster(const std::string& name, const RankInfo& own)
-    : path_(RosterPath(name)),
-      file_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
-                 S_IRUSR | S_IWUSR)) {
+    : path_(RosterPath(name)), file_(OpenRoster(path_)) {
   if (file_ < 0) return;
   struct stat about{};
   if (fstat(file_, &about) != 0 || about.st_uid != geteuid() ||

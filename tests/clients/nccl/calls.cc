@@ -375,28 +375,4 @@ Scenarios CallScenarios() {
           {"window_offsets", WindowOffsets}};
 }
 
-void DriveAllRanks(const std::vector<std::unique_ptr<Rank>>& ranks) {
-  std::vector<ncclComm_t> comms(ranks.size());
-  Numbers ordinals;
-  for (const auto& rank : ranks) ordinals.push_back(rank->ordinal);
-  EXPECT_OK(ncclCommInitAll(comms.data(), ranks.size(), ordinals.data()));
-  for (const size_t count : {kBlock, Rank::kCapacity}) {
-    for (const auto& rank : ranks) rank->Write(rank->input, rank->Input(count));
-    EXPECT_OK(ncclGroupStart());
-    for (const auto& rank : ranks) {
-      EXPECT_OK(ncclAllReduce(rank->input, rank->output, count, ncclInt32,
-                              ncclSum, comms[rank->rank], rank->stream));
-    }
-    EXPECT_OK(ncclGroupEnd());
-    for (const auto& rank : ranks)
-      EXPECT(rank->Read(rank->output, count) == rank->Sum(count));
-  }
-  for (const auto& rank : ranks) {
-    int ordinal = -1;
-    EXPECT_OK(ncclCommCuDevice(comms[rank->rank], &ordinal));
-    EXPECT(ordinal == rank->ordinal);
-    EXPECT_OK(ncclCommDestroy(comms[rank->rank]));
-  }
-}
-
 }  // namespace coterie::nccl_client

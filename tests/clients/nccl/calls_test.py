@@ -24,8 +24,11 @@ class ServedTest(DropInTest):
     def test_machines_meet_through_the_id_alone(self) -> None:
         self.check_served(f"machines 3 classic windows {COMMUNICATORS}")
 
+    def test_many_machines_exchange_values_that_take_several_rounds(self) -> None:
+        self.check_served("machines 9 classic", FAKE_CUDA_DEVICES="9")
+
     def test_one_thread_drives_every_gpu(self) -> None:
-        self.check_served("one-thread 3")
+        self.check_served("one-thread 3 split")
 
     def test_one_thread_drives_ranks_that_share_a_gpu(self) -> None:
         self.check_served("one-thread 2", **SHARED_GPU)

@@ -144,6 +144,8 @@ void BadArguments(Rank& self) {
   EXPECT(ncclGroupEnd() == ncclInvalidArgument);
   EXPECT_OK(AwaitState(comm));
   self.CheckSum(comm);
+  EXPECT_OK(ncclCommFinalize(comm));
+  EXPECT(ncclCommFinalize(comm) == ncclInvalidArgument);
   self.Destroy(comm);
 }
 

@@ -45,7 +45,7 @@ int RunOneThread(const Job& job) {
   std::vector<std::unique_ptr<Rank>> ranks(job.num_ranks);
   for (int rank = 0; rank < job.num_ranks; ++rank)
     ranks[rank] = std::make_unique<Rank>(rank, job.num_ranks, job.shared);
-  DriveAllRanks(ranks);
+  DriveAllRanks(ranks, std::ranges::count(job.scenarios, "split") != 0);
   return 0;
 }
 

@@ -6,6 +6,7 @@ nccl_client = executable(
   'communicators.cc',
   'failures.cc',
   'main.cc',
+  'one_thread.cc',
   'rank.cc',
   dependencies: [client_common, cuda_headers],
   build_rpath: fakes_directory,

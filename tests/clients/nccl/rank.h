@@ -94,8 +94,10 @@ Scenarios CallScenarios();
 Scenarios CommunicatorScenarios();
 Scenarios FailureScenarios();
 
-// One thread drives all the ranks, as in llama.cpp.
-void DriveAllRanks(const std::vector<std::unique_ptr<Rank>>& ranks);
+// One thread drives all the ranks, as in llama.cpp. With `splits` it also
+// splits and aborts in groups, as XLA does.
+void DriveAllRanks(const std::vector<std::unique_ptr<Rank>>& ranks,
+                   bool splits);
 
 }  // namespace coterie::nccl_client
 

@@ -60,7 +60,6 @@ def torch_gpu() -> None:
     need_gpu(torch.cuda.is_available(), "torch")
 
 
-@pytest.mark.gpu_quick
 def test_torch_reaches_the_weights_of_one_process(torch_gpu: None) -> None:
     check_all_calls_were_served("train_on_nccl.py", "the weights are right")
 
