@@ -59,8 +59,8 @@ void CheckCall(const Call& call, int num_ranks) {
 }
 
 ncclResult_t CallReal(Call call, ncclComm_t comm) {
-  auto& [operation, send, recv, count, type, reduction, peer, stream,
-               factor] = call;
+  auto& [operation, send, recv, count, type, reduction, peer, stream, factor] =
+      call;
   switch (operation) {
     case Operation::kAllReduce:
       return COTERIE_REAL(ncclAllReduce)(send, recv, count, type, reduction,

@@ -76,7 +76,8 @@ void Launch(std::vector<Batch>& batches) {
 void DropAllButTeardowns(Group& group) {
   group.batches.clear();
   for (Job& job : group.jobs) {
-    if (!job.is_teardown) job.work = [error = *group.error] { throw Error(error); };
+    if (!job.is_teardown)
+      job.work = [error = *group.error] { throw Error(error); };
   }
 }
 

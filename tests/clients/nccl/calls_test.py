@@ -24,8 +24,9 @@ class ServedTest(DropInTest):
     def test_machines_meet_through_the_id_alone(self) -> None:
         self.check_served(f"machines 3 classic windows {COMMUNICATORS}")
 
-    def test_many_machines_exchange_values_that_take_several_rounds(self) -> None:
-        self.check_served("machines 9 classic", FAKE_CUDA_DEVICES="9")
+    def test_machines_exchange_values_that_take_several_rounds(self) -> None:
+        # The machines' names are among the values.
+        self.check_served("machines 3 classic", COTERIE_MACHINE_NAME="long" * 1000)
 
     def test_one_thread_drives_every_gpu(self) -> None:
         self.check_served("one-thread 3 split")

@@ -56,8 +56,10 @@ int RunProcesses(const Job& job, bool are_machines) {
     if (fork() != 0) continue;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (are_machines) {
-      for (const char* name : {"COTERIE_MACHINE_NAME", "NCCL_HOSTID"})
-        setenv(name, ("machine-" + std::to_string(rank)).c_str(), 1);
+      const char* const start = std::getenv("COTERIE_MACHINE_NAME");
+      const std::string name = "machine-" + std::to_string(rank);
+      setenv("NCCL_HOSTID", name.c_str(), 1);
+      setenv("COTERIE_MACHINE_NAME", ((start ? start : "") + name).c_str(), 1);
     }
     RunScenarios(job, rank);
     return 0;
