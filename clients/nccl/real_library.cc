@@ -20,7 +20,7 @@ struct RealLibrary {
   std::string description;
 };
 
-RealLibrary Describe(void* handle, const std::string& path) {
+RealLibrary DescribeLibrary(void* handle, const std::string& path) {
   RealLibrary library = {handle, path};
   if (void* get_version = dlsym(handle, "ncclGetVersion"))
     reinterpret_cast<decltype(&ncclGetVersion)>(get_version)(&library.version);
@@ -45,7 +45,7 @@ RealLibrary LoadRealLibrary() {
       // another processor.
       if (problem.empty()) problem = std::string(" (") + dlerror() + ")";
     } else if (dlsym(handle, "CoterieRealNcclPath") == nullptr) {
-      return Describe(handle, path);
+      return DescribeLibrary(handle, path);
     } else if (!named.empty()) {
       problem = " (" + named + " is the drop-in itself)";
     }
