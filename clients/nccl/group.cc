@@ -111,7 +111,16 @@ ncclResult_t End() {
 }
 
 ncclResult_t Simulate(ncclSimInfo_t* info) {
-  auto* const simulate = COTERIE_REAL(ncclGroupSimulateEnd);
+  // If the real NCCL cannot simulate, the group must end all the same. Left
+  // open, it would take the thread's later calls and never launch them.
+  decltype(&ncclGroupSimulateEnd) simulate = nullptr;
+  try {
+    simulate = COTERIE_REAL(ncclGroupSimulateEnd);
+  } catch (const Error& error) {
+    Fail(error);
+    End();
+    throw;
+  }
   IncludeRealNccl();
   if (open_group != nullptr && open_group->depth == 1) {
     Run([] {

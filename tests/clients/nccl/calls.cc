@@ -276,6 +276,23 @@ void Groups(Rank& self) {
   self.Destroy(comm);
 }
 
+// The group ends and launches nothing, whether or not the real NCCL can
+// simulate it.
+void SimulatedGroup(Rank& self) {
+  ncclComm_t comm = self.Connect();
+  self.Write(self.input, self.Input(kBlock));
+  self.Write(self.output, Numbers(kBlock));
+  ncclSimInfo_t info = NCCL_SIM_INFO_INITIALIZER;
+  EXPECT_OK(ncclGroupStart());
+  EXPECT_OK(ncclAllReduce(self.input, self.output, kBlock, ncclInt32, ncclSum,
+                          comm, self.stream));
+  EXPECT(ncclGroupSimulateEnd(&info) == ncclSuccess ||
+         LastErrorHas("ncclGroupSimulateEnd"));
+  EXPECT(self.Read(self.output, kBlock) == Numbers(kBlock));
+  self.CheckSum(comm);
+  self.Destroy(comm);
+}
+
 void Streams(Rank& self) {
   ncclComm_t comm = self.Connect();
   auto* const second =
@@ -369,6 +386,7 @@ Scenarios CallScenarios() {
           {"reductions", Reductions},
           {"rank_order", RankOrder},
           {"groups", Groups},
+          {"simulated_group", SimulatedGroup},
           {"streams", Streams},
           {"graphs", Graphs},
           {"windows", Windows},
