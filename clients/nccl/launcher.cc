@@ -32,7 +32,7 @@ void Launcher::Launch(std::span<Call> calls, CUstream stream) {
   stream_ = stream;
   try {
     for (Call& call : calls) PrepareInput(call);
-    calls.size() == 1 ? Submit(calls[0]) : LaunchGroup(calls);
+    if (!TryTogether(calls)) LaunchApart(calls);
   } catch (...) {
     free_scratch();
     throw;
@@ -74,24 +74,37 @@ void* Launcher::AddScratch(size_t size) {
   return scratch_.emplace_back(AllocateScratch(size, stream_)).get();
 }
 
-void Launcher::LaunchGroup(std::span<Call> calls) {
+// Returns false, having launched nothing, if the plugin refuses the calls as a
+// group although it accepts each of them.
+bool Launcher::TryTogether(std::span<const Call> calls) {
+  if (calls.size() <= 1) {
+    for (const Call& call : calls) Submit(call);
+    return true;
+  }
   RecordGroup(calls);
   try {
     client::Communicator_EndGroup({.communicator = communicator_});
+    return true;
   } catch (const client::Error& error) {
-    // Such a refusal has launched nothing.
     if (error.code() != COTERIE_CODE_INVALID_ARGUMENT) throw;
-    LaunchApart(calls);
+    return false;
   }
 }
 
 // For a group in which one call's input is another's output. The collectives
-// run in their order. Then the transfers run together, and each send carries
-// what its buffer held before any receive.
-void Launcher::LaunchApart(std::span<Call> calls) {
+// run first. Then the transfers run together, and each send carries what its
+// buffer held before any receive.
+//
+// The overlap may be in this rank's transfers alone, while the other ranks
+// launch the whole group. So the collectives stay together if they can.
+void Launcher::LaunchApart(std::span<const Call> calls) {
+  std::vector<Call> collectives;
   std::vector<Call> transfers;
   for (const Call& call : calls)
-    call.is_transfer() ? transfers.push_back(call) : Submit(call);
+    (call.is_transfer() ? transfers : collectives).push_back(call);
+  if (!TryTogether(collectives)) {
+    for (const Call& call : collectives) Submit(call);
+  }
   for (Call& call : transfers) {
     const auto overwrites_it = [&](const Call& other) {
       return other.operation == Operation::kRecv &&

@@ -26,8 +26,8 @@ class Launcher {
   void PrepareInput(Call& call);
   void CopyInput(Call& call, size_t size);
   void* AddScratch(size_t size);
-  void LaunchGroup(std::span<Call> calls);
-  void LaunchApart(std::span<Call> calls);
+  bool TryTogether(std::span<const Call> calls);
+  void LaunchApart(std::span<const Call> calls);
   void RecordGroup(std::span<const Call> calls);
   void Submit(const Call& call);
   const Coterie_ConstBuffer* ListInputs(const Call& call);

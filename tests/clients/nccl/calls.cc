@@ -276,6 +276,28 @@ void Groups(Rank& self) {
   self.Destroy(comm);
 }
 
+// Only rank 0 sends the buffer that it receives into. All ranks must still
+// launch the collectives alike.
+void UnevenOverlap(Rank& self) {
+  ncclComm_t comm = self.Connect();
+  int32_t* const out = self.output;
+  int32_t* const sent = self.rank == 0 ? out : self.input;
+  self.Write(self.input, self.Input(kBlock));
+  self.Write(sent, self.Input(kBlock));
+  EXPECT_OK(ncclGroupStart());
+  for (int32_t* sum : {out + kBlock, out + (2 * kBlock)}) {
+    EXPECT_OK(ncclAllReduce(self.input, sum, kBlock, ncclInt32, ncclSum, comm,
+                            self.stream));
+  }
+  AddRingExchange(self, comm, sent, out);
+  EXPECT_OK(ncclGroupEnd());
+  const Numbers found = self.Read(out, 3 * kBlock);
+  EXPECT(Block(found, 0) == Rank::InputOf(self.previous, kBlock));
+  EXPECT(Block(found, 1) == self.Sum(kBlock));
+  EXPECT(Block(found, 2) == self.Sum(kBlock));
+  self.Destroy(comm);
+}
+
 // The group ends and launches nothing, whether or not the real NCCL can
 // simulate it.
 void SimulatedGroup(Rank& self) {
@@ -386,6 +408,7 @@ Scenarios CallScenarios() {
           {"reductions", Reductions},
           {"rank_order", RankOrder},
           {"groups", Groups},
+          {"uneven_overlap", UnevenOverlap},
           {"simulated_group", SimulatedGroup},
           {"streams", Streams},
           {"graphs", Graphs},

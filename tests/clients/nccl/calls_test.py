@@ -15,6 +15,9 @@ class ServedTest(DropInTest):
     def test_processes(self) -> None:
         self.check_served(f"processes 3 collectives windows {COMMUNICATORS}")
 
+    def test_a_group_whose_transfers_overlap_on_one_rank_only(self) -> None:
+        self.check_served("threads 2 uneven_overlap", COTERIE_BACKEND="nccl")
+
     def test_a_simulated_group_ends_even_if_nccl_cannot_simulate(self) -> None:
         self.check_served("threads 1 simulated_group")
 
