@@ -1,6 +1,7 @@
 // Implements a communicator's handle, its states and its end.
 #include "clients/nccl/comm.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -20,6 +21,12 @@ struct Handle {
 // NCCL's abort waits for the whole device, where another communicator may be
 // stuck until the program aborts it next.
 constexpr std::chrono::seconds kAbortPatience(5);
+
+// From NCCL 2.32 on, destroying waits for the machine's other ranks. Where
+// Coterie serves, a correct program may not bring them: its ncclCommFinalize
+// has not gone to the real NCCL, and a rank that has seen the clique fail
+// aborts instead. After this time the real NCCL goes on in the background.
+constexpr std::chrono::seconds kDestroyPatience(10);
 
 }  // namespace
 
@@ -147,9 +154,13 @@ void Comm::AwaitJobs() {
 
 void Comm::Free(bool aborts) {
   windows_.Clear();
-  if (membership_.served != nullptr) membership_.served->Close();
+  Milliseconds patience = membership_.timeout;
+  if (membership_.served != nullptr) {
+    membership_.served->Close();
+    patience = std::min<Milliseconds>(patience, kDestroyPatience);
+  }
   RealComm::End(std::move(membership_.real), aborts,
-                aborts ? kAbortPatience : membership_.timeout);
+                aborts ? kAbortPatience : patience);
 }
 
 void Comm::ThrowIfJobHasFailed() const {

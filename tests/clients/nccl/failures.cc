@@ -133,6 +133,20 @@ void IdleAbort(Rank& self) {
   EXPECT_OK(ncclCommAbort(comm));
 }
 
+// NCCL promises that a finalized communicator is destroyed without the other
+// ranks. Here they start only once rank 0 has returned.
+void LoneDestroy(Rank& self) {
+  ncclComm_t comm = self.Connect();
+  self.CheckSum(comm);
+  EXPECT_OK(ncclCommFinalize(comm));
+  const auto start = std::chrono::steady_clock::now();
+  if (self.rank == 0) EXPECT_OK(ncclCommDestroy(comm));
+  self.Barrier();
+  EXPECT(std::chrono::steady_clock::now() - start < std::chrono::seconds(30));
+  if (self.rank != 0) EXPECT_OK(ncclCommAbort(comm));
+  self.Barrier();
+}
+
 // The error is seen, but nobody aborts, as when a framework's watchdog is slow.
 // The caller must not get as far as printing.
 void NoAbort(Rank& self) {
@@ -152,6 +166,7 @@ Scenarios FailureScenarios() {
           {"abort", [](Rank& self) { EndedWait(self, /*revokes=*/false); }},
           {"revoke", [](Rank& self) { EndedWait(self, /*revokes=*/true); }},
           {"idle_abort", IdleAbort},
+          {"lone_destroy", LoneDestroy},
           {"no_abort", NoAbort}};
 }
 

@@ -20,6 +20,9 @@ class FailureTest(DropInTest):
     def test_abort_and_revoke_end_a_call_but_an_idle_abort_harms_nobody(self) -> None:
         self.run_client("processes 2 abort revoke idle_abort aborted_creation")
 
+    def test_a_finalized_rank_does_not_wait_for_the_others_to_destroy(self) -> None:
+        self.run_client("processes 2 lone_destroy", FAKE_NCCL_END_MEETS="1")
+
     def test_a_late_rank_is_named(self) -> None:
         variables = {"COTERIE_TIMEOUT": "3s", "FAKE_NCCL_VERSION": "23203"}
         outcome = self.run_client("processes 2 late_rank", 0, **variables)
