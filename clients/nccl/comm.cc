@@ -141,9 +141,14 @@ void Comm::Destroy() {
 
 void Comm::Abort() {
   is_aborted_ = true;
+  std::shared_future<void> work_ended;
   if (is_formed_ && membership_.served != nullptr)
-    membership_.served->StopUnlessIdle();
+    work_ended = membership_.served->StopUnlessIdle();
   AwaitJobs();
+  // The steps after this one may wait for the whole device, so first end any
+  // kernel of the real NCCL that is stuck there.
+  RealComm::End(std::move(membership_.real), /*aborts=*/true, kAbortPatience);
+  if (work_ended.valid()) work_ended.wait();
   Free(/*aborts=*/true);
 }
 

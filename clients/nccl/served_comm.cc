@@ -175,11 +175,11 @@ void ServedComm::Stop() {
 
 // Even asking whether there is work can block, behind a thread that waits for
 // that work in the driver. So another thread asks.
-void ServedComm::StopUnlessIdle() {
+std::shared_future<void> ServedComm::StopUnlessIdle() {
   gate_->Open();
-  const std::shared_future<void> ended = StartDetached([&] { AwaitWork(); });
+  std::shared_future<void> ended = StartDetached([&] { AwaitWork(); });
   if (!IsReady(ended, Milliseconds(200))) Stop();
-  ended.wait();
+  return ended;
 }
 
 void ServedComm::Close() {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -34,7 +35,7 @@ class ServedComm {
     client::Options options;
     Milliseconds timeout;
     // If set, the ranks bootstrap through this communicator, which must outlast
-    // Close. Otherwise `options` names a folder.
+    // every call of MakeSymmetric. Otherwise `options` names a folder.
     RealComm* store_carrier;
   };
 
@@ -69,8 +70,9 @@ class ServedComm {
   void Stop();
   // Like Stop, if this rank has work that does not end at once. Programs also
   // abort a communicator just to be rid of it, while other ranks still finish
-  // their last call.
-  void StopUnlessIdle();
+  // their last call. Wait for the result, which is ready once the work has
+  // ended, before freeing anything of the clique.
+  [[nodiscard]] std::shared_future<void> StopUnlessIdle();
   // Frees the plugin's handles. Later calls are refused.
   void Close();
 

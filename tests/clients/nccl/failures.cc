@@ -1,5 +1,7 @@
 // Scenarios in which a rank dies, stays away or makes another call. Those that
 // wait for a deadline need a short COTERIE_TIMEOUT.
+#include <dlfcn.h>
+
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -147,6 +149,32 @@ void LoneDestroy(Rank& self) {
   self.Barrier();
 }
 
+// The real NCCL's kernel waits for a signal that never comes. It holds the
+// program's stream until the abort.
+void AbortedSignalWait(Rank& self) {
+  // nccl.h has this function and its struct only from version 2.29.
+  struct {
+    int count, peer, signal, context;
+  } awaited = {1, self.next, 0, 0};
+  auto* const wait_signal =
+      reinterpret_cast<ncclResult_t (*)(int, void*, ncclComm_t, CUstream)>(
+          dlsym(RTLD_DEFAULT, "ncclWaitSignal"));
+  ncclComm_t comm = self.Connect();
+  self.CheckSum(comm);
+  self.Barrier();
+  CUevent done = nullptr;
+  COTERIE_CU(cuEventCreate, &done, CU_EVENT_DISABLE_TIMING);
+  EXPECT_OK(wait_signal(1, &awaited, comm, self.stream));
+  COTERIE_CU(cuEventRecord, done, self.stream);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT(COTERIE_CU_FUNCTION(cuEventQuery)(done) == CUDA_ERROR_NOT_READY);
+  self.Barrier();
+  EXPECT_OK(ncclCommAbort(comm));
+  self.device->Synchronize();
+  COTERIE_CU(cuEventDestroy, done);
+  self.Barrier();
+}
+
 // The error is seen, but nobody aborts, as when a framework's watchdog is slow.
 // The caller must not get as far as printing.
 void NoAbort(Rank& self) {
@@ -167,6 +195,7 @@ Scenarios FailureScenarios() {
           {"revoke", [](Rank& self) { EndedWait(self, /*revokes=*/true); }},
           {"idle_abort", IdleAbort},
           {"lone_destroy", LoneDestroy},
+          {"aborted_signal_wait", AbortedSignalWait},
           {"no_abort", NoAbort}};
 }
 

@@ -23,6 +23,9 @@ class FailureTest(DropInTest):
     def test_a_finalized_rank_does_not_wait_for_the_others_to_destroy(self) -> None:
         self.run_client("processes 2 lone_destroy", FAKE_NCCL_END_MEETS="1")
 
+    def test_an_abort_ends_a_kernel_of_the_real_nccl(self) -> None:
+        self.run_client("processes 2 aborted_signal_wait", FAKE_CUDA_BLOCKING_FREE="1")
+
     def test_a_late_rank_is_named(self) -> None:
         variables = {"COTERIE_TIMEOUT": "3s", "FAKE_NCCL_VERSION": "23203"}
         outcome = self.run_client("processes 2 late_rank", 0, **variables)

@@ -220,3 +220,14 @@ ncclResult_t ncclRecv(void* recv, size_t count, ncclDataType_t type, int peer,
       peer == comm->rank ? type : TypeOnWire(recv, count, type, comm, stream),
       comm, stream);
 }
+
+// No rank can send a signal, so the kernel waits until it is aborted. The
+// symbol is named apart, since only a newer nccl.h declares the function.
+ncclResult_t WaitSignal(int, void*, ncclComm_t,
+                        cudaStream_t) asm("ncclWaitSignal");
+ncclResult_t WaitSignal(int /*num_signals*/, void* /*signals*/, ncclComm_t comm,
+                        cudaStream_t stream) {
+  return coterie::fake::AddStep(
+      StepKind::kTransferToSelf, comm, stream,
+      [](const Transport& transport) { transport.is_aborted.wait(false); });
+}
