@@ -49,7 +49,7 @@ absl::Status Clique_GetAlgorithm(Coterie_Clique_GetAlgorithm_Args& args) {
     return std::ranges::none_of(clique.paths(), is_its_path) ||
            (algorithm->needs_one_process &&
             clique.bootstrap().CrossesProcesses()) ||
-           (operation != nullptr && !algorithm->serves(operation->value));
+           (operation != nullptr && !algorithm->Serves(operation->value));
   });
   args.name = args.backend = nullptr;
   args.needs_symmetric_buffers = false;

@@ -30,6 +30,9 @@ constexpr size_t kSizeBeforeGrowth<Coterie_Event_OnReady_Args> =
 template <>
 constexpr size_t kSizeBeforeGrowth<Coterie_Clique_GetInfo_Args> =
     COTERIE_SIZE_THROUGH(Coterie_Clique_GetInfo_Args, debug_string);
+template <>
+constexpr size_t kSizeBeforeGrowth<Coterie_ProgramBuilder_AddCollective_Args> =
+    COTERIE_SIZE_THROUGH(Coterie_ProgramBuilder_AddCollective_Args, async_id);
 
 // Every call enters the plugin here. This checks the struct's size, runs the
 // adapter, and turns an exception into an error, so that none reaches the

@@ -140,6 +140,23 @@ absl::Status Communicator_Scatter(Coterie_Communicator_Scatter_Args& args) {
       ScatterCall{{size, send}, FromC(args.recv), ElementsOf(args), args.root});
 }
 
+absl::Status Communicator_AllReduceRmsNorm(
+    Coterie_Communicator_AllReduceRmsNorm_Args& args) {
+  static_assert(COTERIE_MAX_HIDDEN_SIZE == RmsNorm::kMaxHiddenSize);
+  return Submit(args,
+                AllReduceRmsNormCall{.send = FromC(args.send),
+                                     .residual = FromC(args.residual),
+                                     .weight = FromC(args.weight),
+                                     .normed = FromC(args.normed),
+                                     .residual_out = FromC(args.residual_out),
+                                     .num_tokens = args.num_tokens,
+                                     .hidden_size = args.hidden_size,
+                                     .type = args.element_type,
+                                     .eps = args.eps,
+                                     .weight_bias = args.weight_bias,
+                                     .output_scale = args.output_scale});
+}
+
 absl::Status Communicator_Barrier(Coterie_Communicator_Barrier_Args& args) {
   return Submit(args, BarrierCall{});
 }

@@ -24,6 +24,8 @@ using proto::Collective;
 
 static_assert(int{COTERIE_THUNK_ALL_REDUCE} == Collective::ALL_REDUCE &&
               int{COTERIE_THUNK_RECV} == Collective::RECV &&
+              int{COTERIE_THUNK_ALL_REDUCE_RMS_NORM} ==
+                  Collective::ALL_REDUCE_RMS_NORM &&
               int{COTERIE_REDUCTION_AVERAGE} == Collective::AVERAGE &&
               int{COTERIE_TYPE_C128} == proto::C128 &&
               int{COTERIE_GROUP_FLATTENED} == proto::Grouping::FLATTENED &&
@@ -83,6 +85,21 @@ absl::Status Convert(const Coterie_Operand& from,
     COTERIE_RETURN_IF_ERROR(Convert(from.source, *to.mutable_source()));
   if (operation == Collective::SEND) return absl::OkStatus();
   return Convert(from.destination, *to.mutable_destination());
+}
+
+absl::Status Convert(const Coterie_RmsNorm& from, proto::RmsNorm& to) {
+  COTERIE_RETURN_IF_ERROR(CheckStruct("rms_norm", "Coterie_RmsNorm", &from,
+                                      Coterie_RmsNorm_STRUCT_SIZE));
+  to.set_hidden_size(from.hidden_size);
+  to.set_eps(from.eps);
+  if (from.weight_bias != 0) to.set_weight_bias(from.weight_bias);
+  absl::Status status = Convert(from.weight, *to.mutable_weight());
+  status.Update(Convert(from.normed, *to.mutable_normed()));
+  if (from.residual != nullptr)
+    status.Update(Convert(*from.residual, *to.mutable_residual()));
+  if (from.output_scale != nullptr)
+    status.Update(Convert(*from.output_scale, *to.mutable_output_scale()));
+  return Annotate(status, "rms_norm");
 }
 
 // Calls `convert` on each entry of a thunk's list. An error names the entry
@@ -211,6 +228,9 @@ absl::Status ProgramBuilder_AddCollective(
       [&](const Coterie_Operand& operand) {
         return Convert(operand, operation, *collective.add_operands());
       }));
+  if (COTERIE_HAS_FIELD(args, rms_norm) && args.rms_norm != nullptr)
+    COTERIE_RETURN_IF_ERROR(
+        Convert(*args.rms_norm, *collective.mutable_rms_norm()));
   if (reduction != Collective::SUM) collective.set_reduction(reduction);
   if (args.root != 0) collective.set_root(args.root);
   collective.mutable_sources()->Assign(sources.begin(), sources.end());

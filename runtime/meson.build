@@ -7,6 +7,7 @@ runtime_sources = files(
   'backend/event.cc',
   'backends/common/kernel_watch.cc',
   'backends/common/range_exchange.cc',
+  'backends/cpu/common/chunked_norm.cc',
   'backends/cpu/common/cpu_communicator.cc',
   'backends/cpu/common/cpu_queue.cc',
   'backends/cpu/common/cpu_stream.cc',
@@ -75,8 +76,10 @@ runtime_sources = files(
   'collective/argument_checks.cc',
   'collective/batch_builder.cc',
   'collective/batch_builder_lists.cc',
+  'collective/batch_builder_norm.cc',
   'collective/call_errors.cc',
   'collective/group_checks.cc',
+  'collective/norm_checks.cc',
   'collective/profile_name.cc',
   'collective/symmetric_memory.cc',
   'collective/window_table.cc',
@@ -127,6 +130,7 @@ algorithm_sources = files(
   'backends/gpu/peer/arguments.cc',
   'backends/gpu/peer/kernel.cc',
   'backends/gpu/peer/launcher.cc',
+  'backends/gpu/peer/norm_launch.cc',
   'backends/gpu/peer/plan.cc',
 )
 subdir('backends/cpu/shm/algorithms')
@@ -211,7 +215,8 @@ runtime = declare_dependency(
     static_library('program_format', program_format_sources, kwargs: runtime_library),
     static_library(
       'runtime_apart',
-      # Highway includes it again for each instruction set.
+      # Highway includes these two again for each instruction set.
+      'backends/cpu/common/normalize.cc',
       'backends/cpu/common/reduce.cc',
       # A test links a plugin with another in its place.
       'bootstrap/protocol.cc',

@@ -1106,6 +1106,43 @@ typedef struct Coterie_Communicator_Scatter_Args {
 } Coterie_Communicator_Scatter_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Scatter_Args, launch);
 
+enum { COTERIE_MAX_HIDDEN_SIZE = 65536 };
+
+/* Collective, since 1.1. An all-reduce, a residual addition and an RMSNorm in
+ * one call, on `num_tokens` rows of `hidden_size` elements:
+ *
+ *   residual_out = (the sum of the ranks' `send`) + residual
+ *   normed = residual_out / sqrt(mean of the row's squares + eps)
+ *            * (weight + weight_bias)
+ *
+ * A row's bits depend only on that row, on every backend and with any options.
+ * docs/numbers.md defines them. The ranks must agree on the type and the two
+ * sizes. All else is each rank's own, and only `send` gains from being in
+ * symmetric memory. In place: each output may be `send` or `residual`, except
+ * for a `normed` of 8-bit floats.
+ * Counterpart: none. Nearest: FlashInfer's allreduce_fusion. */
+typedef struct Coterie_Communicator_AllReduceRmsNorm_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  Coterie_ConstBuffer residual; /* Optional: null data adds nothing. */
+  Coterie_ConstBuffer weight;   /* One row. */
+  Coterie_Buffer normed;
+  Coterie_Buffer residual_out;
+  uint64_t num_tokens;
+  uint64_t hidden_size; /* From 1 to COTERIE_MAX_HIDDEN_SIZE. */
+  /* F32, F16 or BF16: the type of all five buffers. */
+  Coterie_ElementType element_type;
+  float eps;         /* Finite, and not negative. */
+  float weight_bias; /* Optional, and finite. Gemma's norm adds 1. */
+  /* Optional: one float in the same kind of memory as the buffers. If set,
+   * `normed` gets F8E4M3FN elements: the result over this scale, saturated. */
+  const float* output_scale;
+  Coterie_Launch launch;
+} Coterie_Communicator_AllReduceRmsNorm_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_AllReduceRmsNorm_Args, launch);
+
 /* Collective. No rank's stream passes the barrier before every rank's stream
  * has reached it. To wait on the host, wait for the call's event.
  * Counterpart: MPI_Barrier. */
@@ -1235,7 +1272,8 @@ typedef struct Coterie_Communicator_GetRoute_Args {
   Coterie_Extension* extension_start;
   Coterie_Communicator* communicator;
   const char* operation; /* Named as in a tuning file, such as "all_reduce". */
-  /* The bytes of the larger of a rank's two buffers, as in a tuning file. */
+  /* The bytes of the larger of a rank's two buffers, as in a tuning file. For
+   * "all_reduce_rms_norm", a row is taken to have up to 4096 elements. */
   uint64_t size;
   Coterie_ElementType element_type;
   Coterie_Reduction reduction; /* If the operation reduces. */
@@ -1746,6 +1784,7 @@ enum {
   COTERIE_THUNK_PERMUTE = 6,
   COTERIE_THUNK_SEND = 7,
   COTERIE_THUNK_RECV = 8,
+  COTERIE_THUNK_ALL_REDUCE_RMS_NORM = 9, /* Since 1.1. */
   /* The rest are not collectives. */
   COTERIE_THUNK_DONE = 64,
   COTERIE_THUNK_METADATA = 65,
@@ -1868,6 +1907,22 @@ typedef struct Coterie_ProgramBuilder_AddGrouping_Args {
 } Coterie_ProgramBuilder_AddGrouping_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddGrouping_Args, mode);
 
+/* Since 1.1. The rest of a thunk's Communicator_AllReduceRmsNorm. The thunk has
+ * one operand, whose source is `send`, whose destination is `residual_out`, and
+ * whose count is a multiple of `hidden_size`. */
+typedef struct Coterie_RmsNorm {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Slice weight;
+  Coterie_Slice normed;
+  const Coterie_Slice* residual;     /* Optional. */
+  const Coterie_Slice* output_scale; /* Optional. */
+  uint64_t hidden_size;
+  float eps;
+  float weight_bias; /* Optional. */
+} Coterie_RmsNorm;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_RmsNorm, weight_bias);
+
 /* Adds a thunk that runs one collective on all its operands.
  * Counterpart: XLA's CollectiveThunk, such as AllGatherStartThunk. */
 typedef struct Coterie_ProgramBuilder_AddCollective_Args {
@@ -1889,8 +1944,10 @@ typedef struct Coterie_ProgramBuilder_AddCollective_Args {
   bool use_symmetric_buffer;
   bool p2p_memcpy_enabled;
   uint64_t async_id; /* out: for ProgramBuilder_AddDone */
+  /* Since 1.1: for ALL_REDUCE_RMS_NORM, and for no other kind. */
+  const Coterie_RmsNorm* rms_norm;
 } Coterie_ProgramBuilder_AddCollective_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddCollective_Args, async_id);
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_ProgramBuilder_AddCollective_Args, rms_norm);
 
 /* Adds a done thunk, which makes later thunks wait for the asynchronous
  * collective with this `async_id`. The host does not wait.
@@ -2243,7 +2300,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Event_GetSource)                 \
   X(Clique_SetTimeout)               \
   X(Clique_DescribeTopology)         \
-  X(Communicator_GetRoute)
+  X(Communicator_GetRoute)           \
+  X(Communicator_AllReduceRmsNorm)
 
 typedef struct Coterie_Api {
   size_t struct_size;

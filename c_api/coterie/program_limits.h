@@ -5,7 +5,7 @@
 
 /* The newest format that this release reads. It reads every earlier one, and
  * writes the oldest that can hold the program. */
-#define COTERIE_PROGRAM_FORMAT_VERSION 1
+#define COTERIE_PROGRAM_FORMAT_VERSION 2
 
 #define COTERIE_PROGRAM_MAX_BYTES (64 << 20)
 #define COTERIE_PROGRAM_MAX_DEVICES (1 << 20)

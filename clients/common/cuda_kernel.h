@@ -26,10 +26,30 @@ class CudaKernel {
   }
 
   // Launches on the device's stream. Each of `arguments` points to one
-  // argument.
+  // argument. A kernel that `may_start_early` overlaps the end of the kernel
+  // before it, and must wait for that with `griddepcontrol.wait`.
   void Launch(int blocks, int threads,
-              std::initializer_list<const void*> arguments) const {
+              std::initializer_list<const void*> arguments,
+              bool may_start_early = false) const {
     COTERIE_CU(cuCtxSetCurrent, context_);
+    if (may_start_early) {
+      CUlaunchAttribute early = {
+          .id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+          .value = {.programmaticStreamSerializationAllowed = 1}};
+      const CUlaunchConfig config = {static_cast<unsigned>(blocks),
+                                     1,
+                                     1,
+                                     static_cast<unsigned>(threads),
+                                     1,
+                                     1,
+                                     0,
+                                     stream_,
+                                     &early,
+                                     1};
+      COTERIE_CU(cuLaunchKernelEx, &config, function_,
+                 const_cast<void**>(arguments.begin()), nullptr);
+      return;
+    }
     COTERIE_CU(cuLaunchKernel, function_, blocks, 1, 1, threads, 1, 1, 0,
                stream_, const_cast<void**>(arguments.begin()), nullptr);
   }

@@ -15,7 +15,7 @@ std::string ToString(Field field) {
 }
 
 template <typename... Parts>
-absl::Status Refuse(Field field, const Parts&... parts) {
+absl::Status RefuseField(Field field, const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(ToString(field), parts...));
 }
 
@@ -43,17 +43,17 @@ bool AreOutputsInOrderAndApart(absl::Span<const Extent> extents) {
 
 absl::Status ElementsError(Elements elements) {
   if (elements.type < 1 || elements.type > kLastElementType) {
-    return Refuse({"element_type"}, " is ", elements.type,
-                  ", which is no COTERIE_TYPE_* value");
+    return RefuseField({"element_type"}, " is ", elements.type,
+                       ", which is no COTERIE_TYPE_* value");
   }
-  return Refuse({"count"}, " is ", elements.count,
-                ", which overflows as a size in bytes");
+  return RefuseField({"count"}, " is ", elements.count,
+                     ", which overflows as a size in bytes");
 }
 
 absl::Status ReductionError(int32_t reduction, ElementType type) {
   if (reduction < 0 || reduction > kLastReduction) {
-    return Refuse({"reduction"}, " is ", reduction,
-                  ", which is no COTERIE_REDUCTION_* value");
+    return RefuseField({"reduction"}, " is ", reduction,
+                       ", which is no COTERIE_REDUCTION_* value");
   }
   const auto known = static_cast<Reduction>(reduction);
   const char* reason = "";
@@ -62,39 +62,41 @@ absl::Status ReductionError(int32_t reduction, ElementType type) {
   } else if (IsBitwise(known)) {
     reason = "; bitwise reductions take only integers and bool";
   }
-  return Refuse({"reduction"}, " is ", NameOf(known),
-                ", which has no meaning for the element_type ", NameOf(type),
-                reason);
+  return RefuseField({"reduction"}, " is ", NameOf(known),
+                     ", which has no meaning for the element_type ",
+                     NameOf(type), reason);
 }
 
 absl::Status RankError(Field field, int32_t rank, int num_ranks) {
-  return Refuse(field, " is ", rank, ", but the ranks are 0 to ",
-                num_ranks - 1);
+  return RefuseField(field, " is ", rank, ", but the ranks are 0 to ",
+                     num_ranks - 1);
 }
 
 absl::Status BufferError(Field field, Buffer buffer, Elements elements,
                          size_t size) {
   const ElementInfo& type = InfoOf(static_cast<ElementType>(elements.type));
-  if (buffer.data == nullptr) return Refuse(field, ".data is null");
+  if (buffer.data == nullptr) return RefuseField(field, ".data is null");
   if (buffer.size < size) {
-    return Refuse(field, ".size is ", buffer.size, ", but count ",
-                  elements.count, " of ", type.name, " needs ", size, " bytes");
+    return RefuseField(field, ".size is ", buffer.size, ", but count ",
+                       elements.count, " of ", type.name, " needs ", size,
+                       " bytes");
   }
   if (reinterpret_cast<uintptr_t>(buffer.data) % type.alignment != 0) {
-    return Refuse(field, ".data is not aligned to ", type.alignment,
-                  " bytes, as ", type.name, " needs");
+    return RefuseField(field, ".data is not aligned to ", type.alignment,
+                       " bytes, as ", type.name, " needs");
   }
-  return Refuse(field, " runs past the end of the address space");
+  return RefuseField(field, " runs past the end of the address space");
 }
 
 absl::Status OverlapError(Field a, Field b) {
-  return Refuse(a, " overlaps ", ToString(b),
-                ", and this call cannot work in place");
+  return RefuseField(a, " overlaps ", ToString(b),
+                     ", and this call cannot work in place");
 }
 
 absl::Status PartialOverlapError(Field outer, Field inner, size_t offset) {
-  return Refuse(inner, " partly overlaps ", outer.name, "; in place, ",
-                inner.name, " starts at byte ", offset, " of ", outer.name);
+  return RefuseField(inner, " partly overlaps ", outer.name, "; in place, ",
+                     inner.name, " starts at byte ", offset, " of ",
+                     outer.name);
 }
 
 // It is enough to visit the extents in address order, and compare each with the

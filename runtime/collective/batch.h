@@ -9,6 +9,7 @@
 
 #include "runtime/base/deadline.h"
 #include "runtime/base/unshared_vector.h"
+#include "runtime/collective/rms_norm.h"
 #include "runtime/collective/signature.h"
 #include "runtime/collective/symmetric_memory.h"
 #include "runtime/collective/thunk_label.h"
@@ -39,7 +40,8 @@ struct Collective {
   const std::byte* send;
   std::byte* recv;
   // For a call with lists: the index of its first entry in Lists::blocks, or in
-  // Lists::transfers for an uneven all-to-all.
+  // Lists::transfers for an uneven all-to-all. For a call that Normalizes: its
+  // index in Lists::norms.
   uint64_t first_entry : 56;
   // The Algorithm::id that AlgorithmTable::Choose has picked, or 0 before that.
   // The choice stays with the call, so that no later step chooses again. The
@@ -81,13 +83,15 @@ struct Transfer {
   std::byte* data;  // A send only reads it.
 };
 
-// The entries of a batch's collectives that take lists of blocks, one call
-// after another. Collective::first_entry says where a call's entries begin.
+// What a batch's collectives have beyond two buffers, such as lists of blocks,
+// one call after another. Collective::first_entry says where a call's entries
+// begin.
 struct Lists {
   UnsharedVector<BlockPair> blocks;  // One entry for each rank of a call.
   // An uneven all-to-all has no entries in `blocks`. It has a send and a
   // receive here for each other rank.
   UnsharedVector<Transfer> transfers;
+  UnsharedVector<RmsNorm> norms;  // One entry for each call that Normalizes.
 };
 
 // A copy within a rank. With a null `from`, it writes zeros.
@@ -107,6 +111,7 @@ struct Batch {
     collectives.reserve(kUsualSize);
     lists.blocks.reserve(kUsualSize);
     lists.transfers.reserve(2 * kUsualSize);
+    lists.norms.reserve(1);
     transfers.reserve(kUsualSize);
     copies.reserve(kUsualSize);
   }

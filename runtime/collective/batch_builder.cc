@@ -217,17 +217,18 @@ void BatchBuilder::AddCopy(const LocalCopy& copy) {
 }
 
 BatchBuilder::Mark BatchBuilder::mark() const {
-  return {batch_.collectives.size(),     batch_.lists.blocks.size(),
-          batch_.lists.transfers.size(), batch_.transfers.size(),
-          batch_.copies.size(),          batch_.dependent_outputs.size(),
-          sends_to_self_.size(),         receives_from_self_.size(),
-          held_windows_.size()};
+  return {batch_.collectives.size(),       batch_.lists.blocks.size(),
+          batch_.lists.transfers.size(),   batch_.lists.norms.size(),
+          batch_.transfers.size(),         batch_.copies.size(),
+          batch_.dependent_outputs.size(), sends_to_self_.size(),
+          receives_from_self_.size(),      held_windows_.size()};
 }
 
 void BatchBuilder::RollBack(const Mark& mark) {
   Truncate(batch_.collectives, mark.collectives);
   Truncate(batch_.lists.blocks, mark.blocks);
   Truncate(batch_.lists.transfers, mark.listed_transfers);
+  Truncate(batch_.lists.norms, mark.norms);
   Truncate(batch_.transfers, mark.transfers);
   Truncate(batch_.copies, mark.copies);
   Truncate(batch_.dependent_outputs, mark.dependent_outputs);

@@ -25,6 +25,7 @@ class BatchBuilder {
     size_t collectives = 0;
     size_t blocks = 0;
     size_t listed_transfers = 0;
+    size_t norms = 0;
     size_t transfers = 0;
     size_t copies = 0;
     size_t dependent_outputs = 0;
@@ -57,6 +58,8 @@ class BatchBuilder {
   absl::Status Add(const AllGatherVCall& call);
   absl::Status Add(const ReduceScatterVCall& call);
   absl::Status Add(const AllToAllVCall& call);
+  // Defined in batch_builder_norm.cc.
+  absl::Status Add(const AllReduceRmsNormCall& call);
 
   // Appends a copy without checking it. Copies run after the batch's
   // collectives and transfers.
@@ -80,6 +83,7 @@ class BatchBuilder {
     batch_.collectives.clear();
     batch_.lists.blocks.clear();
     batch_.lists.transfers.clear();
+    batch_.lists.norms.clear();
     batch_.transfers.clear();
     batch_.copies.clear();
     batch_.dependent_outputs.clear();

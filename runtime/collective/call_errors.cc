@@ -24,6 +24,8 @@ std::string ToString(const Signature& signature) {
     // has.
     absl::StrAppend(&text, ", count ", signature.count);
   }
+  if (Normalizes(signature.operation))
+    absl::StrAppend(&text, " in rows of ", signature.root);
   if (Reduces(signature.operation)) {
     absl::StrAppend(&text, ", ", NameOf(signature.reduction));
   }

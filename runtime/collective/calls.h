@@ -96,6 +96,20 @@ struct ScatterCall {
   int32_t root;
 };
 
+struct AllReduceRmsNormCall {
+  Buffer send;
+  Buffer residual;
+  Buffer weight;
+  Buffer normed;
+  Buffer residual_out;
+  uint64_t num_tokens;
+  uint64_t hidden_size;
+  int32_t type;
+  float eps;
+  float weight_bias;
+  const float* output_scale;
+};
+
 struct BarrierCall {};
 
 // In each of the next three calls, all lists have the same size.

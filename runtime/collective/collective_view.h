@@ -3,7 +3,9 @@
 #ifndef COTERIE_RUNTIME_COLLECTIVE_COLLECTIVE_VIEW_H_
 #define COTERIE_RUNTIME_COLLECTIVE_COLLECTIVE_VIEW_H_
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "absl/types/span.h"
 #include "runtime/collective/batch.h"
@@ -103,6 +105,26 @@ class CollectiveView {
     if (info_.counts != Counts::kPairwise) return {};
     return absl::MakeConstSpan(lists_->transfers)
         .subspan(call_.first_entry, 2 * (num_ranks_ - 1));
+  }
+
+  // These two are only for an operation that Normalizes.
+  const RmsNorm& norm() const { return lists_->norms[call_.first_entry]; }
+  uint64_t num_rows() const { return signature().count / norm().hidden_size; }
+
+  // What the call reads and writes on this rank besides its blocks. Most calls
+  // have only empty ranges here. A failed call must poison the output too.
+  std::array<ByteSpan, 3> FurtherInputs() const {
+    if (!info_.normalizes || size_ == 0) return {};
+    const auto span = [](const void* data, size_t size) {
+      return ByteSpan{static_cast<std::byte*>(const_cast<void*>(data)),
+                      data != nullptr ? size : 0};
+    };
+    return {span(norm().residual, size_), span(norm().weight, norm().row_size),
+            span(norm().output_scale, sizeof(float))};
+  }
+  ByteSpan FurtherOutput() const {
+    if (!info_.normalizes) return {};
+    return {norm().normed, num_rows() * norm().normed_row_size()};
   }
 
  private:

@@ -58,6 +58,9 @@ void ListExtents(const Batch& batch, int rank, int num_ranks,
     for (int peer = 0; peer < num_ranks; ++peer)
       list.Add(view.From(peer), /*is_input=*/false);
     for (const Transfer& transfer : view.transfers()) list.Add(transfer);
+    for (const ByteSpan input : view.FurtherInputs())
+      list.Add(input, /*is_input=*/true);
+    list.Add(view.FurtherOutput(), /*is_input=*/false);
   }
   for (const Transfer& transfer : batch.transfers) {
     list.BeginPart(transfer.is_send ? "send" : "receive");

@@ -25,6 +25,7 @@ enum class Operation : uint16_t {
   kTransfer,  // A send, or the receive that matches it.
   kGather,
   kScatter,
+  kAllReduceRmsNorm,
 };
 
 // How a rank's send or receive buffer divides into blocks. A block is the data
@@ -57,6 +58,9 @@ struct OperationInfo {
   // Whether the caller gives a pointer for each block, instead of one buffer
   // with the blocks in rank order.
   bool has_block_list = false;
+  // Whether each rank goes on to normalize the rows of its result. The call
+  // then has an RmsNorm, and its receive buffer is the new residual.
+  bool normalizes = false;
 };
 
 inline constexpr OperationInfo kOperations[] = {
@@ -124,6 +128,12 @@ inline constexpr OperationInfo kOperations[] = {
      .recv = Layout::kPerRank,
      .has_root = true,
      .has_block_list = true},
+    {.value = Operation::kAllReduceRmsNorm,
+     .name = "all_reduce_rms_norm",
+     .send = Layout::kOneBlock,
+     .recv = Layout::kOneBlock,
+     .reduces = true,
+     .normalizes = true},
 };
 inline constexpr size_t kNumOperations = std::size(kOperations);
 inline constexpr OperationInfo kUnknownOperation = {.name = "unknown"};
@@ -159,6 +169,9 @@ constexpr bool HasRoot(Operation operation) {
 }
 constexpr bool HasBlockList(Operation operation) {
   return InfoOf(operation).has_block_list;
+}
+constexpr bool Normalizes(Operation operation) {
+  return InfoOf(operation).normalizes;
 }
 // Whether the blocks' counts differ by rank, and every rank knows all of them.
 constexpr bool HasSharedCounts(Operation operation) {
@@ -212,7 +225,8 @@ constexpr bool PeersReadInput(Operation operation) {
   return Reduces(operation) || Scatters(operation);
 }
 constexpr bool PeersWriteOutput(Operation operation) {
-  return !PeersReadInput(operation) || ReplicatesOutput(operation);
+  return !PeersReadInput(operation) ||
+         (ReplicatesOutput(operation) && !Normalizes(operation));
 }
 
 // Whether the operation only synchronizes the ranks.

@@ -43,7 +43,8 @@ struct Placement {
 struct Signature {
   // If the operation has a count for each rank (HasSharedCounts), `count` is
   // the sum of the counts. Such an operation has no root, so `root` holds a
-  // hash of the counts instead.
+  // hash of the counts instead. In an operation that Normalizes, `root` holds
+  // the number of elements in a row.
   uint64_t count;
   Operation operation;
   ElementType type;
@@ -64,6 +65,9 @@ struct Signature {
 
   // The size of `count` elements, in bytes.
   uint64_t bytes() const { return count * SizeOf(type); }
+
+  // The bytes of a row, in an operation that Normalizes.
+  uint64_t row_size() const { return root * SizeOf(type); }
 };
 static_assert(sizeof(Signature) == 32 &&
               std::has_unique_object_representations_v<Signature>);

@@ -30,6 +30,9 @@ struct AlgorithmDescriptor {
   const char* name;
   // Whether the algorithm implements an operation.
   bool (*serves)(Operation operation);
+  // Whether the algorithm applies a call's RmsNorm. If not, it serves no
+  // operation that Normalizes, whatever `serves` says.
+  bool applies_norm = false;
   bool needs_symmetric_buffers = false;
   // Whether all ranks must be threads of one process.
   bool needs_one_process = false;
@@ -92,8 +95,11 @@ class Algorithm : public AlgorithmDescriptor {
   // meaning only within this process.
   uint8_t id() const { return id_; }
 
+  bool Serves(Operation operation) const {
+    return serves(operation) && (applies_norm || !Normalizes(operation));
+  }
   bool Serves(Operation operation, bool is_symmetric) const {
-    return serves(operation) && (is_symmetric || !needs_symmetric_buffers);
+    return Serves(operation) && (is_symmetric || !needs_symmetric_buffers);
   }
 
  private:

@@ -127,11 +127,20 @@ Rules ForPcie(uint64_t num_ranks, LinkKind worst_link, Operation operation) {
   return rules;
 }
 
+// NCCL would only move the data of these calls, so `peer` keeps them on any
+// link. The limit was measured with ranks that share an H100.
+Rules ForNormOnGpus() {
+  return {{"norm_packets", 512 * kKiB}, {"norm_direct"}, {"norm_two_shot"}};
+}
+
 }  // namespace
 
 std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
                                       LinkKind worst_link, int max_blocks,
                                       Operation operation) {
+  // CPUs need no rules for such a call, since they run it as all-reduces.
+  if (Normalizes(operation))
+    return topology == TopologyClass::kCpu ? Rules() : ForNormOnGpus();
   Rules rules;
   if (topology == TopologyClass::kCpu) {
     rules = ForCpu(num_ranks, operation);

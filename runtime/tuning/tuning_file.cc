@@ -168,7 +168,7 @@ absl::Status CheckMeaning(const TuningRule& rule) {
     return Refuse("the topology ", NameIn(kTopologyClasses, rule.topology),
                   " has no algorithm ", rule.algorithm);
   }
-  if (!algorithm->serves(rule.operation))
+  if (!algorithm->Serves(rule.operation))
     return Refuse(NameOf(rule.operation), " has no algorithm ", rule.algorithm);
   if (algorithm->needs_symmetric_buffers && rule.buffers == Buffers::kOrdinary)
     return Refuse(rule.algorithm, " needs symmetric buffers");

@@ -132,6 +132,18 @@ void VisitCollectives(SampleCaller& caller,
   VisitEvents(caller, event);
 }
 
+void VisitNorm(SampleCaller& caller, Coterie_Communicator* communicator) {
+  const float weight = 3;
+  float row = -4;
+  float sum = 0;
+  VISIT(Communicator_AllReduceRmsNorm, .communicator = communicator,
+        .send = {&row, sizeof row}, .weight = {&weight, sizeof weight},
+        .normed = {&row, sizeof row}, .residual_out = {&sum, sizeof sum},
+        .num_tokens = 1, .hidden_size = 1, .element_type = COTERIE_TYPE_F32);
+  RequireEqual(sum, -4.0F);
+  RequireEqual(row, -3.0F);
+}
+
 void VisitSymmetricMemory(SampleCaller& caller,
                           Coterie_Communicator* communicator,
                           Coterie_Buffer range) {
@@ -256,6 +268,7 @@ void VisitCliques(SampleCaller& caller, Coterie_Client* client) {
   REQUIRE(!std::string_view(route.reason).empty());
   VISIT(Blob_Destroy, .blob = route.blob);
   VisitCollectives(caller, communicator);
+  VisitNorm(caller, communicator);
 
   REQUIRE(info.supports_device_communicators);
   VisitDeviceCommunicators(caller, clique, communicator);

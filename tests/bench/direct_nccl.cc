@@ -110,6 +110,12 @@ void DirectNccl::Enqueue(const cli::Workload& workload, ncclComm_t communicator,
   }
 }
 
+void DirectNccl::SumBf16(const void* input, void* output, size_t count,
+                         ncclComm_t communicator, void* stream) const {
+  COTERIE_NCCL(ncclAllReduce, input, output, count, ncclBfloat16, ncclSum,
+               communicator, static_cast<cudaStream_t>(stream));
+}
+
 void* DirectNccl::Find(const char* name) const {
   void* symbol = dlsym(library_, name);
   if (symbol == nullptr) {

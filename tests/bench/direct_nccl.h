@@ -35,6 +35,9 @@ class DirectNccl {
   void Enqueue(const cli::Workload& workload, ncclComm_t communicator,
                void* stream) const;
 
+  void SumBf16(const void* input, void* output, size_t count,
+               ncclComm_t communicator, void* stream) const;
+
  private:
   void* Find(const char* name) const;
   void ThrowIfError(ncclResult_t result, const char* function) const;

@@ -47,6 +47,13 @@ if with_cuda
   endforeach
 
   executable('forwarding_time', 'forwarding_time.cc', dependencies: [client_common, cuda_headers])
+  executable(
+    'norm_versus_nccl',
+    'norm_versus_nccl.cc',
+    embed_kernel.process('decode_step.cu'),
+    link_with: direct_nccl,
+    dependencies: [comparison, cuda_headers],
+  )
 
   # cuBLAS comes with a whole CUDA toolkit, and not with the compiler's wheels.
   cublas = cpp.find_library(

@@ -18,6 +18,7 @@ conformance_test = executable(
   'ordering_test.cc',
   'point_to_point_test.cc',
   'reference_test.cc',
+  'rms_norm_test.cc',
   'sweep.cc',
   'symmetric_collectives_test.cc',
   'symmetric_memory_test.cc',
@@ -48,8 +49,9 @@ endforeach
 forced_backends = {'nccl': ['cuda']}
 foreach backend, algorithms : {'host': host_algorithms, 'peer': peer_algorithms.keys()}
   foreach algorithm : algorithms
-    # Transfers take `channel` without being forced to.
-    if algorithm != 'channel'
+    # Transfers take `channel` without being forced to. rms_norm_test.cc forces the
+    # algorithms that serve only its operation.
+    if algorithm != 'channel' and not algorithm.startswith('norm_')
       forced_backends += {algorithm: forced_backends.get(algorithm, []) + [backend]}
     endif
   endforeach

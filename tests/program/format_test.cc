@@ -98,8 +98,8 @@ TEST(Format, EveryTruncationIsRefused) {
 TEST(Format, ANewerOneIsRefusedByItsVersionWhateverItHolds) {
   for (const std::string& fields :
        {std::string(), IntegerField(9, 1), BytesField(6, "\xff")}) {
-    RequireError(COTERIE_CODE_UNIMPLEMENTED, {"format_version is 2", "newer"},
-                 [&] { client::LoadProgram(Versioned(fields, 2)); });
+    RequireError(COTERIE_CODE_UNIMPLEMENTED, {"format_version is 3", "newer"},
+                 [&] { client::LoadProgram(Versioned(fields, 3)); });
   }
 }
 

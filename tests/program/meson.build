@@ -22,6 +22,7 @@ programs_test = executable(
   'format_test.cc',
   'groups_test.cc',
   'implementable_test.cc',
+  'rms_norm_test.cc',
   'run_test.cc',
   'runner.cc',
   'validation_test.cc',

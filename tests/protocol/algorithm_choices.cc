@@ -88,6 +88,18 @@ std::map<std::string, std::function<void(uint64_t)>> Caller::Operations()
     Call(client::Communicator_AllReduce,
          {.send = send(n), .recv = recv(n), .count = n});
   };
+  // Rows of one element, in place. The output's start serves as the weight.
+  if (type == COTERIE_TYPE_F32) {
+    calls["all_reduce_rms_norm"] = [=, this](uint64_t n) {
+      Call(client::Communicator_AllReduceRmsNorm,
+           {.send = send(n),
+            .weight = {output, element_size},
+            .normed = {input, n * element_size},
+            .residual_out = {output + element_size, n * element_size},
+            .num_tokens = n,
+            .hidden_size = 1});
+    };
+  }
   calls["broadcast"] = [=, this](uint64_t n) {
     Call(client::Communicator_Broadcast,
          {.send = send(n), .recv = recv(n), .count = n});

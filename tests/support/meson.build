@@ -9,6 +9,7 @@ test_support = declare_dependency(
     'call.cc',
     'channel.cc',
     'checked_call.cc',
+    'checked_norm.cc',
     'element_type.cc',
     'guarded_buffer.cc',
     'inputs.cc',

@@ -68,6 +68,16 @@ void AddStep(const client::ProgramBuilder& builder, const Step& step,
                                     .uses = step.uses.data(),
                                     .num_uses = step.uses.size()});
   } else {
+    const NormSpec spec = step.norm.value_or(NormSpec{});
+    const Coterie_RmsNorm norm = {
+        .struct_size = Coterie_RmsNorm_STRUCT_SIZE,
+        .weight = spec.weight,
+        .normed = spec.normed,
+        .residual = spec.residual ? &*spec.residual : nullptr,
+        .output_scale = spec.output_scale ? &*spec.output_scale : nullptr,
+        .hidden_size = spec.hidden_size,
+        .eps = spec.eps,
+        .weight_bias = spec.weight_bias};
     client::ProgramBuilder_AddCollective(
         {.builder = builder.get(),
          .thunk = thunk,
@@ -82,7 +92,8 @@ void AddStep(const client::ProgramBuilder& builder, const Step& step,
          .num_pairs = step.sources.size(),
          .is_asynchronous = step.is_asynchronous,
          .use_symmetric_buffer = step.use_symmetric_buffer,
-         .p2p_memcpy_enabled = step.p2p_memcpy_enabled});
+         .p2p_memcpy_enabled = step.p2p_memcpy_enabled,
+         .rms_norm = step.norm ? &norm : nullptr});
   }
 }
 

@@ -19,6 +19,16 @@ struct GroupingSpec {
   std::optional<bool> use_global_device_ids;
 };
 
+struct NormSpec {
+  Coterie_Slice weight;
+  Coterie_Slice normed;
+  std::optional<Coterie_Slice> residual;
+  std::optional<Coterie_Slice> output_scale;
+  uint64_t hidden_size = 1;
+  float eps = 0;
+  float weight_bias = 0;
+};
+
 struct Step {
   Coterie_ThunkKind kind;
   std::vector<Coterie_Operand> operands;
@@ -35,6 +45,7 @@ struct Step {
   Coterie_Slice result = {};
   std::string name;
   std::vector<Coterie_BufferUse> uses;
+  std::optional<NormSpec> norm;
 };
 
 // A program as plain data. Step i gets the id 100 + i and the annotation "step

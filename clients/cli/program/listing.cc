@@ -88,6 +88,19 @@ std::string DescribeSettings(const Collective& collective) {
   return text;
 }
 
+std::string DescribeNorm(const proto::RmsNorm& norm) {
+  std::string text =
+      absl::StrCat("rows of ", norm.hidden_size(), ", eps ", norm.eps());
+  if (norm.has_residual())
+    text += ", residual " + DescribeSlice(norm.residual());
+  text += ", weight " + DescribeSlice(norm.weight());
+  if (norm.weight_bias() != 0)
+    absl::StrAppend(&text, " + ", norm.weight_bias());
+  if (norm.has_output_scale())
+    text += ", scale " + DescribeSlice(norm.output_scale());
+  return text + ", normed to " + DescribeSlice(norm.normed());
+}
+
 std::string DescribeThunk(
     const proto::Thunk& thunk,
     const std::function<std::string(uint32_t)>& describe_grouping) {
@@ -108,6 +121,8 @@ std::string DescribeThunk(
                    ? " to " + DescribeSlice(operand.destination())
                    : "");
     }
+    if (thunk.collective().has_rms_norm())
+      add_line(DescribeNorm(thunk.collective().rms_norm()));
   } else if (thunk.has_metadata()) {
     add_line(describe_grouping(thunk.metadata().grouping()));
     for (const proto::Slice& parameter : thunk.metadata().parameters())

@@ -13,6 +13,7 @@ cli_program = declare_dependency(
     'command.cc',
     'device_run.cc',
     'listing.cc',
+    'norm_checker.cc',
     'program_file.cc',
     'run.cc',
     'text_limits.cc',

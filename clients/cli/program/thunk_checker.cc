@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 
+#include "clients/cli/program/norm_checker.h"
 #include "clients/cli/support/catalog.h"
 #include "clients/cli/support/pattern.h"
 #include "clients/common/program.h"
@@ -16,24 +17,31 @@ namespace {
 using proto::Collective;
 
 const ElementType& TypeOf(const proto::Operand& operand) {
-  return *std::ranges::find(kElementTypes,
-                            Coterie_ElementType{operand.element_type()},
-                            &ElementType::id);
+  return TypeWithId(operand.element_type());
 }
 
 Pattern PatternOf(const Collective& collective, const proto::Operand& operand,
                   int num_ranks) {
   std::optional<Reduction> reduction;
   if (collective.operation() == Collective::ALL_REDUCE ||
-      collective.operation() == Collective::REDUCE_SCATTER)
+      collective.operation() == Collective::REDUCE_SCATTER ||
+      collective.has_rms_norm())
     reduction = *std::ranges::find(
         kReductions, Coterie_Reduction{collective.reduction()}, &Reduction::id);
-  return {TypeOf(operand), reduction, num_ranks};
+  // A residual is added like the input of one more rank.
+  return {TypeOf(operand), reduction,
+          num_ranks + (collective.rms_norm().has_residual() ? 1 : 0)};
 }
 
 // Each operand starts at a different position in the pattern, so that swapped
 // operands give a wrong result.
 uint64_t FirstPositionOf(int operand) { return uint64_t{37} * operand; }
+
+size_t NormedSizeOf(const Collective& collective) {
+  const proto::Operand& rows = collective.operands(0);
+  return rows.count() *
+         (collective.rms_norm().has_output_scale() ? 1 : TypeOf(rows).size);
+}
 
 bool Overlap(const proto::Slice& a, const proto::Slice& b) {
   return a.allocation() == b.allocation() &&
@@ -85,16 +93,33 @@ void ThunkChecker::Prepare(int thunk, int pass) const {
   const Collective& collective = program_.thunks(thunk).collective();
   for (int i = 0; i < collective.operands_size(); ++i) {
     if (passes_[thunk][i] != pass) continue;
-    const auto upload = [&](const proto::Slice& slice, const Bytes& bytes) {
-      if (!bytes.empty())
-        device_.Upload(AddressOf(slice), bytes.data(), bytes.size());
-    };
     Bytes complement = OutputOf(collective, i);
     for (std::byte& each : complement) each = ~each;
     // The source is written last, because in place it is also the destination.
-    upload(collective.operands(i).destination(), complement);
-    upload(collective.operands(i).source(), InputOf(collective, i));
+    Upload(collective.operands(i).destination(), complement);
+    if (collective.has_rms_norm()) PrepareNorm(collective);
+    Upload(collective.operands(i).source(), InputOf(collective, i));
   }
+}
+
+void ThunkChecker::PrepareNorm(const Collective& collective) const {
+  const proto::RmsNorm& norm = collective.rms_norm();
+  const proto::Operand& rows = collective.operands(0);
+  Upload(norm.normed(), Bytes(NormedSizeOf(collective), std::byte{0xFF}));
+  Upload(norm.weight(), FloatOnes(TypeOf(rows), norm.hidden_size()));
+  if (norm.has_output_scale())
+    Upload(norm.output_scale(), FloatOnes(TypeWithId(COTERIE_TYPE_F32), 1));
+  if (!norm.has_residual()) return;
+  const int num_ranks = positions_[collective.grouping()].num_ranks;
+  Bytes residual(rows.count() * TypeOf(rows).size);
+  PatternOf(collective, rows, num_ranks)
+      .FillInput(num_ranks, FirstPositionOf(0), residual);
+  Upload(norm.residual(), residual);
+}
+
+void ThunkChecker::Upload(const proto::Slice& slice, const Bytes& bytes) const {
+  if (!bytes.empty())
+    device_.Upload(AddressOf(slice), bytes.data(), bytes.size());
 }
 
 uint64_t ThunkChecker::CountWrong(int thunk, int pass) const {
@@ -113,6 +138,13 @@ uint64_t ThunkChecker::CountWrong(int thunk, int pass) const {
     const size_t size = TypeOf(collective.operands(i)).size;
     for (size_t at = 0; at < actual.size(); at += size)
       num_wrong += std::memcmp(&actual[at], &expected[at], size) != 0 ? 1 : 0;
+    if (!collective.has_rms_norm()) continue;
+    Bytes normed(NormedSizeOf(collective));
+    device_.Download(normed.data(), AddressOf(collective.rms_norm().normed()),
+                     normed.size());
+    num_wrong +=
+        CountWronglyNormed(collective.rms_norm(),
+                           TypeOf(collective.operands(i)), expected, normed);
   }
   return num_wrong;
 }
@@ -142,6 +174,7 @@ ThunkChecker::Bytes ThunkChecker::OutputOf(const Collective& collective,
   Bytes output(block);
   switch (collective.operation()) {
     case Collective::ALL_REDUCE:
+    case Collective::ALL_REDUCE_RMS_NORM:
       pattern.FillReduced(first, output);
       break;
     case Collective::REDUCE_SCATTER:

@@ -39,6 +39,8 @@ class ThunkChecker {
   };
 
   void AssignPasses();
+  void PrepareNorm(const proto::Collective& collective) const;
+  void Upload(const proto::Slice& slice, const Bytes& bytes) const;
   Bytes InputOf(const proto::Collective& collective, int operand) const;
   Bytes OutputOf(const proto::Collective& collective, int operand) const;
   uint64_t CountWrong(const proto::Metadata& metadata) const;

@@ -2,6 +2,7 @@
 #ifndef COTERIE_CLIENTS_CLI_SUPPORT_CATALOG_H_
 #define COTERIE_CLIENTS_CLI_SUPPORT_CATALOG_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -134,6 +135,11 @@ inline constexpr auto kElementTypes = std::to_array<ElementType>({
     {COTERIE_TYPE_C64, {"c64", "complex64"}, ElementType::kComplex, 8, 24},
     {COTERIE_TYPE_C128, {"c128", "complex128"}, ElementType::kComplex, 16, 53},
 });
+
+// `id` must be in the table.
+inline const ElementType& TypeWithId(Coterie_ElementType id) {
+  return *std::ranges::find(kElementTypes, id, &ElementType::id);
+}
 
 struct Reduction {
   Coterie_Reduction id;

@@ -10,7 +10,7 @@ from coterie._failures import Failure
 from coterie._memory import Allocation, SymmetricMemory
 from coterie._native import Event, Stream
 from coterie._plugin import plugin_path
-from coterie._program import Operand, Program, ProgramBuilder, Slice
+from coterie._program import Operand, Program, ProgramBuilder, RmsNorm, Slice
 from coterie._store import Store
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Operand",
     "Program",
     "ProgramBuilder",
+    "RmsNorm",
     "Slice",
     "Store",
     "Stream",

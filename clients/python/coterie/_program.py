@@ -36,10 +36,31 @@ class Operand:
     dtype: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class RmsNorm:
+    """The rest of an "all_reduce_rms_norm", whose operand's destination is the new residual."""
+
+    hidden_size: int
+    eps: float
+    weight: Slice
+    normed: Slice
+    residual: Slice | None = None
+    weight_bias: float = 0.0
+    output_scale: Slice | None = None
+    """One f32. If it is given, `normed` gets f8e4m3fn."""
+
+
 def _c_slice(part: Slice | None) -> tuple[int, int, int, int] | None:
     if part is None:
         return None
     return part.allocation, constant("MEMORY", part.memory_space), part.offset, part.size
+
+
+def _c_norm(norm: RmsNorm | None) -> tuple[object, ...]:
+    if norm is None:
+        return ()
+    slices = map(_c_slice, (norm.weight, norm.normed, norm.residual, norm.output_scale))
+    return *slices, norm.hidden_size, float(norm.eps), float(norm.weight_bias)
 
 
 class Program(Handle):
@@ -106,6 +127,7 @@ class ProgramBuilder(Handle):
         pairs: Sequence[tuple[int, int]] = (),
         is_asynchronous: bool = False,
         use_symmetric_buffer: bool = False,
+        rms_norm: RmsNorm | None = None,
         annotation: str = "",
     ) -> int:
         """`kind` is such as "all_reduce", and `pairs` are sources and targets.
@@ -132,6 +154,7 @@ class ProgramBuilder(Handle):
             pairs,
             bool(is_asynchronous),
             bool(use_symmetric_buffer),
+            _c_norm(rms_norm),
         )
 
     def add_done(self, async_id: int, *, annotation: str = "") -> None:

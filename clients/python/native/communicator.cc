@@ -101,6 +101,52 @@ class RankCommunicator : public Handle {
         {.count = pair[0].size, .reduction = ReductionNamed(reduction)}, pair);
   }
 
+  nb::object AllReduceRmsNorm(nb::handle array, nb::handle weight, float eps,
+                              nb::handle residual, nb::handle out,
+                              nb::handle residual_out, float weight_bias,
+                              nb::handle output_scale) {
+    if (residual.is_none() && residual_out.is_none())
+      Refuse("without a residual to update in place, residual_out is needed");
+    const auto [send, normed] = Pair(array, out);
+    const auto [addend, sum] =
+        residual.is_none() ? Twice(Output(residual_out))
+                           : Pair(residual, residual_out, "residual_out");
+    const Array weights = Input(weight);
+    CheckSize(residual.is_none() ? "residual_out" : "residual", sum, send.size);
+    if (weights.size == 0 || send.size % weights.size != 0) {
+      Refuse("array has " + std::to_string(send.size) +
+             " elements, which are not whole rows as long as weight, " +
+             std::to_string(weights.size));
+    }
+    std::vector arrays = {send, addend, sum, weights, normed};
+    const bool is_scaled = !output_scale.is_none();
+    const Coterie_ElementType type =
+        CommonType(Arrays(arrays).first(is_scaled ? 4 : 5));
+    if (is_scaled) {
+      const Array& scale = arrays.emplace_back(Input(output_scale));
+      if (scale.size != 1 || scale.type->value != COTERIE_TYPE_F32)
+        Refuse("output_scale must be an array of one f32");
+      if (normed.type->value != COTERIE_TYPE_F8E4M3FN)
+        Refuse("with an output_scale, out must have the type f8e4m3fn");
+    }
+    return SubmitTyped(client::Communicator_AllReduceRmsNorm,
+                       {.send = send.input(),
+                        .residual = residual.is_none() ? Coterie_ConstBuffer{}
+                                                       : addend.input(),
+                        .weight = weights.input(),
+                        .normed = normed.output(),
+                        .residual_out = sum.output(),
+                        .num_tokens = send.size / weights.size,
+                        .hidden_size = weights.size,
+                        .element_type = type,
+                        .eps = eps,
+                        .weight_bias = weight_bias,
+                        .output_scale = is_scaled ? static_cast<const float*>(
+                                                        arrays.back().data())
+                                                  : nullptr},
+                       arrays);
+  }
+
   nb::object Reduce(nb::handle array, nb::handle out, nb::handle root,
                     nb::handle reduction) {
     const auto root_rank = Integer<int32_t>(root);
@@ -338,10 +384,11 @@ class RankCommunicator : public Handle {
   }
 
   // The input and the output of a call that works in place without `out`.
-  std::array<Array, 2> Pair(nb::handle array, nb::handle out) const {
+  std::array<Array, 2> Pair(nb::handle array, nb::handle out,
+                            const char* out_name = "out") const {
     if (out.is_none() || out.is(array)) return Twice(Output(array));
     std::array pair = {Input(array), Output(out)};
-    CheckSize("out", pair[1], pair[0].size);
+    CheckSize(out_name, pair[1], pair[0].size);
     return pair;
   }
 
@@ -384,6 +431,13 @@ class RankCommunicator : public Handle {
                     Arrays arrays) {
     if constexpr (requires { args.element_type; })
       args.element_type = CommonType(arrays);
+    return SubmitTyped(function, args, arrays);
+  }
+
+  // Like Submit, for a call whose arrays may differ in their types.
+  template <typename Args>
+  nb::object SubmitTyped(Args (*function)(Args),
+                         std::type_identity_t<Args> args, Arrays arrays) {
     const auto pinned = Pin<client::Communicator>();
     args.communicator = pinned.address;
     return RunOrRecord(
@@ -520,6 +574,15 @@ void DefineCommunicator(nb::module_& module) {
            keywords, reduction,
            R"(`reduction` is "sum", "product", "min", "max" or "average", )"
            R"(or for integers and bool "and", "or" or "xor".)")
+      .def("all_reduce_rms_norm", Reporting(&C::AllReduceRmsNorm), array,
+           arg("weight").none(), keywords, arg("eps"),
+           arg("residual") = nb::none(), optional_out,
+           arg("residual_out") = nb::none(), arg("weight_bias") = 0.0,
+           arg("output_scale") = nb::none(),
+           "Sums `array` over the ranks, and adds `residual`, which gives "
+           "`residual_out`. `out` gets the RMSNorm of its rows, which are as "
+           "long as `weight`. By default the outputs replace `residual` and "
+           "`array`.")
       .def("reduce", Reporting(&C::Reduce), array, optional_out, keywords,
            arg("root"), reduction, "Only the root's output is written.")
       .def("broadcast", Reporting(&C::Broadcast), array, optional_out, keywords,

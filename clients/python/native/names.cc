@@ -113,6 +113,7 @@ void DefineNames(nb::module_& module) {
       {"permute", COTERIE_THUNK_PERMUTE},
       {"send", COTERIE_THUNK_SEND},
       {"recv", COTERIE_THUNK_RECV},
+      {"all_reduce_rms_norm", COTERIE_THUNK_ALL_REDUCE_RMS_NORM},
   });
   module.attr("CONSTANTS") = constants;
   module.attr("ELEMENT_SIZES") = sizes;

@@ -61,7 +61,7 @@ uint64_t AddCollective(const Handle& builder, const nb::tuple& thunk,
                        Coterie_ThunkKind kind, nb::handle grouping,
                        const nb::list& operands, Coterie_Reduction reduction,
                        nb::handle root, nb::handle pairs, bool is_asynchronous,
-                       bool use_symmetric_buffer) {
+                       bool use_symmetric_buffer, const nb::tuple& rms_norm) {
   std::vector<Coterie_Operand> c_operands;
   for (const nb::handle fields : operands) {
     c_operands.push_back({ToSlice(fields[0]), ToSlice(fields[1]),
@@ -73,6 +73,21 @@ uint64_t AddCollective(const Handle& builder, const nb::tuple& thunk,
   for (const nb::handle pair : pairs) {
     sources.push_back(Integer<int32_t>(pair[0]));
     targets.push_back(Integer<int32_t>(pair[1]));
+  }
+  Coterie_Slice residual = {};
+  Coterie_Slice output_scale = {};
+  Coterie_RmsNorm norm = {};
+  if (rms_norm.size() != 0) {
+    residual = ToSlice(rms_norm[2]);
+    output_scale = ToSlice(rms_norm[3]);
+    norm = {.struct_size = Coterie_RmsNorm_STRUCT_SIZE,
+            .weight = ToSlice(rms_norm[0]),
+            .normed = ToSlice(rms_norm[1]),
+            .residual = rms_norm[2].is_none() ? nullptr : &residual,
+            .output_scale = rms_norm[3].is_none() ? nullptr : &output_scale,
+            .hidden_size = Integer<uint64_t>(rms_norm[4]),
+            .eps = nb::cast<float>(rms_norm[5]),
+            .weight_bias = nb::cast<float>(rms_norm[6])};
   }
   return client::ProgramBuilder_AddCollective(
              {.builder = BuilderOf(builder),
@@ -87,7 +102,8 @@ uint64_t AddCollective(const Handle& builder, const nb::tuple& thunk,
               .targets = targets.data(),
               .num_pairs = sources.size(),
               .is_asynchronous = is_asynchronous,
-              .use_symmetric_buffer = use_symmetric_buffer})
+              .use_symmetric_buffer = use_symmetric_buffer,
+              .rms_norm = rms_norm.size() != 0 ? &norm : nullptr})
       .async_id;
 }
 

@@ -63,6 +63,23 @@ struct CudaPrimitives {
     return result != 0;
   }
 
+  // Returns the sum of a warp's values to all its threads, which must all call
+  // this. It adds neighbours, then neighbouring sums, and so on.
+  static constexpr uint32_t kWarpSize = 32;
+  COTERIE_DEVICE static float SumOverWarp(float value) {
+    COTERIE_UNROLL
+    for (uint32_t distance = 1; distance < kWarpSize; distance *= 2)
+      value += __shfl_xor_sync(~0U, value, distance);
+    return value;
+  }
+
+  // The block's shared memory, whose contents are undefined at first.
+  template <uint32_t kCount>
+  COTERIE_DEVICE static float* SharedFloats() {
+    __shared__ float of_block[kMostBlocksPerCta][kCount];
+    return of_block[threadIdx.y];
+  }
+
   template <typename T>
   COTERIE_DEVICE static T LoadRelaxed(T& word) {
     return Atomic<T>(word).load(::cuda::memory_order_relaxed);

@@ -44,6 +44,7 @@ OrderedJson JsonOf(const FlightEntry& entry) {
   if (Reduces(signature.operation))
     call["reduction"] = NameOf(signature.reduction);
   if (HasRoot(signature.operation)) call["root"] = signature.root;
+  if (Normalizes(signature.operation)) call["hidden_size"] = signature.root;
   if (HasSharedCounts(signature.operation))
     call["counts_digest"] = static_cast<uint32_t>(signature.root);
   for (const auto& [name, placement] :

@@ -5,6 +5,30 @@
 #include "runtime/program/ir/buffer_uses.h"
 
 namespace coterie {
+namespace {
+
+AllReduceRmsNormCall NormCallOf(const RunContext& run,
+                                const proto::Operand& rows,
+                                const proto::RmsNorm& norm) {
+  const auto buffer = [&](const proto::Slice& slice, bool is_given = true) {
+    const MemoryRange range = is_given ? run.RangeOf(slice) : MemoryRange{};
+    return Buffer{range.data, range.size};
+  };
+  return {.send = buffer(rows.source()),
+          .residual = buffer(norm.residual(), norm.has_residual()),
+          .weight = buffer(norm.weight()),
+          .normed = buffer(norm.normed()),
+          .residual_out = buffer(rows.destination()),
+          .num_tokens = rows.count() / norm.hidden_size(),
+          .hidden_size = norm.hidden_size(),
+          .type = rows.element_type(),
+          .eps = norm.eps(),
+          .weight_bias = norm.weight_bias(),
+          .output_scale = static_cast<const float*>(
+              buffer(norm.output_scale(), norm.has_output_scale()).data)};
+}
+
+}  // namespace
 
 CollectiveThunk::CollectiveThunk(const proto::Thunk& message,
                                  CliqueBinding* binding)
@@ -55,6 +79,8 @@ absl::Status CollectiveThunk::AddOperand(const RunContext& run,
     case proto::Collective::ALL_REDUCE:
       return batch.Add(
           AllReduceCall{send, recv, elements, collective_.reduction()});
+    case proto::Collective::ALL_REDUCE_RMS_NORM:
+      return batch.Add(NormCallOf(run, operand, collective_.rms_norm()));
     case proto::Collective::BROADCAST:
       return batch.Add(BroadcastCall{send, recv, elements,
                                      static_cast<int32_t>(collective_.root())});

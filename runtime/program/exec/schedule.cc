@@ -25,10 +25,13 @@ class Scheduler {
   // `position` is this device's index in the program's assignment.
   absl::Status CreateBindings(uint32_t position, int max_ranks) {
     // Maps each grouping in use to whether a group of one device still needs a
-    // clique. Only metadata thunks need such a clique.
+    // clique. Metadata thunks do, and so do collectives with a norm, since the
+    // others only copy there.
     std::map<uint32_t, bool> in_use;
     for (const proto::Thunk& thunk : program_.message().thunks()) {
-      if (thunk.has_collective()) in_use[thunk.collective().grouping()];
+      if (thunk.has_collective())
+        in_use[thunk.collective().grouping()] |=
+            thunk.collective().has_rms_norm();
       if (thunk.has_metadata()) in_use[thunk.metadata().grouping()] = true;
     }
     for (const auto& [number, needs_clique_when_alone] : in_use) {
@@ -122,7 +125,8 @@ class Scheduler {
     if (message.has_collective()) {
       CliqueBinding* binding =
           binding_by_grouping_[message.collective().grouping()];
-      if (binding != nullptr && binding->key().num_ranks() == 1)
+      if (binding != nullptr && binding->key().num_ranks() == 1 &&
+          !message.collective().has_rms_norm())
         binding = nullptr;
       if (binding != nullptr && message.collective().p2p_memcpy_enabled() &&
           std::ssize(binding->key().local_ranks()) ==

@@ -19,6 +19,16 @@ std::vector<BufferUse> BufferUsesOf(const proto::Thunk& thunk) {
       uses.push_back(
           {&operand.destination(), true, "operands", i, "destination"});
   }
+  const proto::RmsNorm& norm = thunk.collective().rms_norm();
+  if (norm.has_residual())
+    uses.push_back({&norm.residual(), false, nullptr, 0, "rms_norm.residual"});
+  if (norm.has_weight())
+    uses.push_back({&norm.weight(), false, nullptr, 0, "rms_norm.weight"});
+  if (norm.has_output_scale())
+    uses.push_back(
+        {&norm.output_scale(), false, nullptr, 0, "rms_norm.output_scale"});
+  if (norm.has_normed())
+    uses.push_back({&norm.normed(), true, nullptr, 0, "rms_norm.normed"});
   for (int i = 0; i < thunk.call().uses_size(); ++i) {
     const proto::BufferUse& use = thunk.call().uses(i);
     uses.push_back({&use.slice(), use.is_written(), "uses", i, "slice"});

@@ -2,6 +2,7 @@
 #ifndef COTERIE_RUNTIME_PROGRAM_IR_BUFFER_USES_H_
 #define COTERIE_RUNTIME_PROGRAM_IR_BUFFER_USES_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -22,6 +23,9 @@ struct BufferUse {
     return {slice->allocation(), slice->offset() + slice->size()};
   }
   bool is_empty() const { return slice->size() == 0; }
+  bool Overlaps(const BufferUse& other) const {
+    return std::max(begin(), other.begin()) < std::min(end(), other.end());
+  }
 
   // The field that holds the slice, for errors: "operands[1].source".
   std::string FieldName() const;

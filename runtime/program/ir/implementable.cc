@@ -15,6 +15,7 @@
 #include "runtime/base/element_type.h"
 #include "runtime/base/refuse.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/collective/norm_checks.h"
 
 namespace coterie {
 namespace {
@@ -81,12 +82,29 @@ absl::Status CheckMostMajor(const OperandShape& shape,
                          absl::StrJoin(layout, ","), "}, or transpose it");
 }
 
+// The norm runs over the last dimension, whose elements must be adjacent.
+absl::Status CheckRowsToNormalize(const OperandShape& shape, ElementType type,
+                                  const std::vector<int64_t>& layout) {
+  if (layout.empty() || layout.front() != std::ssize(layout) - 1) {
+    return CannotImplement(
+        "the norm runs over the last dimension, so that must be the most "
+        "minor; reshape or transpose it");
+  }
+  const absl::Status status = CheckNormNumbers(type, shape.dimensions.back(),
+                                               /*eps=*/0, /*weight_bias=*/0);
+  return status.ok() ? status
+                     : CannotImplement(status.message(),
+                                       "; all-reduce it and normalize locally");
+}
+
 absl::Status CheckShapeSuits(Collective::Operation operation,
                              Reduction reduction, const OperandShape& shape,
                              int64_t dimension) {
   COTERIE_RETURN_IF_ERROR(CheckDenseArray(shape));
   COTERIE_ASSIGN_OR_RETURN(std::vector<int64_t> layout, LayoutOf(shape));
   const auto type = static_cast<ElementType>(shape.element_type);
+  if (operation == Collective::ALL_REDUCE_RMS_NORM)
+    return CheckRowsToNormalize(shape, type, layout);
   const bool scatters = operation == Collective::REDUCE_SCATTER;
   if ((scatters || operation == Collective::ALL_REDUCE) &&
       !HasMeaning(type, reduction)) {
@@ -114,6 +132,10 @@ absl::Status CheckImplementable(Collective::Operation operation,
                                 absl::Span<const OperandShape> operands,
                                 int64_t dimension) {
   if (operands.empty()) return Refuse("operands is empty");
+  if (operation == Collective::ALL_REDUCE_RMS_NORM &&
+      (operands.size() != 1 || reduction != Collective::SUM))
+    return CannotImplement(
+        "an all-reduce with a norm sums exactly one operand");
   for (size_t i = 0; i < operands.size(); ++i) {
     COTERIE_RETURN_IF_ERROR(
         Annotate(CheckShapeSuits(operation, static_cast<Reduction>(reduction),

@@ -52,6 +52,11 @@ absl::Status Program::Check() {
     const absl::Status status =
         CheckThunk({program.allocation_sizes(), groupings_}, thunk);
     if (!status.ok()) return Annotate(status, DescribeThunkAt(index, thunk));
+    if (OldestFormatFor(thunk) > program.format_version()) {
+      return Refuse(DescribeThunkAt(index, thunk), " needs format_version ",
+                    OldestFormatFor(thunk), ", but the program has ",
+                    program.format_version());
+    }
   }
   return CheckSchedule(program);
 }

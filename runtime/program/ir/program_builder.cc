@@ -1,6 +1,7 @@
 // Checks each part of a program, and appends it to the message.
 #include "runtime/program/ir/program_builder.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <utility>
@@ -17,7 +18,7 @@ absl::StatusOr<ProgramBuilder> ProgramBuilder::Create(proto::Program header) {
   ProgramBuilder builder;
   COTERIE_ASSIGN_OR_RETURN(builder.assignment_, DeviceAssignment::Of(header));
   builder.message_ = std::move(header);
-  builder.message_.set_format_version(COTERIE_PROGRAM_FORMAT_VERSION);
+  builder.message_.set_format_version(1);  // Until a thunk needs a newer one.
   return builder;
 }
 
@@ -44,6 +45,8 @@ absl::Status ProgramBuilder::Add(proto::Thunk thunk) {
       CheckThunk({message_.allocation_sizes(), groupings_}, thunk);
   if (!status.ok()) return Annotate(status, DescribeThunkAt(index, thunk));
   if (thunk.collective().has_async_id()) ++num_starts_;
+  message_.set_format_version(
+      std::max(message_.format_version(), OldestFormatFor(thunk)));
   *message_.add_thunks() = std::move(thunk);
   return absl::OkStatus();
 }

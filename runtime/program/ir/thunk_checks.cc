@@ -15,6 +15,7 @@
 #include "runtime/base/blame.h"
 #include "runtime/base/element_type.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/collective/norm_checks.h"
 #include "runtime/collective/thunk_label.h"
 #include "runtime/program/ir/buffer_uses.h"
 #include "runtime/program/ir/refusal.h"
@@ -57,13 +58,13 @@ absl::StatusOr<GroupingSummary> FindGrouping(const ProgramTables& tables,
 }
 
 absl::Status CheckHolds(const char* field, const proto::Slice& slice,
-                        const proto::Operand& operand, size_t num_blocks) {
-  const ElementInfo& type =
-      InfoOf(static_cast<ElementType>(operand.element_type()));
-  if (operand.count() > slice.size() / (type.size * num_blocks)) {
+                        ElementType element_type, uint64_t count,
+                        size_t num_blocks = 1) {
+  const ElementInfo& type = InfoOf(element_type);
+  if (count > slice.size() / (type.size * num_blocks)) {
     return Refuse(field, " has ", slice.size(), " bytes, too few for ",
                   num_blocks, num_blocks == 1 ? " block of " : " blocks of ",
-                  operand.count(), " ", type.name);
+                  count, " ", type.name);
   }
   if (slice.offset() % type.alignment == 0) return absl::OkStatus();
   return Refuse(field, " has the offset ", slice.offset(), ", but ", type.name,
@@ -94,11 +95,12 @@ absl::Status CheckOperand(const Collective& collective,
                : 1;
   };
   if (operand.has_source()) {
-    COTERIE_RETURN_IF_ERROR(CheckHolds("source", operand.source(), operand,
+    COTERIE_RETURN_IF_ERROR(CheckHolds("source", operand.source(), type,
+                                       operand.count(),
                                        num_blocks(Collective::REDUCE_SCATTER)));
   }
   if (!operand.has_destination()) return absl::OkStatus();
-  return CheckHolds("destination", operand.destination(), operand,
+  return CheckHolds("destination", operand.destination(), type, operand.count(),
                     num_blocks(Collective::ALL_GATHER));
 }
 
@@ -106,6 +108,15 @@ absl::Status CheckOperand(const Collective& collective,
 // mistake.
 absl::Status CheckFieldsApply(const Collective& collective) {
   const Collective::Operation operation = collective.operation();
+  const bool normalizes = operation == Collective::ALL_REDUCE_RMS_NORM;
+  if (collective.has_rms_norm() != normalizes) {
+    return Refuse(normalizes
+                      ? "rms_norm is missing"
+                      : "rms_norm is set, but the operation has no norm");
+  }
+  if (collective.reduction() != Collective::SUM && normalizes)
+    return Refuse(
+        "reduction is set, but an all-reduce with a norm always sums");
   if (collective.reduction() != Collective::SUM &&
       operation != Collective::ALL_REDUCE &&
       operation != Collective::REDUCE_SCATTER)
@@ -202,6 +213,67 @@ absl::Status CheckOverlaps(const Collective& collective,
   return absl::OkStatus();
 }
 
+absl::Status CheckNormSlices(const proto::Operand& rows,
+                             const proto::RmsNorm& norm) {
+  COTERIE_RETURN_IF_ERROR(CheckNoUnknownFields(norm));
+  const auto type = static_cast<ElementType>(rows.element_type());
+  COTERIE_RETURN_IF_ERROR(CheckNormNumbers(type, norm.hidden_size(), norm.eps(),
+                                           norm.weight_bias()));
+  if (rows.count() % norm.hidden_size() != 0) {
+    return Refuse("hidden_size is ", norm.hidden_size(),
+                  ", which does not divide the operand's count, ",
+                  rows.count());
+  }
+  if (!norm.has_weight()) return Refuse("weight is missing");
+  if (!norm.has_normed()) return Refuse("normed is missing");
+  if (norm.has_residual())
+    COTERIE_RETURN_IF_ERROR(
+        CheckHolds("residual", norm.residual(), type, rows.count()));
+  if (norm.has_output_scale())
+    COTERIE_RETURN_IF_ERROR(
+        CheckHolds("output_scale", norm.output_scale(), ElementType::kF32, 1));
+  COTERIE_RETURN_IF_ERROR(
+      CheckHolds("weight", norm.weight(), type, norm.hidden_size()));
+  return CheckHolds("normed", norm.normed(),
+                    norm.has_output_scale() ? ElementType::kF8E4M3FN : type,
+                    rows.count());
+}
+
+// The slices of an all-reduce with a norm lie apart, except that an output may
+// equal the source or the residual if it has their element type.
+absl::Status CheckNormOverlaps(const Collective& collective,
+                               const std::vector<BufferUse>& uses) {
+  const proto::RmsNorm& norm = collective.rms_norm();
+  const auto replaces = [&](const BufferUse& output, const BufferUse& input) {
+    return output.is_written &&
+           !(output.slice == &norm.normed() && norm.has_output_scale()) &&
+           (input.slice == &collective.operands(0).source() ||
+            input.slice == &norm.residual()) &&
+           output.begin() == input.begin() && output.end() == input.end();
+  };
+  for (auto a = uses.begin(); a != uses.end(); ++a) {
+    for (auto b = uses.begin(); b != a; ++b) {
+      if (!a->Overlaps(*b) || replaces(*a, *b) || replaces(*b, *a)) continue;
+      return Refuse(a->FieldName(), " overlaps ", b->FieldName(),
+                    "; an output may only equal the source or the residual, "
+                    "and must have their type");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckNormOf(const Collective& collective,
+                         const std::vector<BufferUse>& uses) {
+  if (collective.operands_size() != 1) {
+    return Refuse("operands has ", collective.operands_size(),
+                  " entries, but an all-reduce with a norm takes one");
+  }
+  COTERIE_RETURN_IF_ERROR(
+      Annotate(CheckNormSlices(collective.operands(0), collective.rms_norm()),
+               "rms_norm"));
+  return CheckNormOverlaps(collective, uses);
+}
+
 absl::Status CheckCollective(const ProgramTables& tables,
                              const Collective& collective,
                              std::vector<BufferUse> uses) {
@@ -218,6 +290,7 @@ absl::Status CheckCollective(const ProgramTables& tables,
     if (!status.ok())
       return Annotate(status, absl::StrCat("operands[", i, "]"));
   }
+  if (collective.has_rms_norm()) return CheckNormOf(collective, uses);
   return CheckOverlaps(collective, std::move(uses), grouping.most_devices);
 }
 
@@ -289,6 +362,10 @@ absl::Status CheckThunk(const ProgramTables& tables,
       break;
   }
   return Refuse("is none of collective, done, metadata and call");
+}
+
+uint32_t OldestFormatFor(const proto::Thunk& thunk) {
+  return thunk.collective().has_rms_norm() ? 2 : 1;
 }
 
 std::string DescribeThunkAt(size_t index, const proto::Thunk& thunk) {

@@ -26,6 +26,9 @@ absl::Status CheckThunk(const ProgramTables& tables, const proto::Thunk& thunk);
 // Names a thunk in an error: thunks[3], thunk 7 "all-gather.3"
 std::string DescribeThunkAt(size_t index, const proto::Thunk& thunk);
 
+// The oldest format_version that can hold a thunk that has passed its checks.
+uint32_t OldestFormatFor(const proto::Thunk& thunk);
+
 }  // namespace coterie
 
 #endif  // COTERIE_RUNTIME_PROGRAM_IR_THUNK_CHECKS_H_

@@ -139,11 +139,11 @@ TEST_F(ProgramCommand, ReportsMistakesByLine) {
 
 TEST_F(ProgramCommand, RefusesANewerFormatByItsVersion) {
   const std::string message =
-      "format_version is 2, but this release reads up to 1";
-  EXPECT_THAT(Run("check", "novelty { x: 1 }\nformat_version: 2"),
+      "format_version is 3, but this release reads up to 2";
+  EXPECT_THAT(Run("check", "novelty { x: 1 }\nformat_version: 3"),
               Exited(1, message));
   EXPECT_THAT(Run("check", IntegerField(1, 1) + IntegerField(9, 1) +
-                               IntegerField(15, 2)),
+                               IntegerField(15, 3)),
               Exited(1, message));
 }
 
@@ -241,6 +241,34 @@ TEST_F(ProgramCommand, RunsWithMoreAllocationsThanDescriptors) {
   EXPECT_THAT(Run("run --backend host -n 1",
                   layer_ + Repeat("allocation_sizes: 8\n", 10'000)),
               Succeeded());
+}
+
+TEST_F(ProgramCommand, ShowsAndChecksAnAllReduceWithANorm) {
+  const std::string text = R"(
+      num_replicas: 3 allocation_sizes: [600, 600, 600, 600] groupings {}
+      thunks { collective {
+        operation: ALL_REDUCE_RMS_NORM
+        operands { element_type: BF16 count: 300
+                   source { size: 600 } destination { allocation: 1 size: 600 } }
+        rms_norm { hidden_size: 100 eps: 0.5 weight_bias: 1
+                   residual { allocation: 1 size: 600 }
+                   weight { allocation: 2 size: 200 } normed { size: 600 } } } }
+      thunks { collective {
+        operation: ALL_REDUCE_RMS_NORM
+        operands { element_type: F32 count: 150
+                   source { size: 600 } destination { size: 600 } }
+        rms_norm { hidden_size: 75 weight { allocation: 2 size: 300 }
+                   output_scale { allocation: 2 offset: 300 size: 4 }
+                   normed { allocation: 3 size: 150 } } } }
+  )";
+  EXPECT_THAT(Run("check", text), Exited(1, "needs format_version 2"));
+  const std::string versioned = text + "format_version: 2";
+  EXPECT_THAT(Run("show", versioned).out,
+              HasSubstr("rows of 100, eps 0.5, residual a1[0:600], weight "
+                        "a2[0:200] + 1, normed to a0[0:600]\n"));
+  EXPECT_THAT(Run("run --backend host -n 1", versioned), Succeeded());
+  EXPECT_THAT(Run("run --backend host -n 1", versioned, WithFault("misplace")),
+              Exited(1, "elements were wrong"));
 }
 
 TEST_F(ProgramCommand, ChecksEveryOperationAndNoticesWrongResults) {

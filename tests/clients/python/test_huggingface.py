@@ -18,7 +18,7 @@ def test_a_split_model_decodes_as_one_process_does(rank):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    load_shard = runpy.run_path(EXAMPLES / "decode_torch.py")["load_shard"]
+    example = runpy.run_path(EXAMPLES / "decode_torch.py")
     join(rank)
     torch.manual_seed(0)
     for heads in (4, 3):
@@ -33,10 +33,14 @@ def test_a_split_model_decodes_as_one_process_does(rank):
             eos_token_id=None,
         )
         whole = LlamaForCausalLM(config).eval()
+        # With the usual weights, all ones, one norm could be taken for another.
+        for name, weight in whole.named_parameters():
+            if "norm" in name:
+                torch.nn.init.uniform_(weight, 0.5, 1.5)
         folder = rank.folder / f"model{heads}"
         whole.save_pretrained(folder)
         dist.barrier()
-        shard = load_shard(str(folder))
+        shard = example["load_shard"](str(folder))
 
         for layer in shard.model.layers:
             for weight in (layer.self_attn.k_proj.weight, layer.mlp.down_proj.weight):
@@ -45,5 +49,7 @@ def test_a_split_model_decodes_as_one_process_does(rank):
         prompt = torch.tensor([[1, 5, 9]])
         expected = whole.generate(prompt, max_new_tokens=12)
         assert len(expected.unique()) > 8
+        assert torch.equal(shard.generate(prompt, max_new_tokens=12), expected)
+        example["fuse_norms"](shard)
         assert torch.equal(shard.generate(prompt, max_new_tokens=12), expected)
     dist.destroy_process_group()

@@ -41,6 +41,7 @@ struct Command {
     kRegroup,    // Without `devices`.
     kSum,        // One checked all-reduce.
     kBroadcast,  // One short checked broadcast, from rank 0.
+    kNorm,       // One checked all-reduce with an RMSNorm.
     kWork,       // Random checked calls and groups.
     kCapture,    // Keeps a graph of a sum.
     kReplay,

@@ -31,6 +31,15 @@ TEST_P(Death, IsNamedWhenTheVictimIsInTheCallToo) {
   ExpectBlame(workers().Run({2}, sum), COTERIE_CODE_UNAVAILABLE, {1});
 }
 
+TEST_P(Death, IsNamedByRanksThatWaitInANorm) {
+  Form(kThree);
+  workers().RunWell(kThree, {.action = Command::kNorm, .seed = 1});
+  workers().Send({0, 2}, {.action = Command::kNorm, .seed = 2});
+  Linger();
+  workers().Kill(1);
+  ExpectBlame(workers().Await({0, 2}), COTERIE_CODE_UNAVAILABLE, {1});
+}
+
 TEST_P(Death, IsNamedByRanksThatWaitInAGraph) {
   Form(kThree);
   workers().RunWell(kThree, {.action = Command::kCapture});

@@ -92,6 +92,8 @@ class Worker {
         return workload_.Sum(memberships_.back(), command.seed);
       case Command::kBroadcast:
         return workload_.Broadcast(memberships_.back(), command.seed);
+      case Command::kNorm:
+        return workload_.Norm(memberships_.back(), command.seed);
       case Command::kWork:
         return workload_.RunRandomCalls(memberships_.back(), command.seed);
       case Command::kCapture:

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "tests/support/checked_norm.h"
+
 namespace coterie::chaos {
 namespace {
 
@@ -76,6 +78,36 @@ void Workload::Broadcast(const Membership& membership, uint64_t seed) {
                    {.operation = Operation::kBroadcast, .count = 1000},
                    seed,
                    memory_.get()});
+}
+
+void Workload::Norm(const Membership& membership, uint64_t seed) {
+  const test::NormCall call = {.tokens = 5, .hidden = 200};
+  const auto info = client::Communicator_GetInfo(
+      {.communicator = membership.communicator.get()});
+  const test::NormData data(call, seed, info.rank, info.num_ranks);
+  const size_t size = data.send.size();
+  std::byte* rows = memory_.get();
+  std::byte* residual = rows + size;
+  std::byte* weight = residual + size;
+  device_->Upload(rows, data.send.data(), size);
+  device_->Upload(residual, data.residual.data(), size);
+  device_->Upload(weight, data.weight.data(), call.row_size());
+  injector_.PassCheckpoint();
+  client::Communicator_AllReduceRmsNorm({.communicator = info.communicator,
+                                         .send = {rows, size},
+                                         .residual = {residual, size},
+                                         .weight = {weight, call.row_size()},
+                                         .normed = {rows, size},
+                                         .residual_out = {residual, size},
+                                         .num_tokens = call.tokens,
+                                         .hidden_size = call.hidden,
+                                         .element_type = call.type,
+                                         .eps = test::NormData::kEps,
+                                         .launch = device_->launch()});
+  AwaitSuccess(membership);
+  test::Bytes normed(size);
+  device_->Download(normed.data(), rows, size);
+  test::RequireSameFloats("normed", call.type, normed, data.normed);
 }
 
 void Workload::CaptureSum(const Membership& membership, uint64_t seed) {

@@ -33,6 +33,7 @@ class Workload {
 
   void Sum(const Membership& membership, uint64_t seed);
   void Broadcast(const Membership& membership, uint64_t seed);
+  void Norm(const Membership& membership, uint64_t seed);
   void RunRandomCalls(const Membership& membership, uint64_t seed);
   void CaptureSum(const Membership& membership, uint64_t seed);
   void Replay(const Membership& membership);

@@ -35,8 +35,8 @@ void CpuGrid::Run(uint32_t num_blocks, uint32_t num_threads,
     std::vector<ThreadPlace> places;
     for (uint32_t i = 0; i < barriers.size(); ++i) {
       for (uint32_t thread = 0; thread < num_threads; ++thread)
-        places.push_back(
-            {first + i, thread, num_blocks, num_threads, &barriers[i]});
+        places.push_back({first + i, thread, num_blocks, num_threads,
+                          &barriers[i], &(*shared_)[i]});
     }
     if (COTERIE_SANITIZED) {
       RunOnThreads(std::move(places), kernel);

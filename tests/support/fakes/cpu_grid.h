@@ -1,9 +1,11 @@
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_CPU_GRID_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_CPU_GRID_H_
 
+#include <array>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -30,6 +32,11 @@ class CpuGrid {
   void RunOnThreads(std::vector<ThreadPlace> places,
                     const std::function<void()>& kernel);
   void Work();
+
+  // It is left uninitialized, so only the pages that kernels use cost memory.
+  const std::unique_ptr<std::array<SharedMemory, kResidentBlocks>> shared_ =
+      std::make_unique_for_overwrite<
+          std::array<SharedMemory, kResidentBlocks>>();
 
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -4,6 +4,7 @@
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_CPU_PRIMITIVES_H_
 #define COTERIE_TESTS_SUPPORT_FAKES_CPU_PRIMITIVES_H_
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -98,12 +99,17 @@ class AliasFenceCheck {
   bool has_missed_ = false;
 };
 
+// A block's shared memory. A warp is one thread here, so kernels that keep a
+// value for each warp need more of it than on a GPU.
+using SharedMemory = std::array<float, 32 << 10>;
+
 struct ThreadPlace {
   uint32_t block;
   uint32_t thread;
   uint32_t num_blocks;
   uint32_t num_threads;
   BlockBarrier* barrier;
+  SharedMemory* shared;
   // Starts afresh when the thread stores a flag, which shows progress.
   Backoff backoff;
   AliasFenceCheck fences;
@@ -123,6 +129,15 @@ struct CpuPrimitives {
   static bool All(bool value) {
     place().fences.NoteBarrier();
     return place().barrier->All(value, place().num_threads);
+  }
+
+  static constexpr uint32_t kWarpSize = 1;
+  static float SumOverWarp(float value) { return value; }
+
+  template <uint32_t kCount>
+  static float* SharedFloats() {
+    static_assert(kCount <= std::tuple_size_v<SharedMemory>);
+    return place().shared->data();
   }
 
   template <typename T>

@@ -75,6 +75,18 @@ class Communicator(Handle):
     @property
     def last_algorithm(self) -> str: ...
     def all_reduce(self, array: Any, out: Any = None, *, reduction: str = "sum") -> Event: ...
+    def all_reduce_rms_norm(
+        self,
+        array: Any,
+        weight: Any,
+        *,
+        eps: float,
+        residual: Any = None,
+        out: Any = None,
+        residual_out: Any = None,
+        weight_bias: float = 0.0,
+        output_scale: Any = None,
+    ) -> Event: ...
     def reduce(
         self, array: Any, out: Any = None, *, root: int, reduction: str = "sum"
     ) -> Event: ...
@@ -183,6 +195,7 @@ def add_collective(
     pairs: Iterable[tuple[int, int]],
     is_asynchronous: bool,
     use_symmetric_buffer: bool,
+    rms_norm: tuple[Any, ...],
     /,
 ) -> int: ...
 def add_done(builder: Handle, thunk: _Thunk, async_id: int, /) -> None: ...

@@ -5,6 +5,7 @@ import torch.distributed as dist
 from coterie._instruction_hook import shield
 from coterie.torch import _workarounds
 from coterie.torch._errors import Error
+from coterie.torch._norm import all_reduce_rms_norm
 from coterie.torch._process_group import ProcessGroup
 from coterie.torch._symmetric import empty_symmetric
 
@@ -13,7 +14,7 @@ if _workarounds.TORCH_VERSION >= (2, 14):
 else:
     from coterie.torch._process_group import create
 
-__all__ = ["Error", "ProcessGroup", "empty_symmetric", "register"]
+__all__ = ["Error", "ProcessGroup", "all_reduce_rms_norm", "empty_symmetric", "register"]
 
 
 def register() -> None:

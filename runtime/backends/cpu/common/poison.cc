@@ -23,6 +23,7 @@ void PoisonOutputs(const Batch& batch, int rank, int num_ranks) {
     const CollectiveView view(call, &batch.lists, rank, num_ranks);
     for (int peer = 0; peer < num_ranks; ++peer)
       FillWithPoison(view.Overwritten(peer));
+    FillWithPoison(view.FurtherOutput());
   }
   for (const auto* transfers : {&batch.lists.transfers, &batch.transfers}) {
     for (const Transfer& transfer : *transfers) {

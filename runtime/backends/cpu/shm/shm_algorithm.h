@@ -38,6 +38,11 @@ class ShmAlgorithm final : public Algorithm {
   // Every rank must call this. It returns when this rank's part is done.
   absl::Status Run(Protocols protocols, const CollectiveView& view) const {
     protocols.rounds.Begin(view.signature());
+    return RunPart(protocols, view);
+  }
+
+  // Runs `view` as a part of the call that the rounds have already begun.
+  absl::Status RunPart(Protocols protocols, const CollectiveView& view) const {
     // An empty call has one round, only to compare the signatures.
     if (view.longest() == 0 && !IsPairwise(view.operation()))
       return protocols.rounds.Exchange();

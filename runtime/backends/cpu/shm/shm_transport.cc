@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "runtime/backends/cpu/shm/shm_algorithm.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::cpu::shm {
@@ -27,24 +26,49 @@ absl::Status ShmTransport::Run(const Batch& batch) {
   for (const Collective& call : batch.collectives) {
     const CollectiveView view(call, &batch.lists, rounds_.rank(),
                               rounds_.num_ranks());
-    COTERIE_RETURN_IF_ERROR(ShmAlgorithm::From(Algorithm::ChosenFor(call))
-                                .Run({rounds_, transfers_}, view));
+    const auto& algorithm = ShmAlgorithm::From(Algorithm::ChosenFor(call));
+    COTERIE_RETURN_IF_ERROR(Normalizes(view.operation())
+                                ? RunWithNorm(algorithm, view)
+                                : algorithm.Run({rounds_, transfers_}, view));
   }
   return batch.transfers.empty() ? absl::OkStatus()
                                  : transfers_.Run(batch.transfers);
 }
 
+absl::Status ShmTransport::RunWithNorm(const ShmAlgorithm& algorithm,
+                                       const CollectiveView& view) {
+  rounds_.Begin(view.signature());
+  return norm_.Run(view, [&](const CollectiveView& chunk) {
+    return algorithm.RunPart({rounds_, transfers_}, chunk);
+  });
+}
+
+const Algorithm& ShmTransport::Choose(const Collective& call) const {
+  if (!Normalizes(call.signature.operation))
+    return table_.Choose(call, IsUsable());
+  const Collective chunk = ChunkedNorm::FirstChunkOf(call);
+  const Algorithm& algorithm = table_.Choose(chunk, IsUsable());
+  call.algorithm_id = algorithm.id();
+  return algorithm;
+}
+
 const char* ShmTransport::ChooseAlgorithms(const Batch& batch) const {
   const char* name = "host/copy";
   for (const Collective& call : batch.collectives)
-    name = table_.Choose(call, IsUsable()).full_name();
+    name = Choose(call).full_name();
   return batch.transfers.empty() ? name : "host/channel";
 }
 
 Route ShmTransport::ExplainRoute(const Collective& call) const {
-  return table_.Explain(call, IsUsable(), [](const Algorithm&) {
+  const bool has_chunks = Normalizes(call.signature.operation);
+  const Collective chosen_for =
+      has_chunks ? ChunkedNorm::FirstChunkOf(call) : call;
+  Route route = table_.Explain(chosen_for, IsUsable(), [](const Algorithm&) {
     return std::string("the ranks are not all threads of one process");
   });
+  if (has_chunks)
+    route.reason.insert(0, "CPUs sum the rows in chunks, as all-reduces. ");
+  return route;
 }
 
 }  // namespace coterie::cpu::shm

@@ -2,9 +2,11 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_CPU_SHM_SHM_TRANSPORT_H_
 #define COTERIE_RUNTIME_BACKENDS_CPU_SHM_SHM_TRANSPORT_H_
 
+#include "runtime/backends/cpu/common/chunked_norm.h"
 #include "runtime/backends/cpu/common/transport.h"
 #include "runtime/backends/cpu/shm/rounds.h"
 #include "runtime/backends/cpu/shm/segment.h"
+#include "runtime/backends/cpu/shm/shm_algorithm.h"
 #include "runtime/backends/cpu/shm/transfers.h"
 #include "runtime/base/subscription.h"
 #include "runtime/options/options.h"
@@ -32,11 +34,17 @@ class alignas(128) ShmTransport final : public Transport {
     };
   }
 
+  // A call that Normalizes gets the algorithm of its chunks' all-reduces.
+  const Algorithm& Choose(const Collective& call) const;
+  absl::Status RunWithNorm(const ShmAlgorithm& algorithm,
+                           const CollectiveView& view);
+
   Endpoint endpoint_;  // Run gives it the timeout of each batch.
   const AlgorithmTable table_;
   const bool crosses_processes_;
   Rounds rounds_;
   Transfers transfers_{endpoint_};
+  ChunkedNorm norm_;
   const Subscription wake_on_cancel_;
 };
 

@@ -30,6 +30,7 @@ void Work::ListOutputs(int rank, int num_ranks,
       for (int peer = 0; peer < num_ranks; ++peer) add(view.Overwritten(peer));
     }
     add_receives(view.transfers());
+    add(view.FurtherOutput());
   }
   add_receives(transfers);
 }

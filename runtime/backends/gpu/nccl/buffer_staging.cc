@@ -91,6 +91,8 @@ void BufferStaging::ListBuffers(const gpu::Work& work) {
 
 void BufferStaging::ListBuffers(Collective& call) {
   const Operation operation = call.signature.operation;
+  // NCCL moves only scratch memory for such a call.
+  if (Normalizes(operation)) return;
   if (IsPairwise(operation)) {
     return ListBuffers(absl::MakeSpan(lists_.transfers)
                            .subspan(call.first_entry, 2 * (num_ranks_ - 1)));

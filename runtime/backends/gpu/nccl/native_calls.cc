@@ -64,7 +64,8 @@ std::optional<ncclRedOp_t> NativeReduction(const Signature& signature) {
 }  // namespace
 
 bool CanReduce(const Signature& signature) {
-  return NativeType(signature.type).has_value() &&
+  return !Normalizes(signature.operation) &&
+         NativeType(signature.type).has_value() &&
          NativeReduction(signature).has_value() &&
          !(IsComplex(signature.type) &&
            signature.reduction == Reduction::kProduct);

@@ -12,7 +12,8 @@
 namespace coterie::nccl {
 
 // Whether NCCL has this reduction for this type. NCCL may still differ from
-// Coterie's kernels in the order of the ranks, and in how it treats NaN.
+// Coterie's kernels in the order of the ranks, and in how it treats NaN. That
+// rules out an operation that Normalizes, whose bits are always defined.
 bool CanReduce(const Signature& signature);
 
 // Whether NCCL carries the collective as sends and receives, as it does the

@@ -7,7 +7,8 @@ namespace {
 
 const Algorithm kNcclAlgorithm("nccl", Algorithm::Device::kGpu,
                                {.name = "nccl",
-                                .serves = [](Operation) { return true; }});
+                                .serves = [](Operation) { return true; },
+                                .applies_norm = true});
 
 }  // namespace
 }  // namespace coterie::nccl

@@ -32,6 +32,8 @@ absl::StatusOr<OrderedReduction> OrderedReduction::Create(cuda::Device& device,
       reduction.reduce_.Load(device, coterie_nccl_fatbin, "reduce_pieces"));
   COTERIE_RETURN_IF_ERROR(
       reduction.stage_.Load(device, coterie_nccl_fatbin, "stage_pieces"));
+  COTERIE_RETURN_IF_ERROR(reduction.normalize_.Load(
+      device, coterie_nccl_fatbin, "normalize", RmsNorm::Takes));
   return reduction;
 }
 
@@ -62,6 +64,7 @@ absl::Status OrderedReduction::Enqueue(Comm& comm, const CollectiveView& view,
                                        CUstream stream) {
   COTERIE_RETURN_IF_ERROR(
       ReserveScratch(std::min<size_t>(view.longest(), largest_piece_)));
+  if (Normalizes(view.operation())) return EnqueueWithNorm(comm, view, stream);
   if (HasRoot(view.operation()) || HasBlockList(view.operation())) {
     return EnqueueUneven(comm, view, stream);
   }
@@ -83,14 +86,60 @@ absl::Status OrderedReduction::Enqueue(Comm& comm, const CollectiveView& view,
       RoundUp(CeilDiv<size_t>(total, num_ranks_), kPieceAlignment));
   for (size_t start = 0; start < total; start += size * num_ranks_) {
     const Pieces pieces = {start, size, total, static_cast<uint32_t>(size)};
-    COTERIE_RETURN_IF_ERROR(ReduceOwnPiece(
-        comm, call, pieces, call.recv + pieces.offset(rank_), stream));
     COTERIE_RETURN_IF_ERROR(
-        Exchange(comm, stream, [&](NativeCalls& calls, int peer) {
-          calls.Send(call.recv + pieces.offset(rank_), pieces.size(rank_),
-                     peer);
-          calls.Recv(call.recv + pieces.offset(peer), pieces.size(peer), peer);
-        }));
+        AllReducePieces(comm, call, pieces, call.recv + start, stream));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status OrderedReduction::AllReducePieces(Comm& comm,
+                                               const Collective& call,
+                                               const Pieces& pieces,
+                                               std::byte* output,
+                                               CUstream stream) const {
+  std::byte* own = output + rank_ * pieces.stride;
+  COTERIE_RETURN_IF_ERROR(ReduceOwnPiece(comm, call, pieces, own, stream));
+  return Exchange(comm, stream, [&](NativeCalls& calls, int peer) {
+    calls.Send(own, pieces.size(rank_), peer);
+    calls.Recv(output + peer * pieces.stride, pieces.size(peer), peer);
+  });
+}
+
+// Each step takes whole rows. Their sums replace the outgoing pieces, which
+// have been sent by then. So NCCL never sees the caller's buffers.
+absl::Status OrderedReduction::EnqueueWithNorm(Comm& comm,
+                                               const CollectiveView& view,
+                                               CUstream stream) const {
+  // A block gets about as many bytes as its threads load at once.
+  constexpr uint32_t kBlockSize =
+      cuda::kThreadsPerBlock * sizeof(gpu::Tile::at);
+  const uint32_t row_size = view.norm().row_size;
+  const uint64_t rows_per_step =
+      uint64_t{largest_piece_} * num_ranks_ / row_size;
+  for (uint64_t row = 0; row < view.num_rows(); row += rows_per_step) {
+    const auto num_rows = static_cast<uint32_t>(
+        ClippedLength(row, rows_per_step, view.num_rows()));
+    const size_t start = row * row_size;
+    const size_t size = size_t{num_rows} * row_size;
+    NormalizeParams params = {
+        .norm = view.norm().From(row),
+        .sums = view.call().send + start,
+        .num_rows = num_rows,
+        .rows_per_block = std::max(kBlockSize / row_size, 1U)};
+    if (num_ranks_ > 1) {
+      const size_t piece =
+          RoundUp(CeilDiv<size_t>(size, num_ranks_), kPieceAlignment);
+      std::byte* sums = scratch_.back()->data();
+      COTERIE_RETURN_IF_ERROR(AllReducePieces(
+          comm, view.call(),
+          {start, piece, start + size, static_cast<uint32_t>(piece)}, sums,
+          stream));
+      params.sums = sums;
+    }
+    params.is_aligned = gpu::AreRowsAligned(params.norm, params.sums);
+    COTERIE_RETURN_IF_ERROR(normalize_[view.signature().type].Launch(
+        params, static_cast<int>(CeilDiv(num_rows, params.rows_per_block)),
+        stream));
   }
   return absl::OkStatus();
 }

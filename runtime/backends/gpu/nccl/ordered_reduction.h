@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "runtime/backends/gpu/nccl/comm.h"
+#include "runtime/backends/gpu/nccl/kernels/normalize.h"
 #include "runtime/backends/gpu/nccl/kernels/pieces.h"
 #include "runtime/backends/gpu/nccl/native_calls.h"
 #include "runtime/collective/collective_view.h"
@@ -20,7 +21,8 @@ namespace coterie::nccl {
 // NCCL only moves the bytes, and Coterie's kernel reduces them in rank order.
 // Each rank receives one piece from every other rank and reduces the pieces.
 // For an all-reduce it then sends the result to the others. The traffic is the
-// same as a ring's.
+// same as a ring's. A call that Normalizes gathers the result in scratch
+// memory, from which one more kernel writes the call's outputs.
 class OrderedReduction {
  public:
   static absl::StatusOr<OrderedReduction> Create(cuda::Device& device, int rank,
@@ -45,6 +47,13 @@ class OrderedReduction {
                               CUstream stream) const;
   absl::Status EnqueueUneven(Comm& comm, const CollectiveView& view,
                              CUstream stream) const;
+  absl::Status EnqueueWithNorm(Comm& comm, const CollectiveView& view,
+                               CUstream stream) const;
+  // Sums `pieces` over the ranks. Every rank gets all the sums, side by side
+  // from `output` on.
+  absl::Status AllReducePieces(Comm& comm, const Collective& call,
+                               const Pieces& pieces, std::byte* output,
+                               CUstream stream) const;
   PieceParams ParamsFor(const Pieces& pieces, const std::byte* input,
                         std::byte* output, Reduction reduction) const;
   // Calls `add` for each other rank, within one NCCL group.
@@ -62,6 +71,7 @@ class OrderedReduction {
   uint32_t spacing_ = 0;  // The room for each piece in the last allocation.
   cuda::Kernel<PieceParams> stage_;
   cuda::KernelsByType<PieceParams> reduce_;
+  cuda::KernelsByType<NormalizeParams> normalize_;
 };
 
 }  // namespace coterie::nccl

@@ -1,0 +1,34 @@
+// Runs an all-reduce with RMSNorm on any CPU transport's ordinary all-reduce.
+#ifndef COTERIE_RUNTIME_BACKENDS_CPU_COMMON_CHUNKED_NORM_H_
+#define COTERIE_RUNTIME_BACKENDS_CPU_COMMON_CHUNKED_NORM_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "runtime/collective/collective_view.h"
+
+namespace coterie::cpu {
+
+// Cuts the call into chunks of whole rows. It sums each chunk over the ranks,
+// and normalizes the chunk while the sums are still in the cache. One thread at
+// a time may use it.
+class ChunkedNorm {
+ public:
+  using AllReduce = absl::FunctionRef<absl::Status(const CollectiveView&)>;
+
+  // Returns the all-reduce of the call's first chunk, without its buffers. No
+  // later chunk is larger, so an algorithm that can run it can run them all.
+  static Collective FirstChunkOf(const Collective& call);
+
+  // Every rank must call this. `all_reduce` must sum in rank order.
+  absl::Status Run(const CollectiveView& view, AllReduce all_reduce);
+
+ private:
+  std::vector<std::byte> sums_;  // Empty until the first call.
+};
+
+}  // namespace coterie::cpu
+
+#endif  // COTERIE_RUNTIME_BACKENDS_CPU_COMMON_CHUNKED_NORM_H_
