@@ -2,6 +2,7 @@
 // groups. Each builds a call of calls.h, which LocalRank validates and
 // launches.
 #include "plugin/adapters.h"
+#include "runtime/base/refuse.h"
 #include "runtime/collective/calls.h"
 
 namespace coterie::plugin {
@@ -54,6 +55,16 @@ absl::Status Submit(const Args& args, const Call& call) {
                      return args.communicator->rank->Submit(call, target,
                                                             event);
                    });
+}
+
+// Checks a handle that must have been made with `communicator`'s rank.
+template <typename Handle>
+absl::Status CheckHandleOf(const Coterie_Communicator* communicator,
+                           const char* field, const Handle* handle) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("communicator", communicator));
+  COTERIE_RETURN_IF_ERROR(CheckHandle(field, handle));
+  if (handle->rank == communicator->rank) return absl::OkStatus();
+  return Refuse(field, " belongs to another rank or another clique");
 }
 
 static_assert(COTERIE_ANY_SOURCE == kAnySource);
@@ -218,6 +229,35 @@ absl::Status Communicator_Send(Coterie_Communicator_Send_Args& args) {
 
 absl::Status Communicator_Recv(Coterie_Communicator_Recv_Args& args) {
   return Submit(args, RecvCall{FromC(args.recv), ElementsOf(args), args.peer});
+}
+
+absl::Status Communicator_Put(Coterie_Communicator_Put_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandleOf(args.communicator, "symmetric_memory",
+                                        args.symmetric_memory));
+  const bool has_signal = args.signals != nullptr;
+  if (has_signal)
+    COTERIE_RETURN_IF_ERROR(
+        CheckHandleOf(args.communicator, "signals", args.signals));
+  return Submit(args, PutCall{FromC(args.send), ElementsOf(args), args.peer,
+                              args.symmetric_memory->memory, args.offset,
+                              has_signal ? &args.signals->signals : nullptr,
+                              args.signal});
+}
+
+absl::Status Communicator_Signal(Coterie_Communicator_Signal_Args& args) {
+  COTERIE_RETURN_IF_ERROR(
+      CheckHandleOf(args.communicator, "signals", args.signals));
+  return Submit(args,
+                SignalCall{args.peer, args.signals->signals, args.signal});
+}
+
+absl::Status Communicator_WaitSignal(
+    Coterie_Communicator_WaitSignal_Args& args) {
+  COTERIE_RETURN_IF_ERROR(
+      CheckHandleOf(args.communicator, "signals", args.signals));
+  return Submit(args,
+                WaitSignalCall{args.peer, args.signals->signals, args.signal,
+                               args.count, FromC(args.recv)});
 }
 
 absl::Status Communicator_SendTagged(

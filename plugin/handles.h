@@ -108,6 +108,12 @@ struct Coterie_SymmetricMemory {
   coterie::plugin::Origin origin;
 };
 
+struct Coterie_Signals {
+  std::shared_ptr<coterie::LocalRank> rank;
+  coterie::Signals signals;
+  coterie::plugin::Origin origin;
+};
+
 struct Coterie_DeviceCommunicator {
   std::shared_ptr<coterie::LocalRank> rank;
   std::shared_ptr<const coterie::DeviceCommunicator> communicator;

@@ -23,6 +23,7 @@ plugin = shared_library(
   'multimem.cc',
   'program.cc',
   'program_builder.cc',
+  'signals.cc',
   'stream.cc',
   'symmetric_memory.cc',
   cpp_args: [

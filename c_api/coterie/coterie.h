@@ -66,6 +66,7 @@ typedef struct Coterie_CliqueLock Coterie_CliqueLock;
 typedef struct Coterie_Communicator Coterie_Communicator;
 typedef struct Coterie_Allocation Coterie_Allocation;
 typedef struct Coterie_SymmetricMemory Coterie_SymmetricMemory;
+typedef struct Coterie_Signals Coterie_Signals;
 typedef struct Coterie_DeviceCommunicator Coterie_DeviceCommunicator;
 typedef struct Coterie_Multimem Coterie_Multimem;
 typedef struct Coterie_MultimemRegistry Coterie_MultimemRegistry;
@@ -1505,6 +1506,107 @@ typedef struct Coterie_SymmetricMemory_GetInfo_Args {
 } Coterie_SymmetricMemory_GetInfo_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_GetInfo_Args, debug_string);
 
+/* ----------------------------- Puts and signals --------------------------- */
+
+/* Since 1.1. A put writes into another rank's symmetric memory, and that rank
+ * makes no matching call. It learns of the put through a *signal*: a counter
+ * that one rank raises and another awaits. Each signal counts separately for
+ * each ordered pair of ranks. The ranks must be on one machine.
+ *
+ * Put, Signal and WaitSignal are launched as collectives are, and in order with
+ * them, but no other rank takes part. In a group they run after the other
+ * calls: first the puts and signals, in their order, and then the waits. */
+
+enum { COTERIE_MAX_SIGNALS = 1024 };
+
+/* Collective. Makes `count` signals, which are numbered from 0 and have not
+ * been raised. All ranks give the same count.
+ * Counterpart: none. Nearest: ncclPutSignal's sigIdx. */
+typedef struct Coterie_Signals_Create_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  int32_t count;            /* From 1 to COTERIE_MAX_SIGNALS. */
+  Coterie_Signals* signals; /* out */
+} Coterie_Signals_Create_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Signals_Create_Args, signals);
+
+/* Calls that have been launched or captured keep the signals alive.
+ * Counterpart: none. Nearest: MPI_Win_free. */
+typedef struct Coterie_Signals_Destroy_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Signals* signals;
+} Coterie_Signals_Destroy_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Signals_Destroy_Args, signals);
+
+/* The outputs live as long as the handle.
+ * Counterpart: none. Nearest: MPI_Win_get_attr. */
+typedef struct Coterie_Signals_GetInfo_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Signals* signals;
+  int32_t count; /* out */
+  /* out: a Coterie_KernelSignals, through which your own kernels raise and
+   * await the same signals. */
+  Coterie_KernelArgument kernel_argument;
+} Coterie_Signals_GetInfo_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Signals_GetInfo_Args, kernel_argument);
+
+/* Copies `send` to `offset` in the range that `peer` has registered, and may
+ * then raise a signal there. A range that does not lie within the memory is
+ * refused. It never waits: the caller must know that the peer has finished with
+ * those bytes. `send` may be any buffer, and `peer` may be this rank.
+ * Counterpart: ncclPutSignal, MPI_Put. */
+typedef struct Coterie_Communicator_Put_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  Coterie_ConstBuffer send;
+  uint64_t count;
+  Coterie_ElementType element_type;
+  int32_t peer;
+  Coterie_SymmetricMemory* symmetric_memory;
+  uint64_t offset;          /* In bytes. */
+  Coterie_Signals* signals; /* Optional: if null, no signal is raised. */
+  int32_t signal;
+  Coterie_Launch launch;
+} Coterie_Communicator_Put_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Put_Args, launch);
+
+/* Raises a signal on `peer` by one, after this rank's earlier work.
+ * Counterpart: ncclSignal. */
+typedef struct Coterie_Communicator_Signal_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  int32_t peer;
+  Coterie_Signals* signals;
+  int32_t signal;
+  Coterie_Launch launch;
+} Coterie_Communicator_Signal_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Signal_Args, launch);
+
+/* Waits until `peer` has raised the signal `count` more times than this rank's
+ * earlier waits have consumed, and consumes those. So each replay of a graph
+ * waits anew. Later work sees all that the peer had put before those raises.
+ * The wait has the clique's deadline.
+ * Counterpart: ncclWaitSignal. */
+typedef struct Coterie_Communicator_WaitSignal_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Communicator* communicator;
+  int32_t peer;
+  Coterie_Signals* signals;
+  int32_t signal;
+  uint32_t count; /* At least 1. */
+  /* Optional: the memory that the awaited puts fill. A failed wait poisons it,
+   * as a failed receive poisons its output. */
+  Coterie_Buffer recv;
+  Coterie_Launch launch;
+} Coterie_Communicator_WaitSignal_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_WaitSignal_Args, launch);
+
 /* --------------------------- Device communicators ------------------------- */
 
 /* What a kernel needs from a device communicator, like ncclDevCommRequirements.
@@ -2301,7 +2403,13 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Clique_SetTimeout)               \
   X(Clique_DescribeTopology)         \
   X(Communicator_GetRoute)           \
-  X(Communicator_AllReduceRmsNorm)
+  X(Communicator_AllReduceRmsNorm)   \
+  X(Signals_Create)                  \
+  X(Signals_Destroy)                 \
+  X(Signals_GetInfo)                 \
+  X(Communicator_Put)                \
+  X(Communicator_Signal)             \
+  X(Communicator_WaitSignal)
 
 typedef struct Coterie_Api {
   size_t struct_size;

@@ -1,19 +1,21 @@
-// The device API for writing collective kernels: peers' pointers, barriers and
-// multimem. Its counterpart is NCCL's nccl_device.h. It is header-only C++17,
-// for nvcc, NVRTC and host compilers alike. On a CPU, a block is one thread.
-// docs/kernels.md teaches the API and its rules of memory order.
+// The device API for writing collective kernels: peers' pointers, barriers,
+// puts, signals and multimem. Its counterpart is NCCL's nccl_device.h. It is
+// header-only C++17, for nvcc, NVRTC and host compilers alike. On a CPU, a
+// block is one thread. docs/kernels.md teaches the API and its rules of memory
+// order.
 #ifndef COTERIE_KERNEL_H_
 #define COTERIE_KERNEL_H_
 
 #include "coterie/kernel/barrier.h"
 #include "coterie/kernel/multimem.h"
 #include "coterie/kernel/platform.h"
+#include "coterie/kernel/signal.h"
 #include "coterie/kernel_abi.h"
 
 namespace coterie::kernel {
 
-// In the next three functions, `argument` is a Coterie_KernelCommunicator or a
-// Coterie_KernelWindow.
+// In the next three functions, `argument` is a Coterie_KernelCommunicator, a
+// Coterie_KernelWindow or a Coterie_KernelSignals.
 
 // False if the plugin is older than this header. The argument then lacks fields
 // that this header reads.

@@ -34,6 +34,17 @@ typedef struct Coterie_KernelStatus {
   /* Since version 2. Set by the plugin under a CPU quota that spinning would
    * use up, so that a kernel on the CPU sleeps while it waits. */
   unsigned long long must_not_spin;
+  /* Since version 2. Set by a kernel that gave up on a signal: first the
+   * timeout that it had, and then (the signal's number + 1) * 2^32 + the rank
+   * that it waited for. */
+  unsigned long long signal_timeout_ns;
+  unsigned long long late_signal;
+  /* Since version 2. Set by a kernel that named a signal, a rank or a range
+   * that does not exist. */
+  unsigned long long has_bad_put_or_signal;
+  /* Since version 2. A mask of the ranks whose signals the plugin's own kernel
+   * has been awaiting for a while. */
+  unsigned long long awaited_ranks;
 } Coterie_KernelStatus;
 
 /* One barrier on one rank. It takes `barrier_stride` bytes, which hold one
@@ -57,6 +68,28 @@ typedef struct Coterie_KernelCommunicator {
   Coterie_KernelStatus* status;
   void* barriers[COTERIE_KERNEL_MAX_RANKS]; /* Each rank's first barrier. */
 } Coterie_KernelCommunicator;
+
+/* Since version 2. One rank's counts of one signal with one peer. They may
+ * wrap, so only their differences have meaning. This struct never grows. */
+typedef struct Coterie_KernelSignalCounts {
+  unsigned long long num_received; /* The peer writes its `num_sent` here. */
+  unsigned long long padding[15];
+  unsigned long long num_sent;     /* This rank's raises on the peer. */
+  unsigned long long num_consumed; /* What this rank's waits have consumed. */
+  unsigned long long more_padding[14];
+} Coterie_KernelSignalCounts;
+
+/* Since version 2. A set of signals. */
+typedef struct Coterie_KernelSignals {
+  int version;
+  int rank;
+  int num_ranks;
+  int count;
+  unsigned long long timeout_ns;
+  Coterie_KernelStatus* status;
+  /* Rank r counts signal s with peer p in counts[r][s * num_ranks + p]. */
+  Coterie_KernelSignalCounts* counts[COTERIE_KERNEL_MAX_RANKS];
+} Coterie_KernelSignals;
 
 /* The start of a block of kernel metadata, as OpenXLA lays it out. The table
  * follows at once. This struct never grows. */

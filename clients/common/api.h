@@ -80,6 +80,7 @@ COTERIE_DEFINE_OWNER(Clique, clique);
 COTERIE_DEFINE_OWNER(Communicator, communicator);
 COTERIE_DEFINE_OWNER(Allocation, allocation);
 COTERIE_DEFINE_OWNER(SymmetricMemory, symmetric_memory);
+COTERIE_DEFINE_OWNER(Signals, signals);
 COTERIE_DEFINE_OWNER(DeviceCommunicator, device_communicator);
 COTERIE_DEFINE_OWNER(Multimem, multimem);
 COTERIE_DEFINE_OWNER(MultimemRegistry, registry);

@@ -19,7 +19,7 @@ class MemoryRegistrar {
  public:
   virtual ~MemoryRegistrar() = default;
 
-  // Every rank must call the next three methods, which succeed or fail on all
+  // Every rank must call the next four methods, which succeed or fail on all
   // ranks together. Each rank passes its own `bootstrap`, in which it is a
   // separate member. Only one thread at a time may call them.
 
@@ -39,6 +39,11 @@ class MemoryRegistrar {
   // The counterpart of ncclDevCommCreate.
   virtual absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
       BootstrapGroup& bootstrap, const DeviceRequirements& requirements) = 0;
+
+  // Makes the zeroed memory of Signals::counts. All ranks must be on one
+  // machine.
+  virtual absl::StatusOr<SymmetricMemory> CreateSignals(
+      BootstrapGroup& bootstrap, int count) = 0;
 
   // The remaining methods are thread-safe, and involve no other rank.
 

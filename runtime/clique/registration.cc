@@ -123,6 +123,45 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> CreateMultimem(
   return multimem;
 }
 
+absl::StatusOr<Signals> CreateSignals(LocalRank& rank, int32_t count) {
+  const auto terms =
+      [&](const BootstrapGroup& bootstrap) -> absl::StatusOr<std::string> {
+    if (count < 1 || count > Signals::kMaxCount) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "count is ", count, ", but must be from 1 to ", Signals::kMaxCount));
+    }
+    if (!bootstrap.IsOnOneMachine() ||
+        rank.num_ranks() > COTERIE_KERNEL_MAX_RANKS) {
+      return absl::UnimplementedError(absl::StrCat(
+          "signals need a clique of at most ", COTERIE_KERNEL_MAX_RANKS,
+          " ranks, all on one machine; across machines, use Communicator_Send "
+          "and Communicator_Recv"));
+    }
+    return absl::StrCat(count, " signals");
+  };
+
+  std::shared_ptr<const SymmetricMemory> owner;
+  COTERIE_RETURN_IF_ERROR(rank.RunHostCall(
+      "Signals_Create", [&](BootstrapGroup& bootstrap) -> absl::Status {
+        COTERIE_RETURN_IF_ERROR(Compare(bootstrap, "Signals_Create",
+                                        terms(bootstrap),
+                                        "give the same count on every rank"));
+        COTERIE_ASSIGN_OR_RETURN(
+            SymmetricMemory counts,
+            rank.communicator().memory().CreateSignals(bootstrap, count));
+        owner = std::make_shared<SymmetricMemory>(std::move(counts));
+        rank.NoteDeviceCommunicator();
+        return absl::OkStatus();
+      }));
+  const SymmetricMemory* counts = owner.get();
+  Reclaimer& reclaimer = rank.communicator().reclaimer();
+  auto retire = [&reclaimer, owner = std::move(owner)](const void*) mutable {
+    reclaimer.Retire(std::move(owner));
+    reclaimer.Sweep();
+  };
+  return Signals{{counts, std::move(retire)}, count};
+}
+
 absl::StatusOr<std::shared_ptr<const DeviceCommunicator>>
 CreateDeviceCommunicator(
     LocalRank& rank, const absl::StatusOr<DeviceRequirements>& requirements) {

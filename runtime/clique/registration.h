@@ -1,7 +1,7 @@
-// Creates symmetric memory, multimems and device communicators, which users'
-// own kernels need. The checks here are the same for every backend.
+// Creates symmetric memory, multimems, signals and device communicators, which
+// users' own kernels need. The checks here are the same for every backend.
 //
-// The three creating functions are collective, and succeed or fail on all ranks
+// The creating functions are collective, and succeed or fail on all ranks
 // together. Their results must not outlive `rank`. coterie.h has the contracts.
 #ifndef COTERIE_RUNTIME_CLIQUE_REGISTRATION_H_
 #define COTERIE_RUNTIME_CLIQUE_REGISTRATION_H_
@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/clique/local_rank.h"
+#include "runtime/collective/one_sided.h"
 #include "runtime/collective/symmetric_memory.h"
 
 namespace coterie {
@@ -33,6 +34,9 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> RegisterMemory(
 // only users' kernels use it: it is not a window for collectives.
 absl::StatusOr<std::shared_ptr<const SymmetricMemory>> CreateMultimem(
     LocalRank& rank, const MemoryRange& range, int32_t need);
+
+// Launches may go on using the result after it has been destroyed.
+absl::StatusOr<Signals> CreateSignals(LocalRank& rank, int32_t count);
 
 // Like ncclDevCommCreate. A rank whose requirements are invalid passes its
 // error as `requirements`, so that all ranks fail together.

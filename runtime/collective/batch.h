@@ -9,6 +9,7 @@
 
 #include "runtime/base/deadline.h"
 #include "runtime/base/unshared_vector.h"
+#include "runtime/collective/one_sided.h"
 #include "runtime/collective/rms_norm.h"
 #include "runtime/collective/signature.h"
 #include "runtime/collective/symmetric_memory.h"
@@ -102,7 +103,8 @@ struct LocalCopy {
 };
 
 // One call or one group, checked and lowered to what backends implement. Its
-// collectives run first, then all its transfers together, then its copies.
+// collectives run first, then all its transfers together, then its copies. Its
+// one-sided calls come after the transfers, and are independent of the copies.
 // Batches are reused, so that launching allocates nothing.
 struct Batch {
   static constexpr size_t kUsualSize = 8;
@@ -114,12 +116,15 @@ struct Batch {
     lists.norms.reserve(1);
     transfers.reserve(kUsualSize);
     copies.reserve(kUsualSize);
+    one_sided.reserve(2);
   }
 
   UnsharedVector<Collective> collectives;
   Lists lists;
   UnsharedVector<Transfer> transfers;
   UnsharedVector<LocalCopy> copies;
+  // The puts and signals in the caller's order, and then the waits.
+  UnsharedVector<OneSided> one_sided;
   // Memory that a program's local copies have filled with data from other
   // ranks, in this batch or an earlier batch. Its contents are right only if
   // this batch succeeds, so a failure must poison it (fill it with all-one

@@ -217,11 +217,12 @@ void BatchBuilder::AddCopy(const LocalCopy& copy) {
 }
 
 BatchBuilder::Mark BatchBuilder::mark() const {
-  return {batch_.collectives.size(),       batch_.lists.blocks.size(),
-          batch_.lists.transfers.size(),   batch_.lists.norms.size(),
-          batch_.transfers.size(),         batch_.copies.size(),
-          batch_.dependent_outputs.size(), sends_to_self_.size(),
-          receives_from_self_.size(),      held_windows_.size()};
+  return {batch_.collectives.size(),     batch_.lists.blocks.size(),
+          batch_.lists.transfers.size(), batch_.lists.norms.size(),
+          batch_.transfers.size(),       batch_.copies.size(),
+          batch_.one_sided.size(),       batch_.dependent_outputs.size(),
+          sends_to_self_.size(),         receives_from_self_.size(),
+          held_windows_.size()};
 }
 
 void BatchBuilder::RollBack(const Mark& mark) {
@@ -231,6 +232,7 @@ void BatchBuilder::RollBack(const Mark& mark) {
   Truncate(batch_.lists.norms, mark.norms);
   Truncate(batch_.transfers, mark.transfers);
   Truncate(batch_.copies, mark.copies);
+  Truncate(batch_.one_sided, mark.one_sided);
   Truncate(batch_.dependent_outputs, mark.dependent_outputs);
   Truncate(sends_to_self_, mark.sends_to_self);
   Truncate(receives_from_self_, mark.receives_from_self);
@@ -241,6 +243,7 @@ absl::Status BatchBuilder::FinishGroup() {
   COTERIE_RETURN_IF_ERROR(Finish());
   sends_to_self_.clear();
   receives_from_self_.clear();
+  if (batch_.one_sided.size() > 1) MoveWaitsLast();
   return CheckCallsAreIndependent(batch_, rank_, num_ranks_, extents_);
 }
 

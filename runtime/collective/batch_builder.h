@@ -28,6 +28,7 @@ class BatchBuilder {
     size_t norms = 0;
     size_t transfers = 0;
     size_t copies = 0;
+    size_t one_sided = 0;
     size_t dependent_outputs = 0;
     size_t sends_to_self = 0;
     size_t receives_from_self = 0;
@@ -60,6 +61,10 @@ class BatchBuilder {
   absl::Status Add(const AllToAllVCall& call);
   // Defined in batch_builder_norm.cc.
   absl::Status Add(const AllReduceRmsNormCall& call);
+  // Defined in batch_builder_one_sided.cc.
+  absl::Status Add(const PutCall& call);
+  absl::Status Add(const SignalCall& call);
+  absl::Status Add(const WaitSignalCall& call);
 
   // Appends a copy without checking it. Copies run after the batch's
   // collectives and transfers.
@@ -86,6 +91,7 @@ class BatchBuilder {
     batch_.lists.norms.clear();
     batch_.transfers.clear();
     batch_.copies.clear();
+    batch_.one_sided.clear();
     batch_.dependent_outputs.clear();
     sends_to_self_.clear();
     receives_from_self_.clear();
@@ -112,6 +118,11 @@ class BatchBuilder {
                              int peer, bool is_send, std::byte* data);
   absl::Status AddTransfer(Buffer buffer, Elements elements, int peer,
                            bool is_send);
+  // Checks the peer and the signal of `call`, and appends it. `signals` may be
+  // null.
+  absl::Status AddOneSided(OneSided call, const Signals* signals,
+                           int32_t signal);
+  void MoveWaitsLast();
   absl::Status PairWithSelf();
   void NoticeWindows();
   // It is out of line to keep Clear short.

@@ -119,6 +119,11 @@ absl::Status AbsenceError(int rank, absl::string_view activity,
       Blame(absl::DeadlineExceededError(message), std::move(absent)), rank);
 }
 
+absl::Status LateSignalError(int rank, int peer, int signal, Duration timeout) {
+  return AbsenceError(rank, absl::StrCat("a wait for signal ", signal), timeout,
+                      {peer});
+}
+
 std::string DescribeAbsence(absl::Span<const int> absent) {
   return FormatRanks(absent) + " did not arrive: ";
 }

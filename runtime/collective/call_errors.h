@@ -42,6 +42,9 @@ absl::Status AbsenceError(int rank, absl::string_view activity,
                           Duration timeout, std::vector<int> absent,
                           int num_ranks = 0);
 
+// The AbsenceError of a wait for a signal from `peer`.
+absl::Status LateSignalError(int rank, int peer, int signal, Duration timeout);
+
 // The words with which an AbsenceError names the ranks `absent`.
 std::string DescribeAbsence(absl::Span<const int> absent);
 

@@ -5,11 +5,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "runtime/base/element_type.h"
+#include "runtime/collective/one_sided.h"
 
 namespace coterie {
 
@@ -155,6 +157,30 @@ struct RecvCall {
   Buffer recv;
   Elements elements;
   int32_t peer;
+};
+
+struct PutCall {
+  Buffer send;
+  Elements elements;
+  int32_t peer;
+  const std::shared_ptr<const SymmetricMemory>& window;
+  uint64_t offset;
+  const Signals* signals;  // May be null.
+  int32_t signal;
+};
+
+struct SignalCall {
+  int32_t peer;
+  const Signals& signals;
+  int32_t signal;
+};
+
+struct WaitSignalCall {
+  int32_t peer;
+  const Signals& signals;
+  int32_t signal;
+  uint32_t count;
+  Buffer recv;
 };
 
 }  // namespace coterie

@@ -66,6 +66,13 @@ void ListExtents(const Batch& batch, int rank, int num_ranks,
     list.BeginPart(transfer.is_send ? "send" : "receive");
     list.Add(transfer);
   }
+  for (const OneSided& call : batch.one_sided) {
+    list.BeginPart(NameOf(call.kind));
+    if (call.kind == OneSided::Kind::kPut)
+      list.Add({const_cast<std::byte*>(call.from), call.size},
+               /*is_input=*/true);
+    list.Add({call.to, call.size}, /*is_input=*/false);
+  }
   for (const LocalCopy& copy : batch.copies) {
     // An in-place permute with no source sends its buffer and then zeroes it.
     // That overlap is within one call, and so is allowed.
@@ -118,7 +125,7 @@ class FurthestExtents {
 // group, and comparing each pair costs less than listing and sorting them.
 bool IsSmallExchangeWithoutOverlap(const Batch& batch) {
   if (!batch.collectives.empty() || !batch.copies.empty() ||
-      batch.transfers.size() > Batch::kUsualSize)
+      !batch.one_sided.empty() || batch.transfers.size() > Batch::kUsualSize)
     return false;
   for (const Transfer& send : batch.transfers) {
     if (!send.is_send) continue;
@@ -137,7 +144,8 @@ absl::Status CheckCallsAreIndependent(const Batch& batch, int rank,
                                       int num_ranks,
                                       UnsharedVector<Extent>& scratch) {
   if (IsSmallExchangeWithoutOverlap(batch)) return absl::OkStatus();
-  if (batch.collectives.size() + batch.transfers.size() + batch.copies.size() <
+  if (batch.collectives.size() + batch.transfers.size() + batch.copies.size() +
+          batch.one_sided.size() <
       2)
     return absl::OkStatus();
   ListExtents(batch, rank, num_ranks, scratch);

@@ -31,9 +31,12 @@ std::string ProfileName(const Batch& batch) {
   for (const Collective& call : batch.collectives)
     add(NameOf(call.signature.operation));
   for (const Transfer& transfer : batch.transfers) add(DirectionOf(transfer));
+  for (const OneSided& call : batch.one_sided) add(NameOf(call.kind));
   // A rank's transfers to itself have become copies.
   if (kinds.empty()) add("copy");
-  if (batch.collectives.size() + batch.transfers.size() <= 1)
+  if (batch.collectives.size() + batch.transfers.size() +
+          batch.one_sided.size() <=
+      1)
     return absl::StrCat(kProfilePrefix, kinds[0]);
   return absl::StrCat(kProfilePrefix, "group(", absl::StrJoin(kinds, ", "),
                       ")");

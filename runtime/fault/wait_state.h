@@ -41,7 +41,8 @@ class WaitState {
 
   // A mask of the ranks that Coterie's own algorithms are waiting for.
   void set_awaited(uint64_t mask) { awaited_ = mask; }
-  // The same for tagged transfers, in which other threads may wait meanwhile.
+  // The same for tagged transfers, in which other threads may wait meanwhile. A
+  // GPU has none, and shows its waits for signals here.
   void set_awaited_in_transfers(uint64_t mask) { awaited_in_transfers_ = mask; }
   uint64_t awaited_in_transfers() const { return awaited_in_transfers_; }
   uint64_t awaited() const { return awaited_ | awaited_in_transfers_; }

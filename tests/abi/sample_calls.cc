@@ -144,6 +144,23 @@ void VisitNorm(SampleCaller& caller, Coterie_Communicator* communicator) {
   RequireEqual(row, -3.0F);
 }
 
+void VisitOneSided(SampleCaller& caller, Coterie_Communicator* communicator,
+                   Coterie_SymmetricMemory* memory, const void* data) {
+  Coterie_Signals* signals =
+      VISIT(Signals_Create, .communicator = communicator, .count = 2).signals;
+  RequireEqual(VISIT(Signals_GetInfo, .signals = signals).count, 2);
+  const int32_t word = 7;
+  VISIT(Communicator_Put, .communicator = communicator,
+        .send = {&word, sizeof word}, .count = 1,
+        .element_type = COTERIE_TYPE_S32, .symmetric_memory = memory,
+        .signals = signals);
+  VISIT(Communicator_Signal, .communicator = communicator, .signals = signals);
+  VISIT(Communicator_WaitSignal, .communicator = communicator,
+        .signals = signals, .count = 1);
+  RequireEqual(*static_cast<const int32_t*>(data), word);
+  VISIT(Signals_Destroy, .signals = signals);
+}
+
 void VisitSymmetricMemory(SampleCaller& caller,
                           Coterie_Communicator* communicator,
                           Coterie_Buffer range) {
@@ -153,6 +170,7 @@ void VisitSymmetricMemory(SampleCaller& caller,
           .symmetric_memory;
   RequireEqual(VISIT(SymmetricMemory_GetInfo, .symmetric_memory = memory).size,
                range.size);
+  VisitOneSided(caller, communicator, memory, range.data);
   VISIT(SymmetricMemory_Destroy, .symmetric_memory = memory);
 }
 

@@ -51,14 +51,15 @@ void DirectNccl::Leave(ncclComm_t communicator) const {
   COTERIE_NCCL(ncclCommDestroy, communicator);
 }
 
-void DirectNccl::RegisterWindow(ncclComm_t communicator, void* data,
-                                size_t size) const {
+ncclWindow_t DirectNccl::RegisterWindow(ncclComm_t communicator, void* data,
+                                        size_t size) const {
   ncclWindow_t window = nullptr;
   COTERIE_NCCL(ncclCommWindowRegister, communicator, data, size, &window,
                NCCL_WIN_COLL_SYMMETRIC);
   if (window == nullptr)
     throw std::runtime_error(
         "this NCCL has no windows here; use --buffers ordinary");
+  return window;
 }
 
 void DirectNccl::Enqueue(const cli::Workload& workload, ncclComm_t communicator,
@@ -105,6 +106,7 @@ void DirectNccl::Enqueue(const cli::Workload& workload, ncclComm_t communicator,
     case kAllGatherV:
     case kReduceScatterV:
     case kAllToAllV:
+    case kPutSignal:
       throw std::runtime_error("NCCL has no single call for " +
                                std::string(spec.operation.name.canonical));
   }
@@ -114,6 +116,35 @@ void DirectNccl::SumBf16(const void* input, void* output, size_t count,
                          ncclComm_t communicator, void* stream) const {
   COTERIE_NCCL(ncclAllReduce, input, output, count, ncclBfloat16, ncclSum,
                communicator, static_cast<cudaStream_t>(stream));
+}
+
+// The headers of this build may be too old to declare the next two functions.
+
+void DirectNccl::PutSignal(const void* from, size_t size, int peer,
+                           ncclWindow_t window, ncclComm_t communicator,
+                           void* stream) const {
+  using Function =
+      ncclResult_t(const void*, size_t, ncclDataType_t, int, ncclWindow_t,
+                   size_t, int, int, unsigned, ncclComm_t, void*);
+  static auto* const put = reinterpret_cast<Function*>(Find("ncclPutSignal"));
+  ThrowIfError(
+      put(from, size, ncclUint8, peer, window, /*offset=*/0, /*signal=*/0,
+          /*context=*/0, /*flags=*/0, communicator, stream),
+      "ncclPutSignal");
+}
+
+void DirectNccl::WaitSignal(int peer, ncclComm_t communicator,
+                            void* stream) const {
+  struct Wait {
+    int count;
+    int peer;
+    int signal;
+    int context;
+  };
+  using Function = ncclResult_t(int, Wait*, ncclComm_t, void*);
+  static auto* const wait = reinterpret_cast<Function*>(Find("ncclWaitSignal"));
+  Wait one = {.count = 1, .peer = peer};
+  ThrowIfError(wait(1, &one, communicator, stream), "ncclWaitSignal");
 }
 
 void* DirectNccl::Find(const char* name) const {

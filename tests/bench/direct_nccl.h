@@ -29,7 +29,8 @@ class DirectNccl {
   void Leave(ncclComm_t communicator) const;
 
   // Collective. The window lasts as long as the communicator.
-  void RegisterWindow(ncclComm_t communicator, void* data, size_t size) const;
+  ncclWindow_t RegisterWindow(ncclComm_t communicator, void* data,
+                              size_t size) const;
 
   // The operations that NCCL has, with sums of f32, f16 or bf16.
   void Enqueue(const cli::Workload& workload, ncclComm_t communicator,
@@ -37,6 +38,12 @@ class DirectNccl {
 
   void SumBf16(const void* input, void* output, size_t count,
                ncclComm_t communicator, void* stream) const;
+
+  // These two need NCCL 2.29. `from` lies in a window, and the put goes to the
+  // start of the peer's `window`.
+  void PutSignal(const void* from, size_t size, int peer, ncclWindow_t window,
+                 ncclComm_t communicator, void* stream) const;
+  void WaitSignal(int peer, ncclComm_t communicator, void* stream) const;
 
  private:
   void* Find(const char* name) const;

@@ -55,6 +55,13 @@ if with_cuda
     dependencies: [comparison, cuda_headers],
   )
 
+  executable(
+    'put_round_trip',
+    'put_round_trip.cc',
+    link_with: direct_nccl,
+    dependencies: [comparison, cuda_headers],
+  )
+
   # cuBLAS comes with a whole CUDA toolkit, and not with the compiler's wheels.
   cublas = cpp.find_library(
     'cublas',

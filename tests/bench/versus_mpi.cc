@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <thread>
 
@@ -62,6 +63,8 @@ void CallMpi(const cli::Workload& workload, int rank) {
     case kAllToAll:
       MPI_Alltoall(in, count, MPI_FLOAT, out, count, MPI_FLOAT, world);
       break;
+    case kPutSignal:
+      throw std::logic_error("put_signal is not compared with MPI");
     case kPermute:
     case kSendRecv:
       MPI_Sendrecv(in, count, MPI_FLOAT, (rank + 1) % spec.num_ranks, 0, out,

@@ -47,6 +47,18 @@ COTERIE_KERNEL_INLINE bool UseEveryFunction(
   return barrier.Wait() && pointers_agree;
 }
 
+// Passes a word to the next rank of a ring, at the start of its window.
+COTERIE_KERNEL_INLINE bool PassOn(const Coterie_KernelSignals& signals,
+                                  const Coterie_KernelWindow& window,
+                                  const int* word) {
+  const int rank = kernel::Rank(signals);
+  const int num_ranks = kernel::NumRanks(signals);
+  const int next = (rank + 1) % num_ranks;
+  return kernel::Put(signals, window, next, 0, word, 1) &&
+         kernel::Signal(signals, next, 0) &&
+         kernel::WaitSignal(signals, (rank + num_ranks - 1) % num_ranks, 0);
+}
+
 }  // namespace coterie::test
 
 #endif  // COTERIE_TESTS_C_API_EVERY_FUNCTION_H_

@@ -17,6 +17,7 @@ conformance_test = executable(
   'multimem_test.cc',
   'ordering_test.cc',
   'point_to_point_test.cc',
+  'put_signal_test.cc',
   'reference_test.cc',
   'rms_norm_test.cc',
   'sweep.cc',

@@ -14,6 +14,7 @@ fault_test_sources += files(
   'overlap_test.cc',
   'poison_test.cc',
   'registration_test.cc',
+  'put_signal_failures_test.cc',
   'rms_norm_failures_test.cc',
   'run_ahead_test.cc',
   'symmetric_calls_test.cc',

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <vector>
 
+#include "coterie/kernel_abi.h"
 #include "runtime/backends/cpu/shm/segment.h"
 #include "runtime/backends/gpu/nccl/kernels/checks.h"
 #include "runtime/backends/gpu/nccl/machine_state.h"
@@ -19,6 +20,7 @@ namespace coterie::test {
 // name of its field here. The types that these contain need no entry.
 struct SharedLayouts {
   Signature signature;
+  Coterie_KernelSignalCounts signal_counts;
   NodeState::Header node_header;
   NodeState::MemberCell node_member;
   NodeState::RankCell node_rank;

@@ -10,6 +10,7 @@ test_support = declare_dependency(
     'channel.cc',
     'checked_call.cc',
     'checked_norm.cc',
+    'put_ring.cc',
     'element_type.cc',
     'guarded_buffer.cc',
     'inputs.cc',

@@ -106,6 +106,11 @@ std::vector<Flag> PlacementFlags(BenchConfig& config) {
   };
 }
 
+bool HasPuts(const BenchConfig& config) {
+  return std::ranges::count(config.operations, Operation::kPutSignal,
+                            &Operation::id) != 0;
+}
+
 std::vector<Flag> BenchFlags(BenchConfig& config) {
   using Text = std::string_view;
   std::vector<Flag> flags = PlacementFlags(config);
@@ -113,9 +118,14 @@ std::vector<Flag> BenchFlags(BenchConfig& config) {
       flags.end(),
       {
           {"--op", "LIST",
-           "all, or any of " + ListNames(kOperations) + " [all_reduce]",
+           "all, or any of " + ListNames(kOperations) +
+               ", put_signal [all_reduce]",
            [&](Text text) {
-             config.operations = ParseChoices(text, kOperations);
+             std::vector<Operation> known(kOperations.begin(),
+                                          kOperations.end());
+             if (!SpellsAll(text)) known.push_back(kPutWithSignal);
+             config.operations = ParseChoices(text, known);
+             config.symmetric = config.symmetric || HasPuts(config);
            }},
           {"-d,--dtype", "LIST",
            "all, or any of " + ListNames(kElementTypes) + " [f32]",

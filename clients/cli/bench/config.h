@@ -64,6 +64,9 @@ uint64_t LargestBuffer(const std::vector<Sweep>& sweeps);
 // The number of timed calls, which is the same on every rank.
 int Iterations(const BenchConfig& config, const Case& spec);
 
+// Whether the operations include put_signal, which implies `symmetric`.
+bool HasPuts(const BenchConfig& config);
+
 }  // namespace coterie::cli
 
 #endif  // COTERIE_CLIENTS_CLI_BENCH_CONFIG_H_

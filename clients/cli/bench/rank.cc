@@ -36,6 +36,12 @@ void BenchRank::RegisterBuffers() {
                                         .range = {data, buffer_bytes_}})
             .symmetric_memory);
   }
+  if (!HasPuts(config_)) return;
+  signals_.reset(
+      client::Signals_Create({.communicator = communicator_.get(), .count = 1})
+          .signals);
+  buffers_.recv_memory = registrations_.back().get();
+  buffers_.signals = signals_.get();
 }
 
 Measurement BenchRank::Measure(const Case& spec) {

@@ -65,6 +65,7 @@ class BenchRank {
   size_t buffer_bytes_;
   Buffers buffers_;
   std::vector<client::SymmetricMemory> registrations_;
+  client::Signals signals_;
   Buffers samples_;
   client::Device::Memory spare_input_;  // Null unless inputs are rewritten.
   int round_ = 0;

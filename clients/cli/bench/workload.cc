@@ -63,6 +63,8 @@ Workload::Workload(const Case& spec, int rank, client::Device& device,
       previous_rank_((rank + spec.num_ranks - 1) % spec.num_ranks),
       next_rank_((rank + 1) % spec.num_ranks),
       device_(device),
+      recv_memory_(buffers.recv_memory),
+      signals_(buffers.signals),
       launch_(device.launch()),
       pattern_(spec.type, spec.reduction, spec.num_ranks) {
   const size_t size = spec.type.size;
@@ -214,6 +216,23 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
         client::Communicator_Recv(
             with_common_fields(Coterie_Communicator_Recv_Args{
                 .recv = output_, .peer = previous_rank_}));
+      });
+      break;
+    case Operation::kPutSignal:
+      // Every call of a round puts the same bytes, so none needs to be
+      // acknowledged.
+      InGroup(communicator, [&] {
+        client::Communicator_Put(with_common_fields(
+            Coterie_Communicator_Put_Args{.send = send,
+                                          .peer = next_rank_,
+                                          .symmetric_memory = recv_memory_,
+                                          .signals = signals_}));
+        client::Communicator_WaitSignal({.communicator = communicator,
+                                         .peer = previous_rank_,
+                                         .signals = signals_,
+                                         .count = 1,
+                                         .recv = output_,
+                                         .launch = launch_});
       });
       break;
     case Operation::kReduce:

@@ -29,6 +29,9 @@ struct Buffers {
 
   client::Device::Memory send;
   client::Device::Memory recv;
+  // What put_signal needs: the registration of `recv`, and one signal.
+  Coterie_SymmetricMemory* recv_memory = nullptr;
+  Coterie_Signals* signals = nullptr;
 };
 
 // Not thread-safe. The device and the buffers' memory must outlive the
@@ -46,7 +49,7 @@ class Workload {
   void Load(int round);
 
   // Makes the call on the device's stream. Collective. The root is rank 0;
-  // permutes and sends go to the next rank of a ring.
+  // permutes, sends and puts go to the next rank of a ring.
   void Enqueue(Coterie_Communicator* communicator) const;
 
   // Waits for the stream, and counts the output's elements that differ from the
@@ -75,6 +78,8 @@ class Workload {
   int32_t previous_rank_;
   int32_t next_rank_;
   client::Device& device_;
+  Coterie_SymmetricMemory* recv_memory_;
+  Coterie_Signals* signals_;
   Coterie_Launch launch_;
   Pattern pattern_;
   uint64_t first_position_ = 0;

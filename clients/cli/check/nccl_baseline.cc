@@ -138,6 +138,7 @@ void NcclBaseline::Enqueue(const Rank& rank, const Workload& workload) const {
     case Operation::kAllGatherV:
     case Operation::kReduceScatterV:
     case Operation::kAllToAllV:
+    case Operation::kPutSignal:
       throw std::logic_error("the operation has no baseline");
   }
 }

@@ -26,7 +26,8 @@ struct Operation {
     kBarrier,
     kAllGatherV,
     kReduceScatterV,
-    kAllToAllV
+    kAllToAllV,
+    kPutSignal
   };
 
   Id id;
@@ -83,6 +84,11 @@ inline constexpr auto kOperations = std::to_array<Operation>({
      .gathers = true,
      .is_uneven = true},
 });
+
+// Only `coterie bench` has it, and only by name. It needs symmetric memory,
+// which not every clique can have.
+inline constexpr Operation kPutWithSignal = {.id = Operation::kPutSignal,
+                                             .name = {"put_signal"}};
 
 struct ElementType {
   enum Kind : uint8_t { kBool, kSigned, kUnsigned, kFloat, kComplex };

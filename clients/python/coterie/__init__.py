@@ -7,7 +7,7 @@ from coterie._communicator import Communicator
 from coterie._errors import Code, Error
 from coterie._executor import Executor
 from coterie._failures import Failure
-from coterie._memory import Allocation, SymmetricMemory
+from coterie._memory import Allocation, Signals, SymmetricMemory
 from coterie._native import Event, Stream
 from coterie._plugin import plugin_path
 from coterie._program import Operand, Program, ProgramBuilder, RmsNorm, Slice
@@ -31,6 +31,7 @@ __all__ = [
     "Program",
     "ProgramBuilder",
     "RmsNorm",
+    "Signals",
     "Slice",
     "Store",
     "Stream",

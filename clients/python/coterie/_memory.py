@@ -59,3 +59,17 @@ class SymmetricMemory(Handle):
         self.peer_addresses: tuple[int | None, ...] = peer_addresses
         """Each rank's memory as this rank reaches it, or None across machines."""
         self.multimem_address: int | None = multimem_address
+
+
+class Signals(Handle):
+    """Counters through which a rank tells another of its puts. Making them is collective.
+
+    They are numbered from 0, and each counts separately for each sender and receiver.
+    """
+
+    def __init__(self, communicator: Communicator, count: int = 1) -> None:
+        clique = communicator.clique
+        with clique._tracker:
+            create = partial(_native.create_signals, communicator, count)
+            super().__init__(on_helper_thread(create, clique.cancel))
+        self.count: int = count

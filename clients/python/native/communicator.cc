@@ -301,6 +301,47 @@ class RankCommunicator : public Handle {
                   {&recv, 1});
   }
 
+  nb::object Put(nb::handle array, nb::handle peer, const Handle& memory,
+                 nb::handle offset, const Handle* signals, nb::handle signal) {
+    const Array send = Input(array);
+    const auto window = memory.Pin<client::SymmetricMemory>();
+    Coterie_Communicator_Put_Args args = {.send = send.input(),
+                                          .count = send.size,
+                                          .peer = Integer<int32_t>(peer),
+                                          .symmetric_memory = window.address,
+                                          .offset = Integer<uint64_t>(offset),
+                                          .signal = Integer<int32_t>(signal)};
+    if (signals == nullptr)
+      return Submit(client::Communicator_Put, args, {&send, 1});
+    const auto pinned = signals->Pin<client::Signals>();
+    args.signals = pinned.address;
+    return Submit(client::Communicator_Put, args, {&send, 1});
+  }
+
+  nb::object Signal(nb::handle peer, const Handle& signals, nb::handle signal) {
+    const auto pinned = signals.Pin<client::Signals>();
+    return Submit(client::Communicator_Signal,
+                  {.peer = Integer<int32_t>(peer),
+                   .signals = pinned.address,
+                   .signal = Integer<int32_t>(signal)},
+                  {});
+  }
+
+  nb::object WaitSignal(nb::handle peer, const Handle& signals,
+                        nb::handle signal, nb::handle count, nb::handle out) {
+    const auto pinned = signals.Pin<client::Signals>();
+    std::vector<Array> outputs;
+    if (!out.is_none()) outputs.push_back(Output(out));
+    return Submit(
+        client::Communicator_WaitSignal,
+        {.peer = Integer<int32_t>(peer),
+         .signals = pinned.address,
+         .signal = Integer<int32_t>(signal),
+         .count = Integer<uint32_t>(count),
+         .recv = outputs.empty() ? Coterie_Buffer{} : outputs[0].output()},
+        outputs);
+  }
+
   nb::object Isend(nb::handle array, nb::handle peer, nb::handle tag) {
     const Array send = Input(array);
     return Transfer(client::Communicator_SendTagged,
@@ -623,6 +664,18 @@ void DefineCommunicator(nb::module_& module) {
            "other use a group.")
       .def("recv", Reporting(&C::Recv), out, arg("peer"),
            "Receives the peer's next `send` to this rank.")
+      .def("put", Reporting(&C::Put), array, arg("peer"), arg("memory"),
+           keywords, arg("offset") = 0, arg("signals") = nb::none(),
+           arg("signal") = 0,
+           "Copies `array` to `offset` bytes into the peer's SymmetricMemory. "
+           "With `signals`, it then raises `signal` there.")
+      .def("signal", Reporting(&C::Signal), arg("peer"), arg("signals"),
+           arg("signal") = 0, "Raises a signal on the peer by one.")
+      .def("wait_signal", Reporting(&C::WaitSignal), arg("peer"),
+           arg("signals"), arg("signal") = 0, keywords, arg("count") = 1,
+           optional_out,
+           "Waits for `count` more raises by the peer, whose earlier puts are "
+           "then visible. `out` is what they fill, which a failure poisons.")
       .def("isend", Reporting(&C::Isend), array, arg("peer"), keywords,
            arg("tag") = 0,
            R"(On "host", starts a send to the peer's `irecv` with this tag. )"

@@ -1,4 +1,4 @@
-// The plugin's calls behind coterie.Allocation and coterie.SymmetricMemory.
+// The plugin's calls behind coterie.Allocation, SymmetricMemory and Signals.
 #include <nanobind/ndarray.h>
 
 #include "clients/python/native/array.h"
@@ -43,6 +43,15 @@ nb::tuple DescribeRegistration(const Handle& memory) {
                         AddressOrNone(info.multimem_address));
 }
 
+nb::object CreateSignals(const Handle& communicator, nb::handle count) {
+  return Resource::Adopt<client::Signals>(
+      CallPlugin(
+          client::Signals_Create,
+          {.communicator = communicator.Pin<client::Communicator>().address,
+           .count = Integer<int32_t>(count)})
+          .signals);
+}
+
 }  // namespace
 
 void DefineMemory(nb::module_& module) {
@@ -50,6 +59,7 @@ void DefineMemory(nb::module_& module) {
   module.def("view_of_bytes", &ViewOfBytes);
   module.def("register_memory", &RegisterMemory);
   module.def("describe_registration", &DescribeRegistration);
+  module.def("create_signals", &CreateSignals);
 }
 
 }  // namespace coterie::python

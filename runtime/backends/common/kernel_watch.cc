@@ -65,7 +65,37 @@ DeviceCommunicator KernelWatch::Pack(const DeviceRequirements& requirements,
       .resources = std::move(barriers.resources)};
 }
 
+void KernelWatch::PackSignals(int count, SymmetricMemory& counts) const {
+  if (!SpinPolicy::may_spin()) std::atomic_ref(status_->must_not_spin).store(1);
+  Coterie_KernelSignals packed = {
+      .version = COTERIE_KERNEL_ABI_VERSION,
+      .rank = rank_,
+      .num_ranks = num_ranks_,
+      .count = count,
+      .timeout_ns = static_cast<uint64_t>(timeout_.get().count()),
+      .status = status_.get()};
+  for (int rank = 0; rank < num_ranks_; ++rank)
+    packed.counts[rank] =
+        reinterpret_cast<Coterie_KernelSignalCounts*>(counts.peers[rank]);
+  counts.argument = {KernelAbi::kCoterie, packed.version, &packed,
+                     sizeof packed};
+}
+
 absl::Status KernelWatch::FindFailure() const {
+  if (has_bad_put_or_signal()) {
+    return Blame(
+        absl::InvalidArgumentError(absl::StrCat(
+            "a kernel on rank ", rank_,
+            " named a signal or a rank that does not exist, or a put's "
+            "range that is misaligned or outside its window")),
+        {rank_});
+  }
+  if (const uint64_t late = late_signal(); late != 0) {
+    return LateSignalError(
+        rank_, static_cast<int>(late & UINT32_MAX),
+        static_cast<int>(late >> 32) - 1,
+        Duration(std::atomic_ref(status_->signal_timeout_ns).load()));
+  }
   if (has_bad_barrier_index()) {
     return Blame(
         absl::InvalidArgumentError(absl::StrCat(

@@ -1,4 +1,5 @@
-// Connects the barriers in users' own kernels to a clique's failure handling.
+// Connects the barriers and signals in users' own kernels to a clique's failure
+// handling.
 #ifndef COTERIE_RUNTIME_BACKENDS_COMMON_KERNEL_WATCH_H_
 #define COTERIE_RUNTIME_BACKENDS_COMMON_KERNEL_WATCH_H_
 
@@ -17,9 +18,9 @@
 
 namespace coterie {
 
-// One rank's host side of the barriers in coterie/kernel.h. It gives users'
-// kernels the clique's timeout, stops their waits when the clique fails, and
-// finds out when a kernel has given up. Thread-safe.
+// One rank's host side of the barriers and signals in coterie/kernel.h. It
+// gives users' kernels the clique's timeout, stops their waits when the clique
+// fails, and finds out when a kernel has given up. Thread-safe.
 class KernelWatch {
  public:
   // `status` must be zeroed, and in memory that the kernels can access.
@@ -36,10 +37,17 @@ class KernelWatch {
   DeviceCommunicator Pack(const DeviceRequirements& requirements,
                           SymmetricMemory barriers) const;
 
-  // Whether a kernel has timed out or used a bad barrier index. Once true, it
+  // Sets the argument of `counts` to a Coterie_KernelSignals, which keeps the
+  // timeout that the clique has now.
+  void PackSignals(int count, SymmetricMemory& counts) const;
+
+  Coterie_KernelStatus* status() const { return status_.get(); }
+
+  // Whether a kernel has timed out or used a bad index or range. Once true, it
   // stays true.
   bool has_failure() const {
-    return has_bad_barrier_index() || absent_ranks() != 0;
+    return has_bad_barrier_index() || absent_ranks() != 0 ||
+           has_bad_put_or_signal() || late_signal() != 0;
   }
   // Returns that failure, or OK.
   absl::Status FindFailure() const;
@@ -48,6 +56,15 @@ class KernelWatch {
   bool has_bad_barrier_index() const {
     return std::atomic_ref(status_->has_bad_barrier_index)
                .load(std::memory_order_relaxed) != 0;
+  }
+  bool has_bad_put_or_signal() const {
+    return std::atomic_ref(status_->has_bad_put_or_signal)
+               .load(std::memory_order_relaxed) != 0;
+  }
+  // Pairs with the kernel's release store, which publishes its timeout.
+  uint64_t late_signal() const {
+    return std::atomic_ref(status_->late_signal)
+        .load(std::memory_order_acquire);
   }
   uint64_t absent_ranks() const {
     return std::atomic_ref(status_->absent_ranks)

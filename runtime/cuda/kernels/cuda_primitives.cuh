@@ -96,6 +96,14 @@ struct CudaPrimitives {
   COTERIE_DEVICE static void StoreRelaxed(T& word, T value) {
     Atomic<T>(word).store(value, ::cuda::memory_order_relaxed);
   }
+  // Like StoreRelease, and much faster, if the reader runs on this GPU.
+  COTERIE_DEVICE static void StoreReleaseOnDevice(unsigned long long& word,
+                                                  unsigned long long value) {
+    asm volatile("st.release.gpu.u64 [%0], %1;"
+                 :
+                 : "l"(&word), "l"(value)
+                 : "memory");
+  }
   // Tells a reader, which uses LoadAcquire, that the stream's earlier work has
   // ended. A relaxed store is enough, because the start of this kernel acts as
   // the fence. It orders none of this kernel's own accesses.

@@ -14,6 +14,12 @@ namespace coterie {
 
 std::string FlightEntry::ToString() const {
   if (kind == Kind::kHostCall) return std::string(label());
+  if (is_one_sided()) {
+    return absl::StrCat(
+        NameOf(one_sided_kind()),
+        kind == Kind::kWaitSignal ? " from rank " : " to rank ", peer,
+        signature.root >= 0 ? absl::StrCat(", signal ", signature.root) : "");
+  }
   const std::string thunk =
       thunk_id >= 0 ? DescribeThunk(thunk_id, label()) + ", " : "";
   if (kind == Kind::kCollective)

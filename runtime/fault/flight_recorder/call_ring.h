@@ -10,13 +10,32 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "runtime/collective/one_sided.h"
 #include "runtime/collective/signature.h"
 
 namespace coterie {
 
 // One call that a rank has made. Each call in a group has its own entry.
 struct FlightEntry {
-  enum class Kind : uint16_t { kCollective, kSend, kRecv, kHostCall };
+  enum class Kind : uint16_t {
+    kCollective,
+    kSend,
+    kRecv,
+    kHostCall,
+    kPut,
+    kSignal,
+    kWaitSignal
+  };
+
+  bool is_one_sided() const { return kind >= Kind::kPut; }
+  OneSided::Kind one_sided_kind() const {
+    return static_cast<OneSided::Kind>(static_cast<int>(kind) -
+                                       static_cast<int>(Kind::kPut));
+  }
+  static Kind KindOf(OneSided::Kind kind) {
+    return static_cast<Kind>(static_cast<int>(Kind::kPut) +
+                             static_cast<int>(kind));
+  }
 
   absl::string_view label() const { return {label_bytes, label_size}; }
   // Truncates `text` if it does not fit, and pads it with zeros.
@@ -29,9 +48,12 @@ struct FlightEntry {
   std::string ToString() const;
 
   int64_t unix_time_ns;
-  // The call's number, counted from 1. Collectives and host calls are counted
-  // separately, and transfers separately for each peer and direction.
+  // The call's number, counted from 1. Collectives, host calls and one-sided
+  // calls are counted separately, and transfers separately for each peer and
+  // direction.
   uint64_t sequence;
+  // In a one-sided call, `count` is a put's elements or a wait's raises, `root`
+  // is the signal, and `recv` is a put's offset.
   Signature signature;
   int64_t thunk_id = -1;
   int32_t peer;

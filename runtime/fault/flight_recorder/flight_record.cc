@@ -22,6 +22,21 @@ const char* OperationOf(const FlightEntry& entry) {
   return entry.kind == FlightEntry::Kind::kSend ? "send" : "recv";
 }
 
+OrderedJson JsonOfOneSided(const FlightEntry& entry) {
+  const Signature& signature = entry.signature;
+  OrderedJson call = {{"sequence", entry.sequence},
+                      {"unix_time_ms", entry.unix_time_ns / 1'000'000},
+                      {"op", NameOf(entry.one_sided_kind())},
+                      {"peer", entry.peer}};
+  if (signature.root != OneSided::kNoSignal) call["signal"] = signature.root;
+  if (entry.kind != FlightEntry::Kind::kSignal) call["count"] = signature.count;
+  if (entry.kind == FlightEntry::Kind::kPut) {
+    call["dtype"] = NameOf(signature.type);
+    call["offset"] = signature.recv.bits;
+  }
+  return call;
+}
+
 OrderedJson JsonOf(const FlightEntry& entry) {
   const bool is_host_call = entry.kind == FlightEntry::Kind::kHostCall;
   const bool is_collective = entry.kind == FlightEntry::Kind::kCollective;
@@ -75,8 +90,16 @@ std::string DumpRecord(const FlightRecord& clique,
   }
   for (const FlightRecord::Rank& rank : ranks) {
     OrderedJson calls = OrderedJson::array();
-    for (const FlightEntry& entry : rank.recorder.calls().Latest())
-      calls.push_back(JsonOf(entry));
+    // These have a list of their own, since older readers refuse a call of an
+    // unknown kind.
+    OrderedJson one_sided_calls = OrderedJson::array();
+    for (const FlightEntry& entry : rank.recorder.calls().Latest()) {
+      if (entry.is_one_sided()) {
+        one_sided_calls.push_back(JsonOfOneSided(entry));
+      } else {
+        calls.push_back(JsonOf(entry));
+      }
+    }
     record["ranks"].push_back(
         {{"rank", rank.rank},
          {"device", rank.device},
@@ -84,6 +107,8 @@ std::string DumpRecord(const FlightRecord& clique,
          {"num_collectives", rank.recorder.num_collectives()},
          {"awaited_devices", rank.awaited_devices},
          {"calls", std::move(calls)}});
+    if (!one_sided_calls.empty())
+      record["ranks"].back()["one_sided_calls"] = std::move(one_sided_calls);
   }
   // An error message may quote bytes that are not UTF-8.
   return record.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) +

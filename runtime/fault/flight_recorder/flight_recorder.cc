@@ -53,6 +53,18 @@ void FlightRecorder::Record(const Batch& batch) const {
         transfer.is_send ? FlightEntry::Kind::kSend : FlightEntry::Kind::kRecv;
     page_->calls.Append(entry);
   }
+  for (const OneSided& call : batch.one_sided) {
+    const bool is_put = call.kind == OneSided::Kind::kPut;
+    entry.sequence = Increment(page_->num_one_sided_calls);
+    entry.signature = {
+        .count = is_put ? call.size / SizeOf(call.type) : call.num_awaited,
+        .type = call.type,
+        .root = call.signal,
+        .recv = {call.offset}};
+    entry.peer = call.peer;
+    entry.kind = FlightEntry::KindOf(call.kind);
+    page_->calls.Append(entry);
+  }
 }
 
 void FlightRecorder::RecordHostCall(absl::string_view function) const {

@@ -49,6 +49,7 @@ class FlightRecorder {
   struct Page {
     std::atomic<uint64_t> num_collectives;
     std::atomic<uint64_t> num_host_calls;
+    std::atomic<uint64_t> num_one_sided_calls;
     std::atomic<bool> has_graphs;
     CallRing calls;
   };

@@ -33,6 +33,17 @@ TEST(Bench, WithoutFlagsPrintsACheckedTable) {
             testing::EndsWith("# Wrong elements: 0 OK\n")));
 }
 
+TEST(Bench, ChecksPutsWithSignals) {
+  const Outcome outcome = Bench(
+      "--launch processes --ranks 3 --op put_signal -b 8 -e 512K -f 256 -n 5 "
+      "--json");
+  ASSERT_THAT(outcome, Succeeded());
+  EXPECT_THAT(Column<std::string>(outcome, "algorithm"),
+              testing::ElementsAre("host/one_sided", "host/one_sided",
+                                   "host/one_sided"));
+  EXPECT_THAT(Column<int>(outcome, "wrong"), testing::Each(0));
+}
+
 TEST(Bench, JsonHasTheBandwidthsOfNcclTests) {
   const Outcome outcome = Bench("--ranks 4 --op all -b 64K -e 64K --json");
   ASSERT_THAT(outcome, Succeeded());

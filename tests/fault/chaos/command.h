@@ -42,8 +42,10 @@ struct Command {
     kSum,        // One checked all-reduce.
     kBroadcast,  // One short checked broadcast, from rank 0.
     kNorm,       // One checked all-reduce with an RMSNorm.
-    kWork,       // Random checked calls and groups.
-    kCapture,    // Keeps a graph of a sum.
+    kMakeSignals,
+    kWaitSignal,  // From the rank `number`.
+    kWork,        // Random checked calls and groups.
+    kCapture,     // Keeps a graph of a sum.
     kReplay,
     kCheckHealth,
     kAwaitPoison,  // Checks the health until that fails.

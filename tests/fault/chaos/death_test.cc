@@ -40,6 +40,15 @@ TEST_P(Death, IsNamedByRanksThatWaitInANorm) {
   ExpectBlame(workers().Await({0, 2}), COTERIE_CODE_UNAVAILABLE, {1});
 }
 
+TEST_P(Death, IsNamedByRanksThatWaitForASignal) {
+  Form(kThree);
+  workers().RunWell(kThree, {.action = Command::kMakeSignals});
+  workers().Send({0, 2}, {.action = Command::kWaitSignal, .number = 1});
+  Linger();
+  workers().Kill(1);
+  ExpectBlame(workers().Await({0, 2}), COTERIE_CODE_UNAVAILABLE, {1});
+}
+
 TEST_P(Death, IsNamedByRanksThatWaitInAGraph) {
   Form(kThree);
   workers().RunWell(kThree, {.action = Command::kCapture});

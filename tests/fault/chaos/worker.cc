@@ -94,6 +94,11 @@ class Worker {
         return workload_.Broadcast(memberships_.back(), command.seed);
       case Command::kNorm:
         return workload_.Norm(memberships_.back(), command.seed);
+      case Command::kMakeSignals:
+        return workload_.MakeSignals(memberships_.back());
+      case Command::kWaitSignal:
+        return workload_.WaitSignal(memberships_.back(),
+                                    static_cast<int>(command.number));
       case Command::kWork:
         return workload_.RunRandomCalls(memberships_.back(), command.seed);
       case Command::kCapture:

@@ -110,6 +110,23 @@ void Workload::Norm(const Membership& membership, uint64_t seed) {
   test::RequireSameFloats("normed", call.type, normed, data.normed);
 }
 
+void Workload::MakeSignals(const Membership& membership) {
+  signals_.reset(
+      client::Signals_Create(
+          {.communicator = membership.communicator.get(), .count = 1})
+          .signals);
+}
+
+void Workload::WaitSignal(const Membership& membership, int peer) {
+  client::Communicator_WaitSignal(
+      {.communicator = membership.communicator.get(),
+       .peer = peer,
+       .signals = signals_.get(),
+       .count = 1,
+       .launch = device_->launch()});
+  AwaitSuccess(membership);
+}
+
 void Workload::CaptureSum(const Membership& membership, uint64_t seed) {
   captured_ = MakeSum(membership, seed);
   graph_ = device_->Capture([this] { captured_->Launch(device_->launch()); });
@@ -212,6 +229,7 @@ void Workload::Release() {
   graph_ = nullptr;
   captured_.reset();
   registrations_.clear();
+  signals_.reset();
   allocations_.clear();
 }
 

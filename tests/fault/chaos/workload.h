@@ -34,6 +34,8 @@ class Workload {
   void Sum(const Membership& membership, uint64_t seed);
   void Broadcast(const Membership& membership, uint64_t seed);
   void Norm(const Membership& membership, uint64_t seed);
+  void MakeSignals(const Membership& membership);
+  void WaitSignal(const Membership& membership, int peer);
   void RunRandomCalls(const Membership& membership, uint64_t seed);
   void CaptureSum(const Membership& membership, uint64_t seed);
   void Replay(const Membership& membership);
@@ -59,6 +61,7 @@ class Workload {
   const client::Stream side_stream_;
   std::vector<client::Allocation> allocations_;
   std::vector<client::SymmetricMemory> registrations_;
+  client::Signals signals_;
   std::optional<VerifiedCall> captured_;
   client::Device::Graph graph_;
 };

@@ -173,6 +173,10 @@ struct CpuPrimitives {
   static void Add(uint32_t& word, uint32_t amount) {
     std::atomic_ref(word).fetch_add(amount, std::memory_order_relaxed);
   }
+  static void StoreReleaseOnDevice(unsigned long long& word,
+                                   unsigned long long value) {
+    StoreRelease(word, value);
+  }
   static void Fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
   static cuda::Vector LoadHalves(cuda::Vector& from) {

@@ -9,3 +9,4 @@
 ENTRY_POINT(coterie_test_exchange, ExchangeKernel)
 ENTRY_POINT(coterie_test_multimem_sum, MultimemSumKernel)
 ENTRY_POINT(coterie_test_mark_parameter, MarkParameterKernel)
+ENTRY_POINT(coterie_test_put_signal, PutSignalKernel)

@@ -160,6 +160,37 @@ struct MarkParameterKernel {
   unsigned char base;
 };
 
+// Puts `size` bytes into the window of the next rank of a ring, and raises a
+// signal there. Then it awaits that signal from the previous rank. Either half
+// can be left out. For one block.
+struct PutSignalKernel {
+  static constexpr const char* kName = "coterie_test_put_signal";
+
+  COTERIE_KERNEL_INLINE void Run(int /*block*/) const {
+    const int rank = kernel::Rank(signals);
+    const int num_ranks = kernel::NumRanks(signals);
+    const int next = (rank + 1) % num_ranks;
+    bool is_sound =
+        !sends || (kernel::Put(signals, window, next, offset, source, size) &&
+                   kernel::Signal(signals, next, signal));
+    if (is_sound && waits)
+      is_sound = kernel::WaitSignal(signals, (rank + num_ranks - 1) % num_ranks,
+                                    signal);
+    if (kernel::ThreadIndex() == kernel::NumThreads() - 1)
+      *succeeded = is_sound ? 1 : 0;
+  }
+
+  Coterie_KernelSignals signals;
+  Coterie_KernelWindow window;
+  const unsigned char* source;
+  kernel::Uint64 size;
+  kernel::Uint64 offset;
+  unsigned char* succeeded;
+  int signal;
+  bool sends;
+  bool waits;
+};
+
 }  // namespace coterie::test
 
 #endif  // COTERIE_TESTS_SUPPORT_KERNELS_KERNELS_H_

@@ -120,6 +120,16 @@ RUNS = [
         ),
         *_on("peer_processes_3", "*NoticesNewMemoryAtAnOldAddress"),
     ),
+    # `conformance_peer` has these for three ranks of `peer`.
+    cases(
+        "norm_and_put",
+        25,
+        _CONFORMANCE,
+        *_on("peer_threads_2 peer_threads_8", "NormTakesEveryOption ForcedNormAlgorithms"),
+        *_on("nccl_threads_3", "NormTakesEveryOption PutRunsInGroupsAndGraphsWhileItsCountsWrap"),
+        *_on("peer_processes_3", "PutTakesAnySizeAndAlignment"),
+    ),
+    cases("norm_and_put_faults", 20, "fault_test", *_on("peer_threads_3", "Norm* SignalWait* Put*")),
     cases(
         "conformance_host",
         20,

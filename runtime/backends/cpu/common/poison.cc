@@ -31,6 +31,9 @@ void PoisonOutputs(const Batch& batch, int rank, int num_ranks) {
         FillWithPoison({transfer.data, transfer.signature.bytes()});
     }
   }
+  for (const OneSided& call : batch.one_sided) {
+    if (call.is_wait()) FillWithPoison({call.to, call.size});
+  }
   for (const LocalCopy& copy : batch.copies)
     FillWithPoison({copy.to, copy.size});
   for (const ByteSpan& output : batch.dependent_outputs) FillWithPoison(output);

@@ -142,7 +142,7 @@ class Segment {
 
   // The doorbell that all ranks share while they wait in a round.
   Doorbell& round_bell() const { return bells_[0]; }
-  // The doorbell on which `rank` waits for any of its FIFOs.
+  // The doorbell on which `rank` waits for any of its FIFOs, or for a signal.
   Doorbell& fifo_bell(int rank) const { return bells_[1 + rank]; }
 
   RoundBuffers& round_buffers(int rank) const { return round_buffers_[rank]; }

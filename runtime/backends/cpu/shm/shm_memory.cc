@@ -5,6 +5,7 @@
 
 #include "runtime/backends/cpu/shm/mapping.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/collective/one_sided.h"
 
 namespace coterie::cpu::shm {
 
@@ -21,6 +22,16 @@ absl::StatusOr<DeviceCommunicator> ShmMemory::CreateDeviceCommunicator(
   COTERIE_ASSIGN_OR_RETURN(SymmetricMemory mapped,
                            MapRanges(bootstrap, RangeOf(barriers, size)));
   return watch_->Pack(requirements, std::move(mapped));
+}
+
+absl::StatusOr<SymmetricMemory> ShmMemory::CreateSignals(
+    BootstrapGroup& bootstrap, int count) {
+  const size_t size = Signals::BytesFor(count, bootstrap.num_ranks());
+  const auto counts = Allocate(size);
+  COTERIE_ASSIGN_OR_RETURN(SymmetricMemory mapped,
+                           MapRanges(bootstrap, RangeOf(counts, size)));
+  watch_->PackSignals(count, mapped);
+  return mapped;
 }
 
 absl::Status ShmMemory::Upload(std::byte* to, absl::string_view bytes,

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "runtime/backends/cpu/shm/one_sided.h"
 #include "runtime/base/status_macros.h"
 
 namespace coterie::cpu::shm {
@@ -31,8 +32,10 @@ absl::Status ShmTransport::Run(const Batch& batch) {
                                 ? RunWithNorm(algorithm, view)
                                 : algorithm.Run({rounds_, transfers_}, view));
   }
-  return batch.transfers.empty() ? absl::OkStatus()
-                                 : transfers_.Run(batch.transfers);
+  if (!batch.transfers.empty())
+    COTERIE_RETURN_IF_ERROR(transfers_.Run(batch.transfers));
+  return batch.one_sided.empty() ? absl::OkStatus()
+                                 : RunOneSided(endpoint_, batch.one_sided);
 }
 
 absl::Status ShmTransport::RunWithNorm(const ShmAlgorithm& algorithm,
@@ -56,6 +59,7 @@ const char* ShmTransport::ChooseAlgorithms(const Batch& batch) const {
   const char* name = "host/copy";
   for (const Collective& call : batch.collectives)
     name = Choose(call).full_name();
+  if (!batch.one_sided.empty()) return "host/one_sided";
   return batch.transfers.empty() ? name : "host/channel";
 }
 

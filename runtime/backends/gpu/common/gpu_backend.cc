@@ -100,6 +100,8 @@ class GpuBackend final : public Backend {
       COTERIE_ASSIGN_OR_RETURN(rank.kernel_status,
                                cuda::MakePinned<Coterie_KernelStatus>(device));
       COTERIE_ASSIGN_OR_RETURN(rank.hold, StreamHold::Create(device));
+      COTERIE_ASSIGN_OR_RETURN(rank.one_sided_kernel,
+                               OneSidedLauncher::LoadKernel(device));
       gpus.push_back(FindLinks(device.properties(), num_devices_));
     }
     return gpus;

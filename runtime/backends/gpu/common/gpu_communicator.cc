@@ -59,6 +59,7 @@ GpuCommunicator::GpuCommunicator(const CliqueSetup& setup, int rank,
       watch_(std::move(parts.kernel_status), rank, num_ranks_, setup.timeout(),
              faults_->token()),
       memory_(setup, device_, transport_->device_api(), watch_, reclaimer_),
+      one_sided_(parts.one_sided_kernel, setup, *hold_, watch_.status()),
       gate_(device_, rank, shared_gpu_.get(), *faults_, *hold_, *order_) {}
 
 absl::Status GpuCommunicator::CheckTarget(const LaunchTarget& target) const {
@@ -156,6 +157,11 @@ absl::Status GpuCommunicator::Enqueue(const Batch& batch,
   }
   for (const LocalCopy& copy : batch.copies)
     COTERIE_RETURN_IF_ERROR(EnqueueCopy(copy, stream));
+  was_last_one_sided_.store(!batch.one_sided.empty(),
+                            std::memory_order_relaxed);
+  if (!batch.one_sided.empty())
+    COTERIE_RETURN_IF_ERROR(
+        one_sided_.Enqueue(batch.one_sided, batch.timeout, stream));
   return hold_->EnqueuePoisonIfFailed(batch.dependent_outputs, stream);
 }
 
@@ -167,6 +173,10 @@ void GpuCommunicator::PoisonOutputs(const Batch& batch, CUstream stream) const {
   WorkOf(batch, false).ListOutputs(rank_, num_ranks_, outputs);
   for (const LocalCopy& copy : batch.copies)
     outputs.push_back({copy.to, copy.size});
+  for (const OneSided& call : batch.one_sided) {
+    if (call.is_wait() && call.size != 0)
+      outputs.push_back({call.to, call.size});
+  }
   outputs.insert(outputs.end(), batch.dependent_outputs.begin(),
                  batch.dependent_outputs.end());
   for (const ByteSpan& output : outputs) {
@@ -181,11 +191,15 @@ void GpuCommunicator::KeepForGraph(const Batch& batch) {
   // NCCL does not say which windows a call uses, so keep all of them.
   if (const DeviceApi* nccl = transport_->device_api())
     order_->KeepForGraph(nccl->LiveWindows());
-  for (const Collective& call : batch.collectives) {
-    for (const SymmetricMemory* window : {call.send_window, call.recv_window}) {
-      if (window != nullptr) order_->KeepForGraph(window->resources);
+  const auto keep = [&](const SymmetricMemory* first,
+                        const SymmetricMemory* second) {
+    for (const SymmetricMemory* memory : {first, second}) {
+      if (memory != nullptr) order_->KeepForGraph(memory->resources);
     }
-  }
+  };
+  for (const Collective& call : batch.collectives)
+    keep(call.send_window, call.recv_window);
+  for (const OneSided& call : batch.one_sided) keep(call.window, call.signals);
 }
 
 // Looks for a failure, and then settles the status of each event that is ready.
@@ -213,10 +227,21 @@ void GpuCommunicator::LookForFailure() {
   // Check for a published failure first, because what the transport has seen
   // may be only a symptom of it.
   if (!faults_->Check().ok()) return;
+  ShowAwaitedSignals();
   absl::Status failure = transport_->FindFailure();
   failure.Update(watch_.FindFailure());
   if (!failure.ok()) return faults_->Fail(failure);
   if (IsBackgroundThread()) ForgetEndedWaits();
+}
+
+// Lets the search for the cause of a missed deadline follow a wait for a
+// signal.
+void GpuCommunicator::ShowAwaitedSignals() const {
+  WaitState& waits = faults_->node_state().waits(rank_);
+  const uint64_t ranks = std::atomic_ref(watch_.status()->awaited_ranks)
+                             .load(std::memory_order_relaxed);
+  if (ranks != waits.awaited_in_transfers())
+    waits.set_awaited_in_transfers(ranks);
 }
 
 // Kernels do not say when a wait has ended, so WaitSampler shows it for up to a

@@ -2,6 +2,7 @@
 #ifndef COTERIE_RUNTIME_BACKENDS_GPU_COMMON_GPU_COMMUNICATOR_H_
 #define COTERIE_RUNTIME_BACKENDS_GPU_COMMON_GPU_COMMUNICATOR_H_
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -14,6 +15,7 @@
 #include "runtime/backends/gpu/common/gpu_event.h"
 #include "runtime/backends/gpu/common/gpu_memory.h"
 #include "runtime/backends/gpu/common/gpu_reclaimer.h"
+#include "runtime/backends/gpu/common/one_sided_launcher.h"
 #include "runtime/backends/gpu/common/shared_gpu/shared_gpu.h"
 #include "runtime/backends/gpu/common/stream_hold.h"
 #include "runtime/backends/gpu/common/stream_order.h"
@@ -34,6 +36,7 @@ class GpuCommunicator final
     std::shared_ptr<StreamHold> hold;
     std::unique_ptr<StreamOrder> order;
     std::shared_ptr<Coterie_KernelStatus> kernel_status;
+    OneSidedLauncher::Kernel one_sided_kernel;
     std::unique_ptr<Transport> transport;
     std::shared_ptr<TeardownBarrier> teardown_barrier;  // May be null.
   };
@@ -62,7 +65,7 @@ class GpuCommunicator final
     return transport_->platform_handle();
   }
   const char* last_algorithm() const override {
-    return transport_->last_algorithm();
+    return was_last_one_sided_ ? "gpu/one_sided" : transport_->last_algorithm();
   }
 
  private:
@@ -73,6 +76,7 @@ class GpuCommunicator final
   void KeepForGraph(const Batch& batch);
   void LookForFailure();
   void ForgetEndedWaits() const;
+  void ShowAwaitedSignals() const;
 
   cuda::Device& device_;
   const int rank_;
@@ -89,6 +93,8 @@ class GpuCommunicator final
   GpuReclaimer reclaimer_;
   const KernelWatch watch_;
   GpuMemory memory_;
+  OneSidedLauncher one_sided_;
+  std::atomic<bool> was_last_one_sided_ = false;
   FailedWorkGate gate_;
 
   // The launches' events that Poll has not yet found ready, oldest first.

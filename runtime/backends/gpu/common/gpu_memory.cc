@@ -9,6 +9,7 @@
 #include "runtime/base/digest.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/bootstrap_group.h"
+#include "runtime/collective/one_sided.h"
 
 namespace coterie::gpu {
 namespace {
@@ -102,6 +103,18 @@ absl::StatusOr<DeviceCommunicator> GpuMemory::CreateDeviceCommunicator(
       SymmetricMemory mapped,
       Map(bootstrap, RangeOf(barriers, size), /*wants_multicast=*/false));
   return watch_.Pack(requirements, std::move(mapped));
+}
+
+absl::StatusOr<SymmetricMemory> GpuMemory::CreateSignals(
+    BootstrapGroup& bootstrap, int count) {
+  const cuda::DeviceScope scope(device_);
+  const size_t size = Signals::BytesFor(count, bootstrap.num_ranks());
+  const auto counts = AllocateZeroed(device_, size, timeout_.get());
+  COTERIE_ASSIGN_OR_RETURN(
+      SymmetricMemory mapped,
+      Map(bootstrap, RangeOf(counts, size), /*wants_multicast=*/false));
+  watch_.PackSignals(count, mapped);
+  return mapped;
 }
 
 // CUDA never gives two allocations of a process the same buffer id. A range of

@@ -38,6 +38,8 @@ class GpuMemory final : public MemoryRegistrar {
   absl::StatusOr<DeviceCommunicator> CreateDeviceCommunicator(
       BootstrapGroup& bootstrap,
       const DeviceRequirements& requirements) override;
+  absl::StatusOr<SymmetricMemory> CreateSignals(BootstrapGroup& bootstrap,
+                                                int count) override;
   absl::Status CheckDeviceCommunicatorSupport() const override;
   absl::Status Upload(std::byte* to, absl::string_view bytes,
                       const LaunchTarget& target) override;
