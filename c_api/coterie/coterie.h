@@ -1121,7 +1121,8 @@ enum { COTERIE_MAX_HIDDEN_SIZE = 65536 };
  * sizes. All else is each rank's own, and only `send` gains from being in
  * symmetric memory. In place: each output may be `send` or `residual`, except
  * for a `normed` of 8-bit floats.
- * Counterpart: none. Nearest: FlashInfer's allreduce_fusion. */
+ * Counterpart: none. Nearest: ncclAllReduce, or FlashInfer's allreduce_fusion.
+ */
 typedef struct Coterie_Communicator_AllReduceRmsNorm_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;

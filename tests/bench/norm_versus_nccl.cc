@@ -294,6 +294,7 @@ void RunNormRank(const GpuRank& rank, const NormSettings& settings,
 int RunNorms(const NormSettings& settings) {
   std::vector<client::Client> clients;
   std::vector<client::Clique> cliques;
+  clients.reserve(settings.algorithms.size());
   for (const std::string& algorithm : settings.algorithms) {
     clients.push_back(client::MakeClient(
         {{"backend", "peer"},

@@ -38,7 +38,9 @@ def time_sides(dtype: torch.dtype, tokens: int, hidden: int) -> list[float]:
     """Gives each side's median in microseconds, on the slowest rank. The sides take turns."""
     source, residual = torch.randn(2, tokens, hidden, dtype=dtype)
     weight, x = torch.randn(hidden, dtype=dtype), torch.empty_like(source)
-    torch.testing.assert_close(*(side(source.clone(), residual, weight) for side in (fused, unfused)))
+    torch.testing.assert_close(
+        *(side(source.clone(), residual, weight) for side in (fused, unfused))
+    )
     calls = max(3, min(200, (16 << 20) // source.nbytes))
     times: dict[Side, list[float]] = {unfused: [], fused: []}
     for _ in range(BATCHES + 1):
@@ -65,9 +67,8 @@ def run_rank(rank: int, size: int, folder: str) -> None:
         for hidden in (4096, 8192):
             for tokens in (1, 4, 16, 64, 512):
                 theirs, ours = time_sides(getattr(torch, dtype), tokens, hidden)
-                lines.append(
-                    f"{dtype:8} {hidden:7} {tokens:7} {theirs:11.1f} {ours:9.1f} {theirs / ours:6.2f}"
-                )
+                times = f"{theirs:11.1f} {ours:9.1f} {theirs / ours:6.2f}"
+                lines.append(f"{dtype:8} {hidden:7} {tokens:7} {times}")
     if rank == 0:
         print(*lines, sep="\n", flush=True)
     dist.destroy_process_group()

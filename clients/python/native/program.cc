@@ -77,7 +77,7 @@ uint64_t AddCollective(const Handle& builder, const nb::tuple& thunk,
   Coterie_Slice residual = {};
   Coterie_Slice output_scale = {};
   Coterie_RmsNorm norm = {};
-  if (rms_norm.size() != 0) {
+  if (!rms_norm.empty()) {
     residual = ToSlice(rms_norm[2]);
     output_scale = ToSlice(rms_norm[3]);
     norm = {.struct_size = Coterie_RmsNorm_STRUCT_SIZE,
@@ -103,7 +103,7 @@ uint64_t AddCollective(const Handle& builder, const nb::tuple& thunk,
               .num_pairs = sources.size(),
               .is_asynchronous = is_asynchronous,
               .use_symmetric_buffer = use_symmetric_buffer,
-              .rms_norm = rms_norm.size() != 0 ? &norm : nullptr})
+              .rms_norm = rms_norm.empty() ? nullptr : &norm})
       .async_id;
 }
 

@@ -129,7 +129,9 @@ RUNS = [
         *_on("nccl_threads_3", "NormTakesEveryOption PutRunsInGroupsAndGraphsWhileItsCountsWrap"),
         *_on("peer_processes_3", "PutTakesAnySizeAndAlignment"),
     ),
-    cases("norm_and_put_faults", 20, "fault_test", *_on("peer_threads_3", "Norm* SignalWait* Put*")),
+    cases(
+        "norm_and_put_faults", 20, "fault_test", *_on("peer_threads_3", "Norm* SignalWait* Put*")
+    ),
     cases(
         "conformance_host",
         20,

@@ -135,4 +135,6 @@ def all_reduce_rms_norm(
         return _run(x, residual, weight, eps, weight_bias, output_scale, chosen)
     if not isinstance(chosen, dist.ProcessGroup):
         raise refusal(_NO_GROUP)
-    return _operator(x, residual, weight, eps, weight_bias, output_scale, chosen.group_name)
+    name = chosen.group_name
+    normed, new_residual = _operator(x, residual, weight, eps, weight_bias, output_scale, name)
+    return normed, new_residual
