@@ -128,9 +128,12 @@ Rules ForPcie(uint64_t num_ranks, LinkKind worst_link, Operation operation) {
 }
 
 // NCCL would only move the data of these calls, so `peer` keeps them on any
-// link. The limit was measured with ranks that share an H100.
-Rules ForNormOnGpus() {
-  return {{"norm_packets", 512 * kKiB}, {"norm_direct"}, {"norm_two_shot"}};
+// link. The limits were measured with ranks that share an H200.
+Rules ForNormOnGpus(TopologyClass topology, int num_ranks) {
+  const bool is_pair = topology == TopologyClass::kOneGpu && num_ranks == 2;
+  return {{"norm_packets", (is_pair ? 1024 : 512) * kKiB},
+          {"norm_direct"},
+          {"norm_two_shot"}};
 }
 
 }  // namespace
@@ -140,7 +143,8 @@ std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
                                       Operation operation) {
   // CPUs need no rules for such a call, since they run it as all-reduces.
   if (Normalizes(operation))
-    return topology == TopologyClass::kCpu ? Rules() : ForNormOnGpus();
+    return topology == TopologyClass::kCpu ? Rules()
+                                           : ForNormOnGpus(topology, num_ranks);
   Rules rules;
   if (topology == TopologyClass::kCpu) {
     rules = ForCpu(num_ranks, operation);

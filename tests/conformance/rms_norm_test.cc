@@ -76,14 +76,15 @@ std::vector<NormCall> EveryRowLength() {
 }
 
 // The rows outnumber the channels, and those of the last calls fill the staging
-// memory several times.
-std::vector<NormCall> ManyRows(const Rank& rank) {
+// memory several times. On a real GPU that takes `is_huge`, unless the blocks
+// are few.
+std::vector<NormCall> ManyRows(const Rank& rank, bool is_huge = true) {
   std::vector<NormCall> calls = {
       Varied(0, COTERIE_TYPE_BF16, 1031, 24),
       Varied(1, COTERIE_TYPE_F16, 301, 129),
       {.type = COTERIE_TYPE_F32, .tokens = 67, .hidden = 1024}};
   if (IsThorough(rank)) {
-    const size_t tokens = rank.target().on_real_gpu() ? 2309 : 211;
+    const size_t tokens = is_huge && rank.target().on_real_gpu() ? 2309 : 211;
     calls.push_back({.tokens = tokens, .hidden = 4096});
     calls.push_back({.tokens = tokens,
                      .hidden = 5120,
@@ -147,7 +148,8 @@ RANK_TEST(ForcedNormAlgorithms, IsNormTarget(target) && !target.processes &&
     CheckNorm(rank, {.tokens = 5, .hidden = 1000});
     RequireEqual(rank.LastAlgorithm(), "peer/" + algorithm);
     SweepNorms(rank, EveryRowLength(), 4);
-    SweepNorms(rank, ManyRows(rank), 2);
+    SweepNorms(rank,
+               ManyRows(rank, /*is_huge=*/IsSet("COTERIE_TEST_EXHAUSTIVE")), 2);
   }
 }
 

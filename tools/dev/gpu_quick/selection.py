@@ -125,7 +125,7 @@ RUNS = [
         "norm_and_put",
         25,
         _CONFORMANCE,
-        *_on("peer_threads_2 peer_threads_8", "NormTakesEveryOption ForcedNormAlgorithms"),
+        *_on("peer_threads_2 peer_threads_8 peer_threads_9", "ForcedNormAlgorithms"),
         *_on("nccl_threads_3", "NormTakesEveryOption PutRunsInGroupsAndGraphsWhileItsCountsWrap"),
         *_on("peer_processes_3", "PutTakesAnySizeAndAlignment"),
     ),

@@ -24,7 +24,11 @@ void PutAndSignal(const Endpoint& endpoint, const OneSided& call) {
 absl::Status AwaitSignal(const Endpoint& endpoint, const OneSided& call) {
   const uint64_t target = call.own_counts->num_consumed += call.num_awaited;
   const std::atomic_ref received(call.own_counts->num_received);
+  // As with a short send, the cache misses of the data overlap the signal's.
+  const size_t prefetched = call.size <= Cell::kCapacity ? call.size : 0;
   const auto has_come = [&] {
+    for (size_t at = 0; at < prefetched; at += kCacheLine)
+      __builtin_prefetch(call.to + at);
     return static_cast<int64_t>(received.load(std::memory_order_acquire) -
                                 target) >= 0;
   };
