@@ -34,12 +34,15 @@ inline float SumPairwise(float* values, size_t count) {
   return values[0];
 }
 
+// The scalar target lacks these operations, and has no use for this function.
+#if HWY_TARGET != HWY_SCALAR
 // Returns the sums of the neighbouring lanes of `low`, and then those of
 // `high`.
 template <typename D>
 HWY_INLINE hn::Vec<D> AddNeighbours(D d, hn::Vec<D> low, hn::Vec<D> high) {
   return hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
 }
+#endif
 
 // Lane i of the result is the pairwise sum of the squares of the `kLength`
 // elements that start at `from[i * kLength]`.
