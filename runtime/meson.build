@@ -199,8 +199,8 @@ if with_cuda
     'cuda/virtual_memory.cc',
   )
   subdir('backends/gpu')
-  runtime_sources += embedded_kernels
 else
+  embedded_kernels = []
   runtime_sources += files('base/no_profile_range.cc', 'client/no_gpu_catalog.cc')
 endif
 
@@ -225,6 +225,9 @@ runtime = declare_dependency(
       'bootstrap/protocol.cc',
       # Generated code has private names of its own.
       messages_code,
+      # Ninja would notice a change to these only in the build after, if a unity file
+      # included them. The same holds for every other target with a fatbin.
+      embedded_kernels,
       override_options: ['unity=off'],
       kwargs: runtime_library,
     ),

@@ -40,14 +40,18 @@ if with_cuda
     output: '@BASENAME@_fatbin.c',
     depfile: '@BASENAME@_fatbin.c.d',
   )
-  custom_kernel_fatbin = embed_kernel.process('custom_kernel/all_reduce.cu')
+  custom_kernel_fatbin = static_library(
+    'custom_kernel_fatbin',
+    embed_kernel.process('custom_kernel/all_reduce.cu'),
+    override_options: ['unity=off'],
+  )
 endif
 
 custom_kernel = executable(
   'custom_kernel',
   'custom_kernel/main.cc',
   'custom_kernel/rank.cc',
-  custom_kernel_fatbin,
+  link_with: custom_kernel_fatbin,
   cpp_args: with_cuda ? '-DCOTERIE_WITH_CUDA' : [],
   dependencies: [cli, cuda_headers],
 )

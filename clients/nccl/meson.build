@@ -14,6 +14,16 @@ scale_fatbin = custom_target(
     ['-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
   ],
 )
+embedded_scale = static_library(
+  'embedded_scale',
+  custom_target(
+    input: scale_fatbin,
+    output: 'scale_fatbin.c',
+    command: [embed, 'coterie_scale_fatbin', '@INPUT@'],
+    capture: true,
+  ),
+  override_options: ['unity=off'],
+)
 
 drop_in_exports = meson.current_source_dir() / 'exports/exports.map'
 # One plain file with NCCL's soname, since a wheel cannot hold links. No search path has
@@ -49,12 +59,7 @@ drop_in = shared_module(
   'variables.cc',
   'waiting.cc',
   'windows.cc',
-  custom_target(
-    input: scale_fatbin,
-    output: 'scale_fatbin.c',
-    command: [embed, 'coterie_scale_fatbin', '@INPUT@'],
-    capture: true,
-  ),
+  link_with: embedded_scale,
   dependencies: [client_common, cuda_headers],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [

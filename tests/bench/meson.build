@@ -53,6 +53,7 @@ if with_cuda
     embed_kernel.process('decode_step.cu'),
     link_with: direct_nccl,
     dependencies: [comparison, cuda_headers],
+    override_options: ['unity=off'],
   )
 
   executable(
@@ -150,5 +151,6 @@ if with_cuda and with_nccl_device_api
     'barrier_versus_nccl.cc',
     embed_kernel.process('barriers.cu', extra_args: nccl_nvcc_args),
     dependencies: kernel_ranks,
+    override_options: ['unity=off'],
   )
 endif

@@ -48,5 +48,6 @@ if with_nccl_device_api
     'nccl_device_api_test.cc',
     embed_kernel.process('exchange.cu', extra_args: nccl_nvcc_args),
     dependencies: kernel_ranks,
+    override_options: ['unity=off'],
   )
 endif

@@ -138,7 +138,10 @@ def observe(recorder: Path, layout_library: Path) -> tuple[int, list[Fact]]:
     version, *lines = run.stdout.splitlines()
     schema = (ROOT / "runtime/bootstrap/messages.proto").read_text("utf-8")
     observed = [(line.strip(), "") for line in lines]
-    return int(version), [*describe_schema(schema), *layouts.describe(layout_library), *observed]
+    described = list(layouts.describe(layout_library))
+    if not described:
+        raise RuntimeError(f"found no layouts in {layout_library}; build it with GCC")
+    return int(version), [*describe_schema(schema), *described, *observed]
 
 
 def main() -> int:

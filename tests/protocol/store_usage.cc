@@ -66,8 +66,8 @@ class RecordingStore {
       const std::string text = ComparedText(key, value);
       writes_.insert(absl::StrCat(WithoutRandomParts(key),
                                   text.empty() ? "" : " = ", text));
-      if (on_next_put_ != nullptr)
-        std::exchange(on_next_put_, nullptr)->count_down();
+      if (on_stall_ != nullptr && key.find("/stall/") != std::string::npos)
+        std::exchange(on_stall_, nullptr)->count_down();
     };
   }
 
@@ -81,9 +81,9 @@ class RecordingStore {
     return client::MakeClient(options, store_.callbacks());
   }
 
-  void CountDownOnNextPut(std::latch& latch) {
+  void CountDownOnStall(std::latch& latch) {
     const std::scoped_lock lock(mutex_);
-    on_next_put_ = &latch;
+    on_stall_ = &latch;
   }
 
  private:
@@ -91,7 +91,7 @@ class RecordingStore {
   MapStore store_;
   std::mutex mutex_;
   std::set<std::string> writes_;
-  std::latch* on_next_put_ = nullptr;
+  std::latch* on_stall_ = nullptr;
 };
 
 void RecordHealthyClique(const std::string& backend) {
@@ -172,7 +172,7 @@ void RecordFailureAcrossMachines() {
     const client::Communicator communicator =
         client::GetCommunicator(clique, rank);
     created.arrive_and_wait();
-    rank == 0 ? store.CountDownOnNextPut(stalled) : stalled.wait();
+    rank == 0 ? store.CountDownOnStall(stalled) : stalled.wait();
     const size_t count = 1 + rank;
     RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"disagree"}, [&] {
       client::Communicator_AllReduce({.communicator = communicator.get(),

@@ -27,6 +27,7 @@ test_kernels = declare_dependency(
     'exchange.cc',
     gpu_function,
     dependencies: [test_support, cuda_headers],
+    override_options: ['unity=off'],
   ),
   dependencies: test_support,
 )
