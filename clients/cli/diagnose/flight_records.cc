@@ -61,6 +61,8 @@ std::string DescribeArguments(const json& call) {
   std::string text = "(" + Text(call, "dtype");
   if (op != "all_to_all_v")
     absl::StrAppend(&text, ", count ", Number(call, "count"));
+  if (call.contains("hidden_size"))
+    absl::StrAppend(&text, " in rows of ", Number(call, "hidden_size"));
   if (call.contains("reduction")) text += ", " + Text(call, "reduction");
   if (call.contains("root")) {
     absl::StrAppend(&text, ", root ", Number(call, "root"));
@@ -110,6 +112,28 @@ void AddCall(const json& call, int num_ranks, RankRecord& rank) {
   rank.last_call_time_ms = Number(call, "unix_time_ms");
 }
 
+// Puts and signals match no call of another rank, so only their number and the
+// latest of them matter.
+void AddOneSidedCalls(const json& entry, int num_ranks, RankRecord& rank) {
+  const json& calls = Field(entry, "one_sided_calls", json::value_t::array);
+  if (calls.empty()) return;
+  // They take room in the recorder's ring like any other call.
+  if (calls.size() + entry["calls"].size() >= kCallsInRecord)
+    rank.has_lost_calls = true;
+  const json& last = calls.back();
+  rank.num_one_sided_calls = Number(last, "sequence", 1);
+  const bool is_latest =
+      Field(entry, "is_last_call_one_sided", json::value_t::boolean);
+  if (!is_latest) return;
+  const std::string op = Text(last, "op");
+  rank.last_call =
+      absl::StrCat(op, op == "wait_signal" ? " from rank " : " to rank ",
+                   Rank(last, "peer", num_ranks));
+  if (last.contains("signal"))
+    absl::StrAppend(&rank.last_call, " (signal ", Number(last, "signal"), ")");
+  rank.last_call_time_ms = Number(last, "unix_time_ms");
+}
+
 RankRecord ParseRank(const json& entry, int num_ranks) {
   const std::string state = Text(entry, "state");
   const json& calls = Field(entry, "calls", json::value_t::array);
@@ -118,6 +142,8 @@ RankRecord ParseRank(const json& entry, int num_ranks) {
                      .has_lost_calls = calls.size() >= kCallsInRecord,
                      .num_collectives = Number(entry, "num_collectives")};
   for (const json& call : calls) AddCall(call, num_ranks, rank);
+  if (entry.contains("one_sided_calls"))
+    AddOneSidedCalls(entry, num_ranks, rank);
   return rank;
 }
 
@@ -168,7 +194,7 @@ CliqueRecord ParseFile(const json& file) {
 
 // A key that grows as a rank runs, to tell which of its two records is later.
 auto Progress(const RankRecord& rank) {
-  uint64_t num_other_calls = 0;
+  uint64_t num_other_calls = rank.num_one_sided_calls;
   const auto count = [&](const Calls& calls) {
     if (!calls.empty()) num_other_calls += calls.rbegin()->first;
   };

@@ -24,6 +24,7 @@ struct RankRecord {
   // Whether the rank may have made earlier calls than the record holds.
   bool has_lost_calls = false;
   uint64_t num_collectives = 0;
+  uint64_t num_one_sided_calls = 0;  // Zero if the record holds none.
   Calls collectives;
   // Calls that all ranks make on the host, such as registering memory. The
   // format calls their kind "meeting".

@@ -93,7 +93,9 @@ std::string DumpRecord(const FlightRecord& clique,
     // These have a list of their own, since older readers refuse a call of an
     // unknown kind.
     OrderedJson one_sided_calls = OrderedJson::array();
+    bool is_last_call_one_sided = false;
     for (const FlightEntry& entry : rank.recorder.calls().Latest()) {
+      is_last_call_one_sided = entry.is_one_sided();
       if (entry.is_one_sided()) {
         one_sided_calls.push_back(JsonOfOneSided(entry));
       } else {
@@ -107,8 +109,10 @@ std::string DumpRecord(const FlightRecord& clique,
          {"num_collectives", rank.recorder.num_collectives()},
          {"awaited_devices", rank.awaited_devices},
          {"calls", std::move(calls)}});
-    if (!one_sided_calls.empty())
-      record["ranks"].back()["one_sided_calls"] = std::move(one_sided_calls);
+    if (one_sided_calls.empty()) continue;
+    OrderedJson& added = record["ranks"].back();
+    added["one_sided_calls"] = std::move(one_sided_calls);
+    added["is_last_call_one_sided"] = is_last_call_one_sided;
   }
   // An error message may quote bytes that are not UTF-8.
   return record.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) +

@@ -1,11 +1,13 @@
 // `coterie diagnose`, on records that the real plugin has written.
 #include <sys/stat.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_replace.h"
@@ -97,6 +99,22 @@ TEST(Diagnose, ShowsGathersScattersAndBitwiseReductions) {
               AllOf(HasSubstr("made gather(f8e8m0fnu, count 0, root 2)"),
                     HasSubstr("made scatter(f4e2m1fnx2, count 0, root 0)"),
                     HasSubstr("made all_reduce(bool, count 0, xor)")));
+}
+
+TEST(Diagnose, TellsNormsApartByTheirRowLength) {
+  RecordedJob job(3);
+  for (int rank = 0; rank < 3; ++rank) {
+    client::Communicator_AllReduceRmsNorm(
+        {.communicator = job.communicator(rank),
+         .hidden_size = rank == 1 ? 8U : 4U,
+         .element_type = COTERIE_TYPE_F32,
+         .launch = job.launch(rank)});
+  }
+  job.Finish();
+  EXPECT_THAT(
+      Report(job),
+      AllOf(HasSubstr(": rank 1 diverged at collective 1"),
+            HasSubstr("all_reduce_rms_norm(f32, count 0 in rows of 8, sum)")));
 }
 
 TEST(Diagnose, NamesTheRankThatStoppedShort) {
@@ -249,6 +267,52 @@ TEST(Diagnose, DoesNotMissAReceiveThatHasLeftTheRing) {
   }
   job.Cancel();
   EXPECT_THAT(Report(job), HasSubstr(": no rank diverged"));
+}
+
+// In a job of two ranks. Rank 1 raises a signal on rank 0 `count` times.
+void LetRankOneSignal(RecordedJob& job, int count) {
+  std::array<client::Signals, 2> signals;
+  const auto create = [&](int rank) {
+    signals[rank].reset(
+        client::Signals_Create(
+            {.communicator = job.communicator(rank), .count = 3})
+            .signals);
+  };
+  std::jthread other(create, 0);
+  create(1);
+  other.join();
+  for (int i = 0; i < count; ++i) {
+    client::Communicator_Signal({.communicator = job.communicator(1),
+                                 .signals = signals[1].get(),
+                                 .signal = 2,
+                                 .launch = job.launch(1)});
+  }
+  job.Finish();
+}
+
+TEST(Diagnose, DoesNotMissAReceiveThatSignalsHavePushedOutOfTheRing) {
+  RecordedJob job(2);
+  job.Send(0, 1);
+  job.Recv(1, 0);
+  job.Finish();
+  LetRankOneSignal(job, 260);
+  job.Cancel();
+  EXPECT_THAT(Report(job),
+              AllOf(HasSubstr(": no rank diverged"),
+                    HasSubstr("Only the last 256 calls of rank 1")));
+}
+
+TEST(Diagnose, ShowsASignalOnlyIfItWasTheLastCall) {
+  for (const bool is_last : {true, false}) {
+    RecordedJob job(2);
+    LetRankOneSignal(job, 1);
+    if (!is_last) job.AllReduce({0, 1});
+    job.AllReduce({0});
+    job.Cancel();
+    EXPECT_THAT(Report(job),
+                HasSubstr(is_last ? "it last made signal to rank 0 (signal 2)"
+                                  : "it last made collective 1"));
+  }
 }
 
 TEST(Diagnose, SaysWhichRecordsAreMissing) {
