@@ -20,7 +20,8 @@ Examples:
   coterie bench --dtype bf16 --min-bytes 1K --graph --json
   mpirun -n 2 coterie bench)";
 
-int RunBench(const BenchConfig& config, char** argv) {
+int RunBench(BenchConfig config, char** argv) {
+  if (HasPuts(config)) config.symmetric = true;
   return LaunchRanks(config, argv, [&](const LaunchContext& context) {
     return RunLocalRanks(
         {config, PlanSweeps(config, context.num_ranks), context.client,

@@ -125,7 +125,6 @@ std::vector<Flag> BenchFlags(BenchConfig& config) {
                                           kOperations.end());
              if (!SpellsAll(text)) known.push_back(kPutWithSignal);
              config.operations = ParseChoices(text, known);
-             config.symmetric = config.symmetric || HasPuts(config);
            }},
           {"-d,--dtype", "LIST",
            "all, or any of " + ListNames(kElementTypes) + " [f32]",

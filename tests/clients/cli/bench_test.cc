@@ -36,8 +36,10 @@ TEST(Bench, WithoutFlagsPrintsACheckedTable) {
 TEST(Bench, ChecksPutsWithSignals) {
   const Outcome outcome = Bench(
       "--launch processes --ranks 3 --op put_signal -b 8 -e 512K -f 256 -n 5 "
-      "--json");
+      "--symmetric=no --json");
   ASSERT_THAT(outcome, Succeeded());
+  EXPECT_THAT(Column<std::string>(outcome, "buffers"),
+              testing::Each("symmetric"));
   EXPECT_THAT(Column<std::string>(outcome, "algorithm"),
               testing::ElementsAre("host/one_sided", "host/one_sided",
                                    "host/one_sided"));

@@ -62,6 +62,17 @@ TEST(GpuBench, ReplaysGraphsOfEveryOperation) {
   }
 }
 
+TEST(GpuBench, ChecksPutsWithSignalsInAGraph) {
+  for (const std::string backend : {"peer", "nccl"}) {
+    const Outcome outcome =
+        BenchOnFakeGpu("--op put_signal --graph --json --backend " + backend,
+                       {{"FAKE_CUDA_DEVICES", "3"}});
+    EXPECT_THAT(outcome, Succeeded()) << backend;
+    EXPECT_THAT(Column<std::string>(outcome, "algorithm"),
+                ElementsAre("gpu/one_sided"));
+  }
+}
+
 TEST(GpuBench, PeerReadsSymmetricBuffersDirectly) {
   for (const std::string flags : {"", "--graph", "--launch processes"}) {
     const Outcome outcome = BenchOnFakeGpu(
