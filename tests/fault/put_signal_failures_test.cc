@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tests/support/checked_norm.h"
 #include "tests/support/cliques.h"
 #include "tests/support/faults.h"
 #include "tests/support/guarded_buffer.h"
@@ -76,6 +77,35 @@ RANK_TEST(SignalWaitPoisonsItsOutputAndStopsLaterPuts,
   const Bytes counts =
       Read(rank, ring.KernelSignals().counts[rank.index()], sizeof(uint64_t));
   REQUIRE(counts == Bytes(sizeof(uint64_t)));
+  rank.Barrier();
+}
+
+// Rank 0 queues a put of a collective's output, and rank 1 never comes to the
+// collective. The poison must not reach rank 1 as data.
+RANK_TEST(PutDoesNotPassOnTheOutputOfAFailedCollective,
+          IsSignalFaultTarget(target)) {
+  rank.Rejoin(Patient());
+  const PutRing ring(rank, kPage);
+  const CheckedNorm checked(rank, {.tokens = 4, .hidden = 64});
+  // NCCL connects ranks at the first call, and waits for them on the host.
+  checked.Launch();
+  checked.Verify();
+  rank.Barrier();
+  if (rank.index() == 0) {
+    auto norm = checked.args();
+    auto put = ring.PutArgs({norm.normed.data, norm.normed.size}, 0);
+    norm.launch = put.launch = {.stream = rank.side_stream()};
+    client::Communicator_AllReduceRmsNorm(norm);
+    client::Communicator_Put(put);
+  }
+  rank.Barrier();
+  if (rank.index() == 1) {
+    LetAWaitBegin();
+    client::Clique_Cancel({.clique = rank.clique()});
+  }
+  client::Stream_Synchronize({.stream = rank.side_stream()});
+  rank.Barrier();
+  REQUIRE(ring.Contents() == Bytes(kPage));
   rank.Barrier();
 }
 

@@ -71,6 +71,41 @@ RANK_TEST(NormPoisonsFromTheStagedKernel, target.Name() == "peer_threads_3") {
   }
 }
 
+bool CanSpanMachines(const Target& target) {
+  return HasThreeRanks(target) && target.processes && target.may_use_nccl() &&
+         !target.reproducible;
+}
+
+RANK_TEST(NormGivesItsBitsOrPoisonAcrossMachines, CanSpanMachines(target)) {
+  rank.Rejoin(AcrossMachines(rank, Patient()));
+  CheckedNorm checked(rank, {.tokens = 14, .hidden = 520});
+  checked.Launch();
+  checked.Verify();
+  RequireEqual(rank.LastAlgorithm(), "nccl/ordered");
+  checked.Refill();
+  rank.device().Capture([&] { checked.Launch(); })();
+  checked.Verify();
+  RequireNormsArePoisoned(rank);
+}
+
+// NCCL moves the same bytes on all ranks, so only the comparison can tell.
+RANK_TEST(NormRanksMustAgreeAcrossMachines, CanSpanMachines(target)) {
+  rank.Rejoin(AcrossMachines(rank, Patient()));
+  CheckNorm(rank, {.tokens = 4, .hidden = 64});
+  const bool is_odd_one = rank.index() == 1;
+  const CheckedNorm checked(rank, {.tokens = is_odd_one ? 2U : 4U,
+                                   .hidden = is_odd_one ? 128U : 64U});
+  RequireBlame(RequireError(COTERIE_CODE_FAILED_PRECONDITION,
+                            {"in rows of 128", "in rows of 64"},
+                            [&] {
+                              checked.Launch();
+                              AwaitFailure(rank.clique());
+                            }),
+               {1});
+  checked.VerifyRightOrPoisoned();
+  rank.Barrier();
+}
+
 // The calls have the same count, and would sum the same elements.
 RANK_TEST(NormRanksMustAgreeOnTheRowLength, HasThreeThreads(target)) {
   rank.Rejoin(Patient());
