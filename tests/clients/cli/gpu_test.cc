@@ -73,6 +73,13 @@ TEST(GpuBench, ChecksPutsWithSignalsInAGraph) {
   }
 }
 
+TEST(GpuBench, SaysThatPutsNeedPeerAccess) {
+  EXPECT_THAT(
+      BenchOnFakeGpu("--op put_signal --backend nccl",
+                     {{"FAKE_CUDA_DEVICES", "2"}, {"FAKE_CUDA_LINKS", "none"}}),
+      Exited(1, "need peer access between all the GPUs"));
+}
+
 TEST(GpuBench, PeerReadsSymmetricBuffersDirectly) {
   for (const std::string flags : {"", "--graph", "--launch processes"}) {
     const Outcome outcome = BenchOnFakeGpu(

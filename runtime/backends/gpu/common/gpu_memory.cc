@@ -6,6 +6,7 @@
 #include "runtime/backends/gpu/common/gpu_stream.h"
 #include "runtime/backends/gpu/common/mapping.h"
 #include "runtime/backends/gpu/common/stream_pool.h"
+#include "runtime/base/blame.h"
 #include "runtime/base/digest.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/bootstrap_group.h"
@@ -33,10 +34,14 @@ absl::StatusOr<SymmetricMemory> GpuMemory::Map(
   COTERIE_RETURN_IF_ERROR(
       bootstrap.CheckOnOneMachine("mapping the ranks' memory"));
   const cuda::DeviceScope scope(device_);
-  COTERIE_ASSIGN_OR_RETURN(
-      SymmetricMemory memory,
-      MapRanges(bootstrap, device_, /*crosses_gpus=*/!topology_->HasOneGpu(),
-                range));
+  auto mapped = MapRanges(bootstrap, device_,
+                          /*crosses_gpus=*/!topology_->HasOneGpu(), range);
+  if (!mapped.ok() && topology_->WorstLink() == LinkKind::kHostMemory) {
+    return Annotate(mapped.status(),
+                    "symmetric memory and signals need peer access between all "
+                    "the GPUs, and some have none");
+  }
+  COTERIE_ASSIGN_OR_RETURN(SymmetricMemory memory, std::move(mapped));
   memory.why_no_multicast = "none was asked for";
   if (wants_multicast)
     COTERIE_RETURN_IF_ERROR(multicast_.TryToBind(bootstrap, memory));
