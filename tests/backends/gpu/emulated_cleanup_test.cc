@@ -92,6 +92,23 @@ TEST(CleanUp, DoesNotDelayARankWhosePeerHasLaunched) {
   for (const auto& device : devices) device->Synchronize();
 }
 
+// A real NCCL would free rank 2's buffers under rank 0's kernels.
+TEST(CleanUp, OfRanksThatShareAGpuWaitsForTheirAbortedKernels) {
+  const client::Client client = client::MakeClient({{"backend", "nccl"}});
+  const client::Clique clique = client::MakeClique(client, kMoreThanTheGpus);
+  const auto device = client::MakeCudaDevice(0);
+  const ScopedVariable stuck("FAKE_NCCL_STUCK_RANK", "0");
+  const ScopedVariable slow("FAKE_NCCL_NOTICE_MS", "100");
+  const int before = COTERIE_FAKE(FakeNcclCountEnded)();
+  const int violations = COTERIE_FAKE(FakeCudaGetCounts)().violations;
+  LaunchBarrier(clique, *device);
+  LaunchBarrier(clique, *device);
+  client::Clique_Abort({.clique = clique.get()});
+  device->Synchronize();
+  EXPECT_EQ(AwaitEnds(before, kNumNcclCommunicators), kNumNcclCommunicators);
+  EXPECT_EQ(COTERIE_FAKE(FakeCudaGetCounts)().violations, violations);
+}
+
 // Each rank's clique is a member of its own.
 std::array<client::Clique, kNumRanks> MakeMembers(const char* timeout) {
   std::array<client::Clique, kNumRanks> members;

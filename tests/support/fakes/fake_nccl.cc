@@ -128,8 +128,18 @@ void Delete(ncclComm_t comm) {
   std::this_thread::sleep_for(std::chrono::milliseconds(
       coterie::fake::NumberFromEnvironment("FAKE_NCCL_END_MS", 0)));
   if (has_destroyed_statics) std::abort();
+  comm->transport->is_freed = true;
   delete comm;
   ++num_ended;
+}
+
+// The kernel of FAKE_NCCL_STUCK_RANK.
+void AwaitAbort(const Transport& transport, int notice_ms) {
+  transport.is_aborted.wait(false);
+  if (notice_ms == 0) return;
+  std::this_thread::sleep_for(std::chrono::milliseconds(notice_ms));
+  if (transport.is_freed)
+    coterie::fake::Violation(__func__, "the kernel's buffers have been freed");
 }
 
 // Without a config, a communicator takes its parent's mode.
@@ -481,9 +491,11 @@ ncclResult_t ncclGroupEnd() {
     const bool is_stuck =
         ended.comm->rank ==
         coterie::fake::NumberFromEnvironment("FAKE_NCCL_STUCK_RANK", -1);
+    const int notice_ms =
+        coterie::fake::NumberFromEnvironment("FAKE_NCCL_NOTICE_MS", 0);
     ended.comm->pending_launch = [=, transport = ended.comm->transport] {
       Launch(*ended.comm, ended.stream, [=](coterie::fake::CpuGrid&) {
-        if (is_stuck) return transport->is_aborted.wait(false);
+        if (is_stuck) return AwaitAbort(*transport, notice_ms);
         Run(ended, *transport);
       });
     };

@@ -12,23 +12,24 @@
 //   FAKE_NCCL_FAIL_RANK=R     it fails on that rank, and the others wait.
 //   FAKE_NCCL_CANNOT_CONNECT=1 the first call that needs another rank fails.
 //   FAKE_NCCL_SLOW_CONNECT=1  each blocking group with a collective waits on
-//   the
-//                             host for all ranks, as NCCL's does when it needs
-//                             a new connection.
+//                             the host for all ranks, as NCCL's does when it
+//                             needs a new connection.
 //   FAKE_NCCL_STALL=1         a blocking group with a send or a receive waits
 //                             on the host for an abort, as when NCCL connects
 //                             to a rank that never comes.
 //   FAKE_NCCL_LAUNCH_MS=N     a blocking group takes that long on the host.
 //   FAKE_NCCL_STUCK_RANK=R    the kernels of that rank wait for an abort.
+//   FAKE_NCCL_NOTICE_MS=N     they take that long to notice it. Freeing their
+//                             communicator meanwhile counts as a violation.
 //   FAKE_NCCL_ABORT_SPREADS=1 a rank's abort lets the other ranks' kernels end,
 //                             with garbage, as NCCL's may.
 //   FAKE_NCCL_END_MS=N        destroying and aborting take that long.
 //   FAKE_NCCL_END_MEETS=1     finalizing or destroying waits until every rank
 //                             does it, or this one aborts, as in NCCL 2.32.
 //   FAKE_NCCL_AWAITS_GRAPHS=1 destroying and aborting also wait for the end of
-//   every graph that
-//                             has captured a kernel, as NCCL's always do. An
-//                             exit with such a graph then takes 10 s.
+//                             every graph that has captured a kernel, as
+//                             NCCL's always do. An exit with such a graph then
+//                             takes 10 s.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
 //                             refused.
 //   FAKE_NCCL_VERSION=CODE    the version, such as 23007, whose structs it uses
@@ -60,6 +61,7 @@ struct Transport {
   client::Communicator bootstrap;         // For what is not on a stream.
   std::shared_ptr<LargeComm> large_comm;  // If set, there is none of the above.
   std::atomic<bool> is_aborted = false;
+  std::atomic<bool> is_freed = false;
 };
 
 // Whatever the test has set, this client sees one machine and has no deadline.

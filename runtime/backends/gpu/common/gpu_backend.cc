@@ -70,6 +70,7 @@ class GpuBackend final : public Backend {
     for (const GpuCommunicator::Parts& rank : parts) {
       setup.devices.push_back(rank.device);
       setup.holds.push_back(rank.hold);
+      setup.launch_ends.push_back(rank.order->end());
     }
     COTERIE_ASSIGN_OR_RETURN(Transports transports, connect_(setup));
     const auto teardown_barrier = TeardownBarrier::ForClique(clique);

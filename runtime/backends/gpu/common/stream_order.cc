@@ -40,7 +40,7 @@ absl::Status StreamOrder::Begin(const StreamState& state) {
   if (state.is_capturing()) return BeginCaptured(state);
   const bool is_ordered = !may_be_replayed_ && (!last_eager_.has_value() ||
                                                 last_eager_->id == state.id);
-  return is_ordered ? absl::OkStatus() : end_.MakeStreamWait(state.stream);
+  return is_ordered ? absl::OkStatus() : end_->MakeStreamWait(state.stream);
 }
 
 absl::Status StreamOrder::BeginCaptured(const StreamState& state) {
@@ -58,7 +58,7 @@ absl::Status StreamOrder::BeginCaptured(const StreamState& state) {
     return cuda::MakeCaptureFollow(state.stream, capture_->last_launch);
   if (!orders_replays_) return absl::OkStatus();
   may_be_replayed_ = true;
-  return end_.MakeReplaysWait(state.stream);
+  return end_->MakeReplaysWait(state.stream);
 }
 
 // A record node after every call would slow a graph of small calls by half. So
@@ -76,14 +76,14 @@ absl::Status StreamOrder::EndCaptured(const StreamState& state) {
     return cuda::MoveBehind(state.graph, graph.record, before,
                             graph.last_launch);
   COTERIE_ASSIGN_OR_RETURN(graph.record,
-                           end_.AddRecordNode(state.graph, graph.last_launch));
+                           end_->AddRecordNode(state.graph, graph.last_launch));
   return absl::OkStatus();
 }
 
 absl::Status StreamOrder::End(const StreamState& state) {
   if (state.is_capturing()) return EndCaptured(state);
   last_eager_ = state;
-  absl::Status status = end_.Record(state.stream);
+  absl::Status status = end_->Record(state.stream);
   ++num_eager_launches_;
   if (wants_checkpoint_.load(std::memory_order_relaxed)) [[unlikely]] {
     status.Update(checkpoint_.Record(state.stream));
@@ -125,9 +125,9 @@ bool StreamOrder::HasGraphs() const {
 
 absl::Status StreamOrder::Insert(
     CUstream stream, absl::FunctionRef<absl::Status()> enqueue) const {
-  COTERIE_RETURN_IF_ERROR(end_.MakeStreamWait(stream));
+  COTERIE_RETURN_IF_ERROR(end_->MakeStreamWait(stream));
   absl::Status status = enqueue();
-  status.Update(end_.Record(stream));
+  status.Update(end_->Record(stream));
   return status;
 }
 

@@ -76,12 +76,17 @@ class StreamOrder {
   // Whether the first `num_launches` eager launches are known to have ended.
   bool HaveEnded(uint64_t num_launches);
   // Whether all launches and replays so far have ended.
-  bool HaveAllEnded() const { return end_.Await(Duration::zero()).has_value(); }
+  bool HaveAllEnded() const {
+    return end_->Await(Duration::zero()).has_value();
+  }
   // Like HaveAllEnded, but false if a replay that it cannot see may be running.
   bool IsNothingRunning() const {
     return (orders_replays_ || !HasGraphs()) && HaveAllEnded();
   }
   bool HasGraphs() const;
+  // The event that HaveAllEnded asks, for a thread that may outlive this
+  // object.
+  std::shared_ptr<const cuda::CudaEvent> end() const { return end_; }
   bool IsIdle() const { return !HasGraphs() && HaveAllEnded(); }
 
   // Orders the work that `enqueue` adds to `stream` after all work so far, and
@@ -106,7 +111,7 @@ class StreamOrder {
 
   StreamOrder(cuda::CudaEvent end, cuda::CudaEvent checkpoint,
               bool orders_replays)
-      : end_(std::move(end)),
+      : end_(std::make_shared<cuda::CudaEvent>(std::move(end))),
         orders_replays_(orders_replays),
         checkpoint_(std::move(checkpoint)) {}
 
@@ -117,7 +122,7 @@ class StreamOrder {
   // Every launch records this event at once. Recording it only when the next
   // launch needs it would not work, because the stream may be destroyed by
   // then.
-  const cuda::CudaEvent end_;
+  const std::shared_ptr<const cuda::CudaEvent> end_;
   const bool orders_replays_;
   std::optional<StreamState> last_eager_;
   bool may_be_replayed_ = false;

@@ -16,6 +16,7 @@
 #include "runtime/backends/gpu/common/stream_hold.h"
 #include "runtime/backends/gpu/common/work.h"
 #include "runtime/collective/batch.h"
+#include "runtime/cuda/cuda_event.h"
 #include "runtime/cuda/device.h"
 #include "runtime/tuning/route.h"
 
@@ -120,6 +121,8 @@ struct TransportSetup {
   CliqueSetup& clique;
   std::vector<cuda::Device*> devices;
   std::vector<std::shared_ptr<StreamHold>> holds;
+  // See StreamOrder::end.
+  std::vector<std::shared_ptr<const cuda::CudaEvent>> launch_ends;
 };
 
 // A transport for each local rank.

@@ -346,6 +346,8 @@ void Comm::AbortWorker() {
   if (!lock.owns_lock()) lock.lock();
   worker_ = nullptr;
   lock.unlock();
+  // NCCL frees nothing until each rank of this process has ended such a group.
+  if (launch_end_ != nullptr) launch_end_->Await(gpu::kTeardownTimeout);
   library_.ncclGroupEnd();
 }
 

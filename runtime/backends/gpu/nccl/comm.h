@@ -19,6 +19,7 @@
 #include "runtime/base/cancellation_token.h"
 #include "runtime/base/deadline.h"
 #include "runtime/base/shared_timeout.h"
+#include "runtime/cuda/cuda_event.h"
 #include "runtime/cuda/device.h"
 
 namespace coterie::nccl {
@@ -56,6 +57,16 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // It also returns an error once the process's exit has made NCCL unsafe to
   // call.
   static absl::Status CheckSettings(const Library& library);
+
+  // Makes an abort wait briefly for `launch_end` before NCCL frees anything.
+  // Threads that share a GPU need that, because their kernels use each other's
+  // buffers directly. NCCL frees each rank's buffers once that rank's own
+  // kernels have ended, which would fault the kernels of the others. Call this
+  // before the communicator is created.
+  void DrainBeforeFreeing(std::shared_ptr<const cuda::CudaEvent> launch_end) {
+    const std::scoped_lock lock(creation_mutex_);
+    launch_end_ = std::move(launch_end);
+  }
 
   // The next four methods need the device to be current. Once the clique has
   // failed, they return its error.
@@ -143,6 +154,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // Keeps a teardown from missing a communicator that is about to be created.
   // It is locked before `worker_mutex_`.
   std::mutex creation_mutex_;
+  std::shared_ptr<const cuda::CudaEvent> launch_end_;  // May be null.
   // NCCL may write to these two from its own thread, for as long as the guard's
   // state is ncclInProgress.
   ncclComm_t guard_ = nullptr;

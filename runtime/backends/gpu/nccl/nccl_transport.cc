@@ -39,14 +39,16 @@ absl::StatusOr<std::unique_ptr<NcclTransport>> NcclTransport::Create(
                            OrderedReduction::Create(device, rank, num_ranks));
   // Where ranks share a CUDA context, the driver could make a launch that maps
   // memory wait for another rank's kernel, which is waiting for that launch.
-  if (gpu::SharedGpu::ForRank(setup.clique, rank) != nullptr &&
-      !IsBackedByPeer(setup.clique)) {
+  const bool shares_gpu =
+      gpu::SharedGpu::ForRank(setup.clique, rank) != nullptr;
+  if (shares_gpu && !IsBackedByPeer(setup.clique))
     COTERIE_RETURN_IF_ERROR(ordered.ReserveAllScratch());
-  }
   COTERIE_ASSIGN_OR_RETURN(auto word, cuda::MakePinned<uint32_t>(device));
   std::unique_ptr<NcclTransport> transport(
       new NcclTransport(library, device, rank, setup.clique, std::move(ordered),
                         std::move(word), std::move(machine)));
+  if (shares_gpu)
+    transport->comm_->DrainBeforeFreeing(setup.launch_ends[local_index]);
   COTERIE_ASSIGN_OR_RETURN(transport->words_, TakeDeviceWords(device));
   COTERIE_ASSIGN_OR_RETURN(
       transport->epilogue_,
