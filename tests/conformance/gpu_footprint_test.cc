@@ -56,8 +56,11 @@ std::optional<Footprint> Measure(const Rank& rank,
 void MakeSmallCalls(Rank& rank) {
   for (const Operation operation :
        {Operation::kAllReduce, Operation::kAllGather, Operation::kReduceScatter,
-        Operation::kBroadcast, Operation::kBarrier, Operation::kSendRecv})
+        Operation::kBroadcast, Operation::kBarrier})
     Check(rank, {.operation = operation, .count = 1000});
+  // Between separate GPUs, `cuda` gives every send to NCCL.
+  if (rank.target().shares_gpu())
+    Check(rank, {.operation = Operation::kSendRecv, .count = 1000});
 }
 
 bool DefersBulkMemory(const Target& target) {

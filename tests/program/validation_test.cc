@@ -95,8 +95,8 @@ TEST(Validation, FieldsSuitTheOperation) {
   ExpectRefused({With(ValidSum(), [](Step& step) { step.grouping = -1; })},
                 {"grouping is -1"});
   ExpectRefused({Pairs(COTERIE_THUNK_PERMUTE, {0}, {-2})}, {"a target is -2"});
-  ExpectRefused({With(ValidSum(), [](Step& step) { step.kind = 9; })},
-                {"kind is 9"});
+  ExpectRefused({With(ValidSum(), [](Step& step) { step.kind = 63; })},
+                {"kind is 63"});
   ExpectRefused({With(ValidSum(), [](Step& step) { step.reduction = 8; })},
                 {"reduction is 8"});
   ExpectRefused(
