@@ -143,10 +143,14 @@ def test_what_lies_behind_the_dispatcher(rank):
     _, work = torch.ops.c10d.broadcast_([x.add_(rank.index)], group.boxed(), 1, 0)
     assert dist.Work.unbox(work).wait() and x.tolist() == [3] * 3
 
+    child = group.split_group([0, 1], group_name="child")
+    child.allreduce([torch.ones(5)]).wait()
+
     named = {"backend": "coterie"} if torch.__version__ >= (2, 16) else {}
     entries = json.loads(torch._C._distributed_c10d._dump_fr_trace_json(**named))["entries"]
-    assert [entry["input_sizes"] for entry in entries] == [[[3]]] * 3
-    assert ["broadcast" in entry["profiling_name"] for entry in entries] == [False, True, True]
+    assert [entry["input_sizes"] for entry in entries] == [[[3]], [[3]], [[3]], [[5]]]
+    is_broadcast = ["broadcast" in entry["profiling_name"] for entry in entries]
+    assert is_broadcast == [False, True, True, False]
     dist.destroy_process_group()
 
 

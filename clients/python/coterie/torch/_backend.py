@@ -25,7 +25,7 @@ class Backend(BackendMethods, c10d.Backend):
         """`group` is the process group that this backend is about to join, if that is known."""
         c10d.Backend.__init__(self, config.rank, len(config.global_ranks))
         BackendMethods.__init__(self, config)
-        self._group_to_record = group if _must_attach_flight_recorder() else None
+        self._group_to_record = group
         self._flight_recorder: c10d.FlightRecorderHook | None = None
         if dist.get_debug_level() == dist.DebugLevel.DETAIL:
             _wrapped.add(self)
@@ -55,6 +55,10 @@ class Backend(BackendMethods, c10d.Backend):
         super()._set_group_uid(name)
         group, self._group_to_record = self._group_to_record, None
         if group is not None:
+            self._attach_flight_recorder(group)
+
+    def _attach_flight_recorder(self, group: dist.ProcessGroup) -> None:
+        if _must_attach_flight_recorder():
             self._flight_recorder = c10d.FlightRecorderHook.attach(group)
 
     def shutdown(self) -> None:

@@ -152,9 +152,14 @@ def _split_group(
     *arguments: Any,
     **keywords: Any,
 ) -> dist.ProcessGroup | None:
-    """A backend in Python cannot say that this rank is left out."""
+    """A backend in Python cannot say that this rank is left out, and never sees the new group."""
     child = original(group, ranks, *arguments, **keywords)
-    return child if group.rank() in ranks else None
+    if group.rank() not in ranks:
+        return None
+    backends: set[Any] = {methods_of(child, device) for device in child._device_types}
+    for backend in backends - {None}:
+        backend._attach_flight_recorder(child)
+    return child
 
 
 def _gather_single(
