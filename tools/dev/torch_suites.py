@@ -21,7 +21,8 @@ def _test_hugging_face(tree: BuildTree, tally: results.Tally) -> None:
 
 
 def _test_versions(tree: BuildTree, tally: results.Tally) -> None:
-    files = sorted(_TESTS.glob("python/test_torch_*.py"))
+    others = [_TESTS / f"python/test_{name}.py" for name in ("idle", "lazy_tensors", "rms_norm")]
+    files = [*sorted(_TESTS.glob("python/test_torch_*.py")), *others]
     if frameworks.named_python():
         say("COTERIE_TEST_PYTHON is set, so only its torch is tested")
         frameworks.test(tree, tally, files)
