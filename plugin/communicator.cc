@@ -8,7 +8,7 @@
 namespace coterie::plugin {
 namespace {
 
-static_assert(COTERIE_TYPE_F4E2M1FNX2 == kLastElementType &&
+static_assert(COTERIE_TYPE_BCOMPLEX32 == kLastElementType &&
               COTERIE_REDUCTION_XOR == kLastReduction);
 
 template <typename CBuffer>

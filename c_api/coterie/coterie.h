@@ -928,12 +928,36 @@ enum {
   COTERIE_TYPE_F64 = 15,
   COTERIE_TYPE_C64 = 16,
   COTERIE_TYPE_C128 = 17,
-  /* Since 1.1. These types have one byte each. They can be moved, but not
-   * reduced or used in programs. */
+  /* Since 1.1. The remaining types can be moved, but not reduced or used in
+   * programs. Each has one byte, unless its comment says otherwise. */
   COTERIE_TYPE_F8E4M3FNUZ = 18,
   COTERIE_TYPE_F8E5M2FNUZ = 19,
   COTERIE_TYPE_F8E8M0FNU = 20,
-  COTERIE_TYPE_F4E2M1FNX2 = 21 /* Two 4-bit floats, which count as one. */
+  COTERIE_TYPE_F4E2M1FNX2 = 21, /* Two 4-bit floats, which count as one. */
+  COTERIE_TYPE_F8E5M3FNU = 22,
+  /* PyTorch's other types, so that ranks can tell them apart. The integers are
+   * not packed. */
+  COTERIE_TYPE_INT1 = 23,
+  COTERIE_TYPE_INT2 = 24,
+  COTERIE_TYPE_INT3 = 25,
+  COTERIE_TYPE_INT4 = 26,
+  COTERIE_TYPE_INT5 = 27,
+  COTERIE_TYPE_INT6 = 28,
+  COTERIE_TYPE_INT7 = 29,
+  COTERIE_TYPE_UINT1 = 30,
+  COTERIE_TYPE_UINT2 = 31,
+  COTERIE_TYPE_UINT3 = 32,
+  COTERIE_TYPE_UINT4 = 33,
+  COTERIE_TYPE_UINT5 = 34,
+  COTERIE_TYPE_UINT6 = 35,
+  COTERIE_TYPE_UINT7 = 36,
+  COTERIE_TYPE_BITS1X8 = 37,
+  COTERIE_TYPE_BITS2X4 = 38,
+  COTERIE_TYPE_BITS4X2 = 39,
+  COTERIE_TYPE_BITS8 = 40,
+  COTERIE_TYPE_BITS16 = 41,    /* Two bytes. */
+  COTERIE_TYPE_COMPLEX32 = 42, /* Two f16. */
+  COTERIE_TYPE_BCOMPLEX32 = 43 /* Two bf16. */
 };
 
 /* docs/numbers.md defines each result to the bit. Complex types have no min or

@@ -99,7 +99,7 @@ RANK_TEST(EveryOperationRefusesBadFields, IsChosen(target)) {
     };
 
     for (const Coterie_ElementType type :
-         {-1, 0, COTERIE_TYPE_F4E2M1FNX2 + 1}) {
+         {-1, 0, COTERIE_TYPE_BCOMPLEX32 + 1}) {
       bad.call.type = type;
       refuses("element_type");
     }

@@ -113,7 +113,7 @@ std::vector<Call> EveryMove(const Rank& rank,
   for (const Operation operation : operations) {
     if (Reduces(operation) || operation == Operation::kBarrier) continue;
     for (const ElementType& type : AllTypes()) {
-      // The four types that are only moved differ only in name, and take turns.
+      // The types that are only moved share their code, and take turns.
       if (type.kind == ElementType::kMovedOnly &&
           (type.id + static_cast<int>(operation)) % 4 != 0)
         continue;

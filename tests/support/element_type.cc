@@ -34,6 +34,9 @@ constexpr auto kTypes = std::to_array<ElementType>({
     {COTERIE_TYPE_F8E5M2FNUZ, "f8e5m2fnuz", ElementType::kMovedOnly, 1},
     {COTERIE_TYPE_F8E8M0FNU, "f8e8m0fnu", ElementType::kMovedOnly, 1},
     {COTERIE_TYPE_F4E2M1FNX2, "f4e2m1fnx2", ElementType::kMovedOnly, 1},
+    // These stand for PyTorch's other types, with one for each further size.
+    {COTERIE_TYPE_BITS16, "bits16", ElementType::kMovedOnly, 2},
+    {COTERIE_TYPE_BCOMPLEX32, "bcomplex32", ElementType::kMovedOnly, 4},
 });
 
 bool HasInfinity(const ElementType& type) {
@@ -105,7 +108,8 @@ uint64_t ElementType::Encode(double value) const {
 std::span<const ElementType> AllTypes() { return kTypes; }
 
 const ElementType& TypeOf(Coterie_ElementType id) {
-  return kTypes.at(id - COTERIE_TYPE_BOOL);
+  return kTypes.at(std::ranges::find(kTypes, id, &ElementType::id) -
+                   kTypes.begin());
 }
 
 }  // namespace coterie::test

@@ -16,6 +16,9 @@ constexpr nb::dlpack::dtype Dl(DlCode code, uint8_t bits, uint16_t lanes = 1) {
   return {static_cast<uint8_t>(code), bits, lanes};
 }
 
+// For the types that DLPack cannot describe. No array has this code.
+constexpr auto kNoCode = DlCode{255};
+
 // In the order of their values, which start at 1.
 constexpr ElementType kElementTypes[] = {
     {"bool", COTERIE_TYPE_BOOL, Dl(DlCode::Bool, 8)},
@@ -39,6 +42,28 @@ constexpr ElementType kElementTypes[] = {
     {"f8e5m2fnuz", COTERIE_TYPE_F8E5M2FNUZ, Dl(DlCode::Float8_E5M2FNUZ, 8)},
     {"f8e8m0fnu", COTERIE_TYPE_F8E8M0FNU, Dl(DlCode::Float8_E8M0FNU, 8)},
     {"f4e2m1fnx2", COTERIE_TYPE_F4E2M1FNX2, Dl(DlCode::Float4_E2M1FN, 4, 2)},
+    {"f8e5m3fnu", COTERIE_TYPE_F8E5M3FNU, Dl(kNoCode, 8)},
+    {"int1", COTERIE_TYPE_INT1, Dl(kNoCode, 8)},
+    {"int2", COTERIE_TYPE_INT2, Dl(kNoCode, 8)},
+    {"int3", COTERIE_TYPE_INT3, Dl(kNoCode, 8)},
+    {"int4", COTERIE_TYPE_INT4, Dl(kNoCode, 8)},
+    {"int5", COTERIE_TYPE_INT5, Dl(kNoCode, 8)},
+    {"int6", COTERIE_TYPE_INT6, Dl(kNoCode, 8)},
+    {"int7", COTERIE_TYPE_INT7, Dl(kNoCode, 8)},
+    {"uint1", COTERIE_TYPE_UINT1, Dl(kNoCode, 8)},
+    {"uint2", COTERIE_TYPE_UINT2, Dl(kNoCode, 8)},
+    {"uint3", COTERIE_TYPE_UINT3, Dl(kNoCode, 8)},
+    {"uint4", COTERIE_TYPE_UINT4, Dl(kNoCode, 8)},
+    {"uint5", COTERIE_TYPE_UINT5, Dl(kNoCode, 8)},
+    {"uint6", COTERIE_TYPE_UINT6, Dl(kNoCode, 8)},
+    {"uint7", COTERIE_TYPE_UINT7, Dl(kNoCode, 8)},
+    {"bits1x8", COTERIE_TYPE_BITS1X8, Dl(kNoCode, 8)},
+    {"bits2x4", COTERIE_TYPE_BITS2X4, Dl(kNoCode, 8)},
+    {"bits4x2", COTERIE_TYPE_BITS4X2, Dl(kNoCode, 8)},
+    {"bits8", COTERIE_TYPE_BITS8, Dl(kNoCode, 8)},
+    {"bits16", COTERIE_TYPE_BITS16, Dl(kNoCode, 16)},
+    {"complex32", COTERIE_TYPE_COMPLEX32, Dl(DlCode::Complex, 32)},
+    {"bcomplex32", COTERIE_TYPE_BCOMPLEX32, Dl(kNoCode, 32)},
 };
 static_assert([] {
   Coterie_ElementType expected = 1;

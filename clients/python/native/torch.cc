@@ -64,7 +64,8 @@ class TensorReader {
         view.dtype.code ==
         static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
     if (view.data == nullptr || array.type == nullptr || is_complex ||
-        tensor.attr(is_neg_)().is(nb::bool_(true)))
+        tensor.attr(is_neg_)().is(nb::bool_(true)) ||
+        IsNarrowerThanItsByte(tensor, *array.type))
       return nb::none();
     array.owner = tensor.attr(untyped_storage_)();
     return nb::cast(std::move(array));
@@ -78,8 +79,19 @@ class TensorReader {
     return false;
   }
 
+  // torch describes int1 to int7 as int8, and uint1 to uint7 as uint8.
+  bool IsNarrowerThanItsByte(nb::handle tensor, const ElementType& type) const {
+    if (type.value != COTERIE_TYPE_S8 && type.value != COTERIE_TYPE_U8)
+      return false;
+    return !tensor.attr(dtype_).is(type.value == COTERIE_TYPE_S8 ? int8_
+                                                                 : uint8_);
+  }
+
   nb::tuple classes_;
   const ExchangeApi* api_;
+  nb::handle int8_ = Import("torch", "int8");
+  nb::handle uint8_ = Import("torch", "uint8");
+  nb::object dtype_ = Interned("dtype");
   nb::object is_neg_ = Interned("is_neg");
   nb::object untyped_storage_ = Interned("untyped_storage");
 };

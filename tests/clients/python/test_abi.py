@@ -38,7 +38,7 @@ def test_the_names_of_constants_are_the_headers():
         assert _native.CONSTANTS[family] == constants_of(family)
     collectives = {name: value for name, value in constants_of("THUNK").items() if value < 64}
     assert _native.CONSTANTS["THUNK"] == collectives
-    assert set(_arrays.NUMPY_NAMES.values()) == _arrays.ELEMENT_SIZES.keys()
+    assert set(_arrays.NUMPY_NAMES.values()) <= _arrays.ELEMENT_SIZES.keys()
 
 
 def parameters_of(definition):

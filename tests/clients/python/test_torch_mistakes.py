@@ -11,6 +11,7 @@ from torch.distributed import ReduceOp
 
 import coterie.torch
 from coterie import Code
+from coterie.torch._tensors import Operands
 from ranks import on_ranks
 from torch_world import HAS_BACKEND, failure_of, join
 
@@ -51,14 +52,14 @@ def test_a_mismatch_shows_the_calls_that_the_users_made(rank, device):
             make(), dist._make_nccl_premul_sum(2.0) if is_first else ReduceOp.SUM, group
         )
 
-    def unknown_types(group):
+    def types_of_one_width(group):
         bits = ones(2, dtype=torch.uint8, device=device)
-        dist.broadcast(bits.view(torch.bits16) if is_first else bits, 0, group)
+        dist.broadcast(bits.view(torch.uint4) if is_first else bits, 0, group)
 
     for call, sides in [
         (sparse_or_dense, ("a sparse all_reduce", "all_reduce(f32")),
         (scaled_or_not, ("PREMUL_SUM", "sum)")),
-        (unknown_types, ("u16", "u8")),
+        (types_of_one_width, ("(uint4", "(u8")),
         (gather_or_scatter, ("gather", "scatter")),
         (bitwise, (" and", " or")),
         (roots, ("root 0", "root 1")),
@@ -79,6 +80,7 @@ def test_a_receive_of_another_type_or_size_fails(rank, device):
     for sent, into, sides in [
         (ones(2), zeros(2, dtype=torch.int32), ("f32", "s32")),
         (ones(2, dtype=torch.bfloat16), zeros(2, dtype=torch.float16), ("bf16", "(f16")),
+        (ones(2).view(torch.bits16), zeros(2).view(torch.uint16), ("bits16", "u16")),
         (ones(2), zeros(3), ("count 2", "count 3")),
     ]:
         group = dist.new_group()
@@ -92,6 +94,20 @@ def test_a_receive_of_another_type_or_size_fails(rank, device):
                 tensor.cpu()
             assert caught.value.code == Code.FAILED_PRECONDITION
             assert all(side in str(caught.value) for side in sides), caught.value
+
+
+@on_ranks(2)
+def test_every_type_moves_and_passes_for_no_other(rank):
+    join(rank)
+    dtypes = {each for each in vars(torch).values() if isinstance(each, torch.dtype)}
+    names = []
+    for dtype in sorted((each for each in dtypes if "torch.q" not in str(each)), key=str):
+        sent = torch.arange(48, dtype=torch.uint8) % 2
+        data = sent.clone() if rank.index == 0 else zeros(48, dtype=torch.uint8)
+        dist.broadcast(data.view(dtype), 0)
+        assert data.equal(sent), dtype
+        names.append(Operands(data.device, None).input(data.view(dtype)).dtype)
+    assert len(set(names)) == len(names) > 40, names
 
 
 def typed(size, dtype):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 import coterie
 from coterie import Array
-from coterie._arrays import NUMPY_NAMES
+from coterie._arrays import ELEMENT_SIZES, NUMPY_NAMES
 from coterie._native import TensorReader
 from coterie.torch._errors import refusal, unsupported
 from coterie.torch._reductions import Reduction
@@ -17,6 +17,12 @@ Step = Callable[[], object]
 Launch = Callable[[coterie.Communicator], coterie.Event]
 
 _TYPES = {getattr(torch, name): dtype for name, dtype in NUMPY_NAMES.items()}
+# Coterie names the rest as torch does, and only moves them. Each release of torch has some of them.
+_RARE_NAMES = {name: name for name in ELEMENT_SIZES.keys() - NUMPY_NAMES.values()}
+_RARE_NAMES["float8_e5m3fnu"] = "f8e5m3fnu"
+_MOVED_TYPES = _TYPES | {
+    getattr(torch, name): dtype for name, dtype in _RARE_NAMES.items() if hasattr(torch, name)
+}
 _STRIDED = torch.strided
 
 # Gives the array of an ordinary tensor, and None for any that needs a closer look. An array keeps
@@ -144,10 +150,11 @@ class Operands:
     def _array(self, tensor: Tensor) -> Array:
         storage = tensor.untyped_storage()
         self.kept.append(storage)
-        address, size, dtype = tensor.data_ptr(), tensor.numel(), _TYPES.get(tensor.dtype)
+        address, size, dtype = tensor.data_ptr(), tensor.numel(), _MOVED_TYPES.get(tensor.dtype)
         if dtype is None:
             if tensor.is_quantized:
                 raise unsupported("a quantized tensor's scale is not in its memory; dequantize it")
+            # A type of a later torch moves as bits.
             dtype = f"u{8 * tensor.itemsize}"
         return Array(address, size, dtype, self.ordinal, owner=storage)
 
