@@ -29,7 +29,7 @@ bool DefersAborts(int version) {
 // Under `coterie exec`, NCCL's soname leads to Coterie's own drop-in, which
 // would hand the calls back to the plugin.
 absl::StatusOr<SharedLibrary> OpenRealNccl(const std::string& name) {
-  COTERIE_ASSIGN_OR_RETURN(const auto file, SharedLibrary::Open(name));
+  COTERIE_ASSIGN_OR_RETURN(auto file, SharedLibrary::Open(name));
   const char* (*find_real)() = nullptr;
   if (!file.Find("CoterieRealNcclPath", find_real).ok()) return file;
   if (const char* real = find_real()) return SharedLibrary::Open(real);
