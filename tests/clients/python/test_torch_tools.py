@@ -143,7 +143,9 @@ def test_what_lies_behind_the_dispatcher(rank):
     _, work = torch.ops.c10d.broadcast_([x.add_(rank.index)], group.boxed(), 1, 0)
     assert dist.Work.unbox(work).wait() and x.tolist() == [3] * 3
 
-    child = group.split_group([0, 1], group_name="child")
+    # From 2.16 on only `dist.split_group` attaches the recorder, and that needs an accelerator.
+    is_split = torch.__version__ < (2, 16)
+    child = group.split_group([0, 1], group_name="child") if is_split else dist.new_group()
     child.allreduce([torch.ones(5)]).wait()
 
     named = {"backend": "coterie"} if torch.__version__ >= (2, 16) else {}
