@@ -25,7 +25,8 @@ class Backend(BackendMethods, c10d.Backend):
         """`group` is the process group that this backend is about to join, if that is known."""
         c10d.Backend.__init__(self, config.rank, len(config.global_ranks))
         BackendMethods.__init__(self, config)
-        self._group_to_record = group
+        # The group holds this backend, so keep it only if it is needed.
+        self._group_to_record = group if _must_attach_flight_recorder() else None
         self._flight_recorder: c10d.FlightRecorderHook | None = None
         if dist.get_debug_level() == dist.DebugLevel.DETAIL:
             _wrapped.add(self)
