@@ -16,10 +16,11 @@ runtime_sources = files(
   'backends/cpu/common/poison.cc',
   'backends/cpu/common/progress_engine.cc',
   'backends/cpu/common/writer.cc',
+  'backends/cpu/host/host_backend.cc',
   'backends/cpu/shm/mapping.cc',
   'backends/cpu/shm/one_sided.cc',
   'backends/cpu/shm/rounds.cc',
-  'backends/cpu/shm/shm_backend.cc',
+  'backends/cpu/shm/shm_connector.cc',
   'backends/cpu/shm/shm_memory.cc',
   'backends/cpu/shm/shm_transport.cc',
   'backends/cpu/shm/shm_wire.cc',
@@ -121,6 +122,25 @@ runtime_sources = files(
   'tuning/tuning.cc',
   'tuning/tuning_file.cc',
 )
+
+network_sources = files(
+  'backends/cpu/net/exchange.cc',
+  'backends/cpu/net/messenger.cc',
+  'backends/cpu/net/net_connector.cc',
+  'backends/cpu/net/net_transport.cc',
+  'backends/cpu/net/net_wire.cc',
+  'backends/cpu/net/network.cc',
+  'backends/cpu/net/network_connections.cc',
+  'backends/cpu/net/network_thread.cc',
+  'backends/cpu/net/peer_monitor.cc',
+  'backends/cpu/net/rank_layout.cc',
+  'backends/cpu/net/running_reduction.cc',
+  'backends/cpu/net/transfers.cc',
+  'backends/cpu/net/ucx/devices.cc',
+  'backends/cpu/net/ucx/library.cc',
+  'backends/cpu/net/ucx/messaging.cc',
+)
+subdir('backends/cpu/net/algorithms')
 
 subdir('bootstrap')
 runtime_sources += messages_code[1]
@@ -233,7 +253,10 @@ runtime = declare_dependency(
     ),
   ],
   # Algorithms register themselves, so nothing refers to their files.
-  link_whole: static_library('algorithms', algorithm_sources, kwargs: runtime_library),
+  link_whole: [
+    static_library('algorithms', algorithm_sources, kwargs: runtime_library),
+    static_library('network', network_sources, messages_code[1], kwargs: runtime_library),
+  ],
   compile_args: runtime_args,
   dependencies: [abseil, c_api, dl, highway, protobuf_lite, threads],
   include_directories: source_root,

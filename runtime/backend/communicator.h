@@ -69,6 +69,11 @@ class Communicator {
     return nullptr;
   }
 
+  // Tells ranks on other machines that this process exits, so that they do not
+  // take it for dead. It waits for them for a few seconds at most. Thread-safe,
+  // and may be repeated.
+  virtual void LeaveAtExit() {}
+
   // The remaining methods are thread-safe, and never wait for the device or for
   // another rank.
 

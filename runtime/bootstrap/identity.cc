@@ -79,6 +79,14 @@ absl::StatusOr<std::string> MachineName() {
                       network.st_ino, "/", geteuid());
 }
 
+absl::string_view KernelOf(absl::string_view machine) {
+  return machine.substr(0, machine.find('/'));
+}
+
+absl::string_view NetworkNamespaceOf(absl::string_view machine) {
+  return machine.substr(0, machine.find('/', KernelOf(machine).size() + 1));
+}
+
 std::string BootId() {
   std::string boot_id;
   std::ifstream(kBootIdPath) >> boot_id;

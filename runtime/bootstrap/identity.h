@@ -9,12 +9,18 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 
 namespace coterie {
 
 // Equal for processes that can pass each other file descriptors. Fails if this
 // process has run out of descriptors.
 absl::StatusOr<std::string> MachineName();
+
+// These take text that starts with a MachineName. Their results are equal for
+// the processes of one running kernel, and for those of one network namespace.
+absl::string_view KernelOf(absl::string_view machine);
+absl::string_view NetworkNamespaceOf(absl::string_view machine);
 
 // Equal for all processes of one running kernel. Empty if it is not known.
 std::string BootId();

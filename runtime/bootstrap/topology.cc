@@ -153,6 +153,13 @@ bool Topology::HasOneGpu() const {
   });
 }
 
+bool Topology::HasConsecutiveRanks() const {
+  for (int rank = 1; rank < num_ranks(); ++rank) {
+    if (DeviceOf(rank - 1).machine == DeviceOf(rank).machine) return true;
+  }
+  return false;
+}
+
 LinkKind Topology::LinkBetween(int rank, int other) const {
   const Device& ours = DeviceOf(rank);
   const Device& theirs = DeviceOf(other);

@@ -69,6 +69,9 @@ class Topology {
   }
   bool HasOneGpu() const;
 
+  // Whether any two consecutive ranks are on one machine.
+  bool HasConsecutiveRanks() const;
+
   LinkKind LinkBetween(int rank, int other) const;
   // The worst link between any two ranks.
   LinkKind WorstLink() const { return worst_link_; }

@@ -5,14 +5,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "runtime/backends/cpu/common/reduce.h"
-#include "runtime/backends/cpu/shm/shm_backend.h"
+#include "runtime/backends/cpu/host/host_backend.h"
 #include "runtime/client/gpu_catalog.h"
 
 namespace coterie {
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(Options& options,
                                                      const Logger& logger) {
-  if (options.backend == BackendKind::kHost) return cpu::shm::CreateBackend();
+  if (options.backend == BackendKind::kHost) return cpu::CreateHostBackend();
 
   const bool is_auto = options.backend == BackendKind::kAuto;
   if (is_auto) options.backend = BackendKind::kCuda;
@@ -36,12 +36,12 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(Options& options,
     logger.WarnOnce("using the backend host: ", reason.message());
   }
   options.backend = BackendKind::kHost;
-  return cpu::shm::CreateBackend();
+  return cpu::CreateHostBackend();
 }
 
 std::vector<Capability> SurveyMachine(const Options& options) {
   std::vector<Capability> found = {
-      {"backend.host", "shared memory, for ranks on one machine", true}};
+      {"backend.host", "shared memory, and UCX between machines", true}};
   for (const auto& [kind, purpose] :
        {std::pair{BackendKind::kPeer,
                   "Coterie's kernels, for GPUs on one machine"},

@@ -92,6 +92,7 @@ absl::Status Clique::Connect(CliquePlan plan) {
                        environment_->waiting->on_wait};
   COTERIE_ASSIGN_OR_RETURN(auto communicators,
                            environment_->backend->Connect(setup));
+  bootstrap_->StopPollingForDeaths();
   for (size_t i = 0; i < communicators.size(); ++i) {
     ranks_.emplace_back(std::move(communicators[i]), *faults_, activity_,
                         *bootstrap_, key_.local_ranks()[i],
@@ -129,10 +130,12 @@ void Clique::EndWorkForExit() {
     }
     return false;
   };
-  if (await_launches(std::chrono::milliseconds(100))) return;
-  is_cut_short_by_exit_.test_and_set();
-  Fail(absl::StatusCode::kUnavailable, "exited in the middle of a call");
-  await_launches(std::chrono::seconds(1));
+  if (!await_launches(std::chrono::milliseconds(100))) {
+    is_cut_short_by_exit_.test_and_set();
+    Fail(absl::StatusCode::kUnavailable, "exited in the middle of a call");
+    await_launches(std::chrono::seconds(1));
+  }
+  for (const LocalRank& rank : ranks_) rank.communicator().LeaveAtExit();
 }
 
 FlightRecord Clique::RecordOf(const std::set<int>& ranks,

@@ -135,6 +135,23 @@ absl::Status DeathError(std::vector<int> dead) {
       std::move(dead));
 }
 
+absl::Status DepartureError(int rank, int caller) {
+  return Blame(
+      absl::UnavailableError(absl::StrCat(
+          "rank ", rank, " has exited or destroyed the clique, but rank ",
+          caller, " has made a call that needs it")),
+      {rank});
+}
+
+absl::Status UnreachableError(int rank, absl::string_view reason) {
+  return Blame(
+      absl::UnavailableError(absl::StrCat(
+          "rank ", rank, " cannot be reached over the network: ",
+          reason.empty() ? "it has died, has left the clique, or is cut off"
+                         : reason)),
+      {rank});
+}
+
 absl::Status BlameStopped(const absl::Status& failure,
                           std::vector<int> stopped) {
   if (stopped.empty() || !absl::IsDeadlineExceeded(failure)) return failure;

@@ -51,6 +51,13 @@ std::string DescribeAbsence(absl::Span<const int> absent);
 // Says that the processes of the ranks `dead` ended without notice.
 absl::Status DeathError(std::vector<int> dead);
 
+// Says that `rank` has left the clique, although a call of `caller` needs it.
+absl::Status DepartureError(int rank, int caller);
+
+// Says that no connection to `rank`, on another machine, could be made.
+// `reason` may be empty.
+absl::Status UnreachableError(int rank, absl::string_view reason = "");
+
 // `stopped` lists the ranks whose processes are stopped, as by SIGSTOP. If
 // there are any, and `failure` is a missed deadline, returns `failure` with
 // only those ranks blamed. The reason is that other absent ranks may have been

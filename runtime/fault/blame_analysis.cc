@@ -97,6 +97,48 @@ absl::Status FollowWaits(const absl::Status& absence, const CliqueView& clique,
       trace, clique.devices);
 }
 
+// Returns the pairs of ranks that both answer through the store, but have
+// stopped answering each other over the network. The lower rank comes first.
+std::vector<std::pair<int, int>> FindCutLinks(
+    absl::Span<const RankState> states) {
+  std::vector<std::pair<int, int>> links;
+  for (const RankState& state : states) {
+    for (const int other : state.unanswered) {
+      if (other > state.rank && other < std::ssize(states) &&
+          std::ranges::binary_search(states[other].unanswered, state.rank))
+        links.emplace_back(state.rank, other);
+    }
+  }
+  return links;
+}
+
+// Blames one end of each link: the end with more cut links, or else the higher
+// rank. So the ranks of a machine that has lost its network are blamed, and the
+// others can regroup without them.
+absl::Status BlameCutLinks(const absl::Status& absence,
+                           absl::Span<const std::pair<int, int>> links) {
+  std::map<int, int> num_cuts;
+  for (const auto& [low, high] : links) {
+    ++num_cuts[low];
+    ++num_cuts[high];
+  }
+  std::set<int> cut_off;
+  std::set<int> others;
+  for (const auto& [low, high] : links) {
+    const bool blames_low = num_cuts[low] > num_cuts[high];
+    cut_off.insert(blames_low ? low : high);
+    others.insert(blames_low ? high : low);
+  }
+  const std::vector at_fault(cut_off.begin(), cut_off.end());
+  return Blame(
+      absl::DeadlineExceededError(absl::StrCat(
+          "the network link between ", FormatRanks(at_fault), " and ",
+          FormatRanks(std::vector(others.begin(), others.end())), " is cut: ",
+          absl::StrReplaceAll(absence.message(),
+                              {{DescribeAbsence(RanksAtFault(absence)), ""}}))),
+      at_fault);
+}
+
 absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
                        std::vector<RankState>& states) {
   const std::vector<int> silent =
@@ -104,9 +146,10 @@ absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
         return state.presence == Presence::kSilent;
       });
   if (silent.empty()) {
-    return absl::IsDeadlineExceeded(failure)
-               ? FollowWaits(failure, clique, states)
-               : failure;
+    if (!absl::IsDeadlineExceeded(failure)) return failure;
+    const std::vector<std::pair<int, int>> cut_links = FindCutLinks(states);
+    return cut_links.empty() ? FollowWaits(failure, clique, states)
+                             : BlameCutLinks(failure, cut_links);
   }
   // Nothing is known of a rank that did not answer, so any other rank may be
   // waiting for it.

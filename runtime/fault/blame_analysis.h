@@ -11,9 +11,10 @@
 namespace coterie {
 
 // Returns `failure` with each rank's last call added to its message. If some
-// ranks did not answer, they are blamed. Otherwise a missed deadline is blamed
-// on the ranks and devices at which the chains of waits end, in place of the
-// ranks that one wait was missing. `states` has every rank, in order.
+// ranks did not answer, they are blamed, and next the ranks behind a network
+// link that is cut. Otherwise a missed deadline is blamed on the ranks and
+// devices at which the chains of waits end, in place of the ranks that one wait
+// was missing. `states` has every rank, in order.
 absl::Status AttributeFailure(const absl::Status& failure,
                               const CliqueView& clique,
                               std::vector<RankState> states);

@@ -79,6 +79,7 @@ void WriteState(const RankState& state, messages::RankState& message) {
   message.set_is_in_nccl(state.is_in_nccl);
   for (const int rank : state.partners) message.add_partners(rank);
   message.set_is_in_host_call(state.is_in_host_call);
+  for (const int rank : state.unanswered) message.add_unanswered(rank);
   if (!state.blockers.has_value()) return;
   messages::Blockers& blockers = *message.mutable_blockers();
   for (const Blocker& blocker : *state.blockers) {
@@ -103,6 +104,8 @@ absl::StatusOr<RankState> ReadState(const messages::RankState& message,
                            ParseRanks(message.awaited(), num_ranks));
   COTERIE_ASSIGN_OR_RETURN(state.partners,
                            ParseRanks(message.partners(), num_ranks));
+  COTERIE_ASSIGN_OR_RETURN(state.unanswered,
+                           ParseRanks(message.unanswered(), num_ranks));
 
   COTERIE_ASSIGN_OR_RETURN(const auto peers,
                            ParseRanks(message.peers(), num_ranks));

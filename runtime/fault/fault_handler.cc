@@ -26,10 +26,8 @@ bool MayBeSymptom(const absl::Status& failure) {
 // them, so that blame follows only tagged transfers.
 void ForgetWaitsEndedByLoss(const CliqueView& clique, RankState& state) {
   const NodeState& node_state = *clique.node_state;
-  if (!state.awaited.empty()) {
-    state.awaited =
-        RanksInMask(node_state.waits(state.rank).awaited_in_transfers());
-  }
+  if (!state.awaited.empty())
+    state.awaited = node_state.waits(state.rank).RanksAwaitedInTransfers();
   if (!state.blockers.has_value() || state.blockers->empty()) return;
   std::erase_if(*state.blockers, [&](const Blocker& blocker) {
     const std::optional<int> rank = clique.RankOf(blocker);
@@ -66,7 +64,8 @@ absl::Status FaultHandler::Start(BootstrapGroup& bootstrap,
   COTERIE_RETURN_IF_ERROR(
       bootstrap.Agree("starting to watch the ranks",
                       StartMonitors(bootstrap, std::move(store))));
-  bootstrap.StopPollingForDeaths();
+  // No monitor sees a death on another machine until the backend has connected.
+  if (node_state_->holds_whole_clique()) bootstrap.StopPollingForDeaths();
   return absl::OkStatus();
 }
 
@@ -203,8 +202,11 @@ absl::Status FaultHandler::CheckTransfers() {
 
 void FaultHandler::FailTransfers(const absl::Status& missed_deadline) {
   if (!absl::IsUnavailable(FailAndWait(missed_deadline))) return;
-  PublishAfterLoss(
-      AttributeOnOneMachine(missed_deadline, *view_, /*is_after_loss=*/true));
+  // Ranks report their waits to other machines only for the first failure.
+  PublishAfterLoss(node_state_->holds_whole_clique()
+                       ? AttributeOnOneMachine(missed_deadline, *view_,
+                                               /*is_after_loss=*/true)
+                       : missed_deadline);
 }
 
 void FaultHandler::PublishAfterLoss(const absl::Status& cause) {
@@ -220,9 +222,11 @@ void FaultHandler::LookForLostRanks() {
   if (token_->IsCancelled() || !Check().ok()) return;
   if (std::vector<int> dead = node_state_->Find(Presence::kDead);
       !dead.empty()) {
-    // A process may end right after its last call. Waiting for one more poll
-    // lets the other ranks finish that call.
-    if (std::exchange(has_seen_death_, true)) Fail(DeathError(std::move(dead)));
+    const Clock::time_point now = Clock::now();
+    if (Clock::time_point first;
+        !time_of_death_.compare_exchange_strong(first, now) &&
+        now - first >= grace_after_death_.load())
+      Fail(DeathError(std::move(dead)));
   } else if (const absl::Status left = node_state_->CheckNoNeededRankHasLeft();
              !left.ok()) {
     Fail(left);
@@ -238,7 +242,7 @@ std::set<int> FaultHandler::FindGone() const {
   std::set<int> gone;
   for (const std::vector<int>& ranks :
        {node_state_->Find(Presence::kDead), node_state_->Find(Presence::kLeft),
-        FindSilent()}) {
+        node_state_->Find(Presence::kSilent), FindSilent()}) {
     gone.insert(ranks.begin(), ranks.end());
   }
   return gone;

@@ -2,6 +2,7 @@
 #ifndef COTERIE_RUNTIME_FAULT_FAULT_HANDLER_H_
 #define COTERIE_RUNTIME_FAULT_FAULT_HANDLER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -99,6 +100,14 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   absl::Status CheckTransfers();
   void FailTransfers(const absl::Status& missed_deadline);
 
+  // Fails the clique if a rank has died, or has left while it is still needed.
+  // The liveness monitor calls it periodically once there is bad news, as does
+  // a transport that has called NodeState::NoteRemoteLoss.
+  void LookForLostRanks();
+  // A process may end right after its last call, so LookForLostRanks gives the
+  // other ranks until its next call to finish theirs. This lengthens that time.
+  void set_grace_after_death(Duration grace) { grace_after_death_ = grace; }
+
   // An event may keep the token after the clique has gone.
   std::shared_ptr<const CancellationToken> token() const { return token_; }
   const std::vector<int64_t>& devices() const { return devices_; }
@@ -106,7 +115,7 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
   const std::shared_ptr<const CliqueView>& view() const { return view_; }
 
   // Returns the ranks that have died, have left the clique, or did not answer
-  // through the store.
+  // through the store or the network.
   std::set<int> FindGone() const;
   // Returns a function that lists the ranks whose processes have ended. On
   // other machines, those are the ranks that had not answered through the store
@@ -116,9 +125,6 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
  private:
   absl::Status StartMonitors(const BootstrapGroup& bootstrap,
                              std::shared_ptr<Store> store);
-  // Called on the liveness monitor's thread. Fails the clique if a rank has
-  // died, or has left while it is still needed.
-  void LookForLostRanks();
   void FailUnlessFailed(const absl::Status& failure, Attribution attribution);
   // Publishes `cause` for CheckTransfers, if the clique has only lost a rank.
   void PublishAfterLoss(const absl::Status& cause);
@@ -146,7 +152,9 @@ class FaultHandler : public std::enable_shared_from_this<FaultHandler> {
 
   Subscription wait_tracking_;
   Subscription liveness_watch_;
-  bool has_seen_death_ = false;  // Only the liveness monitor's thread uses it.
+  std::atomic<Duration> grace_after_death_ = Duration::zero();
+  // When LookForLostRanks first saw a death, or zero.
+  std::atomic<Clock::time_point> time_of_death_ = Clock::time_point();
 };
 
 }  // namespace coterie

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/identity.h"
+#include "runtime/collective/call_errors.h"
 
 namespace coterie {
 
@@ -16,22 +16,29 @@ absl::StatusOr<std::shared_ptr<NodeState>> NodeState::Create(
     BootstrapGroup& bootstrap) {
   std::shared_ptr<NodeState> node_state(new NodeState(bootstrap));
   // The memory holds the header, a cell for each member, a cell for each rank,
-  // and then a flight recorder for each rank.
+  // a flight recorder for each rank, and then `remote_presence_`.
   const size_t recorders_offset =
       sizeof(Header) + node_state->members_.size() * sizeof(MemberCell) +
       node_state->ranks_.size() * sizeof(RankCell);
+  const size_t presence_offset =
+      recorders_offset + node_state->ranks_.size() * node_state->recorder_size_;
+  const size_t num_presences =
+      node_state->holds_whole_clique_ ? 0 : bootstrap.num_ranks();
   COTERIE_ASSIGN_OR_RETURN(
       node_state->memory_,
       bootstrap.ShareNewMemory(
           "sharing the clique's state",
-          recorders_offset +
-              node_state->ranks_.size() * node_state->recorder_size_));
+          presence_offset + num_presences * sizeof(Presence)));
   node_state->header_ = reinterpret_cast<Header*>(node_state->memory_.get());
   node_state->member_cells_ =
       reinterpret_cast<MemberCell*>(node_state->header_ + 1);
   node_state->rank_cells_ = reinterpret_cast<RankCell*>(
       node_state->member_cells_ + node_state->members_.size());
   node_state->recorders_ = node_state->memory_.get() + recorders_offset;
+  node_state->remote_presence_ = {
+      reinterpret_cast<std::atomic<Presence>*>(node_state->memory_.get() +
+                                               presence_offset),
+      num_presences};
   return node_state;
 }
 
@@ -117,6 +124,18 @@ FlightRecorder NodeState::recorder(int rank) const {
   return FlightRecorder(recorders_ + IndexOf(rank) * recorder_size_);
 }
 
+Presence NodeState::presence(int rank) const {
+  return IsHere(rank) ? LivenessLockOf(rank).presence()
+                      : remote_presence_[rank].load();
+}
+
+void NodeState::NoteRemoteLoss(int rank, Presence presence) const {
+  if (IsHere(rank)) return;
+  for (Presence before : {Presence::kAlive, Presence::kSilent})
+    remote_presence_[rank].compare_exchange_strong(before, presence);
+  header_->has_lost_member = true;
+}
+
 void NodeState::Leave() const {
   own_liveness_lock().Release();
   header_->has_lost_member = true;
@@ -146,6 +165,11 @@ std::vector<int> NodeState::Find(Presence wanted) const {
     if (member_cells_[member_of_[i]].liveness_lock.presence() == wanted)
       found.push_back(ranks_[i]);
   }
+  if (holds_whole_clique_ || !header_->has_lost_member) return found;
+  for (int rank = 0; rank < std::ssize(remote_presence_); ++rank) {
+    if (remote_presence_[rank] == wanted) found.push_back(rank);
+  }
+  std::ranges::sort(found);
   return found;
 }
 
@@ -153,7 +177,9 @@ std::function<std::vector<int>()> NodeState::WatchProcesses() const {
   std::map<int, pid_t> processes;
   for (const int rank : ranks_)
     processes[rank] = LivenessLockOf(rank).process();
-  return [dead = Find(Presence::kDead), processes = std::move(processes)] {
+  std::vector<int> dead = Find(Presence::kDead);
+  for (const int rank : dead) processes.emplace(rank, 0);
+  return [dead = std::move(dead), processes = std::move(processes)] {
     std::vector<int> ended;
     for (const auto& [rank, process] : processes) {
       if (std::ranges::binary_search(dead, rank) || HasVanished(process))
@@ -168,11 +194,7 @@ absl::Status NodeState::CheckNoNeededRankHasLeft() const {
     if (presence(other) != Presence::kLeft) continue;
     for (const int own : own_ranks_) {
       if (!IsAheadOf(own, other)) continue;
-      return Blame(
-          absl::UnavailableError(absl::StrCat(
-              "rank ", other, " has exited or destroyed the clique, but rank ",
-              own, " has made a call that needs it")),
-          {other});
+      return DepartureError(other, own);
     }
   }
   return absl::OkStatus();
@@ -186,6 +208,10 @@ bool NodeState::IsAheadOf(int rank, int other) const {
   return ours.num_collectives() > theirs.num_collectives() ||
          ours.num_sends(other) > theirs.num_receives(rank) ||
          ours.num_receives(other) > theirs.num_sends(rank);
+}
+
+bool NodeState::IsHere(int rank) const {
+  return holds_whole_clique_ || std::ranges::binary_search(ranks_, rank);
 }
 
 size_t NodeState::IndexOf(int rank) const {

@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 #include "runtime/bootstrap/shared_memory.h"
 #include "runtime/fault/flight_recorder/flight_recorder.h"
@@ -61,7 +62,7 @@ class NodeState {
   void WithdrawRunsAfter(uint64_t count);
 
   // The clique's ranks on this machine, in ascending order. The methods below
-  // take and return only these ranks.
+  // take and return only these ranks, unless they say otherwise.
   const std::vector<int>& ranks() const { return ranks_; }
   bool has_other_members() const { return members_.size() > 1; }
 
@@ -73,7 +74,12 @@ class NodeState {
   LivenessLock& own_liveness_lock() const {
     return LivenessLockOf(own_ranks_[0]);
   }
-  Presence presence(int rank) const { return LivenessLockOf(rank).presence(); }
+  // It takes any rank. A rank on another machine counts as alive until some
+  // member here has called NoteRemoteLoss for it.
+  Presence presence(int rank) const;
+  // Records what the network has shown of a rank on another machine. Only
+  // kSilent can be corrected later. Does nothing for a rank of this machine.
+  void NoteRemoteLoss(int rank, Presence presence) const;
 
   // Releases this member's liveness lock, on the thread that holds it.
   void Leave() const;
@@ -91,7 +97,8 @@ class NodeState {
     return header_->has_lost_member.load() || has_failure();
   }
 
-  // Calls ProbeMembers, and then returns the ranks whose presence is `wanted`.
+  // Calls ProbeMembers, and then returns the ranks whose presence is `wanted`,
+  // on any machine. `wanted` must not be kAlive.
   std::vector<int> Find(Presence wanted) const;
 
   // Returns a function that lists the ranks whose processes have ended, whether
@@ -137,6 +144,7 @@ class NodeState {
 
   // Whether `rank` has made a call for which `other` has made no matching call.
   bool IsAheadOf(int rank, int other) const;
+  bool IsHere(int rank) const;
   size_t IndexOf(int rank) const;
   MemberCell& CellOf(int rank) const {
     return member_cells_[member_of_[IndexOf(rank)]];
@@ -159,6 +167,8 @@ class NodeState {
   MemberCell* member_cells_ = nullptr;
   RankCell* rank_cells_ = nullptr;
   std::byte* recorders_ = nullptr;
+  // By rank. Empty if the whole clique is on this machine.
+  absl::Span<std::atomic<Presence>> remote_presence_;
 };
 
 }  // namespace coterie

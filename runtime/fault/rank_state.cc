@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/base/blame.h"
 #include "runtime/base/digest.h"
 
 namespace coterie {
@@ -78,7 +77,8 @@ std::vector<RankState> ReadStates(const CliqueView& clique,
         std::ranges::binary_search(stopped, rank))
       continue;
     const WaitState& waits = clique.node_state->waits(rank);
-    state.awaited = RanksInMask(waits.awaited());
+    state.awaited = waits.AwaitedRanks();
+    state.unanswered = waits.unanswered();
     state.is_in_nccl = waits.is_in_nccl();
     if (state.is_in_nccl) state.partners = waits.partners();
     state.is_in_host_call = waits.is_in_host_call();

@@ -65,6 +65,7 @@ struct RankState {
   std::vector<int> partners;
   bool is_in_host_call = false;
   std::optional<std::vector<Blocker>> blockers;
+  std::vector<int> unanswered;
 };
 
 // Returns the states of `ranks`, which must be on this machine. A rank that is

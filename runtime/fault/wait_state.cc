@@ -2,21 +2,60 @@
 #include "runtime/fault/wait_state.h"
 
 #include <algorithm>
+#include <iterator>
 #include <thread>
 
-namespace coterie {
+#include "runtime/base/blame.h"
 
-void WaitState::set_partners(absl::Span<const int> ranks) {
-  const size_t count = std::min(ranks.size(), kMaxPartners);
-  for (size_t i = 0; i < count; ++i) partners_[i] = ranks[i];
-  num_partners_ = count;
+namespace coterie {
+namespace {
+
+void StoreRanks(absl::Span<const int> ascending, std::atomic<uint64_t>& mask,
+                RankList& above_mask) {
+  uint64_t bits = 0;
+  for (; !ascending.empty() && ascending[0] < 64; ascending.remove_prefix(1))
+    bits |= uint64_t{1} << ascending[0];
+  mask = bits;
+  above_mask.Set(ascending);
 }
 
-std::vector<int> WaitState::partners() const {
-  std::vector<int> ranks(
-      partners_, partners_ + std::min<size_t>(num_partners_, kMaxPartners));
+std::vector<int> LoadRanks(uint64_t mask, const RankList& above_mask) {
+  std::vector<int> ranks = RanksInMask(mask);
+  for (const int rank : above_mask.Get()) ranks.push_back(rank);
+  return ranks;
+}
+
+}  // namespace
+
+void RankList::Set(absl::Span<const int> ranks) {
+  const size_t count = std::min(ranks.size(), kCapacity);
+  for (size_t i = 0; i < count; ++i) ranks_[i] = ranks[i];
+  size_ = count;
+}
+
+std::vector<int> RankList::Get() const {
+  std::vector<int> ranks(ranks_, ranks_ + std::min<size_t>(size_, kCapacity));
   std::ranges::sort(ranks);
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  return ranks;
+}
+
+void WaitState::SetAwaitedRanks(absl::Span<const int> ranks) {
+  StoreRanks(ranks, awaited_, awaited_above_mask_);
+}
+
+void WaitState::SetRanksAwaitedInTransfers(absl::Span<const int> ranks) {
+  StoreRanks(ranks, awaited_in_transfers_, awaited_in_transfers_above_mask_);
+}
+
+std::vector<int> WaitState::RanksAwaitedInTransfers() const {
+  return LoadRanks(awaited_in_transfers_, awaited_in_transfers_above_mask_);
+}
+
+std::vector<int> WaitState::AwaitedRanks() const {
+  std::vector<int> ranks;
+  std::ranges::set_union(LoadRanks(awaited_, awaited_above_mask_),
+                         RanksAwaitedInTransfers(), std::back_inserter(ranks));
   return ranks;
 }
 

@@ -30,13 +30,29 @@ struct Blocker {
   bool is_certain;
 };
 
+// A few ranks, in shared memory. A reader may see a mix of two lists.
+class RankList {
+ public:
+  static constexpr size_t kCapacity = 8;
+
+  // Keeps the first kCapacity of `ranks`.
+  void Set(absl::Span<const int> ranks);
+  // Returns them in ascending order.
+  std::vector<int> Get() const;
+  bool empty() const { return size_ == 0; }
+
+ private:
+  std::atomic<uint32_t> size_;
+  std::atomic<int32_t> ranks_[kCapacity];
+};
+
 // What one rank is waiting for at this moment, in memory that the machine's
 // other ranks can read. They follow these states to find the cause of a missed
 // deadline. Zeroed memory is a valid WaitState. Thread-safe, and never waits.
 // No setter allocates.
 class WaitState {
  public:
-  static constexpr size_t kMaxPartners = 8;
+  static constexpr size_t kMaxPartners = RankList::kCapacity;
   static constexpr size_t kMaxBlockers = 64;
 
   // A mask of the ranks that Coterie's own algorithms are waiting for.
@@ -47,14 +63,26 @@ class WaitState {
   uint64_t awaited_in_transfers() const { return awaited_in_transfers_; }
   uint64_t awaited() const { return awaited_ | awaited_in_transfers_; }
 
+  // The same four for cliques whose ranks need not fit in a mask. The lists are
+  // ascending. Of the ranks from 64 on, only the first few are kept.
+  void SetAwaitedRanks(absl::Span<const int> ranks);
+  void SetRanksAwaitedInTransfers(absl::Span<const int> ranks);
+  std::vector<int> RanksAwaitedInTransfers() const;
+  std::vector<int> AwaitedRanks() const;
+
+  // A few ranks on other machines that have stopped answering this rank over
+  // the network.
+  void set_unanswered(absl::Span<const int> ranks) { unanswered_.Set(ranks); }
+  std::vector<int> unanswered() const { return unanswered_.Get(); }
+
   // Whether the rank's stream is waiting inside NCCL, which does not say which
   // rank it is waiting for.
   void set_is_in_nccl(bool value) { is_in_nccl_ = value; }
   bool is_in_nccl() const { return is_in_nccl_; }
   // The peers of the sends and receives that NCCL is running, up to
   // kMaxPartners. The list is empty while NCCL runs a collective.
-  void set_partners(absl::Span<const int> ranks);
-  std::vector<int> partners() const;
+  void set_partners(absl::Span<const int> ranks) { partners_.Set(ranks); }
+  std::vector<int> partners() const { return partners_.Get(); }
 
   // Whether the rank is in a host call: a collective call that blocks the
   // calling thread and uses no stream, such as a split or a registration.
@@ -62,7 +90,9 @@ class WaitState {
   bool is_in_host_call() const { return is_in_host_call_; }
 
   bool is_waiting_in_this_clique() const {
-    return awaited() != 0 || is_in_nccl() || is_in_host_call();
+    return awaited() != 0 || !awaited_above_mask_.empty() ||
+           !awaited_in_transfers_above_mask_.empty() || is_in_nccl() ||
+           is_in_host_call();
   }
 
   // The devices at which this device's waits in other cliques end. The value is
@@ -83,8 +113,10 @@ class WaitState {
   std::atomic<uint64_t> awaited_in_transfers_;
   std::atomic<bool> is_in_nccl_;
   std::atomic<bool> is_in_host_call_;
-  std::atomic<uint32_t> num_partners_;
-  std::atomic<int32_t> partners_[kMaxPartners];
+  RankList awaited_above_mask_;
+  RankList awaited_in_transfers_above_mask_;
+  RankList partners_;
+  RankList unanswered_;
 
   // A seqlock, which is odd while the three fields below are being written.
   std::atomic<uint32_t> version_;

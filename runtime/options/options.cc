@@ -147,11 +147,13 @@ constexpr Definition kDefinitions[] = {
     {"max_blocks", ParseMaxBlocks},
     {"multicast", ParseChoice<&Options::multicast, kBooleans>},
     {"nccl_library", ParsePath<&Options::nccl_library>},
+    {"network_interface", ParseText<&Options::network_interface>},
     {"reproducible", ParseChoice<&Options::reproducible, kBooleans>},
     {"run_ahead", ParseChoice<&Options::run_ahead, kBooleans>},
     {"store_directory", ParsePath<&Options::store_directory>},
     {"timeout", ParseTimeout},
     {"tuning_file", ParsePath<&Options::tuning_file>},
+    {"ucx_library", ParsePath<&Options::ucx_library>},
 };
 
 // Parses `value` into `options`. An empty value keeps the default. `source`

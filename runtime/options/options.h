@@ -37,6 +37,8 @@ struct Options : TuningOptions {
   bool multicast = true;
   std::string tuning_file;
   std::string nccl_library;
+  std::string ucx_library;
+  std::string network_interface;
   std::string store_directory;
   std::string job_id;
   std::string flight_record_directory;

@@ -12,12 +12,12 @@ AlgorithmTable::AlgorithmTable(absl::Span<const absl::string_view> backends,
                                const Topology& topology,
                                const TuningOptions& options)
     : AlgorithmTable(backends, ClassOf(topology), topology.num_ranks(), options,
-                     topology.WorstLink()) {}
+                     topology.WorstLink(), topology.HasConsecutiveRanks()) {}
 
 AlgorithmTable::AlgorithmTable(absl::Span<const absl::string_view> backends,
                                TopologyClass topology, int num_ranks,
                                const TuningOptions& options,
-                               LinkKind worst_link)
+                               LinkKind worst_link, bool has_consecutive_ranks)
     : topology_(topology),
       num_ranks_(num_ranks),
       worst_link_(worst_link),
@@ -68,8 +68,9 @@ AlgorithmTable::AlgorithmTable(absl::Span<const absl::string_view> backends,
               rule_number);
         }
       }
-      for (const DefaultRule& rule : DefaultRules(
-               topology, num_ranks, worst_link, options.max_blocks, operation))
+      for (const DefaultRule& rule :
+           DefaultRules(topology, num_ranks, worst_link, has_consecutive_ranks,
+                        options.max_blocks, operation))
         add(find(rule.algorithm), rule.max_bytes, Source::kDefault);
     }
   }

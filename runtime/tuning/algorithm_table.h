@@ -43,15 +43,15 @@ class AlgorithmTable {
   using WhyUnusable = absl::FunctionRef<std::string(const Algorithm&)>;
 
   // The table chooses only algorithms of `backends`. Between them, those
-  // backends must have the two algorithms that the default rules end with:
-  // `one_shot`, and the point-to-point algorithm `channel`.
+  // backends must have the algorithms that the default rules end with.
   AlgorithmTable(absl::Span<const absl::string_view> backends,
                  const Topology& topology, const TuningOptions& options);
-  // `worst_link` matters only for separate GPUs.
+  // The last two arguments are as in DefaultRules.
   AlgorithmTable(absl::Span<const absl::string_view> backends,
                  TopologyClass topology, int num_ranks,
                  const TuningOptions& options,
-                 LinkKind worst_link = LinkKind::kSameDevice);
+                 LinkKind worst_link = LinkKind::kSameDevice,
+                 bool has_consecutive_ranks = true);
 
   // Picks the algorithm of the first rule that covers `call`, and records it in
   // `call.algorithm_id` for Algorithm::ChosenFor. It skips an algorithm that

@@ -43,6 +43,23 @@ Rules ForCpu(uint64_t num_ranks, Operation operation) {
           {"two_shot"}};
 }
 
+// Measured over TCP, between network namespaces of one machine.
+Rules ForCpuMachines(uint64_t num_ranks, bool has_consecutive_ranks,
+                     Operation operation) {
+  if (IsPairwise(operation)) return {{"channel"}};
+  // `one_shot` gives every rank the whole input of every rank.
+  const bool has_one_input =
+      !Reduces(operation) && !(Scatters(operation) && !HasRoot(operation));
+  const uint64_t traffic = num_ranks == 2 ? 256 * kKiB : 128 * kKiB;
+  Rules rules = {{"one_shot", has_one_input ? traffic : traffic / num_ranks}};
+  // `two_shot` needs a connection to every rank, and sends each rank's input
+  // over the network. `chain` sums the inputs of consecutive ranks first.
+  if (has_consecutive_ranks || num_ranks > 256) rules.push_back({"chain"});
+  for (const char* name : {"two_shot", "ring", "channel"})
+    rules.push_back({name});
+  return rules;
+}
+
 // Measured on an H200, where another rank's memory is as fast as a rank's own.
 Rules ForOneGpu(uint64_t num_ranks, int max_blocks, Operation operation) {
   if (num_ranks > 2 && ReducesToAll(operation)) {
@@ -139,12 +156,16 @@ Rules ForNormOnGpus(TopologyClass topology, int num_ranks) {
 }  // namespace
 
 std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
-                                      LinkKind worst_link, int max_blocks,
-                                      Operation operation) {
+                                      LinkKind worst_link,
+                                      bool has_consecutive_ranks,
+                                      int max_blocks, Operation operation) {
   // CPUs need no rules for such a call, since they run it as all-reduces.
   if (Normalizes(operation))
-    return topology == TopologyClass::kCpu ? Rules()
-                                           : ForNormOnGpus(topology, num_ranks);
+    return DeviceOf(topology) == Algorithm::Device::kCpu
+               ? Rules()
+               : ForNormOnGpus(topology, num_ranks);
+  if (topology == TopologyClass::kCpuMachines)
+    return ForCpuMachines(num_ranks, has_consecutive_ranks, operation);
   Rules rules;
   if (topology == TopologyClass::kCpu) {
     rules = ForCpu(num_ranks, operation);

@@ -18,11 +18,13 @@ struct DefaultRule {
 // Returns the rules for one operation, in order. The first rule that applies to
 // a call wins. AlgorithmTable skips a rule if the backend lacks its algorithm,
 // or if the algorithm does not serve the operation or the buffers. The last
-// rule takes any call. `worst_link` matters only for separate GPUs, and the
+// rule takes any call. `worst_link` matters only for separate GPUs,
+// `has_consecutive_ranks` (see Topology) only for CPUs across machines, and the
 // option `max_blocks` only for one GPU.
 std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
-                                      LinkKind worst_link, int max_blocks,
-                                      Operation operation);
+                                      LinkKind worst_link,
+                                      bool has_consecutive_ranks,
+                                      int max_blocks, Operation operation);
 
 }  // namespace coterie
 

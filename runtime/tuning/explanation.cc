@@ -19,6 +19,7 @@ std::string FormatSizeLimit(uint64_t bytes) {
 
 std::string DescribeCliques(TopologyClass topology, LinkKind worst_link) {
   if (topology == TopologyClass::kCpu) return "CPUs";
+  if (topology == TopologyClass::kCpuMachines) return "CPUs across machines";
   if (topology == TopologyClass::kOneGpu) return "ranks on one GPU";
   return absl::StrCat("GPUs linked by ", NameOf(worst_link));
 }

@@ -9,7 +9,10 @@
 namespace coterie {
 
 inline TopologyClass ClassOf(const Topology& topology) {
-  if (!topology.has_gpus()) return TopologyClass::kCpu;
+  if (!topology.has_gpus()) {
+    return topology.num_machines() == 1 ? TopologyClass::kCpu
+                                        : TopologyClass::kCpuMachines;
+  }
   return topology.HasOneGpu() ? TopologyClass::kOneGpu
                               : TopologyClass::kSeparateGpus;
 }

@@ -15,16 +15,24 @@ namespace coterie {
 
 // The kinds of clique that have separate rules. The fastest algorithm on one
 // kind need not be the fastest on another.
-enum class TopologyClass : uint8_t { kCpu, kOneGpu, kSeparateGpus };
+enum class TopologyClass : uint8_t {
+  kCpu,
+  kOneGpu,
+  kSeparateGpus,
+  kCpuMachines
+};
 
 inline constexpr Choice<TopologyClass> kTopologyClasses[] = {
     {"cpu", TopologyClass::kCpu},
     {"one_gpu", TopologyClass::kOneGpu},
-    {"separate_gpus", TopologyClass::kSeparateGpus}};
+    {"separate_gpus", TopologyClass::kSeparateGpus},
+    {"cpu_machines", TopologyClass::kCpuMachines}};
 
 inline Algorithm::Device DeviceOf(TopologyClass topology) {
-  return topology == TopologyClass::kCpu ? Algorithm::Device::kCpu
-                                         : Algorithm::Device::kGpu;
+  return topology == TopologyClass::kCpu ||
+                 topology == TopologyClass::kCpuMachines
+             ? Algorithm::Device::kCpu
+             : Algorithm::Device::kGpu;
 }
 
 // The calls that a rule applies to, by whether their buffers are in symmetric

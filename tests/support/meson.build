@@ -14,6 +14,7 @@ test_support = declare_dependency(
     'element_type.cc',
     'guarded_buffer.cc',
     'inputs.cc',
+    'machines.cc',
     'map_store.cc',
     'program_spec.cc',
     'rank.cc',
@@ -48,6 +49,8 @@ rank_test_main = declare_dependency(
   ),
   dependencies: [test_support, gtest],
 )
+
+machines_script = meson.current_source_dir() / 'machines.py'
 
 # Gives a test the plugin, and the emulated GPU and NCCL.
 plugin_test_env = environment({'COTERIE_PLUGIN': plugin.full_path()})

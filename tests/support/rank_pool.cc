@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "clients/common/api.h"
+#include "tests/support/machines.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
 
@@ -166,6 +167,8 @@ bool ServeIfRankProcess(std::span<char*> arguments) {
   Process process = {
       .target = *std::ranges::find(targets, arguments[3], &Target::Name),
       .store_directory = arguments[4]};
+  if (process.target.spans_machines())
+    EnterMachine(process.target.machines.at(index) - 'a');
   Serve(process, index, Channel(STDIN_FILENO));
   return true;
 }

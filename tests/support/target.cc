@@ -63,9 +63,17 @@ std::vector<Family> Families() {
           {"cuda", true, {3}, {}}};
 }
 
+// Uneven, interleaved, a rank on each machine, and runs of several ranks.
+std::vector<std::string> MachinesOfRanks() {
+  if (COTERIE_FINDS_RACES) return {};
+  if (kSanitized) return {"aab"};
+  return {"aab", "aba", "ab", "abc", "aabbbcc"};
+}
+
 }  // namespace
 
 std::string Target::Name() const {
+  if (spans_machines()) return "network_" + machines;
   return Cat(backend, reproducible ? "_reproducible" : "",
              processes ? "_processes_" : "_threads_", num_ranks);
 }
@@ -106,6 +114,12 @@ std::vector<Target> AllTargets() {
             {family.backend, family.reproducible, processes, size});
       }
     }
+  }
+  for (const std::string& machines : MachinesOfRanks()) {
+    targets.push_back({.backend = "host",
+                       .processes = true,
+                       .num_ranks = static_cast<int>(machines.size()),
+                       .machines = machines});
   }
   return targets;
 }

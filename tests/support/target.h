@@ -12,13 +12,14 @@ namespace coterie::test {
 inline constexpr bool kSanitized = COTERIE_SANITIZED != 0;
 
 struct Target {
-  // Such as "peer_threads_3" or "nccl_reproducible_processes_2".
+  // Such as "peer_threads_3", "nccl_reproducible_processes_2" or "network_aab".
   std::string Name() const;
 
   // Why this machine cannot run the target, if it cannot.
   std::optional<std::string> Obstacle() const;
 
   bool on_gpu() const { return backend != "host"; }
+  bool spans_machines() const { return !machines.empty(); }
   bool on_real_gpu() const;
   // Whether the machine has fewer GPUs than the target has ranks.
   bool shares_gpu() const;
@@ -28,6 +29,9 @@ struct Target {
   bool reproducible = false;
   bool processes = false;  // Otherwise the ranks are threads.
   int num_ranks = 0;
+  // For processes of `host` on emulated machines: a letter for the machine of
+  // each rank, from 'a'.
+  std::string machines;
 };
 
 std::vector<Target> AllTargets();

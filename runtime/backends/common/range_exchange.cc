@@ -53,14 +53,14 @@ absl::StatusOr<SymmetricMemory> ExchangeRanges(
                              ParseMessage<messages::RangeOffer>(offers[rank]));
     RangeOffer offer = {reinterpret_cast<std::byte*>(message.address()),
                         message.size(), message.location()};
-    if (offer.size == 0) return absl::OkStatus();
+    const Member& owner = bootstrap.members()[rank];
+    if (offer.size == 0 || !owner.is_on_this_machine) return absl::OkStatus();
     if (descriptors[rank].is_valid())
       offer.descriptor = descriptors[rank].get();
 
     // Memory of this process needs no mapping, so hold its allocation instead.
     // This rank may still be using it after its owner has given up and freed
     // it.
-    const Member& owner = bootstrap.members()[rank];
     if (owner.is_in_this_process) {
       memory.resources.emplace_back(FindAllocation(offer.data, offer.size));
     }

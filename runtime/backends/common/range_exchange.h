@@ -28,9 +28,9 @@ struct RangeOffer {
 using ReachRange = absl::FunctionRef<absl::StatusOr<std::byte*>(
     const Member& owner, const RangeOffer& offer, Resources& resources)>;
 
-// Every rank must call. Each member of `bootstrap` must be a single rank, and
-// all must be on one machine. The caller still has to set up multicast and the
-// kernel argument in the result.
+// Every rank must call. Each member of `bootstrap` must be a single rank.
+// Ranges on other machines get null addresses. The caller still has to set up
+// multicast and the kernel argument in the result.
 absl::StatusOr<SymmetricMemory> ExchangeRanges(
     BootstrapGroup& bootstrap, const absl::StatusOr<RangeOffer>& own,
     ReachRange reach);

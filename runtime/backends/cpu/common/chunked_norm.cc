@@ -23,6 +23,12 @@ Collective ChunkedNorm::FirstChunkOf(const Collective& call) {
   return {{size / SizeOf(whole.type), Operation::kAllReduce, whole.type}};
 }
 
+Route ChunkedNorm::Explain(const Collective& call, Route route) {
+  if (Normalizes(call.signature.operation))
+    route.reason.insert(0, "CPUs sum the rows in chunks, as all-reduces. ");
+  return route;
+}
+
 absl::Status ChunkedNorm::Run(const CollectiveView& view,
                               AllReduce all_reduce) {
   if (sums_.empty()) sums_.resize(kNormChunkSize);

@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "runtime/collective/collective_view.h"
+#include "runtime/tuning/route.h"
 
 namespace coterie::cpu {
 
@@ -21,6 +22,13 @@ class ChunkedNorm {
   // Returns the all-reduce of the call's first chunk, without its buffers. No
   // later chunk is larger, so an algorithm that can run it can run them all.
   static Collective FirstChunkOf(const Collective& call);
+  // Returns what a transport chooses an algorithm for: FirstChunkOf a call that
+  // Normalizes, and any other call as it is.
+  static Collective FirstPartOf(const Collective& call) {
+    return Normalizes(call.signature.operation) ? FirstChunkOf(call) : call;
+  }
+  // Turns the route of FirstPartOf(call) into the route of `call`.
+  static Route Explain(const Collective& call, Route route);
 
   // Every rank must call this. `all_reduce` must sum in rank order.
   absl::Status Run(const CollectiveView& view, AllReduce all_reduce);

@@ -42,6 +42,7 @@ class CpuCommunicator final
   Route ExplainRoute(const CallDescription& call) const override {
     return transport_->ExplainRoute(call.ToCollective(num_ranks_));
   }
+  void LeaveAtExit() override { transport_->LeaveAtExit(); }
   void Poll() override;
   const char* last_algorithm() const override { return last_algorithm_; }
 

@@ -44,8 +44,9 @@ HWY_INLINE Pair<D> LoadWidened(D d, const T* from) {
             hn::PromoteTo(d, hn::LoadU(half, halves + hn::Lanes(d)))};
   } else if constexpr (std::is_same_v<T, BF16>) {
     const hn::Rebind<uint32_t, D> words;
-    const auto both = hn::BitCast(
-        words, hn::LoadU(hn::Repartition<uint16_t, D>(), &from->bits));
+    const auto both =
+        hn::BitCast(words, hn::LoadU(hn::Repartition<uint16_t, D>(),
+                                     reinterpret_cast<const uint16_t*>(from)));
     return {hn::BitCast(d, hn::ShiftLeft<16>(both)),
             hn::BitCast(d, hn::And(both, hn::Set(words, kHighHalf)))};
   } else {

@@ -14,9 +14,6 @@ namespace {
 
 using Kind = Packet::Kind;
 
-// A long message moves in parts of this size, so that the receiver copies one
-// part while the sender copies the next.
-constexpr size_t kPartSize = size_t{16} << 10;
 constexpr int kMostPartsAtOnce = 16;
 
 // The credit that an eager message uses: about what keeping a copy costs.
@@ -196,7 +193,8 @@ bool Matcher::SendTo(int peer, Peer& state) {
     if (num_parts == kMostPartsAtOnce) return true;
     Request& send = *state.sending.front();
     const size_t left = send.transfer.signature.bytes() - send.num_bytes_moved;
-    const auto size = static_cast<uint32_t>(std::min(left, kPartSize));
+    const auto size =
+        static_cast<uint32_t>(std::min(left, wire_.PartSize(peer)));
     if (!wire_.TrySend(peer, {.kind = Kind::kData, .size = size},
                        send.transfer.data + send.num_bytes_moved))
       return false;

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <chrono>
 #include <iterator>
+#include <numeric>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -33,6 +35,7 @@ std::string DescribeRequest(const Request& request) {
 
 absl::Status GoneError(int rank, Presence presence) {
   if (presence == Presence::kDead) return DeathError({rank});
+  if (presence == Presence::kSilent) return UnreachableError(rank);
   return Blame(
       absl::UnavailableError(absl::StrCat(
           "rank ", rank,
@@ -200,6 +203,7 @@ bool ProgressEngine::Wait(TransferEvent& event, Duration timeout,
     Step(std::move(step_lock));
     is_interrupted = !event.is_ready() && on_wait.Interrupts();
     if (is_interrupted) wire_->bell().Ring();
+    wire_->PrepareToSleep();
   };
   for (const Deadline deadline(timeout);
        !event.is_ready() && !is_interrupted;) {
@@ -230,7 +234,11 @@ void ProgressEngine::RunProgressThread() {
       Step(std::move(lock));
       wire_->bell().Await(
           [&] { return !has_work_ || num_seen != num_calls_ || HasNews(); },
-          {.timeout = kForever}, [&] { Step(Lock(mutex_)); });
+          {.timeout = kForever},
+          [&] {
+            Step(Lock(mutex_));
+            wire_->PrepareToSleep();
+          });
       lock = Lock(mutex_);
     } else if (thread_needed_.wait_for(lock, kIdleThreadLifetime) ==
                    std::cv_status::timeout &&
@@ -275,10 +283,11 @@ void ProgressEngine::Step(Lock lock) {
 void ProgressEngine::EndTransfersWithGoneRanks() {
   const NodeState& node_state = faults_->node_state();
   std::vector<int> gone;
-  std::ranges::set_union(node_state.Find(Presence::kDead),
-                         node_state.Find(Presence::kLeft),
-                         std::back_inserter(gone));
+  for (const Presence presence :
+       {Presence::kDead, Presence::kLeft, Presence::kSilent})
+    std::ranges::copy(node_state.Find(presence), std::back_inserter(gone));
   if (gone.empty()) return;
+  std::ranges::sort(gone);
   // Those ranks may have sent more since the last Advance, but now never will.
   has_more_ = matcher_.Advance();
   for (const int rank : gone)
@@ -310,9 +319,11 @@ absl::Status ProgressEngine::FindMissedDeadline() {
 std::vector<int> ProgressEngine::FindAwaitedRanks(
     const Request& request) const {
   const NodeState& node_state = faults_->node_state();
-  std::vector<int> ranks = request.transfer.peer == kAnySource
-                               ? node_state.ranks()
-                               : std::vector{request.transfer.peer};
+  std::vector<int> ranks = {request.transfer.peer};
+  if (request.transfer.peer == kAnySource) {
+    ranks.resize(faults_->devices().size());
+    std::iota(ranks.begin(), ranks.end(), 0);
+  }
   std::erase_if(ranks, [&](int rank) {
     return rank == rank_ || node_state.presence(rank) != Presence::kAlive;
   });
@@ -322,14 +333,14 @@ std::vector<int> ProgressEngine::FindAwaitedRanks(
 // Publishes the awaited ranks in WaitState, for blame analysis. Transfers that
 // no thread awaits are left out.
 void ProgressEngine::ShowWaits() {
-  uint64_t awaited = 0;
+  std::set<int> awaited;
   for (const auto& request : matcher_.pending()) {
     if (static_cast<TransferEvent&>(*request).num_waiters == 0) continue;
-    for (const int rank : FindAwaitedRanks(*request))
-      awaited |= uint64_t{1} << rank;
+    for (const int rank : FindAwaitedRanks(*request)) awaited.insert(rank);
   }
-  shows_waits_ = awaited != 0;
-  faults_->node_state().waits(rank_).set_awaited_in_transfers(awaited);
+  shows_waits_ = !awaited.empty();
+  faults_->node_state().waits(rank_).SetRanksAwaitedInTransfers(
+      std::vector(awaited.begin(), awaited.end()));
 }
 
 }  // namespace coterie::cpu

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "runtime/backends/cpu/common/float_mode.h"
@@ -28,16 +29,23 @@ constexpr bool kUsesVectors =
     kHasVectors && std::is_floating_point_v<Accumulator<T>> && sizeof(T) > 1 &&
     kReduction != Reduction::kMin&& kReduction != Reduction::kMax;
 
+// Data from the network may be at any address.
+template <typename T>
+HWY_INLINE T ElementAt(const std::byte* data, size_t index) {
+  T element;
+  std::memcpy(&element, data + index * sizeof(T), sizeof(T));
+  return element;
+}
+
 // Reduces all but a tail that is too short for the unrolled loop. Returns the
 // number of elements that it has reduced.
 template <typename T, Reduction kReduction>
-size_t ReduceVectors(Inputs inputs, T* output, size_t count) {
+size_t ReduceVectors(Inputs inputs, T* output, size_t count, int divisor) {
   constexpr size_t kUnroll = 2;
   using D = hn::ScalableTag<Accumulator<T>>;
   const D d;
   const size_t width = 2 * hn::Lanes(d);
-  const auto num_inputs =
-      hn::Set(d, static_cast<Accumulator<T>>(inputs.size()));
+  const auto divisors = hn::Set(d, static_cast<Accumulator<T>>(divisor));
 
   size_t at = 0;
   for (; at + kUnroll * width <= count; at += kUnroll * width) {
@@ -58,8 +66,8 @@ size_t ReduceVectors(Inputs inputs, T* output, size_t count) {
     }
     for (size_t i = 0; i < kUnroll; ++i) {
       if constexpr (kReduction == Reduction::kAverage) {
-        totals[i] = {hn::Div(totals[i].first, num_inputs),
-                     hn::Div(totals[i].second, num_inputs)};
+        totals[i] = {hn::Div(totals[i].first, divisors),
+                     hn::Div(totals[i].second, divisors)};
       }
       StoreNarrowed(totals[i], d, output + at + i * width);
     }
@@ -68,23 +76,25 @@ size_t ReduceVectors(Inputs inputs, T* output, size_t count) {
 }
 
 template <typename T, Reduction kReduction>
-void ReduceTiles(Inputs inputs, T* output, size_t begin, size_t end) {
+void ReduceTiles(Inputs inputs, T* output, size_t begin, size_t end,
+                 int divisor) {
   constexpr size_t kTile = 1024 / sizeof(Accumulator<T>);
   const int num_inputs = static_cast<int>(inputs.size());
   Accumulator<T> totals[kTile];
   for (size_t at = begin; at < end; at += kTile) {
     const size_t size = std::min(kTile, end - at);
-    const T* first = reinterpret_cast<const T*>(inputs[0]) + at;
-    for (size_t i = 0; i < size; ++i) totals[i] = Widen(first[i]);
+    const std::byte* first = inputs[0] + at * sizeof(T);
+    for (size_t i = 0; i < size; ++i) totals[i] = Widen(ElementAt<T>(first, i));
     for (int rank = 1; rank < num_inputs; ++rank) {
-      const T* input = reinterpret_cast<const T*>(inputs[rank]) + at;
+      const std::byte* input = inputs[rank] + at * sizeof(T);
       for (size_t i = 0; i < size; ++i) {
-        totals[i] = Combine<kReduction>(totals[i], Widen(input[i]));
+        totals[i] =
+            Combine<kReduction>(totals[i], Widen(ElementAt<T>(input, i)));
       }
     }
     for (size_t i = 0; i < size; ++i) {
       if constexpr (kReduction == Reduction::kAverage) {
-        totals[i] = Divide(totals[i], num_inputs);
+        totals[i] = Divide(totals[i], divisor);
       }
       output[at + i] = Narrow<T>(totals[i]);
     }
@@ -92,14 +102,15 @@ void ReduceTiles(Inputs inputs, T* output, size_t begin, size_t end) {
 }
 
 template <typename T, Reduction kReduction>
-HWY_NOINLINE void ReduceWith(Inputs inputs, std::byte* output, size_t size) {
+HWY_NOINLINE void ReduceWith(Inputs inputs, std::byte* output, size_t size,
+                             int divisor) {
   T* elements = reinterpret_cast<T*>(output);
   const size_t count = size / sizeof(T);
   size_t done = 0;
   if constexpr (kUsesVectors<T, kReduction>) {
-    done = ReduceVectors<T, kReduction>(inputs, elements, count);
+    done = ReduceVectors<T, kReduction>(inputs, elements, count, divisor);
   }
-  ReduceTiles<T, kReduction>(inputs, elements, done, count);
+  ReduceTiles<T, kReduction>(inputs, elements, done, count, divisor);
 }
 
 template <typename T>
@@ -113,27 +124,48 @@ struct PartOf<T> {
 
 template <typename T>
 void ReduceAs(Reduction reduction, Inputs inputs, std::byte* output,
-              size_t size) {
+              size_t size, int divisor) {
   VisitReduction<T>(reduction, [&]<Reduction kReduction> {
     // Only a product mixes the parts of a complex number. The other reductions
     // treat it as two reals.
     using Lane = std::conditional_t<kReduction == Reduction::kProduct, T,
                                     typename PartOf<T>::Type>;
-    ReduceWith<Lane, kReduction>(inputs, output, size);
+    ReduceWith<Lane, kReduction>(inputs, output, size, divisor);
   });
 }
 
 void ReduceAny(ElementType type, Reduction reduction, Inputs inputs,
-               std::byte* output, size_t size) {
+               std::byte* output, size_t size, int divisor) {
   switch (ReducedAs(type, reduction)) {
 #define COTERIE_CASE(enumerator, Storage, name) \
   case ElementType::enumerator:                 \
-    return ReduceAs<Storage>(reduction, inputs, output, size);
+    return ReduceAs<Storage>(reduction, inputs, output, size, divisor);
     COTERIE_FOR_EACH_REDUCIBLE_TYPE(COTERIE_CASE)
 #undef COTERIE_CASE
     default:  // Validation refuses to reduce any other type.
       return;
   }
+}
+
+template <typename T>
+void ConvertAs(bool widens, const std::byte* HWY_RESTRICT from,
+               std::byte* HWY_RESTRICT to, size_t count) {
+  if (widens) {
+    for (size_t i = 0; i < count; ++i)
+      reinterpret_cast<float*>(to)[i] = Widen(ElementAt<T>(from, i));
+  } else {
+    for (size_t i = 0; i < count; ++i)
+      reinterpret_cast<T*>(to)[i] = Narrow<T>(ElementAt<float>(from, i));
+  }
+}
+
+void ConvertAny(ElementType type, bool widens, const std::byte* from,
+                std::byte* to, size_t count) {
+  const auto convert = type == ElementType::kBF16     ? ConvertAs<BF16>
+                       : type == ElementType::kF16    ? ConvertAs<F16>
+                       : type == ElementType::kF8E5M2 ? ConvertAs<F8E5M2>
+                                                      : ConvertAs<F8E4M3FN>;
+  convert(widens, from, to, count);
 }
 
 const char* TargetName() { return hwy::TargetName(HWY_TARGET); }
@@ -145,13 +177,28 @@ HWY_AFTER_NAMESPACE();
 namespace coterie::cpu {
 
 HWY_EXPORT(ReduceAny);
+HWY_EXPORT(ConvertAny);
 HWY_EXPORT(TargetName);
 
 void Reduce(ElementType type, Reduction reduction,
             absl::Span<const std::byte* const> inputs, std::byte* output,
-            size_t size) {
+            size_t size, int divisor) {
   const ScopedDefaultFloatMode float_mode;
-  HWY_DYNAMIC_DISPATCH(ReduceAny)(type, reduction, inputs, output, size);
+  HWY_DYNAMIC_DISPATCH(ReduceAny)(
+      type, reduction, inputs, output, size,
+      divisor != 0 ? divisor : static_cast<int>(inputs.size()));
+}
+
+void WidenToF32(ElementType type, const std::byte* from, std::byte* to,
+                size_t count) {
+  const ScopedDefaultFloatMode float_mode;
+  HWY_DYNAMIC_DISPATCH(ConvertAny)(type, /*widens=*/true, from, to, count);
+}
+
+void NarrowFromF32(ElementType type, const std::byte* from, std::byte* to,
+                   size_t count) {
+  const ScopedDefaultFloatMode float_mode;
+  HWY_DYNAMIC_DISPATCH(ConvertAny)(type, /*widens=*/false, from, to, count);
 }
 
 const char* InstructionSetName() { return HWY_DYNAMIC_DISPATCH(TargetName)(); }

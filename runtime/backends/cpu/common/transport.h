@@ -27,6 +27,9 @@ class Transport {
   // the clique's token is cancelled. An error fails the clique. One thread at a
   // time may call it.
   virtual absl::Status Run(const Batch& batch) = 0;
+
+  // Works as Communicator::LeaveAtExit does.
+  virtual void LeaveAtExit() {}
 };
 
 }  // namespace coterie::cpu

@@ -14,6 +14,7 @@ namespace coterie::cpu {
 // The header of what one rank's Matcher tells another's. It travels byte for
 // byte, and `size` bytes of payload follow it.
 struct Packet {
+  // The limit for every kind but kData, which has Wire::PartSize.
   static constexpr size_t kMaxPayload = size_t{32} << 10;
 
   enum class Kind : uint8_t {
@@ -38,8 +39,9 @@ struct Packet {
 
 // One rank's connections to every rank, itself included. Packets between two
 // ranks keep their order. A packet that has been sent arrives even if its
-// sender then dies. No method waits. One thread at a time may call TrySend and
-// Receive, and the other methods are thread-safe.
+// sender then leaves, and within a machine even if it dies. No method waits.
+// One thread at a time may call TrySend and Receive, and the other methods are
+// thread-safe.
 class Wire {
  public:
   using Handler = absl::FunctionRef<void(int peer, const Packet& packet,
@@ -60,6 +62,12 @@ class Wire {
   virtual bool HasNews() const = 0;
   // Rings when HasNews becomes true.
   virtual Doorbell& bell() const = 0;
+  // A thread must call this before each sleep on the bell.
+  virtual void PrepareToSleep() {}
+
+  // A long message moves in parts of this size, so that the receiver copies one
+  // part while the sender copies the next.
+  virtual size_t PartSize(int /*peer*/) const { return size_t{16} << 10; }
 };
 
 }  // namespace coterie::cpu

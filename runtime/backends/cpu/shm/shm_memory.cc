@@ -12,6 +12,13 @@ namespace coterie::cpu::shm {
 absl::StatusOr<SymmetricMemory> ShmMemory::Map(
     BootstrapGroup& bootstrap, const absl::StatusOr<MemoryRange>& range,
     bool /*wants_multicast*/) {
+  COTERIE_RETURN_IF_ERROR(
+      bootstrap.CheckOnOneMachine("mapping the ranks' memory"));
+  return MapRanges(bootstrap, range);
+}
+
+absl::StatusOr<SymmetricMemory> ShmMemory::Register(BootstrapGroup& bootstrap,
+                                                    const MemoryRange& range) {
   return MapRanges(bootstrap, range);
 }
 
@@ -32,6 +39,13 @@ absl::StatusOr<SymmetricMemory> ShmMemory::CreateSignals(
                            MapRanges(bootstrap, RangeOf(counts, size)));
   watch_->PackSignals(count, mapped);
   return mapped;
+}
+
+absl::Status ShmMemory::CheckDeviceCommunicatorSupport() const {
+  if (is_on_one_machine_) return absl::OkStatus();
+  return absl::UnimplementedError(
+      "on the backend host, a device communicator needs a clique whose ranks "
+      "are all on one machine");
 }
 
 absl::Status ShmMemory::Upload(std::byte* to, absl::string_view bytes,

@@ -64,15 +64,13 @@ const char* ShmTransport::ChooseAlgorithms(const Batch& batch) const {
 }
 
 Route ShmTransport::ExplainRoute(const Collective& call) const {
-  const bool has_chunks = Normalizes(call.signature.operation);
-  const Collective chosen_for =
-      has_chunks ? ChunkedNorm::FirstChunkOf(call) : call;
-  Route route = table_.Explain(chosen_for, IsUsable(), [](const Algorithm&) {
-    return std::string("the ranks are not all threads of one process");
-  });
-  if (has_chunks)
-    route.reason.insert(0, "CPUs sum the rows in chunks, as all-reduces. ");
-  return route;
+  const Collective part = ChunkedNorm::FirstPartOf(call);
+  return ChunkedNorm::Explain(
+      call, table_.Explain(part, IsUsable(), [](const Algorithm& algorithm) {
+        return std::string(algorithm.needs_one_process
+                               ? "the ranks are not all threads of one process"
+                               : "the ranks are on one machine");
+      }));
 }
 
 }  // namespace coterie::cpu::shm

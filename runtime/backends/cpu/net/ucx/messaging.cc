@@ -1,0 +1,229 @@
+// Configures UCX, and manages a worker and its endpoints.
+#include "runtime/backends/cpu/net/ucx/messaging.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <future>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/deadline.h"
+#include "runtime/base/per_process.h"
+#include "runtime/base/posix.h"
+#include "runtime/base/status_macros.h"
+
+namespace coterie::ucx {
+namespace {
+
+constexpr unsigned kMessageId = 0;
+
+struct Contexts {
+  std::mutex mutex;
+  // By library and devices. A context opens no socket, so it is kept.
+  std::map<std::pair<const Library*, std::string>, Context*> all;
+  std::atomic<int> num_workers = 0;
+};
+
+// Unlike Contexts::num_workers, a forked child inherits this count.
+std::atomic<int> num_workers_in_memory = 0;
+
+absl::Status Configure(const Library& library, const std::string& devices,
+                       Config* config) {
+  const auto set = [&](const std::string& name, const std::string& value) {
+    return library.Check(
+        library.ucp_config_modify(config, name.c_str(), value.c_str()),
+        absl::StrCat("set ", name, " to ", value));
+  };
+  // Before 1.17, a transport's settings have no prefix here.
+  const std::string tcp = library.minor_version >= 17 ? "TCP_" : "";
+  if (!devices.empty()) COTERIE_RETURN_IF_ERROR(set("NET_DEVICES", devices));
+  // Coterie has shared memory of its own.
+  if (std::getenv("UCX_TLS") == nullptr)
+    COTERIE_RETURN_IF_ERROR(set("TLS", "^sm,self"));
+  for (const auto& [name, value] :
+       std::initializer_list<std::pair<std::string, std::string>>{
+           // Messages keep their order only on one rail.
+           {"MAX_EAGER_RAILS", "1"},
+           {"ZCOPY_THRESH", "4k"},
+           // All ranks need the same size, or UCX overruns a receive buffer.
+           {tcp + "RX_SEG_SIZE",
+            absl::StrCat(Messaging::kMaxMessageSize + 256)},
+           // A connect that blocks would have no deadline.
+           {tcp + "CONN_NB", "y"},
+           // A link may be down for as long as the clique's timeout allows.
+           {tcp + "KEEPIDLE", "inf"}}) {
+    COTERIE_RETURN_IF_ERROR(set(name, value));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Context*> FindContext(const Library& library,
+                                     const std::string& devices) {
+  Contexts& contexts = PerProcess<Contexts>();
+  const std::scoped_lock lock(contexts.mutex);
+  if (num_workers_in_memory != contexts.num_workers) {
+    return absl::FailedPreconditionError(
+        "this process was forked from one that had a clique across machines, "
+        "and UCX does not work in such a process; start it with spawn or exec");
+  }
+  Context*& context = contexts.all[{&library, devices}];
+  if (context != nullptr) return context;
+
+  Config* config = nullptr;
+  COTERIE_RETURN_IF_ERROR(library.Check(
+      library.ucp_config_read(nullptr, nullptr, &config), "read its settings"));
+  const absl::Cleanup release = [&] { library.ucp_config_release(config); };
+  COTERIE_RETURN_IF_ERROR(Configure(library, devices, config));
+  const ContextParams params = {
+      .field_mask =
+          ContextParams::kFeatures | ContextParams::kIsSharedByThreads,
+      .features =
+          ContextParams::kFeatureActiveMessages | ContextParams::kFeatureWakeup,
+      .is_shared_by_threads = 1};
+  COTERIE_RETURN_IF_ERROR(
+      library.Check(library.ucp_init_version(1, Library::kOldestMinorVersion,
+                                             &params, config, &context),
+                    devices.empty() ? "start" : "start on " + devices));
+  return context;
+}
+
+void CountWorkers(int change) {
+  Contexts& contexts = PerProcess<Contexts>();
+  const std::scoped_lock lock(contexts.mutex);
+  contexts.num_workers += change;
+  num_workers_in_memory += change;
+}
+
+}  // namespace
+
+// UCX starts a thread of its own, which inherits its creator's signal mask. So
+// the worker is created on one of the plugin's threads, which block signals.
+absl::StatusOr<std::unique_ptr<Messaging>> Messaging::Open(
+    const std::string& library_path, const std::string& devices, int num_peers,
+    Listener& listener) {
+  std::unique_ptr<Messaging> self(new Messaging(num_peers, listener));
+  const auto task = std::make_shared<std::packaged_task<absl::Status()>>(
+      [&] { return self->CreateWorker(library_path, devices); });
+  std::future<absl::Status> outcome = task->get_future();
+  COTERIE_RETURN_IF_ERROR(StartThread("coterie-ucx", [task] { (*task)(); }));
+  COTERIE_RETURN_IF_ERROR(outcome.get());
+  return self;
+}
+
+absl::Status Messaging::CreateWorker(const std::string& library_path,
+                                     const std::string& devices) {
+  COTERIE_ASSIGN_OR_RETURN(library_, Library::Load(library_path));
+  const Library& ucx = *library_;
+  COTERIE_ASSIGN_OR_RETURN(Context* const context, FindContext(ucx, devices));
+  const WorkerParams params = {.field_mask = WorkerParams::kThreadMode,
+                               .thread_mode = WorkerParams::kOneThreadAtATime};
+  COTERIE_RETURN_IF_ERROR(ucx.Check(
+      ucx.ucp_worker_create(context, &params, &worker_), "create a worker"));
+  CountWorkers(1);
+
+  const HandlerParams handler = {
+      .field_mask = HandlerParams::kAllFields,
+      .id = kMessageId,
+      .flags = HandlerParams::kWholeMessages,
+      .on_message =
+          [](void* listener, const void*, size_t, void* data, size_t size,
+             const ReceiveInfo* info) {
+            // No rank sends by rendezvous. Returning kOk drops such a message.
+            if ((info->attributes & ReceiveInfo::kIsRendezvous) == 0) {
+              static_cast<Listener*>(listener)->OnMessage(
+                  static_cast<std::byte*>(data), size);
+            }
+            return Status::kOk;
+          },
+      .argument = &listener_};
+  COTERIE_RETURN_IF_ERROR(
+      ucx.Check(ucx.ucp_worker_set_am_recv_handler(worker_, &handler),
+                "receive active messages"));
+  COTERIE_RETURN_IF_ERROR(ucx.Check(
+      ucx.ucp_worker_get_efd(worker_, &descriptor_), "wait for events"));
+  void* address = nullptr;
+  size_t size = 0;
+  COTERIE_RETURN_IF_ERROR(
+      ucx.Check(ucx.ucp_worker_get_address(worker_, &address, &size),
+                "give its address"));
+  address_.assign(static_cast<char*>(address), size);
+  ucx.ucp_worker_release_address(worker_, address);
+  return absl::OkStatus();
+}
+
+Messaging::~Messaging() {
+  if (worker_ == nullptr) return;
+  for (int peer = 0; peer < std::ssize(endpoints_); ++peer) Disconnect(peer);
+  // Closing by force waits for no peer, so the limit is only a safeguard.
+  for (const Deadline deadline(std::chrono::seconds(1));
+       num_closing_ > 0 && !deadline.HasPassed();)
+    Progress();
+  library_->ucp_worker_destroy(worker_);
+  CountWorkers(-1);
+}
+
+absl::Status Messaging::Connect(int peer, const std::string& address) {
+  const EndpointParams params = {
+      .field_mask = EndpointParams::kAddress | EndpointParams::kErrorMode |
+                    EndpointParams::kErrorHandler,
+      .address = address.data(),
+      .error_mode = EndpointParams::kReportPeerFailure,
+      .on_error =
+          [](void* argument, Endpoint* endpoint, Status) {
+            auto& self = *static_cast<Messaging*>(argument);
+            const auto found = std::ranges::find(self.endpoints_, endpoint);
+            if (found != self.endpoints_.end())
+              self.listener_.OnBroken(found - self.endpoints_.begin());
+          },
+      .argument = this};
+  return library_->Check(
+      library_->ucp_ep_create(worker_, &params, &endpoints_[peer]),
+      "connect to " + FormatRanks({peer}));
+}
+
+void Messaging::Disconnect(int peer) {
+  Endpoint* const endpoint = std::exchange(endpoints_[peer], nullptr);
+  if (endpoint == nullptr) return;
+  const RequestParams params = {
+      .field_mask = RequestParams::kFlags | RequestParams::kCallback |
+                    RequestParams::kArgument,
+      .flags = RequestParams::kCloseByForce,
+      .on_done =
+          [](void* request, Status, void* argument) {
+            auto& self = *static_cast<Messaging*>(argument);
+            --self.num_closing_;
+            self.library_->ucp_request_free(request);
+          },
+      .argument = this};
+  if (IsRequest(library_->ucp_ep_close_nbx(endpoint, &params))) ++num_closing_;
+}
+
+// A send fails only with its connection, so its status is not needed.
+void Messaging::Send(int peer, const std::byte* data, size_t size,
+                     SendState& state) {
+  state.sender = this;
+  const RequestParams params = {
+      .field_mask = RequestParams::kFlags | RequestParams::kCallback |
+                    RequestParams::kArgument | RequestParams::kMemoryType,
+      .flags = RequestParams::kSendEagerly,
+      .on_done =
+          [](void* request, Status, void* cookie) {
+            const Messaging& self = *static_cast<SendState*>(cookie)->sender;
+            self.library_->ucp_request_free(request);
+            self.listener_.OnSent(cookie);
+          },
+      .argument = &state};
+  void* const result = library_->ucp_am_send_nbx(
+      endpoints_[peer], kMessageId, nullptr, 0, data, size, &params);
+  if (IsRequest(result)) return;
+  listener_.OnSent(&state);
+  if (result != nullptr) listener_.OnBroken(peer);
+}
+
+}  // namespace coterie::ucx
