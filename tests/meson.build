@@ -92,6 +92,7 @@ if with_cuda and not sanitized
   subdir('protocol')
 endif
 subdir('conformance')
+subdir('network')
 subdir('structure')
 subdir('clients/cli')
 if with_cuda and not sanitized
@@ -101,7 +102,7 @@ subdir('bench')
 subdir('c_api')
 
 # These suites run only when named.
-add_test_setup('default', exclude_suites: ['exhaustive', 'gpu'], is_default: true)
+add_test_setup('default', exclude_suites: ['exhaustive', 'gpu', 'machines'], is_default: true)
 
 # The suite `exhaustive` makes every call of the sweeps that the default run thins.
 exhaustive_env = plugin_test_env
@@ -147,7 +148,7 @@ foreach algorithm, backends : forced_backends
   gpu_runs += [['forced_' + algorithm, conformance_test, filter, {'COTERIE_ALGORITHM': algorithm}]]
 endforeach
 if not sanitized
-  gpu_runs += [['leaks', leak_test, '--gtest_filter=-host*', {}]]
+  gpu_runs += [['leaks', leak_test, '--gtest_filter=-host*:network*', {}]]
 endif
 
 # Programs that share a GPU take turns on it, a time slice for each spinning kernel.

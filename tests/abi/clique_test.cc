@@ -119,15 +119,18 @@ TEST_F(CliqueTest, CallsMaySpeakForAnyShareOfTheRanks) {
                [&] { client::GetCommunicator(cliques[0], 1); });
 }
 
-TEST_F(CliqueTest, HostTakesUpTo64Ranks) {
+TEST_F(CliqueTest, HostTakesUpTo64RanksOnAMachine) {
   const client::Clique clique = client::MakeClique(client_, 64);
   InParallel(64, [&](int rank) {
     int32_t sum = rank;
     StartSum(client::GetCommunicator(clique, rank), &sum);
     EXPECT_EQ(sum, 63 * 64 / 2);
   });
-  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"64"},
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT,
+               {"at most 64 ranks on one machine"},
                [&] { client::MakeClique(client_, 65); });
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"1 to 4096 ranks"},
+               [&] { client::MakeClique(client_, 4097); });
 }
 
 TEST_F(CliqueTest, RefusesBadKeys) {

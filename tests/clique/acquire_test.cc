@@ -31,7 +31,7 @@ RANK_TEST(LaterRunsFindTheirCliquesCached, HasThreeRanks(target)) {
   RequireEqual(info.platform_id != nullptr, rank.HasPath("nccl"));
   RequireEqual(info.platform_id_size, rank.HasPath("nccl") ? 128U : 0U);
   if (!rank.target().on_real_gpu() || rank.HasPath("peer"))
-    REQUIRE(info.has_peer_access);
+    REQUIRE(info.has_peer_access != rank.target().spans_machines());
   first.lock.reset();
 
   const Run second = Acquire(rank, {{backward}, {forward}});
@@ -109,7 +109,8 @@ RANK_TEST(OverlappingRunsMayAskInOppositeOrders,
 }
 
 RANK_TEST(ALateProcessFailsInTheSameRunAsTheOthers,
-          HasThreeRanks(target) && target.processes) {
+          HasThreeRanks(target) && target.processes &&
+              !target.spans_machines()) {
   rank.Rejoin();
   const Key key = {AllDevices(rank)};
   const std::string id = IdOf(Acquire(rank, {{key}}).cliques[0]);

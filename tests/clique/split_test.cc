@@ -271,7 +271,8 @@ class History {
   std::set<std::string> ids_;
 };
 
-RANK_TEST(AnyHistoryOfRunsAndAbortsCompletes, HasHalves(target)) {
+RANK_TEST(AnyHistoryOfRunsAndAbortsCompletes,
+          HasHalves(target) && !target.spans_machines()) {
   rank.Rejoin();
   History history(rank);
   const int num_steps = rank.target().on_gpu() || kSanitized ? 8 : 40;

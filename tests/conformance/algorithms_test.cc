@@ -50,7 +50,9 @@ RANK_TEST(ForcedAlgorithms, !target.may_use_nccl() && target.num_ranks > 1) {
     for (const Operation operation : served) {
       Check(rank, {.operation = operation, .count = count});
       RequireEqual(rank.LastAlgorithm(),
-                   Cat(rank.target().backend, "/", algorithm));
+                   Cat(rank.target().spans_machines() ? "network"
+                                                      : rank.target().backend,
+                       "/", algorithm));
     }
     // The suite `forced` runs everything with each algorithm, but only on three
     // ranks. The first operation, usually the all-reduce, depends most on their
@@ -66,8 +68,9 @@ RANK_TEST(ForcedAlgorithms, !target.may_use_nccl() && target.num_ranks > 1) {
 
 // The other cases trust the plugin's list, so it must not lose an algorithm or
 // an operation that docs/tuning.md promises.
-RANK_TEST(ListsTheDocumentedAlgorithms,
-          !target.may_use_nccl() && IsRepresentative(target)) {
+RANK_TEST(ListsTheDocumentedAlgorithms, !target.may_use_nccl() &&
+                                            IsRepresentative(target) &&
+                                            !target.spans_machines()) {
   auto served = ListAlgorithms(rank);
   REQUIRE(served["one_shot"] == kWithBlocks);
   REQUIRE(served["two_shot"] == std::vector({kAllReduce, kReduce}));

@@ -16,6 +16,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(DeviceCommunicators);
+
 Bytes PackedArgument(const client::DeviceCommunicator& communicator) {
   const Coterie_KernelArgument argument = InfoOf(communicator).kernel_argument;
   const auto* data = static_cast<const uint8_t*>(argument.data);

@@ -73,8 +73,9 @@ RANK_TEST(EveryOperationTakesItsForetoldRoute,
   RequireForetoldRoutes(rank, memory.get());
 }
 
-RANK_TEST(ARouteDependsOnTheBuffers,
-          IsRepresentative(target) && !target.may_use_nccl()) {
+RANK_TEST(ARouteDependsOnTheBuffers, IsRepresentative(target) &&
+                                         !target.may_use_nccl() &&
+                                         !target.spans_machines()) {
   rank.Rejoin({{"algorithm", "direct"}});
   const SharedBuffer buffer(rank, 4096);
   const client::SymmetricMemory memory =

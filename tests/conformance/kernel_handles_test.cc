@@ -19,6 +19,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(KernelHandles);
+
 using Destroyers = std::vector<std::function<void()>>;
 
 constexpr size_t kRankMarkSize = 8;

@@ -18,6 +18,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(Metadata);
+
 constexpr uint8_t kJunk = 0xee;
 
 void CopyToDevice(const client::KernelMetadata& metadata, Coterie_Buffer block,

@@ -15,6 +15,7 @@ conformance_test = executable(
   'kernel_metadata_test.cc',
   'multimem_registry_test.cc',
   'multimem_test.cc',
+  'network_test.cc',
   'ordering_test.cc',
   'point_to_point_test.cc',
   'put_signal_test.cc',

@@ -9,6 +9,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(Registries);
+
 // Collective. The multimem that each rank gets for its `range` must join them.
 void RequireBuilt(Rank& rank, const Registry& registry, Coterie_Buffer range,
                   Coterie_Communicator* communicator = nullptr,

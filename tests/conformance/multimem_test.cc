@@ -23,6 +23,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(Multimems);
+
 constexpr size_t kSize = 4 * kPage;
 
 // Collective. Runs MultimemSumKernel on each type that kernel.h can sum.

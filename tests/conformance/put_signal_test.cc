@@ -18,6 +18,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(Signals);
+
 bool IsPutTarget(const Target& target) {
   return !target.reproducible && (HasThreeRanks(target) ||
                                   (target.num_ranks <= 2 && !target.processes &&

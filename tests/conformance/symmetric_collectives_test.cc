@@ -75,7 +75,8 @@ class InSymmetricMemory {
 
 bool HasDirect(const Target& target) {
   return (IsRepresentative(target) || target.num_ranks > 8) &&
-         target.backend != "nccl" && target.num_ranks > 1;
+         target.backend != "nccl" && target.num_ranks > 1 &&
+         !target.spans_machines();
 }
 
 // The operations that have the algorithm `direct`.
@@ -156,8 +157,9 @@ RANK_TEST(ForcedDirect, HasDirect(target)) {
 
 // On `host` every rank but the root reduces a piece of each chunk. The counts
 // leave some ranks without a piece, in the first chunk or in the last.
-RANK_TEST(RanksShareASymmetricReduce,
-          !target.on_gpu() && target.num_ranks > 1) {
+RANK_TEST(RanksShareASymmetricReduce, !target.on_gpu() &&
+                                          target.num_ranks > 1 &&
+                                          !target.spans_machines()) {
   rank.Rejoin({{"algorithm", "direct"}});
   const InSymmetricMemory symmetric(rank);
   const size_t chunk = size_t{8192} * (rank.size() - 1);

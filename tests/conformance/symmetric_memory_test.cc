@@ -19,6 +19,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(PeerAddresses);
+
 // Collective.
 client::SymmetricMemory RegisterAndReach(
     Rank& rank, const Coterie_SymmetricMemory_Create_Args& args,

@@ -13,6 +13,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(KernelBarriers);
+
 bool RunsOurKernels(const Target& target) {
   return HasThreeRanks(target) && target.backend != "nccl";
 }

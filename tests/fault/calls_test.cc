@@ -69,7 +69,10 @@ RANK_TEST(ACallNamesAbsentRanks,
 
   const client::Error error =
       RequireError(COTERIE_CODE_DEADLINE_EXCEEDED,
-                   {"ranks 0, 2 arrived", ": collective 1, all_reduce(f32",
+                   // Across machines, a rank sees only those that it waits for.
+                   {rank.target().spans_machines() ? "rank 1 did not arrive"
+                                                   : "ranks 0, 2 arrived",
+                    ": collective 1, all_reduce(f32",
                     "ranks 0, 2 (alive): collective 2, all_reduce(f32"},
                    [&] { Finish(rank, checked); });
   RequireBlame(error, AbsentRanks(rank.size()));

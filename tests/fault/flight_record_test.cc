@@ -63,7 +63,8 @@ RANK_TEST(TheFlightRecordSaysWhereARanksWaitsEnd,
   });
 }
 
-RANK_TEST(TheFlightRecordListsEveryRanksCalls, HasThreeRanks(target)) {
+RANK_TEST(TheFlightRecordListsEveryRanksCalls,
+          HasThreeRanks(target) && !target.spans_machines()) {
   rank.Rejoin();
   Check(rank, {.type = COTERIE_TYPE_S32,
                .reduction = COTERIE_REDUCTION_MAX,

@@ -15,6 +15,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(SignalFailures);
+
 bool IsSignalFaultTarget(const Target& target) {
   return HasThreeRanks(target) && !target.processes && !target.reproducible;
 }

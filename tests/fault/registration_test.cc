@@ -19,6 +19,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(Registrations);
+
 constexpr Coterie_Code kDiffers = COTERIE_CODE_FAILED_PRECONDITION;
 constexpr Coterie_MultimemNeed kAny = COTERIE_MULTIMEM_NEED_ANY;
 constexpr int kCulprit = 2;

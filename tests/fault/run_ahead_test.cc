@@ -21,6 +21,8 @@
 namespace coterie::test {
 namespace {
 
+TESTS_NEED_ONE_MACHINE(SendersThatRunAhead);
+
 constexpr std::array kRootedOperations = {Operation::kBroadcast,
                                           Operation::kReduce};
 // The payloads go beside the stamp, in the rest of the cell, and in a slot.

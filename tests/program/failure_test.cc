@@ -241,8 +241,8 @@ RANK_TEST(AnExecutorRefusesBadArguments, target.Name() == "host_threads_1") {
           "callbacks[0].call");
   refuses(two, {.side_cuda_stream = &rank}, "side stream");
   refuses({.steps = {CallOf("h")}}, {}, R"(callbacks lacks "h")");
-  refuses({.num_replicas = 65, .sizes = {kPage, kPage}, .steps = {Sum()}}, {},
-          "at most 64 ranks");
+  refuses({.num_replicas = 4097, .sizes = {kPage, kPage}, .steps = {Sum()}}, {},
+          "at most 4096 ranks");
 }
 
 RANK_TEST(ALostTaskMakesAnExecutorsKeysStale,

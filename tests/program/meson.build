@@ -31,7 +31,7 @@ programs_test = executable(
 )
 
 foreach part, filter : {
-  'format': '-host*:peer*:nccl*:cuda*',
+  'format': '-host*:peer*:nccl*:cuda*:network*',
   'host': 'host*',
   'gpu': 'peer*:nccl*:cuda*',
 }

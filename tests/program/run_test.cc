@@ -136,7 +136,8 @@ RANK_TEST(AReceiveMayComeBeforeItsSend, HasThreeRanks(target)) {
       .Check(Buffers(rank, same_result), rank.NextSeed());
 }
 
-RANK_TEST(MetadataLeadsToEachRunsBuffersOnEveryRank, HasThreeRanks(target)) {
+RANK_TEST(MetadataLeadsToEachRunsBuffersOnEveryRank,
+          HasThreeRanks(target) && !target.spans_machines()) {
   constexpr size_t kHeaderWords = 3;
   const size_t num_words = kHeaderWords + 2 * rank.size();
   const ProgramSpec spec =

@@ -62,6 +62,7 @@ LAYERS: dict[str, list[str]] = {
     "tests/support": ["clients/common"],
     "tests/abi": ["tests/support"],
     "tests/conformance": ["tests/support"],
+    "tests/network": ["tests/support"],
     "tests/base": ["tests/support", "runtime/base"],
     "tests/bootstrap": ["tests/support", "runtime/tuning"],
     "tests/tuning": ["tests/support", "runtime/tuning"],

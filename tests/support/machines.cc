@@ -31,8 +31,8 @@ void EnterMachine(int index) {
 
 void SetLink(int machine, bool is_up) {
   REQUIRE(HasNamespaces());
-  const std::string command = Cat("ip link set port", machine,
-                                  is_up ? " master switch" : " nomaster");
+  const std::string command =
+      Cat("ip link set port", machine, is_up ? " master switch" : " nomaster");
   // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
   RequireEqual(std::system(command.c_str()), 0);
 }

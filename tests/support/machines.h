@@ -14,8 +14,8 @@ bool HasNamespaces();
 void EnterMachine(int index);
 
 // Makes the switch drop all packets of a machine, or pass them again. The
-// machine's own interface stays up. It needs namespaces, and must be called from
-// outside the machines.
+// machine's own interface stays up. It needs namespaces, and must be called
+// from outside the machines.
 void SetLink(int machine, bool is_up);
 
 }  // namespace coterie::test

@@ -11,6 +11,8 @@
 #ifndef COTERIE_TESTS_SUPPORT_RANK_TEST_H_
 #define COTERIE_TESTS_SUPPORT_RANK_TEST_H_
 
+#include <set>
+#include <string>
 #include <vector>
 
 #include "tests/support/rank.h"
@@ -24,6 +26,11 @@
          return __VA_ARGS__;                                        \
        }});                                                         \
   void name(::coterie::test::Rank& rank)
+
+// Keeps all the tests of a file off the targets that span machines.
+#define TESTS_NEED_ONE_MACHINE(name)   \
+  const bool k##name##NeedOneMachine = \
+      ::coterie::test::KeepOnOneMachine(__FILE__)
 
 namespace coterie::test {
 
@@ -45,6 +52,15 @@ inline std::vector<RankTest>& RankTests() {
 inline bool Register(const RankTest& test) noexcept {
   RankTests().push_back(test);
   return true;
+}
+
+inline std::set<std::string>& FilesForOneMachine() {
+  static auto* const files = new std::set<std::string>;
+  return *files;
+}
+
+inline bool KeepOnOneMachine(const char* file) noexcept {
+  return FilesForOneMachine().insert(file).second;
 }
 
 }  // namespace coterie::test

@@ -47,7 +47,9 @@ class OnTarget : public testing::Test {
 void RegisterRankTests() {
   for (const Target& target : AllTargets()) {
     for (const RankTest& test : RankTests()) {
-      if (!test.runs_on(target)) continue;
+      if (!test.runs_on(target) ||
+          (target.spans_machines() && FilesForOneMachine().contains(test.file)))
+        continue;
       testing::RegisterTest(target.Name().c_str(), test.name, nullptr, nullptr,
                             test.file, test.line,
                             [=] { return new OnTarget(target, test); });

@@ -67,13 +67,20 @@ std::vector<Family> Families() {
 std::vector<std::string> MachinesOfRanks() {
   if (COTERIE_FINDS_RACES) return {};
   if (kSanitized) return {"aab"};
+  if (IsSet("COTERIE_TEST_16_MACHINES")) {
+    std::string machines;
+    for (char machine = 'a'; machine < 'a' + 16; ++machine)
+      machines.append(4, machine);
+    return {machines};
+  }
   return {"aab", "aba", "ab", "abc", "aabbbcc"};
 }
 
 }  // namespace
 
 std::string Target::Name() const {
-  if (spans_machines()) return "network_" + machines;
+  if (spans_machines())
+    return "network_" + (num_ranks > 8 ? Cat(num_ranks) : machines);
   return Cat(backend, reproducible ? "_reproducible" : "",
              processes ? "_processes_" : "_threads_", num_ranks);
 }

@@ -46,8 +46,9 @@ std::string AlgorithmFor(Rank& rank, const Call& call) {
   return rank.LastAlgorithm();
 }
 
-RANK_TEST(TheFirstRuleThatCoversACallWins,
-          HasThreeRanks(target) && !target.may_use_nccl()) {
+RANK_TEST(TheFirstRuleThatCoversACallWins, HasThreeRanks(target) &&
+                                               !target.may_use_nccl() &&
+                                               !target.spans_machines()) {
   const TuningFile file = TuningFile::WithRules(Cat(
       Rule(rank, R"("op": "all_reduce", "ranks": 4, "algorithm": "one_shot")"),
       ",",

@@ -13,7 +13,7 @@ from shell import DevError, attempt, timed
 
 GPU = "gpu"
 # These suites run only when named. The default setup in tests/meson.build lists them too.
-_ON_REQUEST = {GPU, "exhaustive"}
+_ON_REQUEST = {GPU, "exhaustive", "machines"}
 # Its tests spend most of their time asleep, until a deadline passes or a job starts.
 _WAITING = "waiting"
 _WAITING_TESTS_PER_CORE = 3

@@ -1,5 +1,6 @@
 // Fixtures for tests that run on each backend. They are named as in
 // Each/Death.IsNamedBetweenCalls/peer, so --gtest_filter='*/peer' picks one.
+// "network" stands for the backend host, across emulated machines.
 #ifndef COTERIE_TESTS_FAULT_CHAOS_BACKEND_TEST_H_
 #define COTERIE_TESTS_FAULT_CHAOS_BACKEND_TEST_H_
 
@@ -13,10 +14,10 @@
 #include "tests/fault/chaos/command.h"
 #include "tests/fault/chaos/worker_pool.h"
 
-#define ON_EACH_BACKEND(suite)                                              \
-  INSTANTIATE_TEST_SUITE_P(Each, suite,                                     \
-                           testing::Values("host", "peer", "nccl", "cuda"), \
-                           [](const auto& backend) { return backend.param; })
+#define ON_EACH_BACKEND(suite)                                                 \
+  INSTANTIATE_TEST_SUITE_P(                                                    \
+      Each, suite, testing::Values("host", "peer", "nccl", "cuda", "network"), \
+      [](const auto& backend) { return backend.param; })
 
 namespace coterie::chaos {
 
@@ -28,6 +29,8 @@ class BackendTest : public testing::TestWithParam<std::string> {
     if (const auto obstacle = TargetOf(GetParam()).Obstacle())
       GTEST_SKIP() << *obstacle;
   }
+
+  static bool SpansMachines() { return TargetOf(GetParam()).spans_machines(); }
 };
 
 class WorkerPoolTest : public BackendTest {
@@ -57,7 +60,9 @@ class WorkerPoolTest : public BackendTest {
   // each new process is slow to start. Odd, to meet both sides of a put.
   static int CheckpointStride() {
     const test::Target target = TargetOf(GetParam());
-    return target.on_real_gpu() ? 7 : target.on_gpu() ? 3 : 1;
+    return target.on_real_gpu()                         ? 7
+           : target.on_gpu() || target.spans_machines() ? 3
+                                                        : 1;
   }
 
   // Gives ranks time to reach their deepest wait, and the plugin time to jump

@@ -41,6 +41,7 @@ TEST_P(Death, IsNamedByRanksThatWaitInANorm) {
 }
 
 TEST_P(Death, IsNamedByRanksThatWaitForASignal) {
+  if (SpansMachines()) GTEST_SKIP() << "signals need one machine";
   Form(kThree);
   workers().RunWell(kThree, {.action = Command::kMakeSignals});
   workers().Send({0, 2}, {.action = Command::kWaitSignal, .number = 1});
@@ -68,6 +69,8 @@ TEST_P(Death, IsNamedBetweenCalls) {
 }
 
 TEST_P(Death, IsNamedAtEachStageOfCreation) {
+  if (SpansMachines())
+    GTEST_SKIP() << "across machines only the deadline ends such a creation";
   const int stride = CheckpointStride();
   for (const int64_t victim : {0, 1}) {
     const Devices survivors = Without(kThree, {victim});

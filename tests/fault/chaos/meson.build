@@ -17,6 +17,7 @@ chaos_test = executable(
   'death_test.cc',
   'exit_test.cc',
   'main.cc',
+  'network_test.cc',
   'regroup_test.cc',
   'round.cc',
   'stop_test.cc',

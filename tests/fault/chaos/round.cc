@@ -201,9 +201,10 @@ class Round {
     const Disruption disruption =
         random_.Pick(std::array{Disruption::kKill, Disruption::kKill,
                                 Disruption::kDelay, Disruption::kPause});
-    const bool may_need_deadline = command.action == Command::kCreate &&
-                                   disruption == Disruption::kKill &&
-                                   !has_checkpoints_in_store_;
+    // Machines cannot see each other's deaths before they have connected.
+    const bool may_need_deadline =
+        command.action == Command::kCreate && disruption == Disruption::kKill &&
+        (!has_checkpoints_in_store_ || workers_.target().spans_machines());
     return may_need_deadline ? Disruption::kPause : disruption;
   }
 

@@ -21,6 +21,7 @@
 #include "tests/fault/chaos/fault_injector.h"
 #include "tests/fault/chaos/workload.h"
 #include "tests/support/channel.h"
+#include "tests/support/machines.h"
 #include "tests/support/require.h"
 #include "tests/support/target.h"
 
@@ -204,13 +205,15 @@ class Worker {
 }  // namespace
 
 bool ServeIfWorker(std::span<char*> arguments) {
-  if (arguments.size() != 5 || std::string_view(arguments[1]) != kWorkerFlag)
+  if (arguments.size() != 6 || std::string_view(arguments[1]) != kWorkerFlag)
     return false;
   // A test run that is killed must not leave a stopped process behind.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const int device = std::stoi(arguments[3]);
   if (test::HostPerProcess())
     setenv("NCCL_HOSTID", Cat("host", device).c_str(), 1);
+  if (const std::string_view machines = arguments[5]; !machines.empty())
+    test::EnterMachine(machines.at(device) - 'a');
   // A killed process cannot clean up after itself.
   setenv("TMPDIR", arguments[4], 1);
 

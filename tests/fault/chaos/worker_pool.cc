@@ -38,6 +38,12 @@ std::string DescribeStatus(int status) {
 }  // namespace
 
 test::Target TargetOf(const std::string& backend) {
+  if (backend == "network") {
+    return {.backend = "host",
+            .processes = true,
+            .num_ranks = kMostProcesses,
+            .machines = "abacb"};
+  }
   return {.backend = backend, .processes = true, .num_ranks = kMostProcesses};
 }
 
@@ -58,10 +64,13 @@ WorkerPool::~WorkerPool() {
     TEMP_FAILURE_RETRY(waitpid(process.id, nullptr, 0));
 }
 
+test::Target WorkerPool::target() const { return TargetOf(backend_); }
+
 void WorkerPool::Start(int64_t device) {
   auto [ours, theirs] = test::Channel::MakePair();
-  std::array<std::string, 5> words = {"/proc/self/exe", kWorkerFlag, backend_,
-                                      Cat(device), scratch_.path()};
+  std::array<std::string, 6> words = {"/proc/self/exe", kWorkerFlag,
+                                      target().backend, Cat(device),
+                                      scratch_.path(),  target().machines};
   std::array<char*, words.size() + 1> arguments{};
   for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
 

@@ -59,6 +59,10 @@ class WorkerPool {
   int AwaitExitStatus(int64_t device);
 
   bool HasReport(int64_t device) const;
+  test::Target target() const;
+  const std::string& store_directory() const {
+    return opening_.store_directory;
+  }
   pid_t pid(int64_t device) const { return processes_.at(device).id; }
 
   // All that has happened since Open, a line for each event.
