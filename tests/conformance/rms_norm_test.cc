@@ -135,18 +135,25 @@ RANK_TEST(ForcedNormAlgorithms, IsNormTarget(target) && !target.processes &&
                                     target.backend == "peer") {
   const SharedBuffer buffer(rank, rank.arena_size());
   for (const std::string algorithm :
-       {"norm_packets", "norm_two_shot", "norm_direct"}) {
+       {"norm_packets", "norm_two_shot", "norm_direct", "norm_two_shot_split",
+        "norm_direct_split"}) {
     const bool is_capped = rank.size() == 3;
     rank.Rejoin(
         {{"algorithm", algorithm}, {"max_blocks", is_capped ? "1" : "0"}});
     client::SymmetricMemory memory;
     std::optional<SymmetricArena> arena;
-    if (algorithm == "norm_direct") {
+    if (algorithm.starts_with("norm_direct")) {
       memory = MakeSymmetricMemory(rank, {.range = buffer.range});
       arena.emplace(rank, buffer.range);
     }
     CheckNorm(rank, {.tokens = 5, .hidden = 1000});
     RequireEqual(rank.LastAlgorithm(), "peer/" + algorithm);
+    for (int placement = 0; placement < 3; ++placement) {
+      CheckNorm(rank,
+                {.tokens = 9,
+                 .hidden = 2048,
+                 .placement = static_cast<NormCall::Placement>(placement)});
+    }
     SweepNorms(rank, EveryRowLength(), 4);
     SweepNorms(rank,
                ManyRows(rank, /*is_huge=*/IsSet("COTERIE_TEST_EXHAUSTIVE")), 2);

@@ -62,7 +62,9 @@ RANK_TEST(NormPoisonsBothOutputs, HasThreeThreads(target)) {
 
 RANK_TEST(NormPoisonsFromTheStagedKernel, target.Name() == "peer_threads_3") {
   const SharedBuffer buffer(rank, 1 << 20);
-  for (const std::string algorithm : {"norm_two_shot", "norm_direct"}) {
+  for (const std::string algorithm :
+       {"norm_two_shot", "norm_direct", "norm_two_shot_split",
+        "norm_direct_split"}) {
     rank.Rejoin({Patient().front(), {"algorithm", algorithm}});
     const client::SymmetricMemory memory =
         MakeSymmetricMemory(rank, {.range = buffer.range});

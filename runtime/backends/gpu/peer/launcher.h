@@ -94,6 +94,22 @@ class Launcher {
     return LaunchBlocks(kernel, params, num_blocks);
   }
 
+  // Launches a kernel that waits for no other rank. It ends by itself, so it
+  // may have more blocks than the plan allows.
+  template <typename Params>
+  absl::Status LaunchLocal(Kernel<Params> kernel, const Params& params,
+                           uint32_t num_blocks) {
+    COTERIE_RETURN_IF_ERROR(Flush());
+    return module_->Launch(kernel.index, &params,
+                           {static_cast<int>(num_blocks), 1}, stream_);
+  }
+
+  // The word of GPU memory that this rank's kernels set when they fail.
+  const uint32_t* failure_flag() const {
+    return &reinterpret_cast<ArenaHeader*>(context_.arenas[context_.rank])
+                ->has_failed;
+  }
+
   // Launches a kernel that moves no data, and only compares the ranks'
   // signatures for `calls`. The kernel then writes the mark `start`, if one is
   // given, which tells the host's watchdog that the launch has begun.

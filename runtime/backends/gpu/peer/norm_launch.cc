@@ -1,4 +1,4 @@
-// Cuts a call's rows into chunks, and launches the staged kernel for them.
+// Cuts a call's rows into chunks, and launches the larger kernels for them.
 #include "runtime/backends/gpu/peer/norm_launch.h"
 
 #include <algorithm>
@@ -12,6 +12,67 @@ namespace {
 
 const KernelsByType<StagedNormParams> kStagedNorm("staged_norm",
                                                   RmsNorm::Takes);
+const KernelsByType<ResidualSumParams> kResidualSum("residual_sum",
+                                                    RmsNorm::Takes);
+const KernelsByType<LocalNormParams> kLocalNorm("local_norm", RmsNorm::Takes);
+
+// `is_aligned` says whether the buffers of this rank are.
+SlotSumParams DescribeSum(const Launcher& launcher, const CollectiveView& view,
+                          NormInputs inputs, bool is_aligned) {
+  SlotSumParams sum = {.signature = view.signature(),
+                       .bulk = launcher.bulk(),
+                       .input = view.call().send,
+                       .is_aligned = is_aligned};
+  if (inputs == NormInputs::kStaged) return sum;
+  for (int rank = 0; rank < view.num_ranks(); ++rank) {
+    sum.inputs[rank] = view.call().SendOn(rank);
+    sum.is_aligned &= cuda::IsAligned(sum.inputs[rank], kVectorSize);
+  }
+  return sum;
+}
+
+absl::Status LaunchResidualSum(Launcher& launcher, const CollectiveView& view,
+                               NormInputs inputs) {
+  const Plan& plan = launcher.plan();
+  const RmsNorm& norm = view.norm();
+  ChunkLimits limits = plan.StagingLimits(/*scatters=*/false);
+  // With two shots and no staged input, a slot holds only one rank's share.
+  if (inputs == NormInputs::kDirect && view.num_ranks() != 2)
+    limits.most *= view.num_ranks();
+  const ChunkPlan chunks = plan.PlanChunks(view.signature().bytes(), limits);
+  ResidualSumParams params = {
+      DescribeSum(launcher, view, inputs,
+                  cuda::IsAligned(view.call().send, kVectorSize) &&
+                      cuda::IsAligned(norm.residual, kVectorSize) &&
+                      cuda::IsAligned(norm.residual_out, kVectorSize)),
+      chunks, static_cast<uint32_t>(SliceSize(chunks.chunk, view.num_ranks())),
+      norm.residual, norm.residual_out};
+  return launcher.Launch(kResidualSum[view.signature().type], params,
+                         view.signature(), params.chunks.num_channels);
+}
+
+absl::Status LaunchLocalNorm(Launcher& launcher, const CollectiveView& view) {
+  // Few rows get a block each, so that they reach about every multiprocessor.
+  constexpr uint64_t kFewBlocks = 128;
+  constexpr uint64_t kMostBlocks = 2048;
+  constexpr uint32_t kTileSize =
+      gpu::Tile::kDepth * cuda::kThreadsPerBlock * kVectorSize;
+  const RmsNorm& norm = view.norm();
+  const uint64_t rows_per_chunk =
+      std::min<uint64_t>(CeilDiv(view.num_rows(), kFewBlocks),
+                         std::max(kTileSize / norm.row_size, 1U));
+  const LocalNormParams params = {
+      .rows = {.input = norm.residual_out,
+               .norm = norm,
+               .num_rows = view.num_rows(),
+               .rows_per_chunk = static_cast<uint32_t>(rows_per_chunk),
+               .num_channels = static_cast<uint32_t>(std::min(
+                   CeilDiv(view.num_rows(), rows_per_chunk), kMostBlocks)),
+               .is_aligned = gpu::AreRowsAligned(norm, norm.residual_out)},
+      .has_failed = launcher.failure_flag()};
+  return launcher.LaunchLocal(kLocalNorm[view.signature().type], params,
+                              params.rows.num_channels);
+}
 
 }  // namespace
 
@@ -38,16 +99,19 @@ absl::Status LaunchStagedNorm(Launcher& launcher, const CollectiveView& view,
       launcher.plan().geometry.slot_size / view.norm().row_size;
   const bool is_direct = inputs == NormInputs::kDirect;
   const uint32_t most_rows = rows_per_slot * (is_direct ? view.num_ranks() : 1);
+  const NormRows rows =
+      DescribeRows(launcher.plan(), view, std::max(most_rows, 1U));
   StagedNormParams params = {
-      .signature = view.signature(),
-      .rows = DescribeRows(launcher.plan(), view, std::max(most_rows, 1U)),
-      .bulk = launcher.bulk()};
-  for (int rank = 0; is_direct && rank < view.num_ranks(); ++rank) {
-    params.inputs[rank] = view.call().SendOn(rank);
-    params.rows.is_aligned &= cuda::IsAligned(params.inputs[rank], kVectorSize);
-  }
+      DescribeSum(launcher, view, inputs, rows.is_aligned), rows};
   return launcher.Launch(kStagedNorm[view.signature().type], params,
                          view.signature(), params.rows.num_channels);
+}
+
+absl::Status LaunchSplitNorm(Launcher& launcher, const CollectiveView& view,
+                             NormInputs inputs) {
+  COTERIE_RETURN_IF_ERROR(launcher.EnsureBulk());
+  COTERIE_RETURN_IF_ERROR(LaunchResidualSum(launcher, view, inputs));
+  return LaunchLocalNorm(launcher, view);
 }
 
 }  // namespace coterie::peer

@@ -24,6 +24,10 @@ enum class NormInputs : uint8_t { kStaged, kDirect };
 absl::Status LaunchStagedNorm(Launcher& launcher, const CollectiveView& view,
                               NormInputs inputs);
 
+// Launches the two kernels of kernels/split_norm.h.
+absl::Status LaunchSplitNorm(Launcher& launcher, const CollectiveView& view,
+                             NormInputs inputs);
+
 }  // namespace coterie::peer
 
 #endif  // COTERIE_RUNTIME_BACKENDS_GPU_PEER_NORM_LAUNCH_H_

@@ -131,11 +131,7 @@ class RowNormalizer {
         values.at[i] = Floats::Add(values.at[i], residual.at[i]);
     }
     Store(norm_.residual_out, part, values);
-    ForEachVector(part, [&](uint32_t i, uint32_t at) {
-      const float sum =
-          Gpu::SumOverWarp(Floats::Unpack(values.at[i]).SumSquares());
-      if (lane() == 0 && at < part.end) segments()[at / kSegmentSize] = sum;
-    });
+    NoteSquares(part, values);
   }
 
   // Writes the normalized row. `values` and `weights` hold its last tile,
@@ -175,8 +171,9 @@ class RowNormalizer {
   // Runs all the steps for the bytes [begin, end) of `num_rows` rows, starting
   // with `first_row`. The sums of row `first_row + i` are in a row that starts
   // at `sums_of(i)`. A single row may take several calls. Every thread of the
-  // block calls this.
-  template <typename Sums>
+  // block calls this. Unless `kAddsResidual`, the sums are the new residual
+  // already, and lie in its place.
+  template <bool kAddsResidual = true, typename Sums>
   COTERIE_DEVICE void Run(uint64_t first_row, uint32_t num_rows, uint32_t begin,
                           uint32_t end, const Sums& sums_of) {
     COTERIE_NO_UNROLL
@@ -187,7 +184,11 @@ class RowNormalizer {
       COTERIE_NO_UNROLL
       while (index < num_rows) {
         values = Load(sums_of(index), part, /*is_streaming=*/false);
-        Accumulate(part, LoadResidual(part), values);
+        if constexpr (kAddsResidual) {
+          Accumulate(part, LoadResidual(part), values);
+        } else {
+          NoteSquares(part, values);
+        }
         if (part.end == end) break;
         part = TileAt(part.row, part.end, end);
       }
@@ -246,6 +247,15 @@ class RowNormalizer {
     if (part.end - part.begin <= kHalf * stride()) return;
     COTERIE_UNROLL
     for (uint32_t i = kHalf; i < Tile::kDepth; ++i) visit(i, OffsetOf(part, i));
+  }
+
+  COTERIE_DEVICE void NoteSquares(const RowPart& part,
+                                  const Tile& values) const {
+    ForEachVector(part, [&](uint32_t i, uint32_t at) {
+      const float sum =
+          Gpu::SumOverWarp(Floats::Unpack(values.at[i]).SumSquares());
+      if (lane() == 0 && at < part.end) segments()[at / kSegmentSize] = sum;
+    });
   }
 
   // Each thread of a warp sums a run of the row's segments.

@@ -65,14 +65,36 @@ struct LLNormParams {
   Signature signature;
 };
 
-// For staged_norm.h.
-struct StagedNormParams {
+// For slot_sum.h.
+struct SlotSumParams {
+  COTERIE_DEVICE bool is_direct() const { return inputs[0] != nullptr; }
+
   Context context;
   Signature signature;
-  NormRows rows;
   BulkAddresses bulk;
+  const std::byte* input;  // This rank's.
   // Each rank's input if the ranks read them directly, and otherwise null.
   const std::byte* inputs[kMaxRanks];
+  bool is_aligned;  // Whether every range that this rank adds or writes is.
+};
+
+// For staged_norm.h.
+struct StagedNormParams : SlotSumParams {
+  NormRows rows;
+};
+
+// For the first kernel of split_norm.h, which knows nothing of rows.
+struct ResidualSumParams : SlotSumParams {
+  ChunkPlan chunks;
+  uint32_t share_size;        // The bytes of a chunk that one rank sums.
+  const std::byte* residual;  // Null if there is none.
+  std::byte* residual_out;
+};
+
+// For the second kernel of split_norm.h.
+struct LocalNormParams {
+  NormRows rows;               // Its input is the new residual.
+  const uint32_t* has_failed;  // In this rank's ArenaHeader.
 };
 
 }  // namespace coterie::peer
