@@ -162,6 +162,7 @@ if with_cuda
     'backends/gpu/common/shared_gpu/redundant_edges.cc',
     'backends/gpu/common/shared_gpu/shared_gpu.cc',
     'backends/gpu/common/one_sided_launcher.cc',
+    'backends/gpu/common/put_trial.cc',
     'backends/gpu/common/stream_hold.cc',
     'backends/gpu/common/stream_order.cc',
     'backends/gpu/common/stream_pool.cc',

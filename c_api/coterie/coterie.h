@@ -1536,7 +1536,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_GetInfo_Args, debug_string);
 /* Since 1.1. A put writes into another rank's symmetric memory, and that rank
  * makes no matching call. It learns of the put through a *signal*: a counter
  * that one rank raises and another awaits. Each signal counts separately for
- * each ordered pair of ranks. The ranks must be on one machine.
+ * each ordered pair of ranks. The clique may have up to 64 ranks. If it spans
+ * machines, they need GPUs and NCCL 2.29, and reach only the ranks of the same
+ * machine or NVLink fabric.
  *
  * Put, Signal and WaitSignal are launched as collectives are, and in order with
  * them, but no other rank takes part. In a group they run after the other

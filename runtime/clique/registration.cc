@@ -124,18 +124,16 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> CreateMultimem(
 }
 
 absl::StatusOr<Signals> CreateSignals(LocalRank& rank, int32_t count) {
-  const auto terms =
-      [&](const BootstrapGroup& bootstrap) -> absl::StatusOr<std::string> {
+  const auto terms = [&]() -> absl::StatusOr<std::string> {
     if (count < 1 || count > Signals::kMaxCount) {
       return absl::InvalidArgumentError(absl::StrCat(
           "count is ", count, ", but must be from 1 to ", Signals::kMaxCount));
     }
-    if (!bootstrap.IsOnOneMachine() ||
-        rank.num_ranks() > COTERIE_KERNEL_MAX_RANKS) {
+    if (rank.num_ranks() > COTERIE_KERNEL_MAX_RANKS) {
       return absl::UnimplementedError(absl::StrCat(
           "signals need a clique of at most ", COTERIE_KERNEL_MAX_RANKS,
-          " ranks, all on one machine; across machines, use Communicator_Send "
-          "and Communicator_Recv"));
+          " ranks; in a larger one, use Communicator_Send and "
+          "Communicator_Recv"));
     }
     return absl::StrCat(count, " signals");
   };
@@ -143,8 +141,7 @@ absl::StatusOr<Signals> CreateSignals(LocalRank& rank, int32_t count) {
   std::shared_ptr<const SymmetricMemory> owner;
   COTERIE_RETURN_IF_ERROR(rank.RunHostCall(
       "Signals_Create", [&](BootstrapGroup& bootstrap) -> absl::Status {
-        COTERIE_RETURN_IF_ERROR(Compare(bootstrap, "Signals_Create",
-                                        terms(bootstrap),
+        COTERIE_RETURN_IF_ERROR(Compare(bootstrap, "Signals_Create", terms(),
                                         "give the same count on every rank"));
         COTERIE_ASSIGN_OR_RETURN(
             SymmetricMemory counts,

@@ -3,11 +3,26 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/base/refuse.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/collective/batch_builder.h"
 
 namespace coterie {
+namespace {
+
+// NCCL can also put over a network. But no deadline or abort ends those puts,
+// so a dead peer would hold the stream for ever.
+absl::Status CheckReaches(const SymmetricMemory& memory, int peer) {
+  if (memory.PutTarget(peer) != nullptr) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat(
+      "puts and signals cannot reach rank ", peer,
+      ". In a clique of several machines they need NCCL 2.29 or later, and a "
+      "peer on the same machine or NVLink fabric; otherwise use "
+      "Communicator_Send and Communicator_Recv"));
+}
+
+}  // namespace
 
 absl::Status BatchBuilder::Add(const PutCall& call) {
   COTERIE_RETURN_IF_ERROR(CheckElements(call.elements));
@@ -20,12 +35,8 @@ absl::Status BatchBuilder::Add(const PutCall& call) {
                   " lie outside the symmetric memory, which has ", window.size,
                   " bytes");
   }
-  if (window.peers[call.peer] == nullptr) {
-    return absl::UnimplementedError(
-        "a put needs a clique whose ranks are all on one machine; across "
-        "machines, use Communicator_Send and Communicator_Recv");
-  }
-  std::byte* to = window.peers[call.peer] + call.offset;
+  COTERIE_RETURN_IF_ERROR(CheckReaches(window, call.peer));
+  std::byte* to = window.PutTarget(call.peer) + call.offset;
   if (Overlap(call.send.start(), size, to, size))
     return Refuse("send overlaps the range that the put writes");
   held_windows_.push_back(call.window);
@@ -66,6 +77,7 @@ absl::Status BatchBuilder::AddOneSided(OneSided call, const Signals* signals,
       return Refuse("signal is ", signal, ", but the signals are 0 to ",
                     signals->count - 1);
     }
+    COTERIE_RETURN_IF_ERROR(CheckReaches(*signals->counts, call.peer));
     call.signal = signal;
     call.own_counts = signals->CountsOn(rank_, signal, call.peer);
     call.peer_counts = signals->CountsOn(call.peer, signal, rank_);

@@ -24,7 +24,8 @@ struct Signals {
 
   // What `rank` counts of `signal` with `peer`.
   Coterie_KernelSignalCounts* CountsOn(int rank, int signal, int peer) const {
-    return reinterpret_cast<Coterie_KernelSignalCounts*>(counts->peers[rank]) +
+    return reinterpret_cast<Coterie_KernelSignalCounts*>(
+               counts->PutTarget(rank)) +
            signal * counts->peers.size() + peer;
   }
 

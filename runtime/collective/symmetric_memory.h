@@ -53,6 +53,11 @@ struct MemoryRange {
 struct SymmetricMemory {
   std::byte* data() const { return peers[rank]; }
 
+  // Where a put reaches the range of `peer`, or null if it cannot.
+  std::byte* PutTarget(int peer) const {
+    return mapped_by_nccl.empty() ? peers[peer] : mapped_by_nccl[peer];
+  }
+
   // Sets `argument` to a Coterie_KernelWindow that describes this memory. That
   // struct serves only the ranks of one machine, and has room for a limited
   // number of ranks.
@@ -72,6 +77,9 @@ struct SymmetricMemory {
   // The ranges by rank. An entry is null if that rank's range is empty, or on
   // another machine.
   std::vector<std::byte*> peers;
+  // Across machines, the ranges that NCCL has mapped, by rank. Users never get
+  // these addresses, because an abort of NCCL unmaps them.
+  std::vector<std::byte*> mapped_by_nccl;
   std::byte* multicast = nullptr;
   std::string why_no_multicast;
   KernelArgument argument;

@@ -20,12 +20,19 @@ uint64_t SizeAt(uint64_t traffic, uint64_t num_ranks, Operation operation) {
   return ReducesWholeInputs(operation) ? traffic / num_ranks : traffic;
 }
 
+// Staging never loses here. Every rank reads each staged block while it is
+// still in the cache, where `direct` would read it from memory.
+bool IsAllGather(Operation operation) {
+  return Gathers(operation) && !Scatters(operation);
+}
+
 // Measured on an AMD EPYC. Two ranks swap their slots, so their staging moves
 // each cache line between the cores only once. `direct` moves it twice, since
 // the owner takes the line back to write its next input. Where the cores share
 // no cache, that costs more than the copy that it saves.
 Rules ForTwoCpus(Operation operation) {
   if (HasRoot(operation)) return {{"eager", 32 * kKiB}};
+  if (IsAllGather(operation)) return {};
   if (!ReducesToAll(operation)) return {{"one_shot", 16 * kMiB}, {"direct"}};
   return {{"one_shot", 16 * kKiB},
           {"two_shot", 4 * kMiB},
@@ -33,12 +40,23 @@ Rules ForTwoCpus(Operation operation) {
           {"two_shot"}};
 }
 
+// Up to this size staging beats `direct`, as measured among 8 processes on a
+// Xeon.
+uint64_t LongestStagedAmongCpus(Operation operation) {
+  if (IsAllGather(operation)) return kAnySize;
+  if (ReducesToAll(operation)) return 4 * kKiB;
+  return operation == Operation::kBroadcast ? kMiB : 256 * kKiB;
+}
+
 Rules ForCpu(uint64_t num_ranks, Operation operation) {
   if (num_ranks == 1) return {};
   if (num_ranks == 2) return ForTwoCpus(operation);
   const uint64_t short_size = SizeAt(32 * kKiB, num_ranks, operation);
+  const uint64_t staged_size = LongestStagedAmongCpus(operation);
   return {{"eager", short_size},
           {"one_shot", short_size},
+          {"two_shot", staged_size},
+          {"one_shot", staged_size},
           {"direct"},
           {"two_shot"}};
 }
@@ -129,11 +147,23 @@ Rules ForPcie(uint64_t num_ranks, LinkKind worst_link, Operation operation) {
 
 // NCCL would only move the data of these calls, so `peer` keeps them on any
 // link. The limits were measured with ranks that share an H200.
-Rules ForNormOnGpus(TopologyClass topology, int num_ranks) {
-  const bool is_pair = topology == TopologyClass::kOneGpu && num_ranks == 2;
-  return {{"norm_packets", (is_pair ? 1024 : 512) * kKiB},
-          {"norm_direct"},
-          {"norm_two_shot"}};
+Rules ForNormOnGpus(TopologyClass topology, uint64_t num_ranks,
+                    uint64_t max_blocks) {
+  // A rank has about 128 multiprocessors, or its share of them.
+  const bool is_shared = topology == TopologyClass::kOneGpu;
+  const uint64_t all_blocks = is_shared ? 128 / num_ranks : 128;
+  const uint64_t default_blocks = is_shared ? all_blocks : 16;
+  const uint64_t num_blocks =
+      max_blocks != 0 ? std::min(max_blocks, all_blocks) : default_blocks;
+  const uint64_t short_size = std::min(
+      32 * kKiB * num_blocks, is_shared && num_ranks == 2 ? kMiB : 512 * kKiB);
+  // A second kernel pays if it gets many more multiprocessors than the first.
+  if (2 * num_blocks <= all_blocks) {
+    return {{"norm_packets", short_size},
+            {"norm_direct_split"},
+            {"norm_two_shot_split"}};
+  }
+  return {{"norm_packets", short_size}, {"norm_direct"}, {"norm_two_shot"}};
 }
 
 }  // namespace
@@ -143,8 +173,9 @@ std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
                                       Operation operation) {
   // CPUs need no rules for such a call, since they run it as all-reduces.
   if (Normalizes(operation))
-    return topology == TopologyClass::kCpu ? Rules()
-                                           : ForNormOnGpus(topology, num_ranks);
+    return topology == TopologyClass::kCpu
+               ? Rules()
+               : ForNormOnGpus(topology, num_ranks, max_blocks);
   Rules rules;
   if (topology == TopologyClass::kCpu) {
     rules = ForCpu(num_ranks, operation);

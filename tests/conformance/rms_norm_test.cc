@@ -154,6 +154,14 @@ RANK_TEST(ForcedNormAlgorithms, IsNormTarget(target) && !target.processes &&
                  .hidden = 2048,
                  .placement = static_cast<NormCall::Placement>(placement)});
     }
+    if (algorithm == "norm_direct_split" && rank.size() <= 3) {
+      // These sums do not fit in the slots, and replace an input that is in
+      // use.
+      CheckNorm(rank, {.type = COTERIE_TYPE_F32,
+                       .tokens = 4099,
+                       .hidden = 260,
+                       .placement = NormCall::kCrossed});
+    }
     SweepNorms(rank, EveryRowLength(), 4);
     SweepNorms(rank,
                ManyRows(rank, /*is_huge=*/IsSet("COTERIE_TEST_EXHAUSTIVE")), 2);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "tests/support/checked_norm.h"
 #include "tests/support/cliques.h"
@@ -11,6 +12,7 @@
 #include "tests/support/kernels/launcher.h"
 #include "tests/support/put_ring.h"
 #include "tests/support/rank_test.h"
+#include "tests/support/scoped_variable.h"
 
 namespace coterie::test {
 namespace {
@@ -150,21 +152,77 @@ RANK_TEST(PutInAKernelStaysInItsWindow,
       {1});
 }
 
-RANK_TEST(PutAndSignalsSayThatTheyNeedOneMachine,
-          target.Name() == "nccl_processes_3") {
+bool CanPutAcrossMachines(const Target& target) {
+  return target.Name() == "nccl_processes_3";
+}
+
+// Makes the emulated NCCL map the windows of `num_ranks` consecutive ranks for
+// each other. The real NCCL sees one machine here, and so maps them all.
+struct NvlinkFabric {
+  explicit NvlinkFabric(const char* num_ranks)
+      : size("FAKE_NCCL_LSA_SIZE", num_ranks) {}
+
+  const ScopedVariable version{"FAKE_NCCL_VERSION", "23203"};
+  const ScopedVariable size;
+};
+
+RANK_TEST(PutCrossesMachinesWhereNcclMapsThePeer,
+          CanPutAcrossMachines(target)) {
+  const NvlinkFabric fabric("3");
+  rank.Rejoin(AcrossMachines(rank, Patient()));
+  const PutRing ring(rank, kPage);
+  const GuardedBuffer source(rank, Bytes(kPage, rank.index() + 1));
+  client::Communicator_Put(ring.PutArgs(source.send(), 0));
+  client::Communicator_WaitSignal(ring.WaitArgs());
+  REQUIRE(ring.Contents() == Bytes(kPage, ring.previous + 1));
+
+  // Rank 1 raises no further signal.
+  client::Clique_SetTimeout({.clique = rank.clique(), .timeout_ms = 500});
+  rank.Barrier();
+  auto wait = ring.WaitArgs();
+  wait.recv = ring.buffer.range;
+  if (rank.index() == 2) client::Communicator_WaitSignal(wait);
+  RequireBlame(RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"signal 0"},
+                            [&] { AwaitFailure(rank.clique()); }),
+               {1});
+  if (rank.index() == 2) REQUIRE(ring.Contents() == Bytes(kPage, 0xff));
+  rank.Barrier();
+}
+
+// Ranks 0 and 1 share a fabric, and only a network leads to rank 2.
+RANK_TEST(PutSaysWhatItNeedsToReachAPeer,
+          CanPutAcrossMachines(target) && !target.on_real_gpu()) {
+  const NvlinkFabric fabric("2");
   rank.Rejoin(AcrossMachines(rank));
-  RequireError(COTERIE_CODE_UNIMPLEMENTED, {"one machine"},
+  const PutRing ring(rank, kPage);
+  const GuardedBuffer source(rank, Bytes(kPage, 7));
+  const auto put = [&] {
+    client::Communicator_Put(ring.PutArgs(source.send(), 0));
+  };
+  const auto signal = [&] { client::Communicator_Signal(ring.SignalArgs()); };
+  const auto wait = [&] { client::Communicator_WaitSignal(ring.WaitArgs()); };
+  const auto require_refusal = [](const auto& call) {
+    RequireError(COTERIE_CODE_UNIMPLEMENTED, {"NCCL 2.29", "NVLink"}, call);
+  };
+  if (rank.index() == 0) {
+    put();
+  } else {
+    require_refusal(put);
+    require_refusal(signal);
+  }
+  rank.index() == 1 ? wait() : require_refusal(wait);
+  REQUIRE(ring.Contents() == Bytes(kPage, rank.index() == 1 ? 7 : 0));
+  rank.Barrier();
+}
+
+RANK_TEST(PutIsProvedBeforeSignalsAreMade,
+          CanPutAcrossMachines(target) && !target.on_real_gpu()) {
+  const NvlinkFabric fabric("3");
+  rank.Rejoin(AcrossMachines(rank));
+  std::optional<ScopedVariable> loses;
+  if (rank.index() == 1) loses.emplace("FAKE_NCCL_LSA_LOSES", "1");
+  RequireError(COTERIE_CODE_DATA_LOSS, {"a write of rank 1 did not reach"},
                [&] { MakeSignals(rank, 1); });
-  const SharedBuffer buffer(rank, kPage);
-  const client::SymmetricMemory memory =
-      MakeSymmetricMemory(rank, {.range = buffer.range});
-  RequireError(COTERIE_CODE_UNIMPLEMENTED, {"one machine"}, [&] {
-    client::Communicator_Put({.communicator = rank.communicator(),
-                              .element_type = COTERIE_TYPE_U8,
-                              .peer = (rank.index() + 1) % rank.size(),
-                              .symmetric_memory = memory.get(),
-                              .launch = rank.device().launch()});
-  });
   rank.Barrier();
 }
 

@@ -24,7 +24,8 @@ COTERIE_KERNEL_INLINE bool Accept(const Coterie_KernelSignals& signals,
 COTERIE_KERNEL_INLINE bool AcceptSignal(const Coterie_KernelSignals& signals,
                                         int peer, int signal) {
   return Accept(signals, peer >= 0 && peer < signals.num_ranks && signal >= 0 &&
-                             signal < signals.count);
+                             signal < signals.count &&
+                             signals.counts[peer] != nullptr);
 }
 
 // One thread's wait for `counts.num_received` to reach `target`.

@@ -32,6 +32,10 @@
 //                             takes 10 s.
 //   FAKE_NCCL_NO_SYMMETRIC=1  windows are null, and device communicators are
 //                             refused.
+//   FAKE_NCCL_LSA_SIZE=N      runs of N ranks, which must be processes, map
+//   each
+//                             other's windows, as on an NVLink fabric.
+//   FAKE_NCCL_LSA_LOSES=1     what this rank writes to those windows is lost.
 //   FAKE_NCCL_VERSION=CODE    the version, such as 23007, whose structs it uses
 //                             (that of the headers).
 #ifndef COTERIE_TESTS_SUPPORT_FAKES_FAKE_NCCL_H_
@@ -43,6 +47,7 @@
 #include <cstdint>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -93,6 +98,10 @@ ncclResult_t Submit(ncclComm_t comm, Registration registration);
 // Gives `error`, as the end of the thread's group then will.
 ncclResult_t FailGroup(ncclResult_t error);
 
+// Collective. Obeys FAKE_NCCL_LSA_SIZE.
+void MapPeerWindows(const ncclComm& comm, const Transport& transport,
+                    ncclWindow_vidmem& window);
+
 inline int NcclVersion() {
   return NumberFromEnvironment("FAKE_NCCL_VERSION", NCCL_VERSION_CODE);
 }
@@ -112,6 +121,9 @@ struct ncclWindow_vidmem {
   CUmemGenericAllocationHandle handle = 0;
   uintptr_t address = 0;
   size_t size = 0;
+  size_t capacity = 0;                           // Of its allocation.
+  size_t offset = 0;                             // In its allocation.
+  std::map<int, std::shared_ptr<void>> of_peer;  // The mapped windows, by rank.
 };
 
 struct ncclComm {

@@ -68,8 +68,7 @@ ncclResult_t CheckReady(const char* function, ncclComm_t comm) {
 ncclResult_t Retain(void* data, size_t size, ncclWindow_vidmem& window) {
   const auto address = reinterpret_cast<CUdeviceptr>(data);
   CUdeviceptr base = 0;
-  size_t capacity = 0;
-  if (cuMemGetAddressRange(&base, &capacity, address) != CUDA_SUCCESS ||
+  if (cuMemGetAddressRange(&base, &window.capacity, address) != CUDA_SUCCESS ||
       cuMemRetainAllocationHandle(&window.handle, data) != CUDA_SUCCESS)
     return ncclUnhandledCudaError;
   // Where the driver allows it, this NCCL acts as on multi-node NVLink.
@@ -81,8 +80,9 @@ ncclResult_t Retain(void* data, size_t size, ncclWindow_vidmem& window) {
     return ncclUnhandledCudaError;
   window.address = address;
   window.size = size;
-  const size_t offset = address - base;
-  return offset % kWindowAlignment == 0 && size <= capacity - offset
+  window.offset = address - base;
+  return window.offset % kWindowAlignment == 0 &&
+                 size <= window.capacity - window.offset
              ? ncclSuccess
              : ncclInvalidArgument;
 }
@@ -160,9 +160,13 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* data, size_t size,
   if (!HasSymmetricSupport()) return ncclSuccess;
   if (const ncclResult_t error = CheckReady(__func__, comm)) return error;
   const auto window = std::make_shared<ncclWindow_vidmem>();
-  return Submit(comm, {Retain(data, size, *window), [=] {
+  return Submit(comm, {Retain(data, size, *window),
+                       [=] {
                          comm->windows.push_back(window);
                          *output = window.get();
+                       },
+                       [=](const Transport& transport) {
+                         MapPeerWindows(*comm, transport, *window);
                        }});
 }
 

@@ -49,6 +49,7 @@ if with_cuda
     nccl_sources,
     'fake_nccl_device_api.cc',
     'fake_nccl_memory.cc',
+    'fake_nccl_peer_windows.cc',
     soversion: '2',
     kwargs: nccl_library,
   )

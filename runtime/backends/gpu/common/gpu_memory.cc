@@ -5,6 +5,7 @@
 
 #include "runtime/backends/gpu/common/gpu_stream.h"
 #include "runtime/backends/gpu/common/mapping.h"
+#include "runtime/backends/gpu/common/put_trial.h"
 #include "runtime/backends/gpu/common/stream_pool.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/digest.h"
@@ -113,11 +114,23 @@ absl::StatusOr<DeviceCommunicator> GpuMemory::CreateDeviceCommunicator(
 absl::StatusOr<SymmetricMemory> GpuMemory::CreateSignals(
     BootstrapGroup& bootstrap, int count) {
   const cuda::DeviceScope scope(device_);
-  const size_t size = Signals::BytesFor(count, bootstrap.num_ranks());
+  const size_t trial_offset = Signals::BytesFor(count, bootstrap.num_ranks());
+  const size_t size = trial_offset + bootstrap.num_ranks();
   const auto counts = AllocateZeroed(device_, size, timeout_.get());
+  const absl::StatusOr<MemoryRange> range = RangeOf(counts, size);
+  const bool needs_nccl = !bootstrap.IsOnOneMachine();
+  if (needs_nccl)
+    COTERIE_RETURN_IF_ERROR(
+        bootstrap.Agree("allocating signals", range.status()));
   COTERIE_ASSIGN_OR_RETURN(
       SymmetricMemory mapped,
-      Map(bootstrap, RangeOf(counts, size), /*wants_multicast=*/false));
+      needs_nccl ? Register(bootstrap, *range)
+                 : Map(bootstrap, range, /*wants_multicast=*/false));
+  // Any other clique has `peer`, whose own trial has proved the links.
+  if (nccl_ != nullptr) {
+    COTERIE_RETURN_IF_ERROR(
+        ProvePuts(bootstrap, device_, mapped, trial_offset, timeout_.get()));
+  }
   watch_.PackSignals(count, mapped);
   return mapped;
 }

@@ -286,6 +286,7 @@ void Comm::Abort(bool has_kernel) {
     if (self.guard_ == nullptr) return self.AbortWorker();
     // This frees a call that is stuck in the worker and holds its lock.
     self.library_.ncclCommAbort(self.guard_);
+    self.Drain();
     for (ncclComm_t comm : {self.TakeWorker(), self.new_worker_}) {
       if (comm != nullptr) self.library_.ncclCommAbort(comm);
     }
@@ -347,8 +348,12 @@ void Comm::AbortWorker() {
   worker_ = nullptr;
   lock.unlock();
   // NCCL frees nothing until each rank of this process has ended such a group.
-  if (launch_end_ != nullptr) launch_end_->Await(gpu::kTeardownTimeout);
+  Drain();
   library_.ncclGroupEnd();
+}
+
+void Comm::Drain() const {
+  if (launch_end_ != nullptr) launch_end_->Await(gpu::kTeardownTimeout);
 }
 
 ncclComm_t Comm::TakeWorker() {

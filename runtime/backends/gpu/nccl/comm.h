@@ -61,7 +61,8 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // Makes an abort wait briefly for `launch_end` before NCCL frees anything.
   // Threads that share a GPU need that, because their kernels use each other's
   // buffers directly. NCCL frees each rank's buffers once that rank's own
-  // kernels have ended, which would fault the kernels of the others. Call this
+  // kernels have ended, which would fault the kernels of the others. Across
+  // machines, a put may be writing through NCCL's mapping of a peer. Call this
   // before the communicator is created.
   void DrainBeforeFreeing(std::shared_ptr<const cuda::CudaEvent> launch_end) {
     const std::scoped_lock lock(creation_mutex_);
@@ -141,6 +142,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   // be running, and only an abort ends it.
   bool Finalize(absl::FunctionRef<bool()> has_lost_rank);
   void AbortWorker();
+  void Drain() const;  // See DrainBeforeFreeing.
   ncclComm_t TakeWorker();
   void RunReleases();  // With `worker_mutex_` held.
 

@@ -144,6 +144,22 @@ void NcclDeviceApi::Track(bool is_window, const Resource& owner) {
   objects_.push_back({num_created_, is_window, Resource::Weak(owner)});
 }
 
+// NCCL maps the windows of the ranks that loads and stores can reach, which are
+// those of the same machine or NVLink fabric.
+void NcclDeviceApi::FindPeers(ncclWindow_t window, SymmetricMemory& memory) {
+  memory.mapped_by_nccl = memory.peers;
+  comm_->IfAlive([&](const Library& library, ncclComm_t) {
+    if (library.ncclGetPeerDevicePointer == nullptr) return ncclSuccess;
+    for (int peer = 0; std::cmp_less(peer, memory.peers.size()); ++peer) {
+      void* address = nullptr;
+      if (peer != rank_ && library.ncclGetPeerDevicePointer(
+                               window, 0, peer, &address) == ncclSuccess)
+        memory.mapped_by_nccl[peer] = static_cast<std::byte*>(address);
+    }
+    return ncclSuccess;
+  });
+}
+
 absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
   ncclWindow_t window = nullptr;
   COTERIE_RETURN_IF_ERROR(Create(
@@ -154,6 +170,7 @@ absl::Status NcclDeviceApi::Register(SymmetricMemory& memory) {
   // NCCL reports missing support as success with a null window.
   if (window == nullptr) return NoSymmetricSupportError(comm_->library());
 
+  if (!faults_->node_state().holds_whole_clique()) FindPeers(window, memory);
   const auto address = reinterpret_cast<uintptr_t>(memory.data());
   window_span_ = {std::min(window_span_.begin, address),
                   std::max(window_span_.end, address + memory.size)};

@@ -47,6 +47,7 @@ class NcclDeviceApi final : public gpu::DeviceApi {
     Resource::Weak owner;
   };
 
+  void FindPeers(ncclWindow_t window, SymmetricMemory& memory);
   void Track(bool is_window, const Resource& owner);
   absl::Status Create(const char* action, Comm::Calls calls);
 

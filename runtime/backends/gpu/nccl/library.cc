@@ -92,6 +92,7 @@ absl::StatusOr<Library> LoadLibrary(const std::string& path) {
   COTERIE_TRY(ncclCommQueryProperties);
   COTERIE_TRY(ncclDevCommCreate);
   COTERIE_TRY(ncclDevCommDestroy);
+  COTERIE_TRY(ncclGetPeerDevicePointer);
 #undef COTERIE_TRY
   return library;
 }

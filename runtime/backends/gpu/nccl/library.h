@@ -49,6 +49,8 @@ struct Library {
   ncclResult_t (*ncclDevCommCreate)(ncclComm_t comm, const void* requirements,
                                     void* created);
   ncclResult_t (*ncclDevCommDestroy)(ncclComm_t comm, const void* created);
+  ncclResult_t (*ncclGetPeerDevicePointer)(ncclWindow_t window, size_t offset,
+                                           int peer, void** address);
 
   // Whether NCCL registers the buffers of captured calls.
   bool RegistersInGraphs() const;

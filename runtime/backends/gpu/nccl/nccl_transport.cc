@@ -47,7 +47,7 @@ absl::StatusOr<std::unique_ptr<NcclTransport>> NcclTransport::Create(
   std::unique_ptr<NcclTransport> transport(
       new NcclTransport(library, device, rank, setup.clique, std::move(ordered),
                         std::move(word), std::move(machine)));
-  if (shares_gpu)
+  if (shares_gpu || !bootstrap.IsOnOneMachine())
     transport->comm_->DrainBeforeFreeing(setup.launch_ends[local_index]);
   COTERIE_ASSIGN_OR_RETURN(transport->words_, TakeDeviceWords(device));
   COTERIE_ASSIGN_OR_RETURN(

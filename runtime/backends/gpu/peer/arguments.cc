@@ -19,6 +19,34 @@ bool IsAligned(const std::byte* address) {
 
 Range RangeOf(ByteSpan block) { return {block.data, block.size}; }
 
+// Lists this rank's slice of every rank's input and output, for a reduction to
+// all ranks.
+template <typename Outputs>
+void ListSlices(const CollectiveView& view, const Outputs& output_on,
+                DirectParams& params) {
+  const uint64_t slice = SliceSize(view.longest(), view.num_ranks());
+  const uint64_t start = std::min(view.rank() * slice, view.longest());
+  params.size = ClippedLength<uint64_t>(start, slice, view.longest());
+  params.num_outputs = view.num_ranks();
+  for (int peer = 0; peer < view.num_ranks(); ++peer) {
+    params.inputs[peer] = view.call().SendOn(peer) + start;
+    params.outputs[peer] = output_on(peer) + start;
+  }
+}
+
+// Fills in the rest of `params`, once its ranges are listed.
+void PlanDirect(const Plan& plan, const CollectiveView& view,
+                DirectParams& params) {
+  params.signature = view.signature();
+  params.chunks =
+      plan.PlanChunks(ReducesToAll(view.operation())
+                          ? SliceSize(view.longest(), view.num_ranks())
+                          : view.longest(),
+                      kDirectLimits);
+  params.is_aligned = std::ranges::all_of(params.inputs, IsAligned) &&
+                      std::ranges::all_of(params.outputs, IsAligned);
+}
+
 // Lists the ranges that this rank's kernel reads and writes. Each block of data
 // is handled by the rank that can do so in a single pass. A rank reads the
 // blocks that it reduces, or that are meant for it alone, from the other ranks'
@@ -31,14 +59,10 @@ void ListDirectRanges(const CollectiveView& view, DirectParams& params) {
     params.results[peer] = RangeOf(view.Overwritten(peer));
   if (ReducesToAll(operation)) {
     const uint64_t slice = SliceSize(view.longest(), num_ranks);
-    const uint64_t start = std::min(rank * slice, view.longest());
-    params.size = ClippedLength<uint64_t>(start, slice, view.longest());
-    params.num_outputs = num_ranks;
-    for (int peer = 0; peer < num_ranks; ++peer) {
-      params.inputs[peer] = view.call().SendOn(peer) + start;
-      params.outputs[peer] = view.call().RecvOn(peer) + start;
+    ListSlices(
+        view, [&](int peer) { return view.call().RecvOn(peer); }, params);
+    for (int peer = 0; peer < num_ranks; ++peer)
       params.results[peer] = RangeOf(view.From(peer).Part(peer * slice, slice));
-    }
   } else if (Reduces(operation) || Scatters(operation)) {
     params.size = view.To(rank).size;
     params.num_outputs = Reduces(operation) ? 1 : num_ranks;
@@ -123,15 +147,21 @@ bool DescribeSmallCall(const Plan& plan, const Exchange& call,
 
 void DescribeDirect(const Plan& plan, const CollectiveView& view,
                     DirectParams& params) {
-  params.signature = view.signature();
-  params.chunks =
-      plan.PlanChunks(ReducesToAll(view.operation())
-                          ? SliceSize(view.longest(), view.num_ranks())
-                          : view.longest(),
-                      kDirectLimits);
   ListDirectRanges(view, params);
-  params.is_aligned = std::ranges::all_of(params.inputs, IsAligned) &&
-                      std::ranges::all_of(params.outputs, IsAligned);
+  PlanDirect(plan, view, params);
+}
+
+// Each rank writes to the next rank first, which spreads the load over the
+// links.
+void DescribeDirectSum(const Plan& plan, const CollectiveView& view,
+                       const BulkAddresses& outputs, DirectParams& params) {
+  ListSlices(
+      view,
+      [&](int index) {
+        return outputs.of_rank[(view.rank() + 1 + index) % view.num_ranks()];
+      },
+      params);
+  PlanDirect(plan, view, params);
 }
 
 }  // namespace coterie::peer

@@ -31,6 +31,11 @@ bool DescribeSmallCall(const Plan& plan, const Exchange& call,
 void DescribeDirect(const Plan& plan, const CollectiveView& view,
                     DirectParams& params);
 
+// Likewise for a reduction to all ranks that reads symmetric inputs, and writes
+// its result to the start of each rank's `outputs`. A failure poisons nothing.
+void DescribeDirectSum(const Plan& plan, const CollectiveView& view,
+                       const BulkAddresses& outputs, DirectParams& params);
+
 // Whether reductions of `type` have an NVLS kernel and a small LL kernel, and
 // can share a launch with other calls. RunFused, in kernels/ll.h, must have a
 // branch for each of these types.

@@ -14,7 +14,15 @@ const KernelsByType<StagedNormParams> kStagedNorm("staged_norm",
                                                   RmsNorm::Takes);
 const KernelsByType<ResidualSumParams> kResidualSum("residual_sum",
                                                     RmsNorm::Takes);
-const KernelsByType<LocalNormParams> kLocalNorm("local_norm", RmsNorm::Takes);
+const KernelsByType<DirectParams> kSumIntoSlots("direct_reduce",
+                                                RmsNorm::Takes);
+const KernelsByType<LocalNormParams> kAnyRowsNorm("any_rows_norm",
+                                                  RmsNorm::Takes);
+const KernelsByType<LocalNormParams> kOneRowNorm("one_row_norm",
+                                                 RmsNorm::Takes);
+
+// Above this size the sums leave the L2 cache before they are normalized.
+constexpr uint64_t kLongestSumInSlots = 4 << 20;
 
 // `is_aligned` says whether the buffers of this rank are.
 SlotSumParams DescribeSum(const Launcher& launcher, const CollectiveView& view,
@@ -51,27 +59,40 @@ absl::Status LaunchResidualSum(Launcher& launcher, const CollectiveView& view,
                          view.signature(), params.chunks.num_channels);
 }
 
-absl::Status LaunchLocalNorm(Launcher& launcher, const CollectiveView& view) {
-  // Few rows get a block each, so that they reach about every multiprocessor.
-  constexpr uint64_t kFewBlocks = 128;
-  constexpr uint64_t kMostBlocks = 2048;
+// Runs the all-reduce of `direct`, with all of each rank's staging slots as its
+// output. They are free, since every rank's earlier kernels have ended once
+// that kernel has seen the ready flags.
+absl::Status LaunchSumIntoSlots(Launcher& launcher,
+                                const CollectiveView& view) {
+  DirectParams params = {};
+  DescribeDirectSum(launcher.plan(), view, launcher.bulk(), params);
+  return launcher.Launch(kSumIntoSlots[view.signature().type], params,
+                         view.signature(), params.chunks.num_channels);
+}
+
+// `input` is what the first kernel has written: the sums, or the new residual.
+absl::Status LaunchLocalNorm(Launcher& launcher, const CollectiveView& view,
+                             const std::byte* input) {
+  constexpr uint64_t kMostBlocks = 4096;
   constexpr uint32_t kTileSize =
       gpu::Tile::kDepth * cuda::kThreadsPerBlock * kVectorSize;
-  const RmsNorm& norm = view.norm();
-  const uint64_t rows_per_chunk =
-      std::min<uint64_t>(CeilDiv(view.num_rows(), kFewBlocks),
-                         std::max(kTileSize / norm.row_size, 1U));
-  const LocalNormParams params = {
-      .rows = {.input = norm.residual_out,
-               .norm = norm,
+  LocalNormParams params = {
+      .rows = {.input = input,
+               .norm = view.norm(),
                .num_rows = view.num_rows(),
-               .rows_per_chunk = static_cast<uint32_t>(rows_per_chunk),
-               .num_channels = static_cast<uint32_t>(std::min(
-                   CeilDiv(view.num_rows(), rows_per_chunk), kMostBlocks)),
-               .is_aligned = gpu::AreRowsAligned(norm, norm.residual_out)},
+               .is_aligned = gpu::AreRowsAligned(view.norm(), input)},
       .has_failed = launcher.failure_flag()};
-  return launcher.LaunchLocal(kLocalNorm[view.signature().type], params,
-                              params.rows.num_channels);
+  NormRows& rows = params.rows;
+  if (params.has_residual_out()) rows.norm.residual = nullptr;
+  const bool has_block_per_row =
+      rows.is_aligned && rows.num_rows <= kMostBlocks;
+  rows.rows_per_chunk =
+      has_block_per_row ? 1 : std::max(kTileSize / rows.norm.row_size, 1U);
+  rows.num_channels = static_cast<uint32_t>(std::min(
+      CeilDiv<uint64_t>(rows.num_rows, rows.rows_per_chunk), kMostBlocks));
+  const auto& kernels = has_block_per_row ? kOneRowNorm : kAnyRowsNorm;
+  return launcher.LaunchLocal(kernels[view.signature().type], params,
+                              rows.num_channels);
 }
 
 }  // namespace
@@ -110,8 +131,16 @@ absl::Status LaunchStagedNorm(Launcher& launcher, const CollectiveView& view,
 absl::Status LaunchSplitNorm(Launcher& launcher, const CollectiveView& view,
                              NormInputs inputs) {
   COTERIE_RETURN_IF_ERROR(launcher.EnsureBulk());
+  const Geometry& geometry = launcher.plan().geometry;
+  const uint64_t room = geometry.slot_offset(geometry.num_channels, 0);
+  if (inputs == NormInputs::kDirect &&
+      view.longest() <= std::min(room, kLongestSumInSlots)) {
+    COTERIE_RETURN_IF_ERROR(LaunchSumIntoSlots(launcher, view));
+    return LaunchLocalNorm(launcher, view,
+                           launcher.bulk().of_rank[view.rank()]);
+  }
   COTERIE_RETURN_IF_ERROR(LaunchResidualSum(launcher, view, inputs));
-  return LaunchLocalNorm(launcher, view);
+  return LaunchLocalNorm(launcher, view, view.norm().residual_out);
 }
 
 }  // namespace coterie::peer

@@ -24,7 +24,7 @@ enum class NormInputs : uint8_t { kStaged, kDirect };
 absl::Status LaunchStagedNorm(Launcher& launcher, const CollectiveView& view,
                               NormInputs inputs);
 
-// Launches the two kernels of kernels/split_norm.h.
+// Launches a kernel that sums, and then one of kernels/local_norm.h.
 absl::Status LaunchSplitNorm(Launcher& launcher, const CollectiveView& view,
                              NormInputs inputs);
 

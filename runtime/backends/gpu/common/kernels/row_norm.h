@@ -122,16 +122,20 @@ class RowNormalizer {
   }
 
   // Turns `values` from the ranks' sums into the new residual, stores that, and
-  // notes its squares.
+  // notes its squares. If `is_stored`, they were loaded from the new residual.
   COTERIE_DEVICE void Accumulate(const RowPart& part, const Tile& residual,
-                                 Tile& values) const {
+                                 Tile& values, bool is_stored = false) const {
     if (norm_.residual != nullptr) {
       COTERIE_UNROLL
       for (uint32_t i = 0; i < Tile::kDepth; ++i)
         values.at[i] = Floats::Add(values.at[i], residual.at[i]);
     }
-    Store(norm_.residual_out, part, values);
-    NoteSquares(part, values);
+    if (!is_stored) Store(norm_.residual_out, part, values);
+    ForEachVector(part, [&](uint32_t i, uint32_t at) {
+      const float sum =
+          Gpu::SumOverWarp(Floats::Unpack(values.at[i]).SumSquares());
+      if (lane() == 0 && at < part.end) segments()[at / kSegmentSize] = sum;
+    });
   }
 
   // Writes the normalized row. `values` and `weights` hold its last tile,
@@ -171,11 +175,11 @@ class RowNormalizer {
   // Runs all the steps for the bytes [begin, end) of `num_rows` rows, starting
   // with `first_row`. The sums of row `first_row + i` are in a row that starts
   // at `sums_of(i)`. A single row may take several calls. Every thread of the
-  // block calls this. Unless `kAddsResidual`, the sums are the new residual
-  // already, and lie in its place.
-  template <bool kAddsResidual = true, typename Sums>
+  // block calls this. `is_stored` is as for Accumulate.
+  template <typename Sums>
   COTERIE_DEVICE void Run(uint64_t first_row, uint32_t num_rows, uint32_t begin,
-                          uint32_t end, const Sums& sums_of) {
+                          uint32_t end, const Sums& sums_of,
+                          bool is_stored = false) {
     COTERIE_NO_UNROLL
     for (uint32_t first = 0; first < num_rows; first += num_teams_) {
       const uint32_t index = first + team();
@@ -184,11 +188,7 @@ class RowNormalizer {
       COTERIE_NO_UNROLL
       while (index < num_rows) {
         values = Load(sums_of(index), part, /*is_streaming=*/false);
-        if constexpr (kAddsResidual) {
-          Accumulate(part, LoadResidual(part), values);
-        } else {
-          NoteSquares(part, values);
-        }
+        Accumulate(part, LoadResidual(part), values, is_stored);
         if (part.end == end) break;
         part = TileAt(part.row, part.end, end);
       }
@@ -247,15 +247,6 @@ class RowNormalizer {
     if (part.end - part.begin <= kHalf * stride()) return;
     COTERIE_UNROLL
     for (uint32_t i = kHalf; i < Tile::kDepth; ++i) visit(i, OffsetOf(part, i));
-  }
-
-  COTERIE_DEVICE void NoteSquares(const RowPart& part,
-                                  const Tile& values) const {
-    ForEachVector(part, [&](uint32_t i, uint32_t at) {
-      const float sum =
-          Gpu::SumOverWarp(Floats::Unpack(values.at[i]).SumSquares());
-      if (lane() == 0 && at < part.end) segments()[at / kSegmentSize] = sum;
-    });
   }
 
   // Each thread of a warp sums a run of the row's segments.

@@ -2,14 +2,18 @@
 // second kernel, which may use the whole GPU.
 #ifdef COTERIE_KERNEL  // The device code. See meson.build.
 
-#include "runtime/backends/gpu/peer/kernels/split_norm.h"
+#include "runtime/backends/gpu/peer/kernels/local_norm.h"
+#include "runtime/backends/gpu/peer/kernels/residual_sum.h"
 
 namespace coterie::peer {
 
-#define COTERIE_SPLIT_NORM_KERNELS(T, name)              \
-  COTERIE_KERNEL(residual_sum_##name, ResidualSumParams, \
-                 ResidualSum<Gpu, T>::Run)               \
-  COTERIE_KERNEL(local_norm_##name, LocalNormParams, NormalizeResidual<Gpu, T>)
+#define COTERIE_SPLIT_NORM_KERNELS(T, name)                   \
+  COTERIE_KERNEL(residual_sum_##name, ResidualSumParams,      \
+                 ResidualSum<Gpu, T>::Run)                    \
+  COTERIE_KERNEL(any_rows_norm_##name, LocalNormParams,       \
+                 NormalizeAnyRows<Gpu, T>)                    \
+  COTERIE_NARROW_KERNEL(one_row_norm_##name, LocalNormParams, \
+                        NormalizeOneRow<Gpu, T>)
 COTERIE_SPLIT_NORM_KERNELS(F16, f16)
 COTERIE_SPLIT_NORM_KERNELS(BF16, bf16)
 COTERIE_SPLIT_NORM_KERNELS(float, f32)

@@ -83,7 +83,7 @@ struct StagedNormParams : SlotSumParams {
   NormRows rows;
 };
 
-// For the first kernel of split_norm.h, which knows nothing of rows.
+// For residual_sum.h, which knows nothing of rows.
 struct ResidualSumParams : SlotSumParams {
   ChunkPlan chunks;
   uint32_t share_size;        // The bytes of a chunk that one rank sums.
@@ -91,9 +91,14 @@ struct ResidualSumParams : SlotSumParams {
   std::byte* residual_out;
 };
 
-// For the second kernel of split_norm.h.
+// For local_norm.h.
 struct LocalNormParams {
-  NormRows rows;               // Its input is the new residual.
+  // Whether the first kernel has written the new residual, and not mere sums.
+  COTERIE_DEVICE bool has_residual_out() const {
+    return rows.input == rows.norm.residual_out;
+  }
+
+  NormRows rows;               // Its input is what the first kernel wrote.
   const uint32_t* has_failed;  // In this rank's ArenaHeader.
 };
 

@@ -1,15 +1,13 @@
-// An all-reduce with an RMSNorm as two kernels. The first, on the channels,
-// sums the ranks' inputs and adds the residual. The second normalizes the new
-// residual. It waits for no other rank, so it may use the whole GPU, where a
-// fused kernel would normalize on the channels' few multiprocessors.
-#ifndef COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_SPLIT_NORM_H_
-#define COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_SPLIT_NORM_H_
+// The first of the two kernels of a split all-reduce with an RMSNorm. It sums
+// the ranks' inputs on the channels, and adds the residual. local_norm.h has
+// the second kernel.
+#ifndef COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_RESIDUAL_SUM_H_
+#define COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_RESIDUAL_SUM_H_
 
 #include <cstddef>
 #include <cstdint>
 
 #include "runtime/backends/gpu/common/kernels/float_vector.h"
-#include "runtime/backends/gpu/common/kernels/row_norm.h"
 #include "runtime/backends/gpu/peer/kernels/norm_params.h"
 #include "runtime/backends/gpu/peer/kernels/poison.h"
 #include "runtime/backends/gpu/peer/kernels/slot_sum.h"
@@ -17,7 +15,6 @@
 
 namespace coterie::peer {
 
-// The first kernel.
 template <typename Gpu, typename T>
 class ResidualSum {
  public:
@@ -137,26 +134,6 @@ class ResidualSum {
   const ResidualSumParams& params_;
 };
 
-// The second kernel. Each block counts as a channel of `params.rows`.
-template <typename Gpu, typename T>
-COTERIE_DEVICE void NormalizeResidual(const LocalNormParams& params) {
-  // Only earlier kernels set the flag. It is used last, to hide its latency.
-  const bool has_failed = Gpu::LoadRelaxed(*params.has_failed) != 0;
-  const NormRows& rows = params.rows;
-  gpu::RowNormalizer<Gpu, T> normalizer(rows.norm, rows.is_aligned,
-                                        rows.rows_per_chunk);
-  rows.ForEachChunk(Gpu::Block(), [&](uint64_t first_row, uint32_t num_rows) {
-    normalizer.template Run</*kAddsResidual=*/false>(
-        first_row, num_rows, 0, rows.norm.row_size, [&](uint32_t index) {
-          return rows.input + (first_row + index) * rows.norm.row_size;
-        });
-    return true;
-  });
-  if (!has_failed) return;
-  Gpu::Sync();
-  PoisonRows<Gpu>(rows, Gpu::Block());
-}
-
 }  // namespace coterie::peer
 
-#endif  // COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_SPLIT_NORM_H_
+#endif  // COTERIE_RUNTIME_BACKENDS_GPU_PEER_KERNELS_RESIDUAL_SUM_H_
