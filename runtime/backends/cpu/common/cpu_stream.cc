@@ -48,7 +48,7 @@ struct CpuStream::Queue : std::enable_shared_from_this<Queue> {
   // A poll interrupts whichever thread has the core, so polls grow rarer for as
   // long as they find nothing to do. Linux adds up to 50 us to each sleep.
   static constexpr Duration kShortestPoll = std::chrono::microseconds(40);
-  static constexpr Duration kLongestPoll = std::chrono::microseconds(640);
+  static constexpr Duration kLongestPoll = std::chrono::microseconds(5120);
   static constexpr Duration kReservation = std::chrono::microseconds(30);
 
   uint64_t num_enqueued() const { return num_finished + waiting.size(); }

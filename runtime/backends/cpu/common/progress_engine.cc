@@ -19,9 +19,12 @@ namespace coterie::cpu {
 namespace {
 
 constexpr Duration kCheckPeriod = std::chrono::milliseconds(10);
-// The progress thread takes over once the rank has made no call for this long.
-// Until then it sleeps on a timer. On the doorbell, every packet would wake it.
-constexpr Duration kQuietTime = std::chrono::microseconds(200);
+// The progress thread takes over once the rank has made no call for a quiet
+// time. Until then it sleeps on a timer. On the doorbell, every packet would
+// wake it. Each wake interrupts the rank, so the time doubles while the calls
+// go on.
+constexpr Duration kShortestQuietTime = std::chrono::microseconds(200);
+constexpr Duration kLongestQuietTime = std::chrono::microseconds(6400);
 
 std::string DescribeRequest(const Request& request) {
   const Transfer& transfer = request.transfer;
@@ -220,13 +223,18 @@ bool ProgressEngine::Wait(TransferEvent& event, Duration timeout,
 
 void ProgressEngine::RunProgressThread() {
   Lock lock(mutex_);
+  Duration quiet_time = kShortestQuietTime;
   for (uint64_t num_seen = 0; !is_closed_;) {
     if (num_seen != num_calls_) {
       num_seen = num_calls_;
       lock.unlock();
-      std::this_thread::sleep_for(kQuietTime);
+      std::this_thread::sleep_for(quiet_time);
+      quiet_time = std::min(2 * quiet_time, kLongestQuietTime);
       lock.lock();
-    } else if (has_work_ && num_waiters_ == 0) {
+      continue;
+    }
+    quiet_time = kShortestQuietTime;
+    if (has_work_ && num_waiters_ == 0) {
       Step(std::move(lock));
       wire_->bell().Await(
           [&] { return !has_work_ || num_seen != num_calls_ || HasNews(); },
