@@ -37,6 +37,17 @@ absl::Status Clique_Create(Coterie_Clique_Create_Args& args) {
   return absl::OkStatus();
 }
 
+absl::Status Clique_CreateForJob(Coterie_Clique_CreateForJob_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("client", args.client));
+  COTERIE_ASSIGN_OR_RETURN(const auto clique,
+                           args.client->client.CreateCliqueForJob(
+                               args.communication_id, args.device_ordinal));
+  HandOut({clique}, &args.clique);
+  args.rank = clique->key().local_ranks().front();
+  args.num_ranks = clique->key().num_ranks();
+  return absl::OkStatus();
+}
+
 absl::Status Clique_Destroy(Coterie_Clique_Destroy_Args& args) {
   return DestroyHandle(args.clique);
 }

@@ -34,6 +34,7 @@ fault_test_sources = files('support/cliques.cc')
 subdir('base')
 subdir('bootstrap')
 subdir('tuning')
+subdir('launcher')
 subdir('fault')
 subdir('clique')
 subdir('program')
@@ -47,7 +48,7 @@ runtime_test = executable(
   'runtime_test',
   runtime_test_sources,
   cpp_args: '-fno-strict-aliasing',
-  dependencies: [runtime, test_support, gtest],
+  dependencies: [runtime, test_support, gtest, pmix_headers],
   override_options: unoptimized,
 )
 test('runtime', runtime_test, protocol: 'gtest', suite: ['runtime', 'sanitize'], timeout: 300)

@@ -550,8 +550,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_AddCallback_Args, event);
 typedef struct Coterie_CliqueKey {
   size_t struct_size;
   Coterie_Extension* extension_start;
-  /* The number of ranks: at most 64 on "host", 16 on "peer", and else 1048576.
-   */
+  /* The number of ranks: at most 4096 on "host", with up to 64 on each machine,
+   * 16 on "peer", and else 1048576. */
   size_t num_devices;
   /* The framework's global device ids, distinct; position is rank.
    * Optional: by default 0, 1, 2... */
@@ -584,6 +584,26 @@ typedef struct Coterie_Clique_Create_Args {
   Coterie_Clique* clique; /* out */
 } Coterie_Clique_Create_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Create_Args, clique);
+
+/* Since 1.1. Forms a clique of all the processes that mpirun or srun has
+ * started, with one rank in each. Collective, like Clique_Create. The ranks
+ * come from PMIx, and a process without a launcher is a job of one rank. A
+ * client that has no store gets one, which rank 0 serves, and which the
+ * client's later cliques use too. See docs/machines.md. The caller owns the
+ * clique. Counterpart: MPI_Init and MPI_COMM_WORLD. */
+typedef struct Coterie_Clique_CreateForJob_Args {
+  size_t struct_size;
+  Coterie_Extension* extension_start;
+  Coterie_Client* client;
+  int64_t communication_id; /* as in Coterie_CliqueKey */
+  /* This process's GPU. Optional: by default its position among the processes
+   * of its machine, modulo the number of devices. */
+  const int32_t* device_ordinal;
+  Coterie_Clique* clique; /* out */
+  int32_t rank;           /* out: this process's */
+  int32_t num_ranks;      /* out */
+} Coterie_Clique_CreateForJob_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_CreateForJob_Args, num_ranks);
 
 /* Destroys the handle, and never waits for another rank. The clique's
  * communicators keep working, and work in flight still runs. Once the
@@ -619,7 +639,8 @@ typedef struct Coterie_Clique_GetInfo_Args {
   size_t platform_id_size; /* out */
   /* out: whether every rank's device can reach every other's memory. */
   bool has_peer_access;
-  /* out: "cpu", "one_gpu" or "separate_gpus", as in docs/tuning.md. */
+  /* out: "cpu", "cpu_machines", "one_gpu" or "separate_gpus", as in
+   * docs/tuning.md. */
   const char* topology;
   const char* debug_string; /* out: with the lock's state at this moment */
   int64_t timeout_ms;       /* out, since 1.1: see Clique_SetTimeout */
@@ -2436,7 +2457,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Signals_GetInfo)                 \
   X(Communicator_Put)                \
   X(Communicator_Signal)             \
-  X(Communicator_WaitSignal)
+  X(Communicator_WaitSignal)         \
+  X(Clique_CreateForJob)
 
 typedef struct Coterie_Api {
   size_t struct_size;

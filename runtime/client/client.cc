@@ -15,6 +15,7 @@
 #include "runtime/client/catalog.h"
 #include "runtime/client/checked_store.h"
 #include "runtime/clique/monitor.h"
+#include "runtime/launcher/launched_job.h"
 
 namespace coterie {
 namespace {
@@ -140,6 +141,30 @@ absl::StatusOr<std::shared_ptr<Clique>> Client::CreateClique(
                          ranks.begin()] = ordinal;
   }
   return Clique::Create(environment_, std::move(plan));
+}
+
+absl::StatusOr<std::shared_ptr<Clique>> Client::CreateCliqueForJob(
+    int64_t communication_id, const int32_t* device_ordinal) const {
+  CliqueEnvironment& environment = *environment_;
+  if (device_ordinal != nullptr)
+    COTERIE_RETURN_IF_ERROR(CheckOrdinal("device_ordinal", *device_ordinal));
+  COTERIE_ASSIGN_OR_RETURN(const JobPlace place,
+                           FindPlaceInJob(options(), environment.token));
+  COTERIE_ASSIGN_OR_RETURN(
+      const CliqueKey key,
+      MakeKey(environment, "job",
+              {.num_devices = static_cast<size_t>(place.num_ranks),
+               .communication_id = communication_id}));
+  if (environment.has_private_store && place.num_ranks > 1) {
+    COTERIE_ASSIGN_OR_RETURN(const auto store,
+                             OpenJobStore(options(), environment.token));
+    const std::scoped_lock lock(environment.job_store_mutex);
+    environment.job_store = store;
+  }
+  const int32_t ordinal = device_ordinal != nullptr
+                              ? *device_ordinal
+                              : place.rank_on_machine % num_devices();
+  return CreateClique(key, {place.rank}, &ordinal);
 }
 
 RunRendezvous::Outcome Client::AcquireCliques(Participant& participant) const {

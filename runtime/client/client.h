@@ -61,6 +61,11 @@ class Client {
       const CliqueKey& key, absl::Span<const int32_t> local_ranks,
       const int32_t* device_ordinals) const;
 
+  // Creates a clique of all the processes of the launcher's job, with one rank
+  // in each. A null `device_ordinal` shares out the devices of each machine.
+  absl::StatusOr<std::shared_ptr<Clique>> CreateCliqueForJob(
+      int64_t communication_id, const int32_t* device_ordinal) const;
+
   // Gets and locks the cached cliques of one run, like XLA's AcquireGpuClique,
   // and creates those that are missing. A run is one execution of a computation
   // across its devices, and each of those devices must call this. It also fills

@@ -64,13 +64,10 @@ absl::Status Clique::Connect(CliquePlan plan) {
   const std::shared_ptr<const CancellationToken> token = faults_->token();
   COTERIE_RETURN_IF_ERROR(token->status());
   const Options& options = environment_->options;
-  const BootstrapConfig config = {environment_->store,
-                                  key_.num_ranks(),
-                                  key_.local_ranks(),
-                                  timeout_,
-                                  token,
-                                  std::move(plan.find_dead),
-                                  options.machine_name};
+  const std::shared_ptr<Store> store = environment_->StoreFor(key());
+  const BootstrapConfig config = {
+      store, key_.num_ranks(),          key_.local_ranks(),  timeout_,
+      token, std::move(plan.find_dead), options.machine_name};
   CreationWait wait(key_.devices(), key_.local_ranks());
   auto bootstrap = JoinBootstrapGroup(*environment_, key_, config,
                                       plan.bootstrap_name, plan.run_number);
@@ -78,7 +75,7 @@ absl::Status Clique::Connect(CliquePlan plan) {
   bootstrap_ = *std::move(bootstrap);
   if (plan.on_joined) plan.on_joined();
   id_ = bootstrap_->name().substr(bootstrap_->name().rfind('/') + 1);
-  COTERIE_RETURN_IF_ERROR(faults_->Start(*bootstrap_, environment_->store));
+  COTERIE_RETURN_IF_ERROR(faults_->Start(*bootstrap_, store));
   SpinPolicy::NoteRanksOnMachine(
       static_cast<int>(faults_->node_state().ranks().size()));
 

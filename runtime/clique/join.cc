@@ -94,8 +94,10 @@ absl::StatusOr<std::unique_ptr<BootstrapGroup>> JoinBootstrapGroup(
   const bool has_parent = !bootstrap_name.empty();
   const JobId job =
       environment.job.ForClique(key.num_ranks(), !key.incarnations().empty());
+  const bool has_private_store =
+      environment.has_private_store && config.store == environment.store;
   WaitCheck check;
-  if (!has_parent && environment.has_private_store) {
+  if (!has_parent && has_private_store) {
     check = HintAtMissingStore(environment.logger, key);
   } else if (!has_parent && run_number == 0) {
     if (const auto family = NameIgnoringSize(environment, key))
@@ -107,8 +109,7 @@ absl::StatusOr<std::unique_ptr<BootstrapGroup>> JoinBootstrapGroup(
   if (bootstrap.ok()) return bootstrap;
   // The hints explain why ranks are absent, and not why a store has stalled.
   if (RanksAtFault(bootstrap.status()).empty()) return bootstrap;
-  if (environment.has_private_store)
-    return AppendHint(bootstrap.status(), kNoStoreHint);
+  if (has_private_store) return AppendHint(bootstrap.status(), kNoStoreHint);
   // A rank that never joined has not said which process owns it, but the
   // framework's task states may say so.
   const absl::Status failure = AppendHint(

@@ -112,6 +112,12 @@ std::vector<std::pair<int, int>> FindCutLinks(
   return links;
 }
 
+// The message of a wait that has timed out, less the ranks that it waited for.
+std::string WithoutBlame(const absl::Status& absence) {
+  return absl::StrReplaceAll(absence.message(),
+                             {{DescribeAbsence(RanksAtFault(absence)), ""}});
+}
+
 // Blames one end of each link: the end with more cut links, or else the higher
 // rank. So the ranks of a machine that has lost its network are blamed, and the
 // others can regroup without them.
@@ -130,13 +136,11 @@ absl::Status BlameCutLinks(const absl::Status& absence,
     others.insert(blames_low ? high : low);
   }
   const std::vector at_fault(cut_off.begin(), cut_off.end());
-  return Blame(
-      absl::DeadlineExceededError(absl::StrCat(
-          "the network link between ", FormatRanks(at_fault), " and ",
-          FormatRanks(std::vector(others.begin(), others.end())), " is cut: ",
-          absl::StrReplaceAll(absence.message(),
-                              {{DescribeAbsence(RanksAtFault(absence)), ""}}))),
-      at_fault);
+  return Blame(absl::DeadlineExceededError(absl::StrCat(
+                   "the network link between ", FormatRanks(at_fault), " and ",
+                   FormatRanks(std::vector(others.begin(), others.end())),
+                   " is cut: ", WithoutBlame(absence))),
+               at_fault);
 }
 
 absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
@@ -154,9 +158,11 @@ absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
   // Nothing is known of a rank that did not answer, so any other rank may be
   // waiting for it.
   return Blame(
-      {failure.code(),
-       absl::StrCat("no answer from ", FormatRanks(silent),
-                    " (dead, stopped or cut off): ", failure.message())},
+      {failure.code(), absl::StrCat("no answer from ", FormatRanks(silent),
+                                    " (dead, stopped or cut off): ",
+                                    RanksAtFault(failure) == silent
+                                        ? std::string(failure.message())
+                                        : WithoutBlame(failure))},
       silent);
 }
 

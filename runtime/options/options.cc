@@ -148,6 +148,7 @@ constexpr Definition kDefinitions[] = {
     {"multicast", ParseChoice<&Options::multicast, kBooleans>},
     {"nccl_library", ParsePath<&Options::nccl_library>},
     {"network_interface", ParseText<&Options::network_interface>},
+    {"pmix_library", ParsePath<&Options::pmix_library>},
     {"reproducible", ParseChoice<&Options::reproducible, kBooleans>},
     {"run_ahead", ParseChoice<&Options::run_ahead, kBooleans>},
     {"store_directory", ParsePath<&Options::store_directory>},

@@ -38,6 +38,7 @@ struct Options : TuningOptions {
   std::string tuning_file;
   std::string nccl_library;
   std::string ucx_library;
+  std::string pmix_library;
   std::string network_interface;
   std::string store_directory;
   std::string job_id;

@@ -270,6 +270,9 @@ void VisitCliques(SampleCaller& caller, Coterie_Client* client) {
   Coterie_Clique* clique =
       VISIT(Clique_Create, .client = client, .key = &key).clique;
   RequireEqual(VISIT(Clique_GetInfo, .clique = clique).num_local_ranks, 1U);
+  const auto job = VISIT(Clique_CreateForJob, .client = client);
+  RequireEqual(job.num_ranks, 1);
+  VISIT(Clique_Destroy, .clique = job.clique);
   VISIT(Clique_SetTimeout, .clique = clique, .timeout_ms = 60000);
   VISIT(Clique_GetAlgorithm, .clique = clique, .operation = "all_reduce");
   const auto topology = VISIT(Clique_DescribeTopology, .clique = clique);

@@ -182,7 +182,7 @@ int Main(int argc, char** argv) {
       argc, argv,
       {.name = "versus_mpi",
        .description = "Compare the host backend with MPI, from 8 B to 64 MiB",
-       .footer = "Start it with mpirun -n 2, on one machine.",
+       .footer = "Start it with mpirun -n 2. The ranks must share /tmp.",
        .flags = SettingsFlags(settings),
        .run = [&] { return Run(settings); }});
 }

@@ -142,7 +142,7 @@ RANK_TEST(AFailureWritesTheFlightRecords, HasThreeRanks(target)) {
   if (rank.index() == 1) client::Clique_Abort({.clique = clique.get()});
   rank.Barrier();
   const client::Error error = RequireError(COTERIE_CODE_ABORTED, {},
-                                           [&] { CheckHealth(clique.get()); });
+                                           [&] { AwaitFailure(clique.get()); });
   if (rank.index() == 2) return;
 
   std::set<int> written;

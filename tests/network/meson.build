@@ -21,9 +21,26 @@ test(
   timeout: 120,
 )
 
+job_rank = executable(
+  'job_rank',
+  'job_rank.cc',
+  dependencies: test_support,
+  override_options: unoptimized,
+)
+test(
+  'launcher',
+  python3,
+  args: [machines_script, python3.full_path(), files('launcher_test.py'), job_rank, coterie_command],
+  suite: ['network', 'waiting'],
+  env: plugin_test_env,
+  depends: [plugin_test_depends, job_rank, coterie_command],
+  timeout: 300,
+)
+
 # Each has a name, a program, a filter, further suites, arguments of machines.py, and variables.
 sampled = 'network_aab.*:network_ab.*:network_aba.*'
 impaired = ['--delay-ms=2', '--loss=0.01']
+current = ['--current-ucx']
 network_runs = [
   ['network_conformance', conformance_test, 'network_*', ['network', 'conformance', 'sanitize'], [], {}],
   ['network_faults', fault_test, 'network_aab.*', ['network', 'fault', 'waiting'], [], {}],
@@ -47,6 +64,9 @@ network_runs = [
     ['--count=16'],
     {'COTERIE_TEST_16_MACHINES': '1', 'COTERIE_TIMEOUT': '5m'},
   ],
+  ['machines_current_ucx_conformance', conformance_test, 'network_*', ['machines'], current, {}],
+  ['machines_current_ucx_faults', fault_test, 'network_aab.*', ['machines', 'waiting'], current, {}],
+  ['machines_current_ucx_chaos', chaos_test, '*/network', ['machines', 'waiting'], current, {}],
   ['machines_lossy_conformance', conformance_test, 'network_aab.*', ['machines'], impaired, {}],
   [
     'machines_lossy_chaos',

@@ -111,7 +111,7 @@ class Generator {
       return Add(CallOf("copy", {{Place(size, 1, false), false},
                                  {Place(size, 1, true), true}}));
     }
-    if (choice != 3) return AddCollective();
+    if (choice != 3 || !recipe_.may_have_metadata) return AddCollective();
     Add({.kind = COTERIE_THUNK_METADATA,
          .parameters = {Words(0, Below(100), 10),
                         Words(1, Below(100), 10, COTERIE_MEMORY_COLLECTIVE)},

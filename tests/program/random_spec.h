@@ -15,6 +15,8 @@ struct Recipe {
   int num_steps = 12;
   // Otherwise no step disturbs a collective in flight.
   bool may_have_hazards = false;
+  // Such thunks need all the devices on one machine.
+  bool may_have_metadata = true;
 };
 
 struct RandomSpec {

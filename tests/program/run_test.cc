@@ -27,7 +27,8 @@ Step SumStep() {
 ProgramSpec RandomSpecFor(Rank& rank, int num_steps) {
   return MakeRandomSpec({.seed = rank.NextSeed(),
                          .num_devices = rank.size(),
-                         .num_steps = num_steps})
+                         .num_steps = num_steps,
+                         .may_have_metadata = !rank.target().spans_machines()})
       .spec;
 }
 

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "coterie/kernel_abi.h"
+#include "runtime/backends/cpu/net/frame.h"
+#include "runtime/backends/cpu/net/machine_memory.h"
 #include "runtime/backends/cpu/shm/segment.h"
 #include "runtime/backends/gpu/nccl/kernels/checks.h"
 #include "runtime/backends/gpu/nccl/machine_state.h"
@@ -33,6 +35,9 @@ struct SharedLayouts {
   cpu::shm::Mailbox shm_mailbox;
   cpu::shm::PacketRing shm_packet_ring;
   cpu::Packet tagged_packet;
+  cpu::net::FrameHeader net_frame;
+  cpu::net::RankBuffers net_rank_buffers;
+  cpu::net::Board net_board;
   peer::ArenaHeader peer_arena;
   peer::ChannelHeader peer_channel;
   peer::LLSlot peer_ll_buffer;

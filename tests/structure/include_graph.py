@@ -16,6 +16,7 @@ LAYERS: dict[str, list[str]] = {
     "runtime/bootstrap": ["runtime/collective"],
     "runtime/tuning": ["runtime/bootstrap"],
     "runtime/options": ["runtime/tuning"],
+    "runtime/launcher": ["runtime/options"],
     "runtime/fault/flight_recorder": ["runtime/collective"],
     "runtime/fault": ["runtime/bootstrap", "runtime/fault/flight_recorder"],
     "runtime/backend": ["runtime/fault", "runtime/options"],
@@ -34,6 +35,7 @@ LAYERS: dict[str, list[str]] = {
     "runtime/backends/gpu/nccl": ["runtime/backends/gpu/common"],
     "runtime/backends/gpu/router": ["runtime/backends/gpu/common"],
     "runtime/client": [
+        "runtime/launcher",
         "runtime/program/exec",
         "runtime/backends/cpu/host",
         "runtime/backends/gpu/peer",
@@ -65,6 +67,7 @@ LAYERS: dict[str, list[str]] = {
     "tests/network": ["tests/support"],
     "tests/base": ["tests/support", "runtime/base"],
     "tests/bootstrap": ["tests/support", "runtime/tuning"],
+    "tests/launcher": ["tests/support", "runtime/launcher"],
     "tests/tuning": ["tests/support", "runtime/tuning"],
     "tests/fault": ["tests/support", "runtime/fault"],
     "tests/fault/chaos": ["tests/support"],

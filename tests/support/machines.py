@@ -22,6 +22,7 @@ import time
 from collections.abc import Sequence
 
 _SKIPPED = 77
+_CURRENT_UCX = "COTERIE_TEST_CURRENT_UCX"
 _PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
 # From linux/if_tun.h.
 _TUNSETIFF = 0x400454CA
@@ -108,10 +109,18 @@ def main() -> int:
     parser.add_argument("--delay-ms", type=float, default=0, help="on each link and direction")
     parser.add_argument("--loss", type=float, default=0, help="the share of frames dropped there")
     parser.add_argument("--required", action="store_true", help="skip if there are no namespaces")
+    parser.add_argument(
+        "--current-ucx", action="store_true", help=f"use the libucp that {_CURRENT_UCX} names"
+    )
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("command", nargs=argparse.REMAINDER)
     args = parser.parse_args()
     os.environ["PATH"] = _PATH
+    if args.current_ucx:
+        if _CURRENT_UCX not in os.environ:
+            print(f"{_CURRENT_UCX} is not set; ./dev test machines sets it", file=sys.stderr)
+            return _SKIPPED
+        os.environ["COTERIE_UCX_LIBRARY"] = os.environ[_CURRENT_UCX]
     if args.inside:
         _build_network(args.count, args.delay_ms / 1000, args.loss)
         with subprocess.Popen(args.command, env={**os.environ, "COTERIE_TEST_NAMESPACES": "1"}) as job:

@@ -83,9 +83,10 @@ def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "subject",
         type=lambda text: text.strip().lower(),
-        choices=("host", "gpu", "torch", "jax", "limits", "scale"),
+        choices=("host", "gpu", "torch", "jax", "network", "limits", "scale"),
         help="host: beside Open MPI and MPICH. gpu: beside NCCL. torch: beside Gloo. "
         "jax: beside XLA's own collectives. "
+        "network: beside Open MPI and Gloo, across two emulated machines. "
         "limits: host with more ranks than cores, narrow floats, 1 GiB and an idle wait. "
         "scale: the cost of large cliques to a store, and of many groups",
     )
@@ -94,7 +95,7 @@ def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:
         type=lambda text: [_positive_number(item.strip()) for item in text.split(",")],
         default=[],
         metavar="LIST",
-        help="(default: 2, and 2,4,8 for gpu)",
+        help="(default: 2; 2,4,8 for gpu; 2,8 for network, given 8 cores)",
     )
     parser.add_argument(
         "--blocks",
@@ -184,9 +185,10 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     chaos.add_argument(
         "--backend",
-        choices=("host", "peer", "nccl", "cuda"),
+        choices=("host", "network", "peer", "nccl", "cuda"),
         default="host",
-        help="the GPU backends run on the emulated driver (default: host)",
+        help="network is host across emulated machines, and the GPU backends run on the emulated "
+        "driver (default: host)",
     )
 
     search = add_command("fuzz", "run libFuzzer on the loader and the checks of programs")

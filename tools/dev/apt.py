@@ -52,11 +52,17 @@ _MPI = (
     program("openmpi-bin", "mpirun.openmpi"),
     program("mpich", "mpiexec.hydra"),
 )
+# The plugin loads UCX and PMIx at run time. Tests need their headers too, and emulate machines.
+_NETWORK = (
+    library("libucx-dev", "ucx", has_fallback=False),
+    library("libpmix-dev", "pmix", has_fallback=False),
+    Package("iproute2", lambda: any(Path(f"{top}/ip").exists() for top in ("/bin", "/sbin"))),
+)
 
 
 def for_building(*, tests: bool, libraries: bool) -> list[Package]:
     """Without `libraries`, it leaves out those that have wraps."""
-    packages = [*_TOOLS, *((*_MPI, ABIGAIL) if tests else ())]
+    packages = [*_TOOLS, *((*_MPI, *_NETWORK, ABIGAIL) if tests else ())]
     if libraries:
         packages += [*_LIBRARIES, *(_TEST_LIBRARIES if tests else ())]
     return packages

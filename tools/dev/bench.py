@@ -5,11 +5,13 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import apt
+import bench_network
 import bench_plot
 import bench_targets
 import frameworks
@@ -183,6 +185,19 @@ def _compare_in_jax(settings: Settings, request: Request) -> Iterator[Row]:
         yield from parse(_output_of([frameworks.python(), program, str(ranks)], **variables))
 
 
+def _compare_across_machines(settings: Settings, request: Request) -> Iterator[Row]:
+    _build(settings, ["versus_openmpi"])
+    variables = frameworks.stage(BuildTree(settings, tests=True))
+    with_mpi: Command = [_PROGRAMS / "versus_openmpi", "--buffers", "ordinary"]
+    with_gloo: Command = [frameworks.python(), ROOT / "tests/bench/network_versus_torch.py"]
+    for ranks in request.ranks or bench_network.default_ranks():
+        yield from parse(_output_of(bench_network.on_two_machines(ranks, with_mpi, is_bound=True)))
+        with tempfile.TemporaryDirectory() as store:
+            # Gloo works on threads of its own, which one core would hold back.
+            command = bench_network.on_two_machines(ranks, [*with_gloo, store], is_bound=False)
+            yield from parse(_output_of(command, **variables))
+
+
 def _read(path: Path) -> list[Row]:
     try:
         return parse(path.read_text(encoding="utf-8-sig", errors="replace"))
@@ -205,6 +220,7 @@ def run_benchmarks(settings: Settings, request: Request) -> None:
         "gpu": _compare_with_nccl,
         "torch": _compare_in_torch,
         "jax": _compare_in_jax,
+        "network": _compare_across_machines,
     }[request.subject]
     rows = []
     for row in _read(request.saved) if request.saved else compare(settings, request):
@@ -213,7 +229,8 @@ def run_benchmarks(settings: Settings, request: Request) -> None:
             print(json.dumps(asdict(row)), flush=True)
     if not request.json:
         print(*describe(rows), sep="\n")
-        if request.subject == "torch":
-            print("", *bench_targets.describe(rows), sep="\n")
+        targets = {"torch": bench_targets.describe, "network": bench_network.describe}
+        if request.subject in targets:
+            print("", *targets[request.subject](rows), sep="\n")
     if request.plots:
         bench_plot.draw(rows, request.plots, request.subject)

@@ -1,3 +1,13 @@
-foreach module : ['abi', 'apt', 'bench_report', 'bench_targets', 'gpu_quick', 'product', 'results', 'tidy']
+foreach module : [
+  'abi',
+  'apt',
+  'bench_network',
+  'bench_report',
+  'bench_targets',
+  'gpu_quick',
+  'product',
+  'results',
+  'tidy',
+]
   test('dev_' + module, python3, args: files(module + '_test.py'), suite: 'dev', timeout: 120)
 endforeach

@@ -10,7 +10,7 @@ def run(settings: Settings, backend: str, rounds: int, seed: int | None) -> bool
     """Returns whether every round went well."""
     tree = BuildTree(settings, tests=True)
     # The test would be skipped, and a soak of no rounds must not pass.
-    if backend != "host" and not tree.has_gpu_backends:
+    if backend not in ("host", "network") and not tree.has_gpu_backends:
         raise DevError(f"the backend {backend} is not built; try ./dev --cuda soak")
     (test,) = (test for test in tree.introspect("tests") if test["name"] == f"chaos_{backend}")
     tree.build(tree.outputs_needed([test]))
@@ -19,4 +19,5 @@ def run(settings: Settings, backend: str, rounds: int, seed: int | None) -> bool
         "COTERIE_CHAOS_ROUNDS": str(rounds),
         "COTERIE_CHAOS_SEED": str(seed or 1 + secrets.randbits(48)),
     }
-    return attempt([test["cmd"][0], f"--gtest_filter=Each/Chaos.*/{backend}"], variables)
+    command = [word for word in test["cmd"] if not word.startswith("--gtest_filter=")]
+    return attempt([*command, f"--gtest_filter=Each/Chaos.*/{backend}"], variables)

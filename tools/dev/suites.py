@@ -1,6 +1,7 @@
 """`./dev test`: the optimized build, its installation, the frameworks, the sanitizers, Arm."""
 
 import json
+import os
 import platform
 import shutil
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ import packages
 import product
 import results
 import torch_suites
+import wheels
 from build_tree import BUILD, BuildTree, Settings, file_by_file
 from gpu_quick import commands as gpu_quick
 from meson_tests import GPU, Selection, known_suites
@@ -37,6 +39,8 @@ _SANITIZER_FLAGS = (
 )
 # It instruments code in under half of GCC's time. GCC stands in where apt lacks it.
 _CLANG = "22"
+# The suite `machines` tries this release as well as the system's.
+_CURRENT_UCX = "1.22.0"
 
 _Stage = Callable[[results.Tally], None]
 
@@ -60,6 +64,9 @@ def _run_stages(settings: Settings, suites: set[str], tally: results.Tally) -> N
         raise DevError(f"no suite {', '.join(sorted(unknown))}; try {', '.join(names)}")
     if GPU in suites:
         _require_gpu(tree)
+    if "machines" in suites:
+        ucx = wheels.install_apart("libucx-cu12", _CURRENT_UCX) / "libucx/lib/libucp.so.0"
+        os.environ["COTERIE_TEST_CURRENT_UCX"] = str(ucx)
 
     plain = Selection(tree, suites - _STAGES) if not suites or suites - _STAGES else None
     if plain:

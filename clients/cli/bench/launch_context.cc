@@ -96,11 +96,15 @@ int RunAsRankOf(const Job& job, const BenchConfig& config, const Body& body) {
                                   " processes"));
   }
   PluginOptions options = config.options;
-  if (!options.contains("store_directory") &&
-      !GetVariable("COTERIE_STORE_DIRECTORY")) {
+  const bool has_store = options.contains("store_directory") ||
+                         GetVariable("COTERIE_STORE_DIRECTORY");
+  const bool uses_pmix =
+      !has_store && job.spans_machines() && GetVariable("PMIX_RANK");
+  if (!has_store && !uses_pmix) {
     if (job.spans_machines()) {
       throw UsageError(
-          "this job spans machines; name a folder that they all share with "
+          "this job spans machines, and its launcher offers no PMIx; name a "
+          "folder that they all share with "
           "--option store_directory=PATH");
     }
     // The plugin makes a private subfolder there, and removes it at the end.
@@ -114,7 +118,11 @@ int RunAsRankOf(const Job& job, const BenchConfig& config, const Body& body) {
     RefuseIfBeyondMemory(client, config, job.num_ranks, job.num_local_ranks);
     return body({job.num_ranks, Launch::kProcesses, options, client,
                  [&](const client::Client& owner, int64_t id) {
-                   return JoinClique(owner, job, id);
+                   if (!uses_pmix) return JoinClique(owner, job, id);
+                   return client::Clique(
+                       client::Clique_CreateForJob(
+                           {.client = owner.get(), .communication_id = id})
+                           .clique);
                  },
                  job.rank, job.command});
   } catch (const client::Error& error) {

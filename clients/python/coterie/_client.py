@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from coterie import _failures, _native
+from coterie import _failures, _native, _ucx
 from coterie._errors import refusal
 from coterie._failure_tracker import FailureTracker, SharedWeakSet
 from coterie._names import fold
@@ -75,6 +75,8 @@ class Client(Handle):
         # death. A receiver that was late for a worker's last broadcast would then fail.
         given = _option_text(options.pop("run_ahead", os.environ.get("COTERIE_RUN_AHEAD")))
         options = {"run_ahead": given.strip() or False, **options}
+        if ucx := _ucx.library():
+            options = {"ucx_library": ucx, **options}
         pairs = [(c_string(name), c_string(_option_text(value))) for name, value in options.items()]
         load()
         store_key = 0 if self._store is None else self._store.user_arg

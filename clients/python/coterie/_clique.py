@@ -56,6 +56,22 @@ class Clique(Handle):
         on_helper_thread(create, client.cancel)
         self._note_creator()
 
+    @classmethod
+    def for_job(
+        cls, client: Client, *, communication_id: int = 0, device_ordinal: int | None = None
+    ) -> "Clique":
+        """Collective. A clique of all the processes of `mpirun` or `srun`, with a rank in each.
+
+        The client needs no store. By default the processes of a machine take its GPUs in turn.
+        """
+        ordinals = None if device_ordinal is None else [device_ordinal]
+
+        def create() -> Clique:
+            resource = _native.create_clique_for_job(client, communication_id, ordinals)
+            return cls.__new__(cls)._adopt(client, resource)
+
+        return on_helper_thread(create, client.cancel)._note_creator()
+
     def _adopt(self, client: Client, resource: Resource) -> "Clique":
         super().__init__(resource)
         name, devices, communication_id, incarnations, ranks, paths = _native.describe_clique(self)

@@ -59,6 +59,17 @@ nb::object CreateClique(const Handle& client, nb::handle key,
           .clique);
 }
 
+nb::object CreateCliqueForJob(const Handle& client, nb::handle communication_id,
+                              nb::handle device_ordinals) {
+  const auto ordinals = Integers<int32_t>(device_ordinals);
+  return Resource::Adopt<client::Clique>(
+      CallPlugin(client::Clique_CreateForJob,
+                 {.client = client.Pin<client::Client>().address,
+                  .communication_id = Integer<int64_t>(communication_id),
+                  .device_ordinal = ordinals.data()})
+          .clique);
+}
+
 nb::tuple DescribeClique(const Handle& clique) {
   const auto pinned = clique.Pin<client::Clique>();
   const auto info = CallOnClique(clique, client::Clique_GetInfo);
@@ -115,6 +126,8 @@ nb::bytes FlightRecordOfClique(const Handle& clique) {
 void DefineClique(nb::module_& module) {
   module.def("create_clique", &CreateClique, nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg().none());
+  module.def("create_clique_for_job", &CreateCliqueForJob, nb::arg(), nb::arg(),
+             nb::arg().none());
   module.def("describe_clique", &DescribeClique);
   module.def("split_clique", &SplitClique);
   module.def("regroup_clique", &RegroupClique);

@@ -509,9 +509,11 @@ def test_more_than_64_devices_stay_with_xla():
     """)
 
 
-@pytest.mark.parametrize("machines", [1, 2])
+@pytest.mark.parametrize(("machines", "has_ucx"), [(1, False), (2, True), (2, False)])
 @on_ranks(2)
-def test_several_processes(rank, machines, port):  # noqa: F811
+def test_several_processes(rank, machines, has_ucx, port):  # noqa: F811
+    if rank.index == 1 and not has_ucx:
+        os.environ["COTERIE_UCX_LIBRARY"] = "/no/libucp.so.0"
     os.environ["COTERIE_MACHINE_NAME"] = str(rank.index % machines)
     if rank.index == 0:
         ours.install()
@@ -527,7 +529,7 @@ def test_several_processes(rank, machines, port):  # noqa: F811
     x = blocks(num_ranks=16)
     x = jax.make_array_from_callback(x.shape, NamedSharding(mesh, P(("a", "b"))), x.__getitem__)
     own = jax.jit(spread_all(body, mesh)).lower(x).compile()
-    assert len(set(re.findall(COLLECTIVE, own.as_text()))) == (0 if machines == 1 else 5)
+    assert len(set(re.findall(COLLECTIVE, own.as_text()))) == (0 if machines == 1 or has_ucx else 5)
     results = jax.tree.map(own_block, [own(x) for _ in range(5)])
     assert ours.num_calls() > 0
     ours.uninstall()

@@ -169,15 +169,15 @@ def test_ctrl_c_ends_a_wait_and_tells_the_others(rank):
 
 
 @on_ranks(2)
-def test_cpu_ranks_on_several_machines_are_told_to_use_gloo(rank):
+def test_cpu_ranks_on_several_machines_are_told_to_install_ucx(rank):
     torch.cuda.is_available = lambda: False
 
     def start():
-        join(rank, pg_options={"machine_name": f"machine {rank.index}"})
+        join(rank, pg_options={"machine_name": rank.index, "ucx_library": "/no/libucp.so.0"})
         all_reduce("cpu")
 
     error = failure_of(start)
-    assert error.code == Code.UNIMPLEMENTED and '"gloo" group' in str(error)
+    assert error.code == Code.FAILED_PRECONDITION and "coterie[ucx]" in str(error)
 
 
 @pytest.mark.quick_on_gpu()
@@ -185,7 +185,7 @@ def test_cpu_ranks_on_several_machines_are_told_to_use_gloo(rank):
 @on_ranks(2)
 def test_ranks_on_several_machines_meet_on_their_gpus(rank, device):
     rank.let_nccl_share_the_gpu()
-    join(rank, device, pg_options={"machine_name": f"machine {rank.index}"})
+    join(rank, device, pg_options={"machine_name": rank.index, "ucx_library": "/no/libucp.so.0"})
     store = dist.FileStore(str(rank.folder / "signals"))
     assert all_reduce(device) == all_reduce("cpu") == 2
     dist.all_gather_object(texts := [None, None], "x" * rank.index)

@@ -26,6 +26,9 @@ TEST_P(Stop, IsNamedAtTheDeadline) {
   workers().Send(kThree, Sum());
   const Reports reports = workers().Await({0, 2});
   ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {1});
+  // Another machine cannot see the process. And the data that rank 1 needs is
+  // on its way to it, so its call may still succeed.
+  if (SpansMachines()) return ExpectMention(reports, "no answer from rank 1");
   ExpectMention(reports, "rank 1 did not arrive");
   ExpectMention(reports, "Last calls: rank 1 (alive)");
 
@@ -41,7 +44,8 @@ TEST_P(Stop, IsNamedAtTheDeadlineOfACreation) {
   workers().Send({1}, create);
   const Reports reports = workers().Await({0, 2});
   ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {1});
-  ExpectMention(reports, "rank 1 is stopped");
+  ExpectMention(
+      reports, SpansMachines() ? "rank 1 did not arrive" : "rank 1 is stopped");
 }
 
 // Rank 1 waits for rank 2 in their child's creation, so it is missing too from

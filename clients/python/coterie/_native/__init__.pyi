@@ -172,6 +172,9 @@ def create_clique(
     ordinals: Iterable[int] | None,
     /,
 ) -> Resource: ...
+def create_clique_for_job(
+    client: Handle, communication_id: int, ordinals: Iterable[int] | None
+) -> Resource: ...
 def describe_clique(
     clique: Handle, /
 ) -> tuple[str, _Integers, int, _Integers, _Integers, _Capabilities]: ...

@@ -99,5 +99,7 @@ def _cache_key(
     # A program that comes from the cache skips `_transform`.
     version = _runtime.prepare("cpu").plugin_version
     machines = list(_machines.machines_of(devices).values())
-    facts = (version, options.device_assignment.serialize(), [machines.index(m) for m in machines])
+    names = [machine.name for machine in machines]
+    places = [(names.index(machine.name), machine.has_ucx) for machine in machines]
+    facts = (version, options.device_assignment.serialize(), places)
     return f"{key}-coterie-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"

@@ -1,6 +1,8 @@
 """Finds out which processes of `jax.distributed` are on one machine, through its store."""
 
+import json
 import os
+from dataclasses import astuple, dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -9,8 +11,17 @@ from typing import Any
 import jax
 from jax._src import distributed
 
+from coterie import _ucx
 from coterie._errors import Code
 from coterie.jax import _runtime
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where a process is."""
+
+    name: str = ""
+    has_ucx: bool = True
 
 
 def _key(process: int) -> str:
@@ -28,7 +39,9 @@ def _own_machine() -> str:
 @cache
 def _publish(service: Any) -> None:
     key = _key(distributed.global_state.process_id)
-    service.key_value_set(key, _own_machine(), allow_overwrite=True)
+    has_ucx = _ucx.is_usable(_ucx.library(str(_runtime.option("ucx_library"))))
+    own = json.dumps(astuple(Machine(_own_machine(), has_ucx)))
+    service.key_value_set(key, own, allow_overwrite=True)
 
 
 def announce() -> None:
@@ -38,12 +51,11 @@ def announce() -> None:
 
 
 @cache
-def _look_up(service: Any, process: int) -> str:
+def _look_up(service: Any, process: int) -> Machine:
     timeout = _runtime.prepare("cpu").timeout
     try:
-        return str(
-            service.blocking_key_value_get(_key(process), timeout // timedelta(milliseconds=1))
-        )
+        text = service.blocking_key_value_get(_key(process), timeout // timedelta(milliseconds=1))
+        return Machine(*json.loads(text))
     except jax.errors.JaxRuntimeError as error:
         if "DEADLINE_EXCEEDED" not in str(error):
             raise
@@ -54,8 +66,8 @@ def _look_up(service: Any, process: int) -> str:
     )
 
 
-def machines_of(devices: Any) -> dict[int, str]:
-    """Names the machine of each device, by its id. It waits for their processes to announce."""
+def machines_of(devices: Any) -> dict[int, Machine]:
+    """Gives the machine of each device, by its id. It waits for their processes to announce."""
     service = distributed.global_state.client
     is_spread = len({device.process_index for device in devices}) > 1
-    return {d.id: _look_up(service, d.process_index) if is_spread else "" for d in devices}
+    return {d.id: _look_up(service, d.process_index) if is_spread else Machine() for d in devices}

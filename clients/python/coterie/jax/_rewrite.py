@@ -13,9 +13,11 @@ import numpy as np
 
 from coterie.jax import _chain, _custom_call
 from coterie.jax._hlo import Message, PrimitiveType, has_unknown_fields
+from coterie.jax._machines import Machine
 from coterie.jax._replica_groups import device_groups
 
-_MAX_RANKS = 64
+_MAX_RANKS = 4096
+_MAX_RANKS_ON_MACHINE = 64
 _KINDS = {
     "all-reduce": "all_reduce",
     "all-gather": "all_gather",
@@ -44,7 +46,7 @@ class _NotTakenError(Exception):
     """A collective stays with XLA. The message says why."""
 
 
-def rewrite(module: Message, machines: Mapping[int, str]) -> Outcome:
+def rewrite(module: Message, machines: Mapping[int, Machine]) -> Outcome:
     """Edits the module. `machines` names the machine of each of its devices, by id."""
     columns = module.device_assignment.computation_devices
     assignment = np.array([list(column.replica_device_ids) for column in columns]).T
@@ -170,11 +172,17 @@ def _reduction(reducer: Message, dtypes: Sequence[str]) -> str:
     return reduction
 
 
-def _check_groups(groups: list[list[int]], machines: Mapping[int, str]) -> None:
+def _check_groups(groups: list[list[int]], machines: Mapping[int, Machine]) -> None:
     members = sorted(device for group in groups for device in group)
     _require(members == sorted(machines), "its groups do not hold each device once")
     for group in groups:
         _require(len(group) <= _MAX_RANKS, f"a group has more than {_MAX_RANKS} devices")
+        sizes = Counter(machines[device].name for device in group)
         _require(
-            len({machines[d] for d in group}) == 1, "a group's devices are on several machines"
+            max(sizes.values(), default=0) <= _MAX_RANKS_ON_MACHINE,
+            f"a group has more than {_MAX_RANKS_ON_MACHINE} devices on one machine",
+        )
+        _require(
+            len(sizes) == 1 or all(machines[device].has_ucx for device in group),
+            "a group spans machines, and one of them lacks UCX 1.13 or later; install coterie[ucx]",
         )

@@ -22,7 +22,7 @@ from coterie.torch._gpu import GpuRunner, await_event
 from coterie.torch._runner import Runner
 from coterie.torch._tensors import Operands
 
-# The codes with which "host" refuses a clique that is too large, or spans several machines.
+# The codes with which "host" refuses a clique that is too large, or has no network to use.
 _NO_CPU_CODES = (coterie.Code.INVALID_ARGUMENT, coterie.Code.FAILED_PRECONDITION)
 
 
@@ -36,6 +36,7 @@ class GroupCliques:
     def __init__(self, config: GroupConfig) -> None:
         self.config = config
         self.cpu: CpuRunner | None = None
+        self._why_no_cpu = ""
         self._forming = threading.Lock()
         # As in torch's NCCL backend, a pair has a clique for the transfers that are not batched.
         self._gpu_runners: dict[int | None, GpuRunner] = {}
@@ -45,13 +46,15 @@ class GroupCliques:
             self.cpu = CpuRunner(config.form_clique(None))
             self.all_reduce_shortcuts.append(self.cpu.shortcut.call)
         except Error as error:
-            if error.code not in _NO_CPU_CODES or error.ranks_at_fault:
+            # A job with GPUs must not need UCX. All ranks get the same error.
+            if "UCX" in error.message:
+                if not torch.cuda.is_available():
+                    raise
+            elif error.code not in _NO_CPU_CODES or error.ranks_at_fault:
                 raise
-            if not torch.cuda.is_available():
-                raise unsupported(
-                    "without GPUs, Coterie serves at most 64 ranks on one machine; "
-                    f'use a "gloo" group ({error.message})'
-                ) from None
+            elif not torch.cuda.is_available():
+                raise unsupported(f'use a "gloo" group here: {error.message}') from None
+            self._why_no_cpu = error.message
         _open.add(self)
 
     @property
@@ -80,7 +83,7 @@ class GroupCliques:
         """
         if ordinal is None:
             if self.cpu is None:
-                raise unsupported("this group has more than 64 ranks or one machine; use CUDA")
+                raise unsupported(f"this group needs CUDA tensors here: {self._why_no_cpu}")
             return self.cpu
         if peer not in self._gpu_runners:
             rank = self.config.rank

@@ -13,11 +13,11 @@
 #include "runtime/backends/cpu/common/reduce.h"
 #include "runtime/backends/cpu/net/net_transport.h"
 #include "runtime/backends/cpu/net/net_wire.h"
-#include "runtime/backends/cpu/net/ucx/devices.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/identity.h"
 #include "runtime/bootstrap/messages.h"
+#include "runtime/bootstrap/network_devices.h"
 #include "runtime/collective/call_errors.h"
 
 namespace coterie::cpu::net {
@@ -62,10 +62,9 @@ class NetConnector {
 
   absl::StatusOr<std::vector<std::string>> OpenNetworks(
       const MachineMemory& memory, const SharedMapping& mapping) {
-    COTERIE_ASSIGN_OR_RETURN(
-        const std::string devices,
-        ucx::ChooseDevices(setup_.options.network_interface,
-                           IsInOneNetworkNamespace()));
+    COTERIE_ASSIGN_OR_RETURN(const std::string devices,
+                             ChooseDevices(setup_.options.network_interface,
+                                           IsInOneNetworkNamespace()));
     std::vector<std::string> payloads;
     for (const int rank : bootstrap_.local_ranks()) {
       const int index = layout_->LocalIndexOf(rank);

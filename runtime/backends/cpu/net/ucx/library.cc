@@ -21,9 +21,11 @@ namespace coterie::ucx {
 namespace {
 
 // While it is being loaded, UCX takes over signals and patches the code of
-// mmap, unless these variables forbid that. It has no other switch for them.
+// mmap, unless these variables forbid that. It has no other switch for them. It
+// would also print an error on standard output for a peer that has just left.
 constexpr const char* kLoadSettings[] = {
-    "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0", "UCX_MEM_EVENTS=n"};
+    "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0", "UCX_MEM_EVENTS=n",
+    "UCX_LOG_LEVEL=fatal"};
 
 std::string VariableOf(const char* setting) {
   return {setting, std::strchr(setting, '=')};

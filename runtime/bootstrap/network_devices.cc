@@ -1,8 +1,10 @@
 // Lists the machine's network devices, and picks among them.
-#include "runtime/backends/cpu/net/ucx/devices.h"
+#include "runtime/bootstrap/network_devices.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netdb.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,6 +12,7 @@
 #include <fstream>
 #include <sstream>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -17,33 +20,46 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "runtime/base/status_macros.h"
 
-namespace coterie::ucx {
+namespace coterie {
 namespace {
 
-using Names = std::vector<std::string>;
+using DeviceNames = std::vector<std::string>;
 
-// Returns the interfaces that are up and have an address, IPv4 ones first.
-Names ListInterfaces() {
-  Names names;
+// Returns the addresses of the interfaces that are up, IPv4 ones first. Each
+// comes after the name of its interface.
+std::vector<std::pair<std::string, std::string>> ListAddresses() {
+  std::vector<std::pair<std::string, std::string>> addresses;
   ifaddrs* all = nullptr;
-  if (getifaddrs(&all) != 0) return names;
-  for (const int family : {AF_INET, AF_INET6}) {
+  if (getifaddrs(&all) != 0) return addresses;
+  for (const auto& [family, size] : {std::pair{AF_INET, sizeof(sockaddr_in)},
+                                     {AF_INET6, sizeof(sockaddr_in6)}}) {
     for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
+      char host[NI_MAXHOST];
       if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == family &&
           (each->ifa_flags & IFF_RUNNING) != 0 &&
-          std::ranges::count(names, each->ifa_name) == 0)
-        names.emplace_back(each->ifa_name);
+          getnameinfo(each->ifa_addr, size, host, sizeof host, nullptr, 0,
+                      NI_NUMERICHOST) == 0)
+        addresses.emplace_back(each->ifa_name, host);
     }
   }
   freeifaddrs(all);
+  return addresses;
+}
+
+DeviceNames ListInterfaces() {
+  DeviceNames names;
+  for (const auto& [name, address] : ListAddresses()) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
   return names;
 }
 
 // Returns the active InfiniBand and RoCE ports as UCX names them, such as
 // "mlx5_0:1".
-Names ListRdmaPorts() {
-  Names names;
+DeviceNames ListRdmaPorts() {
+  DeviceNames names;
   std::error_code ignored;
   using Folder = std::filesystem::directory_iterator;
   for (const auto& device : Folder("/sys/class/infiniband", ignored)) {
@@ -71,10 +87,10 @@ std::string InterfaceOfDefaultRoute() {
   return "";
 }
 
-absl::StatusOr<std::string> FindNamedDevices(const std::string& option) {
-  Names known = ListInterfaces();
+absl::StatusOr<DeviceNames> FindNamedDevices(const std::string& option) {
+  DeviceNames known = ListInterfaces();
   for (const std::string& port : ListRdmaPorts()) known.push_back(port);
-  Names chosen;
+  DeviceNames chosen;
   for (const absl::string_view word :
        absl::StrSplit(option, absl::ByAnyChar(", \t"), absl::SkipEmpty())) {
     auto found = std::ranges::find(known, word);
@@ -92,12 +108,27 @@ absl::StatusOr<std::string> FindNamedDevices(const std::string& option) {
     }
     chosen.push_back(*found);
   }
-  return absl::StrJoin(chosen, ",");
+  return chosen;
 }
 
 bool LeadsToOtherMachines(const std::string& name) {
   return name != "lo" && !name.starts_with("docker") &&
          !name.starts_with("virbr");
+}
+
+// Returns at most one name.
+DeviceNames FindDefaultInterface() {
+  const DeviceNames interfaces = ListInterfaces();
+  auto found = std::ranges::find(interfaces, InterfaceOfDefaultRoute());
+  if (found == interfaces.end())
+    found = std::ranges::find_if(interfaces, LeadsToOtherMachines);
+  return found == interfaces.end() ? DeviceNames() : DeviceNames{*found};
+}
+
+absl::Status NoInterfaceError() {
+  return absl::FailedPreconditionError(
+      "the clique spans machines, but no network interface of this machine is "
+      "up that could reach them; the option network_interface names one");
 }
 
 }  // namespace
@@ -106,21 +137,29 @@ bool LeadsToOtherMachines(const std::string& name) {
 // containers to a slower card that leads to the other machines.
 absl::StatusOr<std::string> ChooseDevices(const std::string& option,
                                           bool can_use_loopback) {
-  if (option.find_first_not_of(", \t") != std::string::npos)
-    return FindNamedDevices(option);
+  COTERIE_ASSIGN_OR_RETURN(const DeviceNames named, FindNamedDevices(option));
+  if (!named.empty()) return absl::StrJoin(named, ",");
   if (std::getenv("UCX_NET_DEVICES") != nullptr) return "";
   if (can_use_loopback) return "lo";
-
-  const Names interfaces = ListInterfaces();
-  auto found = std::ranges::find(interfaces, InterfaceOfDefaultRoute());
-  if (found == interfaces.end())
-    found = std::ranges::find_if(interfaces, LeadsToOtherMachines);
-  Names chosen = ListRdmaPorts();
-  if (found != interfaces.end()) chosen.push_back(*found);
-  if (!chosen.empty()) return absl::StrJoin(chosen, ",");
-  return absl::FailedPreconditionError(
-      "the clique spans machines, but no network interface of this machine is "
-      "up that could reach them; the option network_interface names one");
+  DeviceNames chosen = ListRdmaPorts();
+  for (const std::string& name : FindDefaultInterface()) chosen.push_back(name);
+  if (chosen.empty()) return NoInterfaceError();
+  return absl::StrJoin(chosen, ",");
 }
 
-}  // namespace coterie::ucx
+// The option may name only RDMA ports, which have no address.
+absl::StatusOr<std::string> ChooseAddress(const std::string& option,
+                                          bool can_use_loopback) {
+  COTERIE_ASSIGN_OR_RETURN(DeviceNames wanted, FindNamedDevices(option));
+  for (const std::string& name :
+       can_use_loopback ? DeviceNames{"lo"} : FindDefaultInterface())
+    wanted.push_back(name);
+  for (const std::string& interface : wanted) {
+    for (const auto& [name, address] : ListAddresses()) {
+      if (name == interface) return address;
+    }
+  }
+  return NoInterfaceError();
+}
+
+}  // namespace coterie
