@@ -69,7 +69,8 @@ class MpirunTest(Case):
 
     @unittest.skipUnless(HAS_MACHINES, "there are no network namespaces")
     def test_the_command_needs_no_folder(self) -> None:
-        status, lines = mpirun("--host", "10.77.0.1,10.77.0.2", COTERIE, "check")
+        hosts = "10.77.0.1,10.77.0.2"
+        status, lines = mpirun("--host", hosts, COTERIE, "check", "--max-bytes=512K")
         self.assertEqual(status, 0, lines)
         self.assertIn("cpu_machines", "".join(lines))
 

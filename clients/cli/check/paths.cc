@@ -35,11 +35,13 @@ struct ForcedClique {
               ForcedBytes(context)) {}
 
   // The backend `cuda` would start NCCL too, which takes seconds. NCCL itself
-  // stays behind the router, as in a real job.
+  // stays behind the router, as in a real job. The path `network` belongs to
+  // `host`.
   static client::Client MakeForcingClient(PluginOptions options,
                                           std::string_view backend,
                                           const char* algorithm) {
-    if (backend != "nccl") options["backend"] = backend;
+    if (backend != "nccl")
+      options["backend"] = backend == "network" ? "host" : backend;
     options["algorithm"] = algorithm;
     return MakeClient(options);
   }
@@ -97,10 +99,17 @@ Result CheckForced(LocalRanks& ranks,
     if (!refusal.empty()) return Skipped("no symmetric memory: " + refusal);
     buffers = BufferKind::kSymmetric;
   }
+  std::set<uint64_t> sizes = ForcedSizes(context);
+  // Across machines, such an algorithm cannot hold more from all ranks
+  // together.
+  if (std::string_view(algorithm.backend) == "network" &&
+      algorithm.max_tuned_bytes < kLargestForcedBytes) {
+    sizes = {std::min(ForcedBytes(context),
+                      algorithm.max_tuned_bytes / 4 / ranks.num_ranks())};
+  }
   CallChecker checker(ranks, algorithm.name);
   for (const Operation& operation : context.operations) {
-    checker.Check(MakeCases(operation, ranks.num_ranks(), ForcedSizes(context)),
-                  buffers,
+    checker.Check(MakeCases(operation, ranks.num_ranks(), sizes), buffers,
                   context.is_on_gpu && checker.num_calls() == 0
                       ? CallChecker::Replay::kInGraphs
                       : CallChecker::Replay::kNo);

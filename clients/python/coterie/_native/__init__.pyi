@@ -173,7 +173,7 @@ def create_clique(
     /,
 ) -> Resource: ...
 def create_clique_for_job(
-    client: Handle, communication_id: int, ordinals: Iterable[int] | None
+    client: Handle, communication_id: int, ordinals: Iterable[int] | None, /
 ) -> Resource: ...
 def describe_clique(
     clique: Handle, /
