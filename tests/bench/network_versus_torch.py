@@ -1,6 +1,7 @@
 """Compares Coterie with Gloo across machines, through torch.distributed.
 
-`./dev bench network` starts it under mpirun. It prints JSON lines.
+`./dev bench network` starts it under mpirun. It prints JSON lines. Its arguments are a folder
+for the store, and the operations if not all are wanted.
 """
 
 import os
@@ -41,13 +42,17 @@ def list_calls(whole: torch.Tensor, other: torch.Tensor) -> Iterator[tuple[str, 
 
 def main() -> None:
     rank, size = (int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE"))
-    os.environ.update(CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="eth0")
-    join("coterie", rank, size, sys.argv[1])
+    folder, *only = sys.argv[1:]
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "eth0")
+    join("coterie", rank, size, folder)
     groups = {"coterie": dist.group.WORLD, "gloo": dist.new_group(backend="gloo")}
     for num_bytes in SIZES:
         source = torch.arange(max(num_bytes // 4, size)).remainder(1000).add(rank).float()
         whole, other = torch.empty_like(source), torch.empty_like(source)
         for name, call in list_calls(whole, other):
+            if only and name not in only:
+                continue
             sides = {library: partial(call, group=group) for library, group in groups.items()}
             results = []
             for side in sides.values():

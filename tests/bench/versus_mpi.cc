@@ -155,6 +155,11 @@ int Run(const Settings& settings) {
   const client::Communicator communicator =
       client::GetCommunicator(clique, rank);
   const auto device = client::MakeHostDevice();
+  // Calls are far slower where ranks take turns on a core, or use a network.
+  const bool is_slow =
+      num_ranks > static_cast<int>(std::thread::hardware_concurrency()) ||
+      std::string(client::Clique_GetInfo({.clique = clique.get()}).topology) !=
+          "cpu";
 
   Compare({.client = client,
            .clique = clique,
@@ -162,11 +167,7 @@ int Run(const Settings& settings) {
            .device = *device,
            .baseline = LinkedMpi(rank),
            .max_over_ranks = MaxOverRanks,
-           // Ranks that take turns on a core are a hundred times slower.
-           .max_calls_per_batch =
-               num_ranks > static_cast<int>(std::thread::hardware_concurrency())
-                   ? 200
-                   : 4000,
+           .max_calls_per_batch = is_slow ? 200 : 4000,
            .bytes_per_batch = 32 * kMebibyte},
           settings);
   MPI_Finalize();
