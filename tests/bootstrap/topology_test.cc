@@ -71,7 +71,7 @@ TEST(Topology, TheCpusOfAMachineAreOneDevice) {
                           std::vector<Topology::Gpu>(3));
   EXPECT_THAT(topology.DeviceOf(0).ranks, ElementsAre(0, 2));
   EXPECT_FALSE(topology.ShareGpu(0, 2));
-  EXPECT_EQ(ClassOf(topology), TopologyClass::kCpu);
+  EXPECT_EQ(ClassOf(topology), TopologyClass::kCpuMachines);
 }
 
 TEST(Topology, DescribesEachKindOfLinkOnALine) {

@@ -175,6 +175,9 @@ RANK_TEST(APoisonedCliqueIsReplacedAndItsHoldersKeepIt, HasThreeRanks(target)) {
   const Key key = {AllDevices(rank)};
   const Run old = Acquire(rank, {{key}}, {.run_id = 1});
   if (rank.index() == 1) client::Clique_Abort({.clique = old.cliques[0].get()});
+  if (rank.target().spans_machines())
+    RequireError(COTERIE_CODE_ABORTED, {},
+                 [&] { AwaitFailure(old.cliques[0].get()); });
   const Run fresh = Acquire(rank, {{key}}, {.run_id = 2, .try_lock = true});
   REQUIRE(IdOf(fresh.cliques[0]) != IdOf(old.cliques[0]));
   RequireSums(rank, fresh.cliques[0]);

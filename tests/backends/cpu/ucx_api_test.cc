@@ -42,6 +42,9 @@ TEST(UcxApi, HasTheConstantsOfUcx) {
   using Pair = std::pair<int64_t, int64_t>;
   for (const auto& [ours, theirs] : std::initializer_list<Pair>{
            {static_cast<int>(Status::kBusy), UCS_ERR_BUSY},
+           {static_cast<int>(Status::kNoResource), UCS_ERR_NO_RESOURCE},
+           {RequestParams::kNeverAtOnce, UCP_OP_ATTR_FLAG_NO_IMM_CMPL},
+           {RequestParams::kOnlyAtOnce, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL},
            {static_cast<int>(Status::kLast), UCS_ERR_LAST},
            {ContextParams::kFeatures, UCP_PARAM_FIELD_FEATURES},
            {ContextParams::kIsSharedByThreads,

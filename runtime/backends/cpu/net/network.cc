@@ -138,7 +138,8 @@ void Network::OnMessage(const std::byte* data, size_t size) {
                      peer, " to rank ", rank_)));
     return NoteNews();
   }
-  ++connection.num_received;
+  if (connection.num_received++ < 2 && messaging_ != nullptr)
+    messaging_->NoteEarlyMessage(peer);
   connection.is_quiet_since_ping = false;
   connection.outstanding[IndexOf(header.channel)] -= header.credit;
   const bool is_first = !std::exchange(connection.has_been_heard, true);

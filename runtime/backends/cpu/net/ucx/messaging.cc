@@ -33,6 +33,14 @@ struct Contexts {
 // Unlike Contexts::num_workers, a forked child inherits this count.
 std::atomic<int> num_workers_in_memory = 0;
 
+// See Messaging::Handshake. With a transport for GPU memory, which UCX_TLS may
+// bring in, UCX 1.13 sends nothing without wireup.
+bool NeedsHandshakes(const Library& library) {
+  if (library.minor_version >= 14) return false;
+  const char* transports = std::getenv("UCX_TLS");
+  return transports == nullptr || absl::string_view(transports) == "tcp";
+}
+
 absl::Status Configure(const Library& library, const std::string& devices,
                        Config* config) {
   const auto set = [&](const std::string& name, const std::string& value) {
@@ -43,9 +51,11 @@ absl::Status Configure(const Library& library, const std::string& devices,
   // Before 1.17, a transport's settings have no prefix here.
   const std::string tcp = library.minor_version >= 17 ? "TCP_" : "";
   if (!devices.empty()) COTERIE_RETURN_IF_ERROR(set("NET_DEVICES", devices));
-  // Coterie has shared memory of its own.
+  if (NeedsHandshakes(library))
+    COTERIE_RETURN_IF_ERROR(set("RESOLVE_REMOTE_EP_ID", "off"));
+  // Coterie has shared memory of its own, and frames are never on a GPU.
   if (std::getenv("UCX_TLS") == nullptr)
-    COTERIE_RETURN_IF_ERROR(set("TLS", "^sm,self"));
+    COTERIE_RETURN_IF_ERROR(set("TLS", "^sm,self,cuda,rocm"));
   for (const auto& [name, value] :
        std::initializer_list<std::pair<std::string, std::string>>{
            // Messages keep their order only on one rail.
@@ -159,7 +169,11 @@ absl::Status Messaging::CreateWorker(const std::string& library_path,
 
 Messaging::~Messaging() {
   if (worker_ == nullptr) return;
-  for (int peer = 0; peer < std::ssize(endpoints_); ++peer) Disconnect(peer);
+  // A wireup request that may still come must find its endpoint.
+  for (int peer = 0; peer < std::ssize(endpoints_); ++peer) {
+    if (!handshakes_.contains(peer)) Disconnect(peer);
+  }
+  handshakes_.clear();
   // Closing by force waits for no peer, so the limit is only a safeguard.
   for (const Deadline deadline(std::chrono::seconds(1));
        num_closing_ > 0 && !deadline.HasPassed();)
@@ -182,12 +196,17 @@ absl::Status Messaging::Connect(int peer, const std::string& address) {
               self.listener_.OnBroken(found - self.endpoints_.begin());
           },
       .argument = this};
+  if (NeedsHandshakes(*library_)) handshakes_.try_emplace(peer);
   return library_->Check(
       library_->ucp_ep_create(worker_, &params, &endpoints_[peer]),
       "connect to " + FormatRanks({peer}));
 }
 
 void Messaging::Disconnect(int peer) {
+  if (const auto ended = handshakes_.extract(peer)) {
+    for (const auto& message : ended.mapped().held)
+      listener_.OnSent(message.state);
+  }
   Endpoint* const endpoint = std::exchange(endpoints_[peer], nullptr);
   if (endpoint == nullptr) return;
   const RequestParams params = {
@@ -204,13 +223,58 @@ void Messaging::Disconnect(int peer) {
   if (IsRequest(library_->ucp_ep_close_nbx(endpoint, &params))) ++num_closing_;
 }
 
-// A send fails only with its connection, so its status is not needed.
+void Messaging::NoteEarlyMessage(int peer) {
+  if (NeedsHandshakes(*library_)) ++handshakes_[peer].num_received;
+}
+
+bool Messaging::Progress() {
+  bool has_moved = library_->ucp_worker_progress(worker_) != 0;
+  for (auto each = handshakes_.begin(); each != handshakes_.end();) {
+    auto& [peer, handshake] = *each;
+    has_moved |= SendHeld(peer, handshake);
+    const bool is_over =
+        handshake.has_begun_wireup && handshake.num_received == 2;
+    each = is_over ? handshakes_.erase(each) : std::next(each);
+  }
+  return has_moved;
+}
+
 void Messaging::Send(int peer, const std::byte* data, size_t size,
                      SendState& state) {
   state.sender = this;
+  if (const auto found = handshakes_.find(peer); found != handshakes_.end()) {
+    found->second.held.push_back({data, size, &state});
+    SendHeld(peer, found->second);
+  } else {
+    TrySend(peer, {data, size, &state}, /*mode=*/0);
+  }
+}
+
+// Wireup begins as early as it may, while no data can delay its reply.
+bool Messaging::SendHeld(int peer, Handshake& handshake) {
+  auto& held = handshake.held;
+  const size_t num_held = held.size();
+  if (!held.empty() && !handshake.has_greeted &&
+      TrySend(peer, held.front(), RequestParams::kOnlyAtOnce)) {
+    handshake.has_greeted = true;
+    held.erase(held.begin());
+  }
+  if (handshake.has_greeted && handshake.num_received > 0) {
+    for (const auto& message : std::exchange(held, {})) {
+      const bool is_first = !std::exchange(handshake.has_begun_wireup, true);
+      TrySend(peer, message, is_first ? RequestParams::kNeverAtOnce : 0);
+    }
+  }
+  return held.size() != num_held;
+}
+
+// A send fails only with its connection, so its status is not needed.
+bool Messaging::TrySend(int peer, const Handshake::Held& message,
+                        uint32_t mode) {
   const RequestParams params = {
       .field_mask = RequestParams::kFlags | RequestParams::kCallback |
-                    RequestParams::kArgument | RequestParams::kMemoryType,
+                    RequestParams::kArgument | RequestParams::kMemoryType |
+                    mode,
       .flags = RequestParams::kSendEagerly,
       .on_done =
           [](void* request, Status, void* cookie) {
@@ -218,12 +282,17 @@ void Messaging::Send(int peer, const std::byte* data, size_t size,
             self.library_->ucp_request_free(request);
             self.listener_.OnSent(cookie);
           },
-      .argument = &state};
-  void* const result = library_->ucp_am_send_nbx(
-      endpoints_[peer], kMessageId, nullptr, 0, data, size, &params);
-  if (IsRequest(result)) return;
-  listener_.OnSent(&state);
+      .argument = message.state};
+  void* const result =
+      library_->ucp_am_send_nbx(endpoints_[peer], kMessageId, nullptr, 0,
+                                message.data, message.size, &params);
+  if (IsRequest(result)) return true;
+  if (mode == RequestParams::kOnlyAtOnce &&
+      StatusOf(result) == Status::kNoResource)
+    return false;
+  listener_.OnSent(message.state);
   if (result != nullptr) listener_.OnBroken(peer);
+  return true;
 }
 
 }  // namespace coterie::ucx

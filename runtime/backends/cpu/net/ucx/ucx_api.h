@@ -21,6 +21,7 @@ struct Endpoint;  // What a ucp_ep_h points to.
 enum class Status : int8_t {
   kOk = 0,
   kInProgress = 1,
+  kNoResource = -2,
   kBusy = -15,
   kLast = -100
 };
@@ -30,6 +31,10 @@ enum class Status : int8_t {
 inline bool IsRequest(const void* result) {
   return result != nullptr && reinterpret_cast<uintptr_t>(result) <
                                   static_cast<uintptr_t>(Status::kLast);
+}
+
+inline Status StatusOf(const void* result) {
+  return static_cast<Status>(reinterpret_cast<intptr_t>(result));
 }
 
 // ucp_params_t.
@@ -93,6 +98,8 @@ struct HandlerParams {
 
 // ucp_request_param_t.
 struct RequestParams {
+  static constexpr uint32_t kNeverAtOnce = 1 << 16;
+  static constexpr uint32_t kOnlyAtOnce = 1 << 18;
   static constexpr uint32_t kCallback = 1 << 1;
   static constexpr uint32_t kArgument = 1 << 2;
   static constexpr uint32_t kFlags = 1 << 4;
