@@ -41,6 +41,8 @@ test(
 sampled = 'network_aab.*:network_ab.*:network_aba.*'
 impaired = ['--delay-ms=2', '--loss=0.01']
 current = ['--current-ucx']
+# With 64 ranks, these would need more than a rank's arena.
+too_large_for_64 = '*.ForcedAlgorithms:*.SpansSeveralChunks:*.NestedGroups*'
 network_runs = [
   ['network_conformance', conformance_test, 'network_*', ['network', 'conformance', 'sanitize'], [], {}],
   ['network_faults', fault_test, 'network_aab.*', ['network', 'fault', 'waiting'], [], {}],
@@ -59,7 +61,7 @@ network_runs = [
   [
     'machines_16_of_4_ranks',
     conformance_test,
-    'network_64.*',
+    'network_64.*-' + too_large_for_64,
     ['machines'],
     ['--count=16'],
     {'COTERIE_TEST_16_MACHINES': '1', 'COTERIE_TIMEOUT': '5m'},

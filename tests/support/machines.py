@@ -123,7 +123,9 @@ def main() -> int:
         os.environ["COTERIE_UCX_LIBRARY"] = os.environ[_CURRENT_UCX]
     if args.inside:
         _build_network(args.count, args.delay_ms / 1000, args.loss)
-        with subprocess.Popen(args.command, env={**os.environ, "COTERIE_TEST_NAMESPACES": "1"}) as job:
+        with subprocess.Popen(
+            args.command, env={**os.environ, "COTERIE_TEST_NAMESPACES": "1"}
+        ) as job:
             signal.signal(signal.SIGTERM, lambda *_: job.terminate())
             return job.wait()
     is_impaired = args.delay_ms > 0 or args.loss > 0
@@ -134,7 +136,7 @@ def main() -> int:
         print("this user cannot make network namespaces here", file=sys.stderr)
         return _SKIPPED
     print("there are no network namespaces here, so ranks use loopback", file=sys.stderr)
-    os.execvp(args.command[0], args.command)
+    return os.execvp(args.command[0], args.command)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ Rank::Rank(Process& process, int index, const Channel& channel)
       plain_memory_(device_->Allocate(arena_size_)),
       plain_arena_({plain_memory_.get(), arena_size_}) {
   // Three streams for each rank would outnumber a GPU's 32 hardware queues.
-  if (target().num_ranks > 8) return;
+  if (target().num_ranks > 8 && !target().spans_machines()) return;
   const client::Client maker =
       client::MakeClient({{"backend", target().backend}});
   for (client::Stream& stream : side_streams_)

@@ -32,5 +32,12 @@ def library(named: str = "") -> str:
 
 def is_usable(path: str) -> bool:
     """Asks in a child process, since UCX must stay out of a job that spans no machines."""
-    command = [sys.executable, "-I", "-S", "-c", _PROBE, os.path.expanduser(path or "libucp.so.0")]
+    command: list[str | Path] = [
+        sys.executable,
+        "-I",
+        "-S",
+        "-c",
+        _PROBE,
+        Path(path or "libucp.so.0").expanduser(),
+    ]
     return subprocess.run(command, capture_output=True, check=False).returncode == 0

@@ -54,8 +54,11 @@ absl::Status Configure(const Library& library, const std::string& devices,
   if (NeedsHandshakes(library))
     COTERIE_RETURN_IF_ERROR(set("RESOLVE_REMOTE_EP_ID", "off"));
   // Coterie has shared memory of its own, and frames are never on a GPU.
-  if (std::getenv("UCX_TLS") == nullptr)
+  if (std::getenv("UCX_TLS") == nullptr) {
     COTERIE_RETURN_IF_ERROR(set("TLS", "^sm,self,cuda,rocm"));
+    // A build of UCX may lack some of those.
+    COTERIE_RETURN_IF_ERROR(set("WARN_INVALID_CONFIG", "n"));
+  }
   for (const auto& [name, value] :
        std::initializer_list<std::pair<std::string, std::string>>{
            // Messages keep their order only on one rail.
