@@ -158,12 +158,14 @@ Rules ForNormOnGpus(TopologyClass topology, uint64_t num_ranks,
   const uint64_t short_size = std::min(
       32 * kKiB * num_blocks, is_shared && num_ranks == 2 ? kMiB : 512 * kKiB);
   // A second kernel pays if it gets many more multiprocessors than the first.
-  if (2 * num_blocks <= all_blocks) {
-    return {{"norm_packets", short_size},
-            {"norm_direct_split"},
-            {"norm_two_shot_split"}};
-  }
-  return {{"norm_packets", short_size}, {"norm_direct"}, {"norm_two_shot"}};
+  // Among many ranks it also does while the sums stay in the cache.
+  const uint64_t split_size = 2 * num_blocks <= all_blocks ? kAnySize
+                              : num_ranks > 4              ? 2 * kMiB
+                                                           : 0;
+  return {{"norm_packets", short_size},
+          {"norm_direct_split", split_size},
+          {"norm_direct"},
+          {split_size == kAnySize ? "norm_two_shot_split" : "norm_two_shot"}};
 }
 
 }  // namespace

@@ -117,6 +117,10 @@ RANK_TEST(LargeSymmetricCallsSkipStaging,
     const bool has_root =
         operation == Operation::kBroadcast || operation == Operation::kReduce;
     if (has_root && rank.target().on_gpu() && rank.size() > 2) continue;
+    // CPUs stage every all-gather, and broadcasts of this size.
+    if (!rank.target().on_gpu() && (operation == Operation::kAllGather ||
+                                    operation == Operation::kBroadcast))
+      continue;
     // Where there is multicast, a sum may use that instead.
     Call call = {.operation = operation,
                  .reduction = COTERIE_REDUCTION_MAX,

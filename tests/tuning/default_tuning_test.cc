@@ -115,9 +115,23 @@ TEST(DefaultTuning, TwoCpusStageMostSymmetricCalls) {
   };
   EXPECT_EQ(choose(kAllReduce, 4 * kMiB), "two_shot");
   EXPECT_EQ(choose(kAllReduce, (4 * kMiB) + 1), "direct");
-  EXPECT_EQ(choose(kAllGather, 8 * kMiB), "one_shot");
-  EXPECT_EQ(choose(kAllGather, (8 * kMiB) + 1), "direct");
+  EXPECT_EQ(choose(kAllToAll, 8 * kMiB), "one_shot");
+  EXPECT_EQ(choose(kAllToAll, (8 * kMiB) + 1), "direct");
+  EXPECT_EQ(choose(kAllGather, 64 * kMiB), "one_shot");
   EXPECT_EQ(choose(kReduce, 64 * kMiB), "one_shot");
+}
+
+TEST(DefaultTuning, MoreCpusStageWhereThatIsFaster) {
+  using enum Operation;
+  const auto choose = [](Operation operation, uint64_t size) {
+    return DefaultOnCpus(8, operation, size, /*is_symmetric=*/true);
+  };
+  EXPECT_EQ(choose(kAllReduce, (4 * kKiB) + 1), "direct");
+  EXPECT_EQ(choose(kReduce, 256 * kKiB), "two_shot");
+  EXPECT_EQ(choose(kReduce, (256 * kKiB) + 1), "direct");
+  EXPECT_EQ(choose(kBroadcast, kMiB), "one_shot");
+  EXPECT_EQ(choose(kBroadcast, kMiB + 1), "direct");
+  EXPECT_EQ(choose(kAllGather, 64 * kMiB), "one_shot");
 }
 
 }  // namespace

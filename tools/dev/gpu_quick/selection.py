@@ -123,14 +123,18 @@ RUNS = [
     # `conformance_peer` has these for three ranks of `peer`.
     cases(
         "norm_and_put",
-        25,
+        35,
         _CONFORMANCE,
         *_on("peer_threads_2 peer_threads_8 peer_threads_9", "ForcedNormAlgorithms"),
         *_on("nccl_threads_3", "NormTakesEveryOption PutRunsInGroupsAndGraphsWhileItsCountsWrap"),
         *_on("peer_processes_3", "PutTakesAnySizeAndAlignment"),
     ),
     cases(
-        "norm_and_put_faults", 20, "fault_test", *_on("peer_threads_3", "Norm* SignalWait* Put*")
+        "norm_and_put_faults",
+        35,
+        "fault_test",
+        *_on("peer_threads_3", "Norm* SignalWait* Put*"),
+        *_on("nccl_processes_3", "PutCrossesMachinesWhereNcclMapsThePeer"),
     ),
     cases(
         "conformance_host",

@@ -18,8 +18,10 @@ const KernelsByType<DirectParams> kSumIntoSlots("direct_reduce",
                                                 RmsNorm::Takes);
 const KernelsByType<LocalNormParams> kAnyRowsNorm("any_rows_norm",
                                                   RmsNorm::Takes);
-const KernelsByType<LocalNormParams> kOneRowNorm("one_row_norm",
-                                                 RmsNorm::Takes);
+const KernelsByType<LocalNormParams> kShortRowNorm("short_row_norm",
+                                                   RmsNorm::Takes);
+const KernelsByType<LocalNormParams> kLongRowNorm("long_row_norm",
+                                                  RmsNorm::Takes);
 
 // Above this size the sums leave the L2 cache before they are normalized.
 constexpr uint64_t kLongestSumInSlots = 4 << 20;
@@ -73,9 +75,14 @@ absl::Status LaunchSumIntoSlots(Launcher& launcher,
 // `input` is what the first kernel has written: the sums, or the new residual.
 absl::Status LaunchLocalNorm(Launcher& launcher, const CollectiveView& view,
                              const std::byte* input) {
+  // More rows than this would not all be resident with a block each.
+  constexpr uint64_t kFewRows = 512;
   constexpr uint64_t kMostBlocks = 4096;
   constexpr uint32_t kTileSize =
       gpu::Tile::kDepth * cuda::kThreadsPerBlock * kVectorSize;
+  // The kernels for one row are narrow.
+  constexpr uint32_t kShortRowSize =
+      ShortRowTile::kDepth * cuda::kThreadsPerBlock / 2 * kVectorSize;
   LocalNormParams params = {
       .rows = {.input = input,
                .norm = view.norm(),
@@ -84,13 +91,14 @@ absl::Status LaunchLocalNorm(Launcher& launcher, const CollectiveView& view,
       .has_failed = launcher.failure_flag()};
   NormRows& rows = params.rows;
   if (params.has_residual_out()) rows.norm.residual = nullptr;
-  const bool has_block_per_row =
-      rows.is_aligned && rows.num_rows <= kMostBlocks;
+  const bool has_block_per_row = rows.is_aligned && rows.num_rows <= kFewRows;
   rows.rows_per_chunk =
       has_block_per_row ? 1 : std::max(kTileSize / rows.norm.row_size, 1U);
   rows.num_channels = static_cast<uint32_t>(std::min(
       CeilDiv<uint64_t>(rows.num_rows, rows.rows_per_chunk), kMostBlocks));
-  const auto& kernels = has_block_per_row ? kOneRowNorm : kAnyRowsNorm;
+  const auto& one_row =
+      rows.norm.row_size <= kShortRowSize ? kShortRowNorm : kLongRowNorm;
+  const auto& kernels = has_block_per_row ? one_row : kAnyRowsNorm;
   return launcher.LaunchLocal(kernels[view.signature().type], params,
                               rows.num_channels);
 }

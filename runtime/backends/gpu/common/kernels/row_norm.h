@@ -32,11 +32,13 @@ inline bool AreRowsAligned(const RmsNorm& norm, const std::byte* sums) {
 }
 
 // One thread's part of a tile. Vectors past the tile's end are zero.
-struct Tile {
-  static constexpr uint32_t kDepth = 4;
+template <uint32_t kNumVectors>
+struct TileOf {
+  static constexpr uint32_t kDepth = kNumVectors;
 
   cuda::Vector at[kDepth];
 };
+using Tile = TileOf<4>;
 
 // The bytes [begin, end) of the row number `row`. `begin` is a multiple of the
 // size of a segment.
@@ -49,7 +51,7 @@ struct RowPart {
 // One thread's part in normalizing rows. For each row, all the threads of a
 // team call Accumulate on each tile in order. Then the whole block passes a
 // barrier, and calls Finish or Skip.
-template <typename Gpu, typename T>
+template <typename Gpu, typename T, typename Tile = gpu::Tile>
 class RowNormalizer {
  public:
   // The block is split into up to `most_rows` teams, as long as each team's
@@ -236,15 +238,15 @@ class RowNormalizer {
   }
 
   // Calls `visit(index, offset)` for this thread's vectors of a tile. It skips
-  // the tile's second half if that is empty, but may visit other empty vectors,
-  // since a branch around each would keep their work from overlapping.
+  // a deep tile's second half if that is empty, but may visit other empty
+  // vectors, since a branch around each would keep their work from overlapping.
   template <typename Visitor>
   COTERIE_DEVICE void ForEachVector(const RowPart& part,
                                     const Visitor& visit) const {
     constexpr uint32_t kHalf = Tile::kDepth / 2;
     COTERIE_UNROLL
     for (uint32_t i = 0; i < kHalf; ++i) visit(i, OffsetOf(part, i));
-    if (part.end - part.begin <= kHalf * stride()) return;
+    if (kHalf > 1 && part.end - part.begin <= kHalf * stride()) return;
     COTERIE_UNROLL
     for (uint32_t i = kHalf; i < Tile::kDepth; ++i) visit(i, OffsetOf(part, i));
   }

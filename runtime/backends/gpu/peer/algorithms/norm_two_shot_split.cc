@@ -7,13 +7,15 @@
 
 namespace coterie::peer {
 
-#define COTERIE_SPLIT_NORM_KERNELS(T, name)                   \
-  COTERIE_KERNEL(residual_sum_##name, ResidualSumParams,      \
-                 ResidualSum<Gpu, T>::Run)                    \
-  COTERIE_KERNEL(any_rows_norm_##name, LocalNormParams,       \
-                 NormalizeAnyRows<Gpu, T>)                    \
-  COTERIE_NARROW_KERNEL(one_row_norm_##name, LocalNormParams, \
-                        NormalizeOneRow<Gpu, T>)
+#define COTERIE_SPLIT_NORM_KERNELS(T, name)                     \
+  COTERIE_KERNEL(residual_sum_##name, ResidualSumParams,        \
+                 ResidualSum<Gpu, T>::Run)                      \
+  COTERIE_KERNEL(any_rows_norm_##name, LocalNormParams,         \
+                 NormalizeAnyRows<Gpu, T>)                      \
+  COTERIE_NARROW_KERNEL(short_row_norm_##name, LocalNormParams, \
+                        NormalizeOneRow<Gpu, T, ShortRowTile>)  \
+  COTERIE_NARROW_KERNEL(long_row_norm_##name, LocalNormParams,  \
+                        NormalizeOneRow<Gpu, T, gpu::Tile>)
 COTERIE_SPLIT_NORM_KERNELS(F16, f16)
 COTERIE_SPLIT_NORM_KERNELS(BF16, bf16)
 COTERIE_SPLIT_NORM_KERNELS(float, f32)

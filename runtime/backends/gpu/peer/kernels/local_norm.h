@@ -44,20 +44,20 @@ COTERIE_DEVICE void NormalizeAnyRows(const LocalNormParams& params) {
 
 // The usual case, with a fraction of the instructions: each block has one
 // aligned row. All of a tile's loads are in flight together.
-template <typename Gpu, typename T>
+template <typename Gpu, typename T, typename Tile>
 COTERIE_DEVICE void NormalizeOneRow(const LocalNormParams& params) {
   const RmsNorm& norm = params.rows.norm;
-  gpu::RowNormalizer<Gpu, T> normalizer(norm, /*is_aligned=*/true, 1);
+  gpu::RowNormalizer<Gpu, T, Tile> normalizer(norm, /*is_aligned=*/true, 1);
   PoisonAfterFailure<Gpu>(params, [&] {
     gpu::RowPart part = {Gpu::Block(), 0, 0};
     const std::byte* row = params.rows.input + part.row * norm.row_size;
-    gpu::Tile values = {};
-    gpu::Tile weights = {};
+    Tile values = {};
+    Tile weights = {};
     COTERIE_NO_UNROLL
     do {
       part = normalizer.TileAt(part.row, part.end, norm.row_size);
       values = normalizer.Load(row, part, /*is_streaming=*/false);
-      const gpu::Tile residual = normalizer.LoadResidual(part);
+      const Tile residual = normalizer.LoadResidual(part);
       weights = normalizer.LoadWeights(part);
       normalizer.Accumulate(part, residual, values, params.has_residual_out());
     } while (part.end != norm.row_size);

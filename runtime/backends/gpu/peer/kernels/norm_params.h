@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "runtime/backends/gpu/common/kernels/failure.h"
+#include "runtime/backends/gpu/common/kernels/row_norm.h"
 #include "runtime/backends/gpu/peer/kernels/params.h"
 #include "runtime/base/ranges.h"
 #include "runtime/collective/rms_norm.h"
@@ -90,6 +91,9 @@ struct ResidualSumParams : SlotSumParams {
   const std::byte* residual;  // Null if there is none.
   std::byte* residual_out;
 };
+
+// A tile that suffices for short rows. It leaves registers for more blocks.
+using ShortRowTile = gpu::TileOf<2>;
 
 // For local_norm.h.
 struct LocalNormParams {
