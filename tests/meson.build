@@ -167,6 +167,7 @@ endforeach
 if with_nccl_device_api
   test('gpu_nccl_device_api', nccl_device_api_test, env: gpu_variables, kwargs: one_at_a_time)
 endif
+test('gpu_tutorial_graphs', tutorial_example, args: 'graphs', env: gpu_variables, kwargs: one_at_a_time)
 foreach launch, flags : custom_kernel_launches
   test(
     'gpu_custom_kernel_' + launch,

@@ -9,7 +9,7 @@
 #include "clients/cli/support/facts.h"
 #include "clients/cli/support/output.h"
 #include "clients/cli/support/plugin_options.h"
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::client {
 

@@ -1,7 +1,6 @@
 client_common = declare_dependency(
   link_with: static_library(
     'client_common',
-    'api.cc',
     'home_folder.cc',
     'host_device.cc',
     'temporary_directory.cc',

@@ -1,6 +1,6 @@
 // Takes the place of cuda_device.cc in a build without the CUDA Toolkit.
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::client {
 

@@ -1,12 +1,28 @@
 # `./dev example NAME` runs any executable of this file.
 strict_c99 = ['-std=c99', '-pedantic', '-Wall', '-Wextra', '-Werror']
 
+all_reduce_example = executable('all_reduce', 'all_reduce.c', c_args: strict_c99, dependencies: [c_api, dl])
 test(
   'all_reduce_example',
-  executable('all_reduce', 'all_reduce.c', c_args: strict_c99, dependencies: [c_api, dl]),
+  all_reduce_example,
   suite: 'examples',
   env: {'COTERIE_PLUGIN': plugin.full_path()},
   depends: plugin,
+)
+
+# tests/structure/tutorial_test.py runs the tutorial's programs, and checks what they print.
+own_store_example = executable('own_store', 'own_store.c', c_args: strict_c99, dependencies: [c_api, dl, threads])
+executable('processes', 'processes.cc', dependencies: [c_api, dl], build_by_default: false)
+tutorial_example = executable(
+  'tutorial',
+  'tutorial/main.cc',
+  'tutorial/program.cc',
+  'tutorial/streams.cc',
+  'tutorial/symmetric_memory.cc',
+  with_cuda ? 'tutorial/graphs.cc' : [],
+  cpp_args: with_cuda ? '-DCOTERIE_WITH_CUDA' : [],
+  dependencies: [client_common, cuda_headers],
+  override_options: ['optimization=0'],
 )
 
 regroup_example = executable('regroup', 'regroup.cc', dependencies: client_common)

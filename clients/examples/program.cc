@@ -1,7 +1,5 @@
 // Builds a program for 2 replicas of 2 partitions, saves it, loads it, and runs
 // it twice. Given a path, it also writes the program there.
-#include "clients/common/program.h"
-
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -12,7 +10,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel_abi.h"
 
 namespace {
@@ -42,12 +40,9 @@ Coterie_Slice Whole(Allocation allocation) {
 
 // What a compiler does once, and keeps in its cache.
 std::string Compile() {
-  const client::ProgramBuilder owner(
-      client::ProgramBuilder_Create({.num_replicas = 2,
-                                     .num_partitions = 2,
-                                     .allocation_sizes = kSizes,
-                                     .num_allocations = std::size(kSizes)})
-          .builder);
+  const client::ProgramBuilder owner =
+      client::MakeProgramBuilder({std::begin(kSizes), std::end(kSizes)},
+                                 /*num_replicas=*/2, /*num_partitions=*/2);
   Coterie_ProgramBuilder* builder = owner.get();
   const int64_t channel = 1;
   const bool no = false;

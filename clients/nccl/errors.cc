@@ -5,9 +5,9 @@
 #include <cstdio>
 #include <mutex>
 
-#include "clients/common/api.h"
 #include "clients/nccl/log.h"
 #include "clients/nccl/real_library.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
 #include "clients/nccl/errors.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 namespace {

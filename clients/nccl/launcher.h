@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/nccl/call.h"
 #include "clients/nccl/gpu.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 

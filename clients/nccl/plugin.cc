@@ -6,9 +6,9 @@
 
 #include <string_view>
 
-#include "clients/common/api.h"
 #include "clients/nccl/real_library.h"
 #include "clients/nccl/variables.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "clients/common/api.h"
 #include "clients/nccl/callback_targets.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 namespace {

@@ -13,7 +13,6 @@
 #include <span>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/nccl/call.h"
 #include "clients/nccl/gpu.h"
 #include "clients/nccl/launcher.h"
@@ -21,6 +20,7 @@
 #include "clients/nccl/replicated_store.h"
 #include "clients/nccl/stream_gate.h"
 #include "clients/nccl/waiting.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <thread>
 
-#include "clients/common/api.h"
 #include "clients/nccl/callback_targets.h"
 #include "clients/nccl/errors.h"
 #include "clients/nccl/log.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 namespace {

@@ -8,8 +8,8 @@
 #include <memory>
 #include <mutex>
 
-#include "clients/common/api.h"
 #include "clients/nccl/membership.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
 

@@ -2,7 +2,7 @@
 // malloc to count, so it stands apart, and sanitized builds leave it out.
 #include <cstddef>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/rank_test.h"

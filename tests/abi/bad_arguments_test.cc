@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/element_type.h"

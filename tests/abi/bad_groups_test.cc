@@ -1,6 +1,5 @@
 // Groups and events that are misused, and what is left of them afterwards.
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/element_type.h"

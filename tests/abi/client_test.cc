@@ -12,9 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/require.h"
 #include "tests/support/scoped_variable.h"

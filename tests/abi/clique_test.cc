@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/require.h"
 

@@ -12,8 +12,7 @@
 #include <string>
 #include <string_view>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/first_sizes.h"
 #include "tests/abi/sample_calls.h"
 #include "tests/support/require.h"

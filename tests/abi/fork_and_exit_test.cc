@@ -13,9 +13,8 @@
 #include <string>
 #include <thread>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/child_process.h"
 #include "tests/support/fake_control.h"

@@ -6,8 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::test {
 

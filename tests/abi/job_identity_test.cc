@@ -9,9 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/map_store.h"
 #include "tests/support/require.h"

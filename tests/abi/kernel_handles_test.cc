@@ -13,8 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/require.h"
 #include "tests/support/symmetric.h"

@@ -9,8 +9,7 @@
 #include <future>
 #include <thread>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/require.h"
 #include "tests/support/target.h"

@@ -7,8 +7,7 @@
 #include <cstddef>
 #include <string>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/scoped_variable.h"
 
 namespace coterie::test {

@@ -6,6 +6,7 @@ abi_tests = {
     'c99_headers.c',
     'client_test.cc',
     'clique_test.cc',
+    'cpp_header_test.cc',
     'damaged_store_test.cc',
     'every_function_test.cc',
     'host_clique.cc',

@@ -16,9 +16,8 @@
 #include <string>
 #include <thread>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel.h"
 #include "tests/abi/host_clique.h"
 #include "tests/support/child_process.h"

@@ -14,9 +14,8 @@
 #include <string_view>
 #include <thread>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/child_process.h"
 #include "tests/support/map_store.h"

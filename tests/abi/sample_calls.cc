@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <set>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/require.h"
 #include "tests/support/symmetric.h"
 

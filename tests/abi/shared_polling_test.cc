@@ -10,9 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/child_process.h"
 #include "tests/support/eventually.h"

@@ -10,8 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/child_process.h"
 #include "tests/support/map_store.h"

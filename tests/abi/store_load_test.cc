@@ -10,8 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/map_store.h"
 #include "tests/support/require.h"

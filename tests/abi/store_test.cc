@@ -11,9 +11,8 @@
 #include <string>
 #include <thread>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/map_store.h"
 #include "tests/support/require.h"

@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
+#include "coterie/coterie.hpp"
 #include "tests/abi/host_clique.h"
 #include "tests/support/child_process.h"
 #include "tests/support/require.h"

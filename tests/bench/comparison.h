@@ -18,8 +18,8 @@
 #include "clients/cli/bench/workload.h"
 #include "clients/cli/support/command_line.h"
 #include "clients/cli/support/plugin_options.h"
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::bench {
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "clients/cli/support/command_line.h"
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 #include "tests/bench/direct_nccl.h"
 
 namespace coterie::bench {

@@ -10,8 +10,8 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/support/environment.h"
 #include "clients/cli/support/output.h"
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
+#include "coterie/coterie.hpp"
 #include "tests/bench/rank_runner.h"
 #include "tests/support/own_threads.h"
 

@@ -7,8 +7,8 @@
 
 #include "clients/cli/support/environment.h"
 #include "clients/cli/support/output.h"
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
+#include "coterie/coterie.hpp"
 #include "tests/bench/rank_runner.h"
 
 int main() {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/cuda_kernel.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::bench {
 

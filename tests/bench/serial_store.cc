@@ -6,7 +6,7 @@
 #include <string_view>
 #include <thread>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/bench/rank_runner.h"
 
 namespace coterie::bench {

@@ -5,8 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/checked_call.h"
 #include "tests/support/faults.h"
 #include "tests/support/rank_test.h"

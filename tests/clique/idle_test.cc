@@ -5,8 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/cliques.h"
 #include "tests/support/eventually.h"
 #include "tests/support/faults.h"

@@ -17,8 +17,7 @@
 #include <thread>
 #include <utility>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/cliques.h"
 #include "tests/support/fake_control.h"
 #include "tests/support/rank_test.h"

@@ -6,9 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/checked_call.h"
 #include "tests/support/cliques.h"
 #include "tests/support/faults.h"

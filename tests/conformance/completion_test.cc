@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/checked_call.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"

@@ -3,9 +3,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/kernels/exchange.h"

@@ -7,8 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel_abi.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/inputs.h"

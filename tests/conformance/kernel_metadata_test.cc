@@ -4,9 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel_abi.h"
 #include "tests/support/guarded_buffer.h"
 #include "tests/support/kernels/kernels.h"

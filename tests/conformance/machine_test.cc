@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/rank_test.h"

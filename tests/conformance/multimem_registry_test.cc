@@ -1,7 +1,6 @@
 // The registry, which builds a run's multimems and keeps them for later runs.
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
 #include "tests/support/symmetric.h"

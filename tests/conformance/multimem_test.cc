@@ -6,9 +6,8 @@
 #include <ios>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel_abi.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/element_type.h"

@@ -5,8 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/element_type.h"
 #include "tests/support/guarded_buffer.h"

@@ -6,9 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/conformance/call_lists.h"
 #include "tests/conformance/sweep.h"
 #include "tests/support/call.h"

@@ -7,9 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel_abi.h"
 #include "tests/support/mapped_file.h"
 #include "tests/support/rank_test.h"

@@ -7,7 +7,7 @@
 #include <future>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/checked_call.h"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"

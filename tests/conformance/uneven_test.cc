@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/guarded_buffer.h"

@@ -4,9 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/program_spec.h"
 #include "tests/support/rank_test.h"

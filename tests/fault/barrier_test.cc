@@ -2,8 +2,7 @@
 #include <functional>
 #include <thread>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/cliques.h"
 #include "tests/support/faults.h"
 #include "tests/support/kernels/exchange.h"

@@ -8,8 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/cliques.h"
 #include "tests/support/faults.h"
 #include "tests/support/rank_test.h"

@@ -6,8 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/element_type.h"

@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/element_type.h"

@@ -11,9 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/checked_call.h"
 #include "tests/support/cliques.h"

@@ -6,9 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/checked_call.h"
 #include "tests/support/faults.h"
 #include "tests/support/mapped_file.h"

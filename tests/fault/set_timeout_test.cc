@@ -7,9 +7,8 @@
 #include <string>
 #include <thread>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/checked_call.h"
 #include "tests/support/cliques.h"
 #include "tests/support/faults.h"

@@ -4,9 +4,8 @@
 #include <cstddef>
 #include <functional>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/call.h"
 #include "tests/support/faults.h"
 #include "tests/support/rank_test.h"

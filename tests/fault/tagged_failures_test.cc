@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/cliques.h"
 #include "tests/support/faults.h"
 #include "tests/support/rank_test.h"

@@ -43,6 +43,13 @@ class InstallTest(OutsideTest):
         self.assertEqual(plugin, str(PREFIX / "lib/libcoterie.so"))
         self.assertEqual(self.output_of("./a.out", COTERIE_PLUGIN=plugin), SUMS)
 
+    def test_pkg_config_builds_the_cpp_example(self):
+        flags = shlex.split(self.pkg_config("--cflags", "--libs"))
+        self.output_of("c++", "-std=c++17", EXAMPLES / "processes.cc", *flags)
+        plugin = self.pkg_config("--variable=plugin")
+        alone = self.output_of("./a.out", "0", "1", self.folder, COTERIE_PLUGIN=plugin)
+        self.assertEqual(alone, "rank 0: 1 1 1")
+
     def test_cmake_builds_the_example(self):
         project = Path(__file__).parent
         self.output_of("cmake", "-GNinja", f"-DCMAKE_PREFIX_PATH={PREFIX}", project)

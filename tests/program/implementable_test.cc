@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/require.h"
 
 namespace coterie::test {

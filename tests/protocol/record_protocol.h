@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::test {
 

@@ -87,7 +87,7 @@ EXEMPT = [
 ]
 
 SOURCE_FOLDERS = ["c_api", "clients", "plugin", "runtime", "tests"]
-SOURCE_SUFFIXES = {".c", ".cc", ".cu", ".cuh", ".h", ".inc"}
+SOURCE_SUFFIXES = {".c", ".cc", ".cu", ".cuh", ".h", ".hpp", ".inc"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 

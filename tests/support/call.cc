@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/element_type.h"
 #include "tests/support/require.h"
 

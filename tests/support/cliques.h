@@ -7,9 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/rank.h"
 #include "tests/support/require.h"
 

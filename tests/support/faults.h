@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/rank.h"
 #include "tests/support/require.h"
 #include "tests/support/target.h"

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::test {
 namespace {

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 
 // Returns the arguments with the outputs filled in, or throws client::Error:
 //   COTERIE_CALL(api, Client_GetInfo, .client = client).num_devices

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "clients/common/program.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::test {
 

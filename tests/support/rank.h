@@ -10,9 +10,8 @@
 #include <string>
 #include <string_view>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/arena.h"
 #include "tests/support/channel.h"
 #include "tests/support/require.h"

@@ -15,7 +15,7 @@
 #include <string_view>
 #include <utility>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/rank_test.h"
 #include "tests/support/require.h"
 

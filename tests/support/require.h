@@ -11,8 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 
 #define REQUIRE(...) ::coterie::test::Require((__VA_ARGS__), #__VA_ARGS__)
 

@@ -6,8 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel_abi.h"
 #include "tests/support/element_type.h"
 #include "tests/support/rank.h"

@@ -7,8 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/eventually.h"
 #include "tests/support/require.h"
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/require.h"
 
 namespace coterie::test {

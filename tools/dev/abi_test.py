@@ -102,6 +102,13 @@ class HeadersTest(EditTest):
     def test_a_private_kernel_function_may_be_renamed(self):
         self.assertEqual(self.check_edit(("void Fail(", "void Stop("), name="kernel/barrier.h"), "")
 
+    def test_a_renamed_name_of_the_cpp_header_fails(self):
+        today = headers.describe(callers.TODAY)
+        edits = [("void AllReduce(", "void Sum("), ("size_t NumRanks(", "size_t Size(")]
+        edited = self.edited(callers.TODAY, "coterie/client/collectives.hpp", edits)
+        gone = [each for each in rules.breaches(today, headers.describe(edited)) if "gone" in each]
+        self.assertEqual(gone, ["C++ AllReduce is gone"])
+
     def test_a_limit_may_rise(self):
         breaches = self.check_edit(("(1 << 16)", "(1ull << 32)"), name="program_limits.h")
         self.assertRegex(breaches, r"^COTERIE_API_MINOR must rise, because of constant \w+$")

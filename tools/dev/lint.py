@@ -11,7 +11,7 @@ import wheels
 from build_tree import Settings
 from shell import ROOT, DevError, attempt, capture, say, timed
 
-_CPP = (".c", ".cc", ".h")
+_CPP = (".c", ".cc", ".h", ".hpp")
 _CUDA = (".cu", ".cuh")
 # Copies of headers that were checked as they were written, and may never change.
 _FROZEN_HEADERS = re.compile(r"tests/abi/frozen/[^/]+/include/")

@@ -25,8 +25,8 @@
 #include "clients/cli/bench/launcher.h"
 #include "clients/cli/support/command_line.h"
 #include "clients/cli/support/values.h"
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "clients/cli/bench/config.h"
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 

@@ -15,8 +15,7 @@ BenchRank::BenchRank(const BenchConfig& config, const client::Client& client,
       clique_(clique),
       local_ranks_(local_ranks),
       communicator_(client::GetCommunicator(clique, rank)),
-      info_(
-          client::Communicator_GetInfo({.communicator = communicator_.get()})),
+      info_(client::GetInfo(communicator_)),
       device_(client::MakeDevice(
           client::Client_GetInfo({.client = client.get()}).backend,
           info_.device_ordinal)),
@@ -31,10 +30,8 @@ BenchRank::BenchRank(const BenchConfig& config, const client::Client& client,
 
 void BenchRank::RegisterBuffers() {
   for (std::byte* data : {buffers_.send.get(), buffers_.recv.get()}) {
-    registrations_.emplace_back(
-        client::SymmetricMemory_Create({.communicator = communicator_.get(),
-                                        .range = {data, buffer_bytes_}})
-            .symmetric_memory);
+    registrations_.push_back(
+        client::MakeSymmetricMemory(communicator_, {data, buffer_bytes_}));
   }
   if (!HasPuts(config_)) return;
   signals_.reset(
@@ -49,9 +46,7 @@ Measurement BenchRank::Measure(const Case& spec) {
   // The first call is never captured: NCCL connects during its first call,
   // which stream capture forbids.
   uint64_t wrong = RunBatch(workload, 1, /*graph=*/false).wrong;
-  const char* algorithm =
-      client::Communicator_GetInfo({.communicator = communicator_.get()})
-          .last_algorithm;
+  const char* algorithm = client::GetInfo(communicator_).last_algorithm;
 
   const int iterations = Iterations(config_, spec);
   wrong = std::max(wrong,
@@ -77,7 +72,7 @@ BenchRank::Sample BenchRank::RunBatch(Workload& workload, int calls,
     for (int i = 0; i < calls; ++i) {
       if (spare_input_)
         device_->Copy(input.data, spare_input_.get(), input.size);
-      workload.Enqueue(communicator_.get());
+      workload.Enqueue(communicator_);
     }
   };
   if (graph) {
@@ -119,12 +114,8 @@ BenchRank::Sample BenchRank::Combine(const Sample& own) {
   std::vector<Sample> samples(info_.num_ranks);
   const size_t size = sizeof(Sample) * samples.size();
   device_->Upload(samples_.send.get(), &own, sizeof own);
-  client::Communicator_AllGather({.communicator = communicator_.get(),
-                                  .send = {samples_.send.get(), sizeof own},
-                                  .recv = {samples_.recv.get(), size},
-                                  .count = sizeof own,
-                                  .element_type = COTERIE_TYPE_U8,
-                                  .launch = device_->launch()});
+  client::AllGather(communicator_, {samples_.send.get(), sizeof own},
+                    {samples_.recv.get(), size}, device_->launch());
   Finish();
   device_->Download(samples.data(), samples_.recv.get(), size);
   // A faulty all-gather must not hide the wrong elements that this rank
@@ -141,7 +132,7 @@ BenchRank::Sample BenchRank::Combine(const Sample& own) {
 
 void BenchRank::Finish() {
   device_->Synchronize();
-  client::Clique_CheckHealth({.clique = clique_.get()});
+  client::CheckHealth(clique_);
 }
 
 }  // namespace coterie::cli

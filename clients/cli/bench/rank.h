@@ -12,8 +12,8 @@
 #include "clients/cli/bench/config.h"
 #include "clients/cli/bench/report.h"
 #include "clients/cli/bench/workload.h"
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 

@@ -20,19 +20,6 @@ uint64_t SumOfFirst(const std::vector<uint64_t>& counts, size_t length) {
   return std::accumulate(counts.begin(), counts.begin() + length, uint64_t{0});
 }
 
-void InGroup(Coterie_Communicator* communicator,
-             absl::FunctionRef<void()> calls) {
-  client::Communicator_BeginGroup({.communicator = communicator});
-  try {
-    calls();
-  } catch (const client::Error&) {
-    client::Communicator_EndGroup(
-        {.communicator = communicator, .discard = true});
-    throw;
-  }
-  client::Communicator_EndGroup({.communicator = communicator});
-}
-
 client::Device::Memory AllocateShareable(const client::Client& client,
                                          int device_ordinal, size_t size) {
   const auto made = client::Allocation_Create(
@@ -162,7 +149,8 @@ int Workload::SourceOfBlock(int block) const {
   return spec_.operation.id == Operation::kBroadcast ? kRoot : previous_rank_;
 }
 
-void Workload::Enqueue(Coterie_Communicator* communicator) const {
+void Workload::Enqueue(const client::Communicator& owner) const {
+  Coterie_Communicator* const communicator = owner.get();
   // Fills in the arguments that all the operations share.
   const auto with_common_fields = [&](auto args) {
     args.communicator = communicator;
@@ -210,7 +198,7 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
                                             .num_targets = 1}));
       break;
     case Operation::kSendRecv:
-      InGroup(communicator, [&] {
+      client::Group(owner, [&] {
         client::Communicator_Send(with_common_fields(
             Coterie_Communicator_Send_Args{.send = send, .peer = next_rank_}));
         client::Communicator_Recv(
@@ -221,7 +209,7 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
     case Operation::kPutSignal:
       // Every call of a round puts the same bytes, so none needs to be
       // acknowledged.
-      InGroup(communicator, [&] {
+      client::Group(owner, [&] {
         client::Communicator_Put(with_common_fields(
             Coterie_Communicator_Put_Args{.send = send,
                                           .peer = next_rank_,
@@ -243,8 +231,7 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
                                            .root = kRoot}));
       break;
     case Operation::kBarrier:
-      client::Communicator_Barrier(
-          {.communicator = communicator, .launch = launch_});
+      client::Barrier(owner, launch_);
       break;
     case Operation::kAllGatherV:
     case Operation::kReduceScatterV:

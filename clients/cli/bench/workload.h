@@ -10,9 +10,8 @@
 #include "absl/functional/function_ref.h"
 #include "clients/cli/bench/case.h"
 #include "clients/cli/support/pattern.h"
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 
@@ -50,7 +49,7 @@ class Workload {
 
   // Makes the call on the device's stream. Collective. The root is rank 0;
   // permutes, sends and puts go to the next rank of a ring.
-  void Enqueue(Coterie_Communicator* communicator) const;
+  void Enqueue(const client::Communicator& owner) const;
 
   // Waits for the stream, and counts the output's elements that differ from the
   // result of the round last loaded.

@@ -29,12 +29,8 @@ std::vector<Ballot> Exchange(const Rank& rank, int num_ranks,
   std::vector<Ballot> all(num_ranks);
   const size_t size = sizeof own * all.size();
   rank.device->Upload(rank.ballots.send.get(), &own, sizeof own);
-  client::Communicator_AllGather({.communicator = rank.communicator.get(),
-                                  .send = {rank.ballots.send.get(), sizeof own},
-                                  .recv = {rank.ballots.recv.get(), size},
-                                  .count = sizeof own,
-                                  .element_type = COTERIE_TYPE_U8,
-                                  .launch = rank.device->launch()});
+  client::AllGather(rank.communicator, {rank.ballots.send.get(), sizeof own},
+                    {rank.ballots.recv.get(), size}, rank.device->launch());
   rank.Finish();
   rank.device->Download(all.data(), rank.ballots.recv.get(), size);
   // A faulty all-gather must not hide what this rank has found.
@@ -96,13 +92,12 @@ void Rank::Finish() const {
 }
 
 void Rank::Barrier() const {
-  client::Communicator_Barrier(
-      {.communicator = communicator.get(), .launch = device->launch()});
+  client::Barrier(communicator, device->launch());
   Finish();
 }
 
 Coterie_Communicator_GetInfo_Args Rank::GetInfo() const {
-  return client::Communicator_GetInfo({.communicator = communicator.get()});
+  return client::GetInfo(communicator);
 }
 
 LocalRanks::LocalRanks(Context& context, const client::Client& client,
@@ -170,12 +165,10 @@ std::string LocalRanks::RegisterSymmetricMemory() {
   std::string error_text;
   try {
     for (Rank& rank : ranks_) {
-      const auto made = client::Allocation_Create(
-          {.client = client_.get(),
-           .size = size,
-           .device_ordinal = rank.GetInfo().device_ordinal});
-      rank.allocation.reset(made.allocation);
-      rank.symmetric = static_cast<std::byte*>(made.data);
+      auto made = client::MakeSharedBuffer(client_, size,
+                                           rank.GetInfo().device_ordinal);
+      rank.symmetric = made.data<std::byte>();
+      rank.allocation = std::move(made.allocation);
     }
   } catch (const client::Error& error) {
     error_text = error.what();
@@ -187,10 +180,8 @@ std::string LocalRanks::RegisterSymmetricMemory() {
   // that has stalled poisons the clique, and so fails the check.
   ForEach([&](Rank& rank) {
     try {
-      rank.window.reset(client::SymmetricMemory_Create(
-                            {.communicator = rank.communicator.get(),
-                             .range = {rank.symmetric, size}})
-                            .symmetric_memory);
+      rank.window = client::MakeSymmetricMemory(rank.communicator,
+                                                {rank.symmetric, size});
     } catch (const client::Error& error) {
       rank.Finish();
       if (rank.local_index == 0) error_text = error.what();

@@ -35,12 +35,9 @@ void* FindLoadedNccl(const PluginOptions& options) {
 void ShareId(const Rank& rank, NcclId& id) {
   std::byte* data = rank.ordinary.get();
   rank.device->Upload(data, id.data(), id.size());
-  client::Communicator_Broadcast({.communicator = rank.communicator.get(),
-                                  .send = {data, id.size()},
-                                  .recv = {data, id.size()},
-                                  .count = id.size(),
-                                  .element_type = COTERIE_TYPE_U8,
-                                  .launch = rank.device->launch()});
+  const client::Span on_device(data, id.size());
+  client::Broadcast(rank.communicator, on_device, on_device, /*root=*/0,
+                    rank.device->launch());
   rank.Finish();
   rank.device->Download(id.data(), data, id.size());
 }

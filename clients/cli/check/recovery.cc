@@ -38,7 +38,7 @@ std::string MeetCancellation(Rank& rank, const Case& spec, bool is_on_gpu) {
       client::Clique_Cancel({.clique = rank.clique});
       return "";
     }
-    workload.Enqueue(rank.communicator.get());
+    workload.Enqueue(rank.communicator);
     was_launched = true;
     rank.Finish();
     return "a call succeeded, though a rank had cancelled instead of making it";
@@ -81,8 +81,7 @@ Result CancelAndRegroup(std::unique_ptr<LocalRanks>& ranks, const Case& spec) {
     findings[rank.local_index].problem =
         MeetCancellation(rank, spec, context.is_on_gpu);
   });
-  client::Clique regrouped(
-      client::Clique_Regroup({.clique = ranks->clique().get()}).new_clique);
+  client::Clique regrouped = client::Regroup(ranks->clique());
   const size_t size =
       client::Clique_GetInfo({.clique = regrouped.get()}).key->num_devices;
   if (std::cmp_not_equal(size, spec.num_ranks)) {

@@ -20,7 +20,7 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/check/result.h"
 #include "clients/cli/support/command_line.h"
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli::check {
 namespace {

@@ -88,10 +88,8 @@ void DeviceRun::Allocate(const client::Client& client, int ordinal) {
     total += PaddedSize(size);
   std::byte* next = nullptr;
   if (total != 0) {
-    const auto made = client::Allocation_Create(
-        {.client = client.get(), .size = total, .device_ordinal = ordinal});
-    memory_.reset(made.allocation);
-    next = static_cast<std::byte*>(made.data);
+    memory_ = client::MakeSharedBuffer(client, total, ordinal);
+    next = memory_.data<std::byte>();
   }
   for (const uint64_t size : file_.message.allocation_sizes()) {
     buffers_.push_back({size != 0 ? next : nullptr, size});
@@ -156,7 +154,7 @@ void DeviceRun::Run(const std::function<void(int)>& between_thunks) {
     };
   client::Executor_Run(args);
   const client::Event end(event);
-  client::Event_Await({.event = end.get()});
+  client::Await(end);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -16,7 +16,7 @@
 #include "absl/strings/str_join.h"
 #include "clients/cli/support/output.h"
 #include "clients/cli/support/values.h"
-#include "clients/common/program.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 namespace {

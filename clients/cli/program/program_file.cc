@@ -12,7 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "clients/cli/program/text_limits.h"
 #include "clients/cli/support/input_file.h"
-#include "clients/common/program.h"
+#include "coterie/coterie.hpp"
 #include "coterie/program_limits.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "clients/cli/program/program.pb.h"
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 

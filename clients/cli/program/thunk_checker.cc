@@ -8,7 +8,7 @@
 #include "clients/cli/program/norm_checker.h"
 #include "clients/cli/support/catalog.h"
 #include "clients/cli/support/pattern.h"
-#include "clients/common/program.h"
+#include "coterie/coterie.hpp"
 #include "coterie/kernel_abi.h"
 
 namespace coterie::cli {

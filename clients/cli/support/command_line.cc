@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "clients/cli/support/values.h"
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 namespace {

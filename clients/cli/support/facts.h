@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "clients/cli/support/json_line.h"
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "clients/cli/support/command_line.h"
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 

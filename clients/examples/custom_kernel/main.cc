@@ -52,7 +52,7 @@ int RunLocalRanks(const Config& config,
         std::fprintf(stderr, "rank %d: %s\n", rank, error.what());
         status = cli::kExitFailure;
         // Ends the other ranks' waits, those inside their kernels too.
-        client::Clique_Cancel({.clique = clique.get()});
+        client::Cancel(clique);
       }
     });
   }

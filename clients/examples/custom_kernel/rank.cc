@@ -24,21 +24,6 @@ constexpr size_t kBytes = kCount * sizeof(float);
 static_assert(kBytes % sizeof(Floats) == 0);
 constexpr int kRounds = 3;
 
-// Memory that other processes and GPUs can map.
-struct SharedBuffer {
-  SharedBuffer(const client::Client& client, int device_ordinal, size_t size) {
-    const auto made =
-        client::Allocation_Create({.client = client.get(),
-                                   .size = size,
-                                   .device_ordinal = device_ordinal});
-    owner.reset(made.allocation);
-    range = {made.data, size};
-  }
-
-  client::Allocation owner;
-  Coterie_Buffer range;
-};
-
 // A newer plugin may pack more than this program's headers know of.
 template <typename Layout>
 Layout Unpack(const Coterie_KernelArgument& packed) {
@@ -99,8 +84,7 @@ void RunRank(const client::Client& client, const client::Clique& clique,
              int rank) {
   const client::Communicator owner = client::GetCommunicator(clique, rank);
   Coterie_Communicator* const communicator = owner.get();
-  const auto self =
-      client::Communicator_GetInfo({.communicator = communicator});
+  const auto self = client::GetInfo(owner);
   const char* backend =
       client::Client_GetInfo({.client = client.get()}).backend;
 
@@ -108,9 +92,12 @@ void RunRank(const client::Client& client, const client::Clique& clique,
   // calls below, so no other rank's kernel is spinning yet.
   const auto device = client::MakeDevice(backend, self.device_ordinal);
   const auto launch = LoadKernel(*device);
-  const SharedBuffer input(client, self.device_ordinal, kBytes);
-  const SharedBuffer output(client, self.device_ordinal, kBytes);
-  const SharedBuffer residual(client, self.device_ordinal, kBytes);
+  const auto input =
+      client::MakeSharedBuffer(client, kBytes, self.device_ordinal);
+  const auto output =
+      client::MakeSharedBuffer(client, kBytes, self.device_ordinal);
+  const auto residual =
+      client::MakeSharedBuffer(client, kBytes, self.device_ordinal);
 
   // 1. Kernel metadata: a table, on the device, of each rank's residual.
   const client::KernelMetadata metadata(
@@ -118,18 +105,17 @@ void RunRank(const client::Client& client, const client::Clique& clique,
                                      .parameters = &residual.range,
                                      .num_parameters = 1})
           .metadata);
-  const SharedBuffer table(
-      client, self.device_ordinal,
-      client::KernelMetadata_GetInfo({.metadata = metadata.get()}).block_size);
+  const auto table = client::MakeSharedBuffer(
+      client,
+      client::KernelMetadata_GetInfo({.metadata = metadata.get()}).block_size,
+      self.device_ordinal);
   client::KernelMetadata_CopyToDevice({.metadata = metadata.get(),
                                        .block = table.range,
                                        .launch = device->launch()});
 
   // 2. Symmetric memory: every rank can write every output.
-  const client::SymmetricMemory window(
-      client::SymmetricMemory_Create(
-          {.communicator = communicator, .range = output.range})
-          .symmetric_memory);
+  const client::SymmetricMemory window =
+      client::MakeSymmetricMemory(owner, output.range);
   const auto window_info =
       client::SymmetricMemory_GetInfo({.symmetric_memory = window.get()});
 
@@ -158,7 +144,7 @@ void RunRank(const client::Client& client, const client::Clique& clique,
           Unpack<Coterie_KernelCommunicator>(barriers_info.kernel_argument),
       .input = Unpack<Coterie_KernelWindow>(multimem_info.kernel_argument),
       .output = Unpack<Coterie_KernelWindow>(window_info.kernel_argument),
-      .metadata = static_cast<Coterie_KernelMetadataHeader*>(table.range.data)};
+      .metadata = table.data<Coterie_KernelMetadataHeader>()};
 
   // From here on, ranks wait for each other only inside the kernel.
   std::vector<float> values =
@@ -169,7 +155,7 @@ void RunRank(const client::Client& client, const client::Clique& clique,
     device->Upload(input.range.data, values.data(), kBytes);
     launch(args);
     device->Synchronize();
-    client::Clique_CheckHealth({.clique = clique.get()});
+    client::CheckHealth(clique);
     device->Download(values.data(), output.range.data, kBytes);
     Check(values, rank, self.num_ranks, round);
   }

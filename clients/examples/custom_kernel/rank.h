@@ -3,7 +3,7 @@
 #ifndef COTERIE_CLIENTS_EXAMPLES_CUSTOM_KERNEL_RANK_H_
 #define COTERIE_CLIENTS_EXAMPLES_CUSTOM_KERNEL_RANK_H_
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::example {
 

@@ -6,8 +6,8 @@
 #include <functional>
 #include <string>
 
-#include "clients/common/api.h"
 #include "clients/python/native/gil.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 

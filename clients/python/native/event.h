@@ -10,8 +10,8 @@
 #include <optional>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/python/native/gil.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 

@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/python/native/event.h"
 #include "clients/python/native/module.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 namespace {

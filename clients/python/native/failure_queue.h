@@ -2,7 +2,7 @@
 #ifndef COTERIE_CLIENTS_PYTHON_NATIVE_FAILURE_QUEUE_H_
 #define COTERIE_CLIENTS_PYTHON_NATIVE_FAILURE_QUEUE_H_
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 

@@ -10,8 +10,8 @@
 #include <thread>
 #include <utility>
 
-#include "clients/common/api.h"
 #include "clients/python/native/module.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 namespace {

@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "clients/common/api.h"
 #include "clients/python/native/gil.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 

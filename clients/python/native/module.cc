@@ -1,7 +1,7 @@
 // The extension module coterie._native, which binds the plugin's C table.
 #include "clients/python/native/module.h"
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 
 NB_MODULE(_native, module) {
   namespace python = coterie::python;

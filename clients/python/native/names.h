@@ -6,8 +6,8 @@
 
 #include <cstddef>
 
-#include "clients/common/api.h"
 #include "clients/python/native/gil.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 

@@ -8,8 +8,8 @@
 #include <future>
 #include <thread>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 #include "tests/backends/gpu/emulated_pair.h"
 #include "tests/support/fake_control.h"
 #include "tests/support/require.h"

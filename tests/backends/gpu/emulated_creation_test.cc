@@ -1,8 +1,7 @@
 // One rank's GPU fails it while a clique forms, and the rank stays alive.
 #include <cstdint>
 
-#include "clients/common/api.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 #include "tests/backends/gpu/emulated_memory.h"
 #include "tests/support/faults.h"
 #include "tests/support/rank_test.h"

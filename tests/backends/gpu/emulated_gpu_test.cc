@@ -11,10 +11,10 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
-#include "clients/common/api.h"
 #include "clients/common/cuda_driver.h"
 #include "clients/common/device.h"
 #include "clients/common/temporary_directory.h"
+#include "coterie/coterie.hpp"
 #include "tests/backends/gpu/emulated_pair.h"
 #include "tests/support/fake_control.h"
 #include "tests/support/require.h"

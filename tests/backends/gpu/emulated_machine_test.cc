@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
 #include "clients/common/temporary_directory.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/child_process.h"
 #include "tests/support/fake_control.h"
 #include "tests/support/require.h"

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <thread>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/fake_control.h"
 #include "tests/support/rank.h"
 #include "tests/support/require.h"

@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/fake_control.h"
 
 namespace coterie::test {

@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/temporary_directory.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 

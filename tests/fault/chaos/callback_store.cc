@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/require.h"
 
 namespace coterie::chaos {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/guarded_buffer.h"
 #include "tests/support/require.h"
 

@@ -15,7 +15,7 @@
 #include <thread>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/fault/chaos/callback_store.h"
 #include "tests/fault/chaos/command.h"
 #include "tests/fault/chaos/fault_injector.h"

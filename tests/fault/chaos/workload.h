@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 #include "tests/fault/chaos/fault_injector.h"
 #include "tests/fault/chaos/random.h"
 #include "tests/fault/chaos/verified_call.h"

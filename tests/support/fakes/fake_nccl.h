@@ -47,7 +47,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/common/api.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/fakes/fake_cuda.h"
 #include "tests/support/fakes/fake_nccl_large_comm.h"
 

@@ -2,8 +2,8 @@
 #ifndef COTERIE_TESTS_SUPPORT_KERNELS_EXCHANGE_H_
 #define COTERIE_TESTS_SUPPORT_KERNELS_EXCHANGE_H_
 
-#include "clients/common/api.h"
 #include "clients/common/device.h"
+#include "coterie/coterie.hpp"
 #include "tests/support/kernels/kernels.h"
 #include "tests/support/kernels/launcher.h"
 #include "tests/support/rank.h"

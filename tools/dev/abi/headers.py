@@ -29,6 +29,7 @@ def describe(include: Path) -> Facts:
         **dict(_types(corpus)),
         **dict(_macros(output_of([*compiler, "-E", "-dM"]))),
         **dict.fromkeys(_inline_names(include), "there"),
+        **dict.fromkeys(_cpp_names(include), "there"),
         **dict(_schema((include / "coterie/program.proto").read_text("utf-8"))),
     }
 
@@ -77,15 +78,28 @@ def _macros(definitions: str) -> Iterator[tuple[str, str]]:
             yield f"macro {name}", body.strip()
 
 
+def _public_part(header: Path) -> str:
+    hidden = r"//.*?$|^namespace internal \{.*?^\}  // namespace internal|^ private:.*?^\};"
+    return re.sub(hidden, "", header.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
 def _inline_names(include: Path) -> Iterator[str]:
     """What leaves no debug information. The frozen client and kernel hold it to its signature."""
     for header in sorted(include.glob("coterie/**/*.h")):
-        hidden = r"//.*?$|^namespace internal \{.*?^\}  // namespace internal|^ private:.*?^\};"
-        public = re.sub(hidden, "", header.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+        public = _public_part(header)
         function = r"^ *(?:\[\[\w+\]\] )?(?:COTERIE_KERNEL_INLINE|static inline) [^(]*?(\w+)\("
         record = r"^(?:struct|class) (?:alignas\(\d+\) )?(\w+) \{"
         for names in re.findall(f"{function}|{record}", public, re.MULTILINE):
             yield f"inline {''.join(names)}"
+
+
+def _cpp_names(include: Path) -> Iterator[str]:
+    """The types, functions and methods of coterie.hpp."""
+    type_ = r"^(?:class|struct|using) (\w+) [{:=]"
+    function = r"^(?:  )?(?!return )[a-zA-Z][\w:<>*& ]* (\w+)\([^;]*?\)(?: const)? \{"
+    for header in sorted(include.glob("coterie/**/*.hpp")):
+        for names in re.findall(f"{type_}|{function}", _public_part(header), re.MULTILINE):
+            yield f"C++ {''.join(names)}"
 
 
 def _schema(text: str) -> Iterator[tuple[str, str]]:

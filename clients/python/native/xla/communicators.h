@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "clients/common/api.h"
 #include "clients/python/native/xla/call.h"
 #include "clients/python/native/xla/launch_check.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::python {
 
