@@ -164,4 +164,5 @@ endif
 if get_option('tests')
   subdir('tests')
   subdir('tools/dev')
+  subdir('tools/site')
 endif

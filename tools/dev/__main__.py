@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import bench
+import docs
 import fuzz
 import lint
 import packages
@@ -200,6 +201,11 @@ def _make_parser() -> argparse.ArgumentParser:
     add_command("abi-check", "check that what worked with each release still does")
     add_command("freeze", "make today's interfaces a release for abi-check")
 
+    site = add_command("docs", "build the manual and the references as a site, into build/site")
+    site.add_argument(
+        "--serve", action="store_true", help="show it at http://127.0.0.1:8000, and follow edits"
+    )
+
     check = add_command("lint", "run clang-format, clang-tidy, ruff and mypy")
     check.add_argument(
         "paths", nargs="*", type=Path, metavar="PATH", help="files or folders (default: all)"
@@ -244,6 +250,8 @@ def _run_command() -> bool:
             return abi_check.run(settings)
         case "freeze":
             return freeze.run(settings)
+        case "docs":
+            docs.build(serve=args.serve)
         case "lint":
             return lint.run(settings, args.paths, fix=args.fix)
         case "build":
