@@ -12,7 +12,14 @@ test(
 
 # tests/structure/tutorial_test.py runs the tutorial's programs, and checks what they print.
 own_store_example = executable('own_store', 'own_store.c', c_args: strict_c99, dependencies: [c_api, dl, threads])
-executable('processes', 'processes.cc', dependencies: [c_api, dl], build_by_default: false)
+processes_example = executable(
+  'processes',
+  'processes.cc',
+  # This holds coterie.hpp to C++17, and to the warnings that its users may have turned on.
+  cpp_args: ['-pedantic', '-Wall', '-Wextra', '-Wshadow', '-Wsign-conversion', '-Werror'],
+  dependencies: [c_api, dl],
+  override_options: ['cpp_std=c++17', 'optimization=0'],
+)
 tutorial_example = executable(
   'tutorial',
   'tutorial/main.cc',

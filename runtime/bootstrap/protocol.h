@@ -8,7 +8,7 @@ namespace coterie {
 
 // Ranks form a clique only if their versions are equal. The version covers all
 // that they exchange: the store's keys and values, the layout of shared memory,
-// and the default choice of algorithms. docs/compatibility.md says when to
+// and the default choice of algorithms. docs/releasing.md says when to
 // raise it, and tests/protocol checks that.
 //
 // Ranks of different releases must still find each other in order to compare

@@ -1,6 +1,6 @@
 // The default rules for each class of topology. All ranks must choose alike, so
 // whoever changes a rule must raise the protocol's version
-// (docs/compatibility.md).
+// (docs/releasing.md).
 #include "runtime/tuning/default_tuning.h"
 
 #include <algorithm>

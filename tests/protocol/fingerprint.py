@@ -53,7 +53,7 @@ class Fingerprint:
     def text(self) -> str:
         release = ".".join(map(str, self.introduced_after))
         lines = [
-            f"# Written by `{RENEW}`. See docs/compatibility.md.",
+            f"# Written by `{RENEW}`. See docs/releasing.md.",
             f"protocol {self.version}, introduced after release {release}",
             *(f"{fact}  # {name}" if name else fact for fact, name in self.facts),
         ]

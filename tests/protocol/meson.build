@@ -1,4 +1,4 @@
-# The fingerprint of what ranks exchange. See docs/compatibility.md.
+# The fingerprint of what ranks exchange. See docs/releasing.md.
 
 # fingerprint.py reads the layouts from this library's debug information.
 shared_layouts = static_library(

@@ -25,6 +25,10 @@ def examples(languages):
     return found
 
 
+def unindented(code):
+    return re.sub(r"(?m)^ +", "", code)
+
+
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
@@ -32,9 +36,18 @@ def anchors(page):
 
 class ManualTest(unittest.TestCase):
     def test_compiled_examples_are_excerpts_of_what_is_built(self):
-        sources = [path.read_text("utf-8") for path in BUILT]
+        sources = [unindented(path.read_text("utf-8")) for path in BUILT]
         for code in examples("c|cpp|cmake"):
-            self.assertTrue(any(code in source for source in sources), code)
+            self.assertTrue(any(unindented(code) in source for source in sources), code)
+
+    def test_every_option_and_algorithm_has_a_row(self):
+        for page, mistake in (("options.md", "no_such=1"), ("tuning.md", "algorithm=no_such")):
+            command = [os.environ["COTERIE_TEST_COMMAND"], "bench", f"--option={mistake}"]
+            refusal = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+            accepted = re.search(r"(?:options are|one of auto,) (.*)", refusal)[1].split(", ")
+            text = (REPOSITORY / "docs" / page).read_text("utf-8")
+            first_cells = "".join(re.findall(r"(?m)^\| (`.*?) \|", text))
+            self.assertEqual([name for name in accepted if f"`{name}`" not in first_cells], [])
 
     def test_the_tuning_file_loads(self):
         for text in examples("json"):
@@ -63,8 +76,9 @@ class ManualTest(unittest.TestCase):
                     self.assertTrue(not anchor or anchor in anchors(target))
 
     def test_the_readme_lists_every_page(self):
+        tables = PAGES[0].read_text("utf-8").partition("\n## Documentation\n")[2]
         for page in PAGES[1:]:
-            self.assertIn(f"(docs/{page.name})", PAGES[0].read_text("utf-8").partition("| Page")[2])
+            self.assertIn(f"(docs/{page.name})", tables)
 
 
 if __name__ == "__main__":

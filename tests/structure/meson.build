@@ -10,3 +10,19 @@ test(
   env: {'COTERIE_TEST_COMMAND': coterie_command.full_path()},
   depends: [plugin, coterie_command],
 )
+
+tutorial_env = plugin_test_env
+tutorial_env.set('COTERIE_TEST_EXAMPLES', fs.parent(tutorial_example.full_path()))
+tutorial_env.set('COTERIE_TEST_WITH_CUDA', with_cuda.to_int().to_string())
+test(
+  'tutorial',
+  python3,
+  args: files('tutorial_test.py'),
+  suite: ['structure', 'examples'],
+  env: tutorial_env,
+  depends: [
+    plugin_test_depends,
+    [all_reduce_example, own_store_example, processes_example, regroup_example, tutorial_example],
+  ],
+  timeout: 180,
+)

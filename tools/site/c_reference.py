@@ -54,14 +54,23 @@ class Pages:
                 if header == part or (part.endswith("/") and header.startswith(part)):
                     self._shown.add(header)
                     blocks.append(f"## `{header}`")
-                    for declaration in self._headers[header]:
-                        blocks += self._blocks(declaration, "###")
+                    blocks += self._all_blocks(self._headers[header], "###")
         text = "\n\n".join(filter(None, blocks))
         # Declarations with nothing between them share a block of code.
         return text.replace("\n```\n\n```cpp\n", "\n") + "\n"
 
     def _title(self, declaration: Declaration) -> str:
         return self._function_of.get(declaration.name, declaration.name)
+
+    def _all_blocks(self, declarations: Sequence[Declaration], level: str) -> Iterator[str]:
+        """Overloads share a heading."""
+        heading = ""
+        for declaration in declarations:
+            for block in self._blocks(declaration, level):
+                if block != heading:
+                    yield block
+                if block.startswith(f"{level} "):
+                    heading = block
 
     def _blocks(self, declaration: Declaration, level: str) -> Iterator[str]:
         name, kind = declaration.name, declaration.kind
@@ -86,9 +95,8 @@ class Pages:
             yield prose
             fields = [each for each in declaration.members if each.kind == "variable"]
             yield self._table("Field", "Type", [f for f in fields if f.name not in _COMMON_FIELDS])
-            for member in declaration.members:
-                if member.kind != "variable":
-                    yield from self._blocks(member, level + "#")
+            methods = [each for each in declaration.members if each.kind != "variable"]
+            yield from self._all_blocks(methods, level + "#")
 
     def _table(self, subject: str, detail: str, members: Sequence[Declaration]) -> str:
         if not members:

@@ -32,14 +32,16 @@ class Declaration:
 
 def read(root: Path) -> dict[str, list[Declaration]]:
     """The declarations of each header in their order, by the name under which it is included."""
-    found = defaultdict(list)
+    # The members of an inline namespace are listed twice, under one id.
+    elements: dict[str | None, Element] = {}
     with tempfile.TemporaryDirectory() as scratch:
         _run_doxygen(root, Path(scratch))
         for path in sorted(Path(scratch, "xml").glob("*.xml")):
             for compound in parse(path).iterfind("compounddef"):
-                for element in _top_level(compound):
-                    header = _location(element)["file"].partition("c_api/")[2]
-                    found[header].append(_declaration(element))
+                elements |= {element.get("id"): element for element in _top_level(compound)}
+    found = defaultdict(list)
+    for element in elements.values():
+        found[_location(element)["file"].partition("c_api/")[2]].append(_declaration(element))
     return {header: sorted(each, key=lambda one: one.line) for header, each in found.items()}
 
 
@@ -122,7 +124,8 @@ def _signature(function: Element, start: str) -> str:
         default = _text(each, "defval")
         declared = f"{_text(each, 'type')} {_text(each, 'declname')}".strip()
         parameters.append(f"{declared} = {default}" if default else declared)
-    end = ") const;" if function.get("const") == "yes" else ");"
+    end = ") const" if function.get("const") == "yes" else ")"
+    end += " = delete;" if _text(function, "argsstring").endswith("=delete") else ";"
     line = f"{start}({', '.join(parameters)}{end}"
     if len(line) <= _LINE_WIDTH:
         return line
