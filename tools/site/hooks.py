@@ -25,7 +25,9 @@ def _read(path: str) -> str:
 def on_config(config: MkDocsConfig) -> None:
     references = [{title: page} for page, (title, _) in c_reference.PAGES.items()]
     references.append({python_reference.TITLE: python_reference.PAGE})
-    *for_users, for_maintainers = navigation.from_readme(links.relink("README.md", _read("README.md")))
+    *for_users, for_maintainers = navigation.from_readme(
+        links.relink("README.md", _read("README.md"))
+    )
     config.nav = [{"Overview": "index.md"}, *for_users, {"Reference": references}, for_maintainers]
 
 
@@ -46,12 +48,16 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     written = [*links.OUTSIDE_DOCS, *(f"docs/{f.src_uri}" for f in files.documentation_pages())]
     sources = {path for page in written for path in links.linked_sources(page, _read(page))}
     # A file that does not exist gets no page, and MkDocs then reports each link to it.
-    added = {links.source_page(path): _listing(path) for path in sources if (_ROOT / path).is_file()}
+    added = {
+        links.source_page(path): _listing(path) for path in sources if (_ROOT / path).is_file()
+    }
     added |= {name: links.relink(path, _read(path)) for path, name in links.OUTSIDE_DOCS.items()}
     added |= _references()
     added["style.css"] = (_HERE / "style.css").read_text("utf-8")
     for name, text in added.items():
-        files.append(File.generated(config, name, content=text, inclusion=InclusionLevel.NOT_IN_NAV))
+        files.append(
+            File.generated(config, name, content=text, inclusion=InclusionLevel.NOT_IN_NAV)
+        )
     return files
 
 

@@ -33,7 +33,9 @@ def source_page(path: str) -> str:
 def linked_sources(page: str, text: str) -> Iterator[str]:
     """The paths of the source files that the page links to."""
     for link in _LINK.finditer(text):
-        if link["path"] and _on_site(path := _in_repository(page, link["path"])).startswith(SOURCES):
+        if link["path"] and _on_site(path := _in_repository(page, link["path"])).startswith(
+            SOURCES
+        ):
             yield path
 
 

@@ -22,8 +22,10 @@ def render(root: Path) -> str:
     blocks = [f"# {TITLE}"]
     for module, guide in _GUIDES.items():
         blocks += [f"## `{module}`", f"[The guide]({guide}) shows how to use this module."]
-        for name in _public_names(root / "clients/python" / module.replace(".", "/") / "__init__.py"):
+        for name in _public_names(
+            root / "clients/python" / module.replace(".", "/") / "__init__.py"
+        ):
             blocks.append(f"::: {module}.{name}")
             if f"{module}.{name}" == _WITHOUT_MEMBERS:
-                blocks[-1] += "\n    options:\n      members: false"
+                blocks[-1] += "\n    options:\n      members: false\n      inherited_members: false"
     return "\n\n".join(blocks) + "\n"

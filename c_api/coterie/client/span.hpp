@@ -2,7 +2,6 @@
 #ifndef COTERIE_CLIENT_SPAN_HPP_
 #define COTERIE_CLIENT_SPAN_HPP_
 
-#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -16,6 +15,19 @@ namespace coterie::client {
 inline namespace COTERIE_CLIENT_VERSION {
 
 namespace internal {
+
+// The type of each part of a complex number, or void for any other type. Asking
+// for imag() spares every user the time to compile <complex>.
+template <typename T, typename = void>
+struct PartOf {
+  using type = void;
+};
+template <typename T>
+struct PartOf<T,
+              std::enable_if_t<sizeof(T) ==
+                               2 * sizeof(std::declval<const T&>().imag())>> {
+  using type = std::decay_t<decltype(std::declval<const T&>().imag())>;
+};
 
 // Zero stands for a type that the plugin does not know.
 template <typename T>
@@ -36,9 +48,9 @@ constexpr Coterie_ElementType BuiltInElementType() {
     return COTERIE_TYPE_F32;
   } else if constexpr (std::is_same_v<T, double>) {
     return COTERIE_TYPE_F64;
-  } else if constexpr (std::is_same_v<T, std::complex<float>>) {
+  } else if constexpr (std::is_same_v<typename PartOf<T>::type, float>) {
     return COTERIE_TYPE_C64;
-  } else if constexpr (std::is_same_v<T, std::complex<double>>) {
+  } else if constexpr (std::is_same_v<typename PartOf<T>::type, double>) {
     return COTERIE_TYPE_C128;
   }
   return 0;

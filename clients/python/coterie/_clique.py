@@ -35,6 +35,15 @@ class Clique(Handle):
     Each is on the GPU in `device_ordinals`, by default its rank modulo the number of GPUs.
     """
 
+    client: Client
+    key: CliqueKey
+    num_ranks: int
+    local_ranks: tuple[int, ...]
+    id: str
+    """The same on every rank, and new for each clique."""
+    paths: dict[str, Capability]
+    """The backends that were tried for this clique, with the reason for each that is not used."""
+
     def __init__(
         self,
         client: Client,
@@ -59,15 +68,13 @@ class Clique(Handle):
     def _adopt(self, client: Client, resource: Resource) -> "Clique":
         super().__init__(resource)
         name, devices, communication_id, incarnations, ranks, paths = _native.describe_clique(self)
-        self.client: Client = client
-        self.key: CliqueKey = CliqueKey(
-            devices, communication_id=communication_id, incarnations=incarnations
-        )
-        self.num_ranks: int = len(devices)
-        self.local_ranks: tuple[int, ...] = ranks
+        self.client = client
+        self.key = CliqueKey(devices, communication_id=communication_id, incarnations=incarnations)
+        self.num_ranks = len(devices)
+        self.local_ranks = ranks
         self._rank_states = {rank: RankState(devices[rank]) for rank in ranks}
-        self.id: str = name
-        self.paths: dict[str, Capability] = capabilities_of(paths)
+        self.id = name
+        self.paths = capabilities_of(paths)
         self._tracker: FailureTracker = FailureTracker.of_clique(
             self.id, self.key.devices, is_gpu=client._tracker.is_gpu
         )

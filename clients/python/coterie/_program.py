@@ -66,6 +66,11 @@ def _c_norm(norm: RmsNorm | None) -> tuple[object, ...]:
 class Program(Handle):
     """A checked sequence of thunks over numbered allocations, which never changes."""
 
+    devices: tuple[int, ...]
+    """The device assignment: each partition's global device id, replica by replica."""
+    allocation_sizes: tuple[int, ...]
+    num_thunks: int
+
     def __init__(self, saved: ArrayLike, *, devices: Sequence[int] | None = None) -> None:
         """Loads the bytes that `save` gave. `devices` replaces the saved assignment."""
         load()
@@ -74,9 +79,9 @@ class Program(Handle):
     def _adopt(self, resource: Resource) -> "Program":
         super().__init__(resource)
         devices, allocation_sizes, num_thunks = _native.describe_program(self)
-        self.devices: tuple[int, ...] = devices
-        self.allocation_sizes: tuple[int, ...] = allocation_sizes
-        self.num_thunks: int = num_thunks
+        self.devices = devices
+        self.allocation_sizes = allocation_sizes
+        self.num_thunks = num_thunks
         return self
 
     def save(self) -> bytes:
