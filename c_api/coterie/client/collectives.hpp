@@ -244,11 +244,11 @@ inline void Recv(const Communicator& communicator, Span recv, int peer,
 // group. If `make_calls` throws, none of them runs. The calls themselves give
 // no events, but if `event` is set, it gets an event for the whole group.
 template <typename Function>
-void Group(const Communicator& communicator, Function&& make_calls,
+void Group(Coterie_Communicator* communicator, Function&& make_calls,
            Event* event = nullptr) {
   Coterie_Communicator_BeginGroup_Args begin{};
   Coterie_Communicator_EndGroup_Args end{};
-  begin.communicator = end.communicator = communicator.get();
+  begin.communicator = end.communicator = communicator;
   Communicator_BeginGroup(begin);
   try {
     std::forward<Function>(make_calls)();
@@ -261,6 +261,13 @@ void Group(const Communicator& communicator, Function&& make_calls,
   if (event != nullptr) end.event = &made;
   Communicator_EndGroup(end);
   if (event != nullptr) event->reset(made);
+}
+
+// The same, on a handle that C++ owns.
+template <typename Function>
+void Group(const Communicator& communicator, Function&& make_calls,
+           Event* event = nullptr) {
+  Group(communicator.get(), std::forward<Function>(make_calls), event);
 }
 
 }  // namespace COTERIE_CLIENT_VERSION

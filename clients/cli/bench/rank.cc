@@ -72,7 +72,7 @@ BenchRank::Sample BenchRank::RunBatch(Workload& workload, int calls,
     for (int i = 0; i < calls; ++i) {
       if (spare_input_)
         device_->Copy(input.data, spare_input_.get(), input.size);
-      workload.Enqueue(communicator_);
+      workload.Enqueue(communicator_.get());
     }
   };
   if (graph) {

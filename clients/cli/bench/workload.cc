@@ -149,8 +149,7 @@ int Workload::SourceOfBlock(int block) const {
   return spec_.operation.id == Operation::kBroadcast ? kRoot : previous_rank_;
 }
 
-void Workload::Enqueue(const client::Communicator& owner) const {
-  Coterie_Communicator* const communicator = owner.get();
+void Workload::Enqueue(Coterie_Communicator* communicator) const {
   // Fills in the arguments that all the operations share.
   const auto with_common_fields = [&](auto args) {
     args.communicator = communicator;
@@ -198,7 +197,7 @@ void Workload::Enqueue(const client::Communicator& owner) const {
                                             .num_targets = 1}));
       break;
     case Operation::kSendRecv:
-      client::Group(owner, [&] {
+      client::Group(communicator, [&] {
         client::Communicator_Send(with_common_fields(
             Coterie_Communicator_Send_Args{.send = send, .peer = next_rank_}));
         client::Communicator_Recv(
@@ -209,7 +208,7 @@ void Workload::Enqueue(const client::Communicator& owner) const {
     case Operation::kPutSignal:
       // Every call of a round puts the same bytes, so none needs to be
       // acknowledged.
-      client::Group(owner, [&] {
+      client::Group(communicator, [&] {
         client::Communicator_Put(with_common_fields(
             Coterie_Communicator_Put_Args{.send = send,
                                           .peer = next_rank_,
@@ -231,7 +230,8 @@ void Workload::Enqueue(const client::Communicator& owner) const {
                                            .root = kRoot}));
       break;
     case Operation::kBarrier:
-      client::Barrier(owner, launch_);
+      client::Communicator_Barrier(
+          {.communicator = communicator, .launch = launch_});
       break;
     case Operation::kAllGatherV:
     case Operation::kReduceScatterV:

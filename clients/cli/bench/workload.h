@@ -49,7 +49,7 @@ class Workload {
 
   // Makes the call on the device's stream. Collective. The root is rank 0;
   // permutes, sends and puts go to the next rank of a ring.
-  void Enqueue(const client::Communicator& owner) const;
+  void Enqueue(Coterie_Communicator* communicator) const;
 
   // Waits for the stream, and counts the output's elements that differ from the
   // result of the round last loaded.

@@ -31,9 +31,9 @@ class CallPair {
 
   // Returns the algorithm of the first call.
   const char* Enqueue() const {
-    calls_[0].Enqueue(rank_.communicator);
+    calls_[0].Enqueue(rank_.communicator.get());
     const char* algorithm = rank_.GetInfo().last_algorithm;
-    calls_[1].Enqueue(rank_.communicator);
+    calls_[1].Enqueue(rank_.communicator.get());
     return algorithm;
   }
 

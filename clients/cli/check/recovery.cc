@@ -38,7 +38,7 @@ std::string MeetCancellation(Rank& rank, const Case& spec, bool is_on_gpu) {
       client::Clique_Cancel({.clique = rank.clique});
       return "";
     }
-    workload.Enqueue(rank.communicator);
+    workload.Enqueue(rank.communicator.get());
     was_launched = true;
     rank.Finish();
     return "a call succeeded, though a rank had cancelled instead of making it";

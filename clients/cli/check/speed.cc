@@ -77,7 +77,7 @@ void SpeedChecker::Enqueue(const Rank& rank, const Side& side,
   if (side.is_baseline) {
     baseline_->Enqueue(rank, workload);
   } else {
-    workload.Enqueue(rank.communicator);
+    workload.Enqueue(rank.communicator.get());
   }
 }
 
