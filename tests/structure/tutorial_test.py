@@ -23,7 +23,8 @@ shift 2
 COTERIE_PLUGIN=$PWD/build/libcoterie.so exec "$program" "$@"
 """
 END_OF_BLOCK = "end of block, status"
-WARNING = "coterie: "
+# The plugin's warnings, and the step that a death may or may not interrupt.
+IGNORED = ("coterie: ", "step 3: ")
 
 
 def make_checkout(folder):
@@ -61,8 +62,8 @@ class TutorialTest(unittest.TestCase):
             blocks = [block for block in blocks if "tutorial graphs" not in block]
         for block, (output, status) in zip(blocks, run_in_one_shell(blocks), strict=True):
             with self.subTest(block):
-                shown = sorted(line for line in block.splitlines() if not line.startswith("$ "))
-                printed = sorted(s for s in output.splitlines() if not s.startswith(WARNING))
+                shown = sorted(line for line in block.splitlines() if not line.startswith(("$ ", *IGNORED)))
+                printed = sorted(s for s in output.splitlines() if not s.startswith(IGNORED))
                 pattern = re.escape("\n".join(shown)).replace(re.escape("..."), ".*")
                 self.assertRegex("\n".join(printed), rf"\A{pattern}\Z")
                 self.assertEqual(status != "0", "did not arrive" in block)

@@ -16,16 +16,14 @@ void UseStreams(const client::Client& client, int rank) {
   std::vector<float> weights(kNumRanks);
 
   // Both calls return at once, and run in this order.
-  client::Event reduced, gathered;
+  client::Event done;
   client::AllReduce(communicator, gradient, gradient, COTERIE_REDUCTION_AVERAGE,
-                    {stream, &reduced});
-  client::AllGather(communicator, shard, weights, {stream, &gathered});
+                    stream);
+  client::AllGather(communicator, shard, weights, {stream, &done});
 
-  // This thread is free to compute here, as long as it leaves the buffers
-  // alone.
+  // This thread may compute here, if it leaves the buffers alone.
 
-  client::Await(reduced);
-  client::Await(gathered);
+  client::Await(done);
   std::printf("rank %d: gradient %g, weights %g %g\n", rank, gradient[0],
               weights[0], weights[1]);
 }
