@@ -62,7 +62,9 @@ class TutorialTest(unittest.TestCase):
             blocks = [block for block in blocks if "tutorial graphs" not in block]
         for block, (output, status) in zip(blocks, run_in_one_shell(blocks), strict=True):
             with self.subTest(block):
-                shown = sorted(line for line in block.splitlines() if not line.startswith(("$ ", *IGNORED)))
+                shown = sorted(
+                    line for line in block.splitlines() if not line.startswith(("$ ", *IGNORED))
+                )
                 printed = sorted(s for s in output.splitlines() if not s.startswith(IGNORED))
                 pattern = re.escape("\n".join(shown)).replace(re.escape("..."), ".*")
                 self.assertRegex("\n".join(printed), rf"\A{pattern}\Z")
