@@ -20,19 +20,6 @@ uint64_t SumOfFirst(const std::vector<uint64_t>& counts, size_t length) {
   return std::accumulate(counts.begin(), counts.begin() + length, uint64_t{0});
 }
 
-void InGroup(Coterie_Communicator* communicator,
-             absl::FunctionRef<void()> calls) {
-  client::Communicator_BeginGroup({.communicator = communicator});
-  try {
-    calls();
-  } catch (const client::Error&) {
-    client::Communicator_EndGroup(
-        {.communicator = communicator, .discard = true});
-    throw;
-  }
-  client::Communicator_EndGroup({.communicator = communicator});
-}
-
 client::Device::Memory AllocateShareable(const client::Client& client,
                                          int device_ordinal, size_t size) {
   const auto made = client::Allocation_Create(
@@ -210,7 +197,7 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
                                             .num_targets = 1}));
       break;
     case Operation::kSendRecv:
-      InGroup(communicator, [&] {
+      client::Group(communicator, [&] {
         client::Communicator_Send(with_common_fields(
             Coterie_Communicator_Send_Args{.send = send, .peer = next_rank_}));
         client::Communicator_Recv(
@@ -221,7 +208,7 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
     case Operation::kPutSignal:
       // Every call of a round puts the same bytes, so none needs to be
       // acknowledged.
-      InGroup(communicator, [&] {
+      client::Group(communicator, [&] {
         client::Communicator_Put(with_common_fields(
             Coterie_Communicator_Put_Args{.send = send,
                                           .peer = next_rank_,

@@ -10,9 +10,8 @@
 #include "absl/functional/function_ref.h"
 #include "clients/cli/bench/case.h"
 #include "clients/cli/support/pattern.h"
-#include "clients/common/api.h"
 #include "clients/common/device.h"
-#include "coterie/coterie.h"
+#include "coterie/coterie.hpp"
 
 namespace coterie::cli {
 

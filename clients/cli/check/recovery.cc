@@ -81,8 +81,7 @@ Result CancelAndRegroup(std::unique_ptr<LocalRanks>& ranks, const Case& spec) {
     findings[rank.local_index].problem =
         MeetCancellation(rank, spec, context.is_on_gpu);
   });
-  client::Clique regrouped(
-      client::Clique_Regroup({.clique = ranks->clique().get()}).new_clique);
+  client::Clique regrouped = client::Regroup(ranks->clique());
   const size_t size =
       client::Clique_GetInfo({.clique = regrouped.get()}).key->num_devices;
   if (std::cmp_not_equal(size, spec.num_ranks)) {
