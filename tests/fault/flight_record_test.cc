@@ -160,8 +160,10 @@ RANK_TEST(AFailureWritesTheFlightRecords, HasThreeRanks(target)) {
                                       about.at("rank"), ".json"));
     written.insert(about.at("rank").get<int>());
   }
-  // The rank at fault might have been unable to write its own.
-  REQUIRE(written == std::set{rank.index(), 1});
+  // The rank at fault might have been unable to write its own. Only its
+  // machine has its calls.
+  const bool is_apart = rank.target().machines.starts_with("ab");
+  REQUIRE(written == std::set{rank.index(), is_apart ? rank.index() : 1});
 }
 
 RANK_TEST(HostileTextInAFlightRecordStaysText,

@@ -125,8 +125,10 @@ RANK_TEST(AContinuationWaitsForATaggedTransfer, IsHostTrio(target)) {
 // Rank 0 waits for rank 1, which waits in a transfer for rank 2.
 RANK_TEST(BlamePassesThroughATaggedWait, IsHostTrio(target)) {
   const OwnClique own(rank);
-  Shorten(own.clique.get(), rank.index() == 0 ? 20 : 60'000);
-  if (rank.index() == 0) {
+  // Rank 0 sees the wait of rank 1 only on its own machine.
+  const bool is_apart = rank.target().machines.starts_with("ab");
+  Shorten(own.clique.get(), rank.index() != 0 ? 60'000 : is_apart ? 1000 : 20);
+  if (rank.index() == 0 && !is_apart) {
     Eventually([&] {
       const auto record =
           client::Clique_GetFlightRecord({.clique = own.clique.get()});

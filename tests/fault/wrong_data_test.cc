@@ -35,8 +35,10 @@ void RecvBytes(const Rank& rank, const GuardedBuffer& buffer, int peer) {
 }
 
 // The send has the size and the type of the block, so the two could be swapped.
+// Between machines they have separate channels, and never meet.
 RANK_TEST(ASendIsNotTakenForABlockOfAnUnevenAllToAll,
-          target.num_ranks == 2 && !target.reproducible) {
+          target.num_ranks == 2 && !target.reproducible &&
+              !target.spans_machines()) {
   rank.Rejoin();
   // NCCL would otherwise fail earlier, while it connects the two ranks.
   Check(rank, {.operation = Operation::kSendRecv, .count = kLength});

@@ -25,7 +25,7 @@ status 0.
 Examples:
   coterie check
   coterie check --json > report.jsonl
-  srun -N 2 --ntasks-per-node 8 coterie check --option store_directory=/nfs/job)";
+  srun --mpi=pmix -N 2 --ntasks-per-node 8 coterie check)";
 
 std::vector<Flag> CheckFlags(CheckConfig& config) {
   using Text = std::string_view;

@@ -532,6 +532,9 @@ def test_several_processes(rank, machines, has_ucx, port):  # noqa: F811
     assert len(set(re.findall(COLLECTIVE, own.as_text()))) == (0 if machines == 1 or has_ucx else 5)
     results = jax.tree.map(own_block, [own(x) for _ in range(5)])
     assert ours.num_calls() > 0
+    if has_ucx:
+        sums = [spread_all(partial(f, axis_name="a"), mesh) for f in (ours.all_reduce, lax.psum)]
+        assert_equal(*(own_block(jax.jit(each)(x)) for each in sums))
     ours.uninstall()
     assert_equal(results, [jax.tree.map(own_block, jax.jit(spread_all(body, mesh))(x))] * 5)
 
