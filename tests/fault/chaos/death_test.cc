@@ -119,8 +119,10 @@ TEST_P(Death, DoesNotHoldUpAnAbort) {
   workers().Send({2}, Sum());
   Linger();
   workers().Kill(1);
-  ExpectSuccess(workers().Run({0}, {.action = Command::kAbort}));
-  // The death came first, so the rank that aborted is not blamed.
+  // The death came first, so the rank that aborts is not blamed. Between
+  // machines the abort could overtake the news of it.
+  if (!SpansMachines())
+    ExpectSuccess(workers().Run({0}, {.action = Command::kAbort}));
   ExpectBlame(workers().Await({2}), COTERIE_CODE_UNAVAILABLE, {1});
   ExpectSuccess(workers().Run({0, 2}, {.action = Command::kAbort}));
   // The devices are still of use.
