@@ -25,8 +25,8 @@ struct Process {
   uint32_t rank;
 };
 
-// pmix_value_t.
-struct Value {
+// pmix_value_t. The last member of its union gives it PMIx's size.
+struct Value {  // NOLINT(bugprone-tagged-union-member-count)
   enum class Type : uint16_t {
     kBool = 1,
     kUint16 = 13,
@@ -64,6 +64,12 @@ struct Info {
   X(PMIx_Get, Status,                                                  \
     (const Process*, const char*, const Info*, size_t, Value**))       \
   X(PMIx_Error_string, const char*, (Status))
+
+struct Functions {
+#define COTERIE_DECLARE(name, Result, parameters) Result(*name) parameters;
+  COTERIE_FOR_EACH_PMIX_FUNCTION(COTERIE_DECLARE)
+#undef COTERIE_DECLARE
+};
 
 }  // namespace coterie::pmix
 

@@ -21,8 +21,8 @@ absl::StatusOr<std::unique_ptr<PmixClient>> PmixClient::Connect(
         "libpmix (conda-forge). The option pmix_library names a libpmix.so.2 "
         "that is elsewhere"));
   }
-  COTERIE_RETURN_IF_ERROR(self->Check(self->PMIx_Init(&self->self_, nullptr, 0),
-                                      "reach the launcher"));
+  COTERIE_RETURN_IF_ERROR(self->Check(
+      self->pmix_.PMIx_Init(&self->self_, nullptr, 0), "reach the launcher"));
   COTERIE_RETURN_IF_ERROR(self->FindPlace());
   return self;
 }
@@ -33,7 +33,7 @@ absl::Status PmixClient::Load(const std::string& library_path) {
       SharedLibrary::Open(library_path.empty() ? "libpmix.so.2"
                                                : library_path));
 #define COTERIE_FIND(name, Result, parameters) \
-  COTERIE_RETURN_IF_ERROR(file.Find(#name, name));
+  COTERIE_RETURN_IF_ERROR(file.Find(#name, pmix_.name));
   COTERIE_FOR_EACH_PMIX_FUNCTION(COTERIE_FIND)
 #undef COTERIE_FIND
   return absl::OkStatus();
@@ -41,8 +41,8 @@ absl::Status PmixClient::Load(const std::string& library_path) {
 
 absl::Status PmixClient::Check(Status status, absl::string_view action) const {
   if (status == 0) return absl::OkStatus();
-  return absl::UnavailableError(
-      absl::StrCat("PMIx cannot ", action, ": ", PMIx_Error_string(status)));
+  return absl::UnavailableError(absl::StrCat("PMIx cannot ", action, ": ",
+                                             pmix_.PMIx_Error_string(status)));
 }
 
 // The caller frees the bytes of a value that has some.
@@ -51,7 +51,7 @@ absl::StatusOr<pmix::Value> PmixClient::Get(uint32_t rank, const char* key,
   Process owner = self_;
   owner.rank = rank;
   Value* found = nullptr;
-  COTERIE_RETURN_IF_ERROR(Check(PMIx_Get(&owner, key, nullptr, 0, &found),
+  COTERIE_RETURN_IF_ERROR(Check(pmix_.PMIx_Get(&owner, key, nullptr, 0, &found),
                                 absl::StrCat("get ", key)));
   const Value value = *found;
   std::free(found);
@@ -81,12 +81,12 @@ absl::StatusOr<std::string> PmixClient::Broadcast(std::string value) const {
     Value own = {.type = Value::Type::kBytes};
     own.bytes = {value.data(), value.size()};
     COTERIE_RETURN_IF_ERROR(
-        Check(PMIx_Put(pmix::kGlobalScope, kKey, &own), "take a value"));
+        Check(pmix_.PMIx_Put(pmix::kGlobalScope, kKey, &own), "take a value"));
   }
-  COTERIE_RETURN_IF_ERROR(Check(PMIx_Commit(), "pass on a value"));
+  COTERIE_RETURN_IF_ERROR(Check(pmix_.PMIx_Commit(), "pass on a value"));
   Info collect = {.value = {.type = Value::Type::kBool, .flag = true}};
   std::memcpy(collect.key, pmix::kCollectData, sizeof pmix::kCollectData);
-  COTERIE_RETURN_IF_ERROR(Check(PMIx_Fence(nullptr, 0, &collect, 1),
+  COTERIE_RETURN_IF_ERROR(Check(pmix_.PMIx_Fence(nullptr, 0, &collect, 1),
                                 "wait for the job's other ranks"));
   if (place_.rank == 0) return value;
   COTERIE_ASSIGN_OR_RETURN(const Value first,

@@ -26,7 +26,7 @@ class PmixClient {
   static absl::StatusOr<std::unique_ptr<PmixClient>> Connect(
       const std::string& library_path);
   // A launcher ends the job if a process exits without this.
-  void Disconnect() const { PMIx_Finalize(nullptr, 0); }
+  void Disconnect() const { pmix_.PMIx_Finalize(nullptr, 0); }
 
   const JobPlace& place() const { return place_; }
 
@@ -46,11 +46,8 @@ class PmixClient {
   using Process = pmix::Process;
   using Value = pmix::Value;
   using Info = pmix::Info;
-#define COTERIE_DECLARE(name, Result, parameters) \
-  Result(*name) parameters = nullptr;
-  COTERIE_FOR_EACH_PMIX_FUNCTION(COTERIE_DECLARE)
-#undef COTERIE_DECLARE
 
+  pmix::Functions pmix_ = {};
   Process self_ = {};
   JobPlace place_;
 };

@@ -27,7 +27,7 @@ absl::StatusOr<std::shared_ptr<const StoreServer>> StoreServer::Start(
                      " ranks, but may open only ", limit.rlim_cur,
                      " files; raise the limit with ulimit -n"));
   }
-  const std::shared_ptr<StoreServer> self(new StoreServer(num_clients));
+  std::shared_ptr<StoreServer> self(new StoreServer(num_clients));
   COTERIE_RETURN_IF_ERROR(self->Listen(host));
   COTERIE_RETURN_IF_ERROR(
       StartThread("coterie-serve", [self] { self->Run(); }));

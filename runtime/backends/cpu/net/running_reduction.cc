@@ -10,11 +10,15 @@
 namespace coterie::cpu::net {
 namespace {
 
+template <typename Storage>
+constexpr size_t kTotalSize =
+    IsNarrowFloat<Storage> ? sizeof(float) : sizeof(Storage);
+
 size_t WideningOf(ElementType type) {
   switch (type) {
 #define COTERIE_CASE(enumerator, Storage, name) \
   case ElementType::enumerator:                 \
-    return IsNarrowFloat<Storage> ? sizeof(float) / sizeof(Storage) : 1;
+    return kTotalSize<Storage> / sizeof(Storage);
     COTERIE_FOR_EACH_REDUCIBLE_TYPE(COTERIE_CASE)
 #undef COTERIE_CASE
     default:  // Validation refuses to reduce any other type.
