@@ -61,7 +61,7 @@ Rules ForCpu(uint64_t num_ranks, Operation operation) {
           {"two_shot"}};
 }
 
-// Measured over TCP, between network namespaces of one machine.
+// Checked only over TCP, between two network namespaces of one machine.
 Rules ForCpuMachines(uint64_t num_ranks, bool has_consecutive_ranks,
                      Operation operation) {
   if (IsPairwise(operation)) return {{"channel"}};

@@ -42,7 +42,14 @@ sampled = 'network_aab.*:network_ab.*:network_aba.*'
 impaired = ['--delay-ms=2', '--loss=0.01']
 current = ['--current-ucx']
 # With 64 ranks, these would need more than a rank's arena.
-too_large_for_64 = '*.ForcedAlgorithms:*.SpansSeveralChunks:*.NestedGroups*'
+too_large_for_64 = ':'.join(
+  '*.AGroupExchangesWithEveryRankAndItself',
+  '*.AStreamQueuesManyCalls',
+  '*.ForcedAlgorithms',
+  '*.NestedGroupsRunAtTheOutermostEnd',
+  '*.SkewedRanksGetFreshData',
+  '*.SpansSeveralChunks',
+)
 network_runs = [
   ['network_conformance', conformance_test, 'network_*', ['network', 'conformance', 'sanitize'], [], {}],
   ['network_faults', fault_test, 'network_aab.*', ['network', 'fault', 'waiting'], [], {}],
