@@ -61,12 +61,14 @@ class BinaryTest(unittest.TestCase):
 
     @unittest.skipUnless(FATBINS, "not a release build with kernels")
     def test_a_release_has_kernels_for_each_architecture(self) -> None:
+        # The PTX must not be newer than sm_110, which has no machine code.
+        expected = ["sm_80", "sm_90", "sm_100", "sm_120", "compute_100"]
+        is_optimized = os.environ["COTERIE_TEST_KERNELS"] == "optimized"
         for backend in ("common", "peer", "nccl"):
             fatbin = Path(FATBINS, f"{backend}.fatbin").read_bytes()
             self.assertTrue(fatbin in Path(PLUGIN).read_bytes(), backend)
-            # The PTX must not be newer than sm_110, which has no machine code.
-            expected = ["sm_80", "sm_90", "sm_100", "sm_120", "compute_100"]
-            self.assertCountEqual(images_in(fatbin), expected)
+            has_all = is_optimized or backend == "common"
+            self.assertCountEqual(images_in(fatbin), expected if has_all else ["sm_80", "sm_120"])
 
     @unittest.skipUnless(FATBINS and CUOBJDUMP, "not a release build with kernels and cuobjdump")
     def test_cuobjdump_lists_the_same_images(self) -> None:

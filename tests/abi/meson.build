@@ -136,6 +136,7 @@ test(
 binary_env = plugin_test_env
 if is_release
   binary_env.set('COTERIE_TEST_RELEASE_COMMAND', coterie_command.full_path())
+  binary_env.set('COTERIE_TEST_KERNELS', get_option('kernels'))
   binary_env.set('COTERIE_TEST_FATBINS', with_cuda ? kernels_folder : '')
 endif
 test(

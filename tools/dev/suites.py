@@ -5,6 +5,7 @@ import platform
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import apt
 import arm
 import frameworks
+import lint
 import packages
 import product
 import results
@@ -41,10 +43,10 @@ _CLANG = "22"
 _Stage = Callable[[results.Tally], None]
 
 
-def run(settings: Settings, suites: Sequence[str]) -> bool:
+def run(settings: Settings, suites: Sequence[str], *, lints: bool) -> bool:
     """Runs `suites`, or everything, and prints the report. Returns whether all passed."""
     tally = results.Tally()
-    with tally.stage("set-up"):
+    with tally.stage("set-up"), lint.meanwhile(settings, tally) if lints else nullcontext():
         _run_stages(settings, set(suites), tally)
     print(tally.report())
     return not tally.failures

@@ -20,12 +20,15 @@ nvcc_args = [
 # compute capability or higher. So that of 120 would not serve sm_110, while that
 # of an architecture before 90 would lack multimem.
 ptx_architecture = '100' in architectures ? '100' : architectures[-1]
-nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(ptx_architecture)
+all_images = ['-gencode=arch=compute_@0@,code=compute_@0@'.format(ptx_architecture)]
 foreach architecture : architectures
-  nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+  all_images += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
 endforeach
+images = all_images
 if get_option('kernels') != 'optimized'
   nvcc_args += '--Ofast-compile=max'
+  # The oldest and the newest architecture take both sides of every test of it.
+  images = architectures.length() > 1 ? [all_images[1], all_images[-1]] : [all_images[1]]
 endif
 if get_option('werror')
   nvcc_args += '--Werror=all-warnings'
@@ -40,7 +43,8 @@ foreach backend : ['common', 'peer', 'nccl']
     input: get_option('kernels') == 'empty' ? empty_kernels : backend / 'kernels/kernels.cu',
     output: backend + '.fatbin',
     depfile: backend + '.fatbin.d',
-    command: [nvcc, nvcc_args, '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
+    # The common kernels are few, so they always have every image, for a test to check.
+    command: [nvcc, nvcc_args, backend == 'common' ? all_images : images, '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
   )
   embedded_kernels += custom_target(
     input: fatbin,
@@ -49,3 +53,6 @@ foreach backend : ['common', 'peer', 'nccl']
     capture: true,
   )
 endforeach
+
+# For the kernels of the examples and the tests.
+nvcc_args += images

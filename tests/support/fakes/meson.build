@@ -41,6 +41,7 @@ if with_cuda
   nccl_library = {
     'dependencies': [client_common, cuda_headers],
     'link_with': fake_cuda,
+    'override_options': ['optimization=1'],
     # Its own groups must not go to a preloaded drop-in. The real NCCL's do not.
     'link_args': '-Wl,-Bsymbolic-functions',
   }
