@@ -6,6 +6,7 @@ import platform
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import apt
 import arm
 import frameworks
+import lint
 import packages
 import product
 import results
@@ -45,10 +47,10 @@ _CURRENT_UCX = "1.22.0"
 _Stage = Callable[[results.Tally], None]
 
 
-def run(settings: Settings, suites: Sequence[str]) -> bool:
+def run(settings: Settings, suites: Sequence[str], *, lints: bool) -> bool:
     """Runs `suites`, or everything, and prints the report. Returns whether all passed."""
     tally = results.Tally()
-    with tally.stage("set-up"):
+    with tally.stage("set-up"), lint.meanwhile(settings, tally) if lints else nullcontext():
         _run_stages(settings, set(suites), tally)
     print(tally.report())
     return not tally.failures
