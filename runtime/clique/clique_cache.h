@@ -54,8 +54,10 @@ class CliqueCache {
     bool ServesNextRun() const {
       FaultHandler& faults = clique->faults();
       const bool is_healthy = faults.Check().ok();
-      if (!faults.node_state().has_other_members()) return is_healthy;
-      return faults.node_state().AdmitRun(num_runs + 1, !is_healthy);
+      NodeState& node_state = faults.node_state();
+      if (!node_state.has_other_members() && node_state.holds_whole_clique())
+        return is_healthy;
+      return node_state.AdmitRun(num_runs + 1, !is_healthy);
     }
 
     // Removes the failed clique, if any, and starts to watch for the exit of

@@ -131,6 +131,7 @@ std::string SerializeNotice(const FailureNotice& notice) {
   for (const int rank : notice.gone_ranks) message.add_gone_ranks(rank);
   if (notice.coordinator.has_value())
     message.set_coordinator(*notice.coordinator);
+  if (notice.latest_run != 0) message.set_latest_run(notice.latest_run);
   WriteCause(notice.cause, *message.mutable_cause());
   return message.SerializeAsString();
 }
@@ -148,6 +149,7 @@ absl::StatusOr<FailureNotice> ParseNotice(absl::string_view value,
         ParseRanks({message.coordinator()}, num_ranks).status());
     notice.coordinator = message.coordinator();
   }
+  notice.latest_run = message.latest_run();
   return notice;
 }
 

@@ -4,6 +4,7 @@
 #ifndef COTERIE_RUNTIME_FAULT_FAILURE_MESSAGES_H_
 #define COTERIE_RUNTIME_FAULT_FAILURE_MESSAGES_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,7 @@ struct FailureNotice {
   // Set while `cause` is only a symptom: the lowest rank of the member that
   // will work out the real cause.
   std::optional<int> coordinator;
+  uint64_t latest_run = 0;  // The writer's NodeState::FindLatestRun.
 };
 
 // What one member tells the coordinator.

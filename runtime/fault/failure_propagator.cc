@@ -143,6 +143,7 @@ absl::Status FailurePropagator::ExchangeNotice(
   if (!first.has_value()) {
     FailureNotice offered = {own_failure,
                              clique_->node_state->Find(Presence::kDead)};
+    offered.latest_run = clique_->node_state->FindLatestRun();
     // A failure that has cancelled the token is attributed already.
     if (!config_.token->IsCancelled()) offered.coordinator = own;
     const std::string serialized = SerializeNotice(offered);
@@ -156,6 +157,7 @@ absl::Status FailurePropagator::ExchangeNotice(
   }
   COTERIE_ASSIGN_OR_RETURN(FailureNotice notice,
                            ParseNotice(*first, config_.num_ranks));
+  clique_->node_state->NoteRemoteRun(notice.latest_run);
   if (notice.coordinator == own) {
     // Prefer the local status, because only it says which rank was waiting.
     COTERIE_ASSIGN_OR_RETURN(

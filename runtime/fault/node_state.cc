@@ -106,13 +106,24 @@ bool NodeState::AdmitRun(uint64_t number, bool has_failed) {
       if (header_->runs.compare_exchange_weak(runs, runs + 2)) return true;
       continue;
     }
-    uint64_t last = 0;
-    for (size_t i = 0; i < members_.size(); ++i)
-      last = std::max(last, member_cells_[i].latest_run.load());
+    const uint64_t last = FindLatestRun();
     if (header_->runs.compare_exchange_weak(runs, 2 * last + 1))
       return last >= number;
   }
   return runs / 2 >= number;
+}
+
+uint64_t NodeState::FindLatestRun() const {
+  uint64_t latest = header_->latest_remote_run;
+  for (size_t i = 0; i < members_.size(); ++i)
+    latest = std::max(latest, member_cells_[i].latest_run.load());
+  return latest;
+}
+
+void NodeState::NoteRemoteRun(uint64_t number) const {
+  std::atomic<uint64_t>& latest = header_->latest_remote_run;
+  for (uint64_t known = latest; known < number;)
+    latest.compare_exchange_weak(known, number);
 }
 
 void NodeState::WithdrawRunsAfter(uint64_t count) {

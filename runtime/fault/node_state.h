@@ -60,6 +60,10 @@ class NodeState {
   // run was refused after its admission. Only one thread at a time may call
   // this or AdmitRun.
   void WithdrawRunsAfter(uint64_t count);
+  // The latest run that any member is known to have begun. News of a failure
+  // brings that of its own machine, which must be noted before the failure.
+  uint64_t FindLatestRun() const;
+  void NoteRemoteRun(uint64_t number) const;
 
   // The clique's ranks on this machine, in ascending order. The methods below
   // take and return only these ranks, unless they say otherwise.
@@ -129,6 +133,7 @@ class NodeState {
     // An even value means that the clique admits new runs, and each admission
     // adds 2. An odd value 2n + 1 means that run n was the clique's last.
     std::atomic<uint64_t> runs;
+    std::atomic<uint64_t> latest_remote_run;
   };
   struct alignas(128) MemberCell {
     LivenessLock liveness_lock;

@@ -139,6 +139,7 @@ std::string HandleField(std::string_view function) {
                               noun == "Allocation" || noun == "Executor";
     return is_of_client ? "client" : "communicator";
   }
+  if (function == "Clique_CreateForJob") return "client";
   if (noun == "SymmetricMemory") return "symmetric_memory";
   if (noun == "DeviceCommunicator") return "device_communicator";
   if (noun == "MultimemRegistry") return "registry";

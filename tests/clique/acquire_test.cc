@@ -108,8 +108,7 @@ RANK_TEST(OverlappingRunsMayAskInOppositeOrders,
 }
 
 RANK_TEST(ALateProcessFailsInTheSameRunAsTheOthers,
-          HasThreeRanks(target) && target.processes &&
-              !target.spans_machines()) {
+          HasThreeRanks(target) && target.processes) {
   rank.Rejoin();
   const Key key = {AllDevices(rank)};
   const std::string id = IdOf(Acquire(rank, {{key}}).cliques[0]);
@@ -128,6 +127,10 @@ RANK_TEST(ALateProcessFailsInTheSameRunAsTheOthers,
   LetAWaitBegin();  // Time for the cache to drop what it should not.
   for (int run = 0; run < 2 && rank.index() != 0; ++run) {
     const Run late = acquire_alone();
+    if (rank.target().spans_machines()) {
+      RequireError(COTERIE_CODE_CANCELLED, {},
+                   [&] { AwaitFailure(late.cliques[0].get()); });
+    }
     REQUIRE(IdOf(late.cliques[0]) == id && IsCancelled(late.cliques[0]));
   }
   const Run next = Acquire(rank, {{key}});

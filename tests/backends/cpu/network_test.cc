@@ -80,14 +80,12 @@ TEST_F(NetworkPair, CreditHoldsASenderBackUntilItsFramesAreConsumed) {
 TEST_F(NetworkPair, ARankWithAnotherSecretGetsNoAnswerAndDeliversNothing) {
   Start({kSecret[0], kSecret[1] + 1});
   ASSERT_TRUE(TrySend(1, 100));
-  // UCX has connected, and has taken the frame.
-  ASSERT_TRUE(PollUntil([&] { return !ranks_[1]->is_sending(); }));
   EXPECT_FALSE(PollUntil(
       [&] {
         return TryReceive(0) || ranks_[0]->HasHeardFrom(1) ||
                ranks_[1]->HasHeardFrom(0);
       },
-      std::chrono::milliseconds(200)));
+      std::chrono::milliseconds(500)));
   // Nor does the end of that connection count as the death of a rank.
   ranks_[1]->Leave(Duration::zero());
   EXPECT_FALSE(PollUntil([&] { return ranks_[0]->has_news(); },

@@ -103,6 +103,7 @@ absl::Status PeerMonitor::ApplyNotice(const std::string& bytes) {
   for (const std::string& failure : notice.failures()) {
     COTERIE_ASSIGN_OR_RETURN(const FailureNotice parsed,
                              ParseNotice(failure, num_ranks));
+    faults_->node_state().NoteRemoteRun(parsed.latest_run);
     faults_->Fail(parsed.cause, Attribution::kFinal);
   }
   for (const auto& [listed, presence] :
@@ -121,8 +122,10 @@ std::string PeerMonitor::ComposeNotice() const {
   messages::NetworkNotice notice;
   for (const NodeState::Slot slot :
        {NodeState::kFirstFailure, NodeState::kFailureAfterLoss}) {
-    if (node_state.has_failure(slot))
-      notice.add_failures(SerializeNotice({node_state.failure(slot)}));
+    if (!node_state.has_failure(slot)) continue;
+    notice.add_failures(
+        SerializeNotice({.cause = node_state.failure(slot),
+                         .latest_run = node_state.FindLatestRun()}));
   }
   for (const int rank : node_state.Find(Presence::kLeft)) notice.add_left(rank);
   for (const int rank : node_state.Find(Presence::kDead)) notice.add_dead(rank);
