@@ -1558,7 +1558,8 @@ typedef struct Coterie_Signals_Create_Args {
 } Coterie_Signals_Create_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Signals_Create_Args, signals);
 
-/* Calls that have been launched or captured keep the signals alive.
+/* Calls that have been launched or captured keep the signals alive. Across
+ * machines they are a registration, as SymmetricMemory_Destroy describes.
  * Counterpart: none. Nearest: MPI_Win_free. */
 typedef struct Coterie_Signals_Destroy_Args {
   size_t struct_size;

@@ -20,13 +20,13 @@ struct Handle {
 
 // NCCL's abort waits for the whole device, where another communicator may be
 // stuck until the program aborts it next.
-constexpr std::chrono::seconds kAbortPatience(5);
+constexpr std::chrono::seconds kLongestAbortWait(5);
 
 // From NCCL 2.32 on, destroying waits for the machine's other ranks. Where
 // Coterie serves, a correct program may not bring them: its ncclCommFinalize
 // has not gone to the real NCCL, and a rank that has seen the clique fail
 // aborts instead. After this time the real NCCL goes on in the background.
-constexpr std::chrono::seconds kDestroyPatience(10);
+constexpr std::chrono::seconds kLongestDestroyWait(10);
 
 }  // namespace
 
@@ -147,7 +147,8 @@ void Comm::Abort() {
   AwaitJobs();
   // The steps after this one may wait for the whole device, so first end any
   // kernel of the real NCCL that is stuck there.
-  RealComm::End(std::move(membership_.real), /*aborts=*/true, kAbortPatience);
+  RealComm::End(std::move(membership_.real), /*aborts=*/true,
+                kLongestAbortWait);
   if (work_ended.valid()) work_ended.wait();
   Free(/*aborts=*/true);
 }
@@ -159,13 +160,13 @@ void Comm::AwaitJobs() {
 
 void Comm::Free(bool aborts) {
   windows_.Clear();
-  Milliseconds patience = membership_.timeout;
+  Milliseconds max_wait = membership_.timeout;
   if (membership_.served != nullptr) {
     membership_.served->Close();
-    patience = std::min<Milliseconds>(patience, kDestroyPatience);
+    max_wait = std::min<Milliseconds>(max_wait, kLongestDestroyWait);
   }
   RealComm::End(std::move(membership_.real), aborts,
-                aborts ? kAbortPatience : patience);
+                aborts ? kLongestAbortWait : max_wait);
 }
 
 void Comm::ThrowIfJobHasFailed() const {

@@ -75,9 +75,12 @@ void OrderStreams(CUstream leader, CUstream follower) {
 Scratch AllocateScratch(size_t size, CUstream stream) {
   CUdeviceptr address = 0;
   COTERIE_CU(cuMemAllocAsync, &address, size, stream);
-  return {reinterpret_cast<void*>(address), [address, stream](void*) {
-            COTERIE_CU_FUNCTION(cuMemFreeAsync)(address, stream);
-          }};
+  return {reinterpret_cast<std::byte*>(address), {stream}};
+}
+
+void FreeOnStream::operator()(std::byte* data) const {
+  COTERIE_CU_FUNCTION(cuMemFreeAsync)(reinterpret_cast<CUdeviceptr>(data),
+                                      stream);
 }
 
 }  // namespace coterie::drop_in

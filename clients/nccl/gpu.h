@@ -41,7 +41,11 @@ void OrderStreams(CUstream leader, CUstream follower);
 
 // Memory for the work that is put on `stream` while this object lives. It is
 // allocated and freed in the stream's order, so a graph can capture it.
-using Scratch = std::shared_ptr<void>;
+struct FreeOnStream {
+  void operator()(std::byte* data) const;
+  CUstream stream;
+};
+using Scratch = std::unique_ptr<std::byte, FreeOnStream>;
 Scratch AllocateScratch(size_t size, CUstream stream);
 
 }  // namespace coterie::drop_in

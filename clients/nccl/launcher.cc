@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 
 #include "clients/common/cuda_driver.h"
 #include "clients/nccl/scale_kernel.h"
@@ -17,7 +18,7 @@ constexpr size_t kUnknownSize = SIZE_MAX;
 bool Overlap(const void* a, size_t a_size, const void* b, size_t b_size) {
   const auto a_start = reinterpret_cast<uintptr_t>(a);
   const auto b_start = reinterpret_cast<uintptr_t>(b);
-  return a != nullptr && a_size != 0 && b_size != 0 &&
+  return a != nullptr && b != nullptr && a_size != 0 && b_size != 0 &&
          a_start < b_start + b_size && b_start < a_start + a_size;
 }
 
@@ -31,8 +32,12 @@ void Launcher::Launch(std::span<Call> calls, CUstream stream) {
   };
   stream_ = stream;
   try {
-    for (Call& call : calls) PrepareInput(call);
-    if (!TryTogether(calls)) LaunchApart(calls);
+    if (MustPrepareInTurn(calls)) {
+      LaunchInTurn(calls);
+    } else {
+      for (Call& call : calls) PrepareInput(call);
+      if (!TryTogether(calls)) LaunchApart(calls);
+    }
   } catch (...) {
     free_scratch();
     throw;
@@ -40,11 +45,46 @@ void Launcher::Launch(std::span<Call> calls, CUstream stream) {
   free_scratch();
 }
 
-void Launcher::PrepareInput(Call& call) {
-  if (call.operation == Operation::kAllToAll) {
-    const size_t size = call.block_size() * num_ranks_;
-    if (Overlap(call.send, size, call.recv, size)) CopyInput(call, size);
+size_t Launcher::InputSize(const Call& call) const {
+  const bool has_block_per_rank = call.operation == Operation::kReduceScatter ||
+                                  call.operation == Operation::kAllToAll ||
+                                  call.operation == Operation::kScatter;
+  return call.block_size() * (has_block_per_rank ? num_ranks_ : 1);
+}
+
+size_t Launcher::OutputSize(const Call& call) const {
+  const bool has_block_per_rank = call.operation == Operation::kAllGather ||
+                                  call.operation == Operation::kAllToAll ||
+                                  call.operation == Operation::kGather;
+  return call.block_size() * (has_block_per_rank ? num_ranks_ : 1);
+}
+
+bool Launcher::IsAllToAllInPlace(const Call& call) const {
+  return call.operation == Operation::kAllToAll &&
+         Overlap(call.send, InputSize(call), call.recv, OutputSize(call));
+}
+
+// PrepareInput reads a call's input and may write its output. That must not
+// happen ahead of another collective that uses the same memory.
+bool Launcher::MustPrepareInTurn(std::span<const Call> calls) const {
+  const auto writes_input = [&](const Call& writer, const Call& reader) {
+    return Overlap(writer.recv, OutputSize(writer), reader.send,
+                   InputSize(reader));
+  };
+  for (const Call& call : calls) {
+    if (!call.factor.has_value() && !IsAllToAllInPlace(call)) continue;
+    for (const Call& other : calls) {
+      if (&other == &call || other.is_transfer()) continue;
+      if (writes_input(call, other) || writes_input(other, call) ||
+          Overlap(call.recv, OutputSize(call), other.recv, OutputSize(other)))
+        return true;
+    }
   }
+  return false;
+}
+
+void Launcher::PrepareInput(Call& call) {
+  if (IsAllToAllInPlace(call)) CopyInput(call, InputSize(call));
   // The plugin refuses a null buffer, on which the kernel would fault.
   if (!call.factor.has_value() || call.send == nullptr) return;
   const size_t count =
@@ -99,12 +139,28 @@ bool Launcher::TryTogether(std::span<const Call> calls) {
 // launch the whole group. So the collectives stay together if they can.
 void Launcher::LaunchApart(std::span<const Call> calls) {
   std::vector<Call> collectives;
-  std::vector<Call> transfers;
-  for (const Call& call : calls)
-    (call.is_transfer() ? transfers : collectives).push_back(call);
+  std::ranges::remove_copy_if(calls, std::back_inserter(collectives),
+                              &Call::is_transfer);
   if (!TryTogether(collectives)) {
     for (const Call& call : collectives) Submit(call);
   }
+  LaunchTransfers(calls);
+}
+
+// Like LaunchApart, but prepares and launches each collective by itself.
+void Launcher::LaunchInTurn(std::span<Call> calls) {
+  for (Call& call : calls) {
+    if (call.is_transfer()) continue;
+    PrepareInput(call);
+    Submit(call);
+  }
+  LaunchTransfers(calls);
+}
+
+void Launcher::LaunchTransfers(std::span<const Call> calls) {
+  std::vector<Call> transfers;
+  std::ranges::copy_if(calls, std::back_inserter(transfers),
+                       &Call::is_transfer);
   for (Call& call : transfers) {
     const auto overwrites_it = [&](const Call& other) {
       return other.operation == Operation::kRecv &&

@@ -23,11 +23,17 @@ class Launcher {
   void Launch(std::span<Call> calls, CUstream stream);
 
  private:
+  size_t InputSize(const Call& call) const;
+  size_t OutputSize(const Call& call) const;
+  bool IsAllToAllInPlace(const Call& call) const;
+  bool MustPrepareInTurn(std::span<const Call> calls) const;
   void PrepareInput(Call& call);
   void CopyInput(Call& call, size_t size);
   void* AddScratch(size_t size);
   bool TryTogether(std::span<const Call> calls);
   void LaunchApart(std::span<const Call> calls);
+  void LaunchInTurn(std::span<Call> calls);
+  void LaunchTransfers(std::span<const Call> calls);
   void RecordGroup(std::span<const Call> calls);
   void Submit(const Call& call);
   const Coterie_ConstBuffer* ListInputs(const Call& call);

@@ -51,7 +51,7 @@ drop_in = shared_module(
   'real_library.cc',
   'rendezvous.cc',
   'replicated_store.cc',
-  'roster.cc',
+  'rank_table.cc',
   'scale_kernel.cc',
   'served_comm.cc',
   'stream_gate.cc',

@@ -39,10 +39,10 @@ std::shared_ptr<RealComm> RealComm::Create(const Gpu& gpu, RealComm* parent,
 }
 
 void RealComm::End(std::shared_ptr<RealComm> comm, bool aborts,
-                   Milliseconds patience) {
+                   Milliseconds max_wait) {
   if (comm == nullptr) return;
   comm->aborts_ = aborts;
-  IsReady(StartDetached([last_share = std::move(comm)] {}), patience);
+  IsReady(StartDetached([last_share = std::move(comm)] {}), max_wait);
 }
 
 void* RealComm::Run(const char* function, Call call, const Check& check) {

@@ -37,10 +37,10 @@ class RealComm : public std::enable_shared_from_this<RealComm> {
                                           const char* function, Call call,
                                           const Check& check);
 
-  // Gives up the caller's share, and waits up to `patience` for NCCL to destroy
+  // Gives up the caller's share, and waits up to `max_wait` for NCCL to destroy
   // or abort the communicator. NCCL waits for the whole device meanwhile.
   static void End(std::shared_ptr<RealComm> comm, bool aborts,
-                  Milliseconds patience);
+                  Milliseconds max_wait);
 
   ncclComm_t handle() const { return handle_; }
 

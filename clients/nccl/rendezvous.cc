@@ -24,10 +24,10 @@ bool WereRefusedForSharingGpu(const std::vector<RankInfo>& entries) {
   });
 }
 
-// Returns whether all ranks are in the roster. Throws if a rank that is there
+// Returns whether all ranks are in the table. Throws if a rank that is there
 // has given up, since the real NCCL may keep the others waiting for it.
-bool CheckRoster(const Roster& roster, const Invitation& invitation) {
-  const std::vector<RankInfo> entries = roster.Read();
+bool CheckRankTable(const RankTable& table, const Invitation& invitation) {
+  const std::vector<RankInfo> entries = table.Read();
   for (const RankInfo& entry : entries) {
     if (entry.state == State::kPresent) continue;
     throw Error(ncclRemoteError, "rank " + std::to_string(entry.slot) +
@@ -57,30 +57,30 @@ std::string DescribeAbsent(const std::vector<RankInfo>& entries,
 
 // Returns once all ranks have come.
 std::shared_ptr<RealComm> AwaitRanks(const Invitation& invitation,
-                                     const Roster& roster, RankInfo own,
+                                     const RankTable& table, RankInfo own,
                                      const Check& check) {
   try {
     if (invitation.create_real) {
       return invitation.create_real([&] {
         check();
-        CheckRoster(roster, invitation);
+        CheckRankTable(table, invitation);
       });
     }
-    for (; !CheckRoster(roster, invitation); check())
+    for (; !CheckRankTable(table, invitation); check())
       std::this_thread::sleep_for(Milliseconds(1));
     return nullptr;
   } catch (...) {
     const Error error = CurrentError();
     const std::string absent =
         error.result() == kTimeoutResult
-            ? DescribeAbsent(roster.Read(), invitation.slots)
+            ? DescribeAbsent(table.Read(), invitation.slots)
             : "";
     // An error that another rank has caused is no news.
     if (error.result() != ncclRemoteError) {
       own.state =
           error.result() == ncclInvalidUsage ? State::kRefused : State::kFailed;
       own.failure.Set(error.what() + absent);
-      roster.Write(own);
+      table.Write(own);
     }
     throw Error(error.result(), error.what() + absent);
   }
@@ -98,19 +98,19 @@ int CountRanks(const RealComm& comm) {
 Attendance Rendezvous(const Invitation& invitation, RankInfo own,
                       const Check& check) {
   own.state = State::kPresent;
-  const Roster roster(invitation.name, own);
+  const RankTable table(invitation.name, own);
   Attendance attendance;
   try {
-    attendance.real = AwaitRanks(invitation, roster, own, check);
+    attendance.real = AwaitRanks(invitation, table, own, check);
   } catch (const Error&) {
-    const std::vector<RankInfo> entries = roster.Read();
+    const std::vector<RankInfo> entries = table.Read();
     if (!invitation.create_real || entries.size() != invitation.slots.size() ||
         !WereRefusedForSharingGpu(entries))
       throw;
   }
   if (own.color == NCCL_SPLIT_NOCOLOR) return attendance;
 
-  std::vector<RankInfo>& ranks = attendance.ranks = roster.Read();
+  std::vector<RankInfo>& ranks = attendance.ranks = table.Read();
   std::erase_if(ranks, [&](auto& rank) { return rank.color != own.color; });
   std::ranges::stable_sort(ranks, {}, &RankInfo::key);
   attendance.is_one_machine = attendance.real == nullptr ||

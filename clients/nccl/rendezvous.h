@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "clients/nccl/rank_table.h"
 #include "clients/nccl/real_comm.h"
-#include "clients/nccl/roster.h"
 #include "clients/nccl/waiting.h"
 
 namespace coterie::drop_in {
@@ -35,8 +35,8 @@ struct Attendance {
   std::shared_ptr<RealComm> real;
 };
 
-// Collective. The ranks of one machine find each other in a Roster, and ranks
-// on several machines through the real NCCL's all-gather.
+// Collective. The ranks of one machine find each other in a RankTable, and
+// ranks on several machines through the real NCCL's all-gather.
 Attendance Rendezvous(const Invitation& invitation, RankInfo own,
                       const Check& check);
 

@@ -122,9 +122,13 @@ void ReplicatedStore::Serve(RealComm& comm, const std::function<void()>& call,
   is_serving_ = true;
   lock.unlock();
   const std::shared_future<void> called = StartDetached([&] {
-    const std::shared_ptr<void> at_end(
-        nullptr, [&](void*) { SetFlag(has_call_ended_, true); });
-    call();
+    try {
+      call();
+    } catch (...) {
+      SetFlag(has_call_ended_, true);
+      throw;
+    }
+    SetFlag(has_call_ended_, true);
   });
   try {
     RunRounds(comm, check);

@@ -33,8 +33,8 @@ std::shared_future<void> StartDetached(std::function<void()> work) {
   return future;
 }
 
-bool IsReady(const std::shared_future<void>& future, Milliseconds patience) {
-  return future.wait_for(patience) == std::future_status::ready;
+bool IsReady(const std::shared_future<void>& future, Milliseconds max_wait) {
+  return future.wait_for(max_wait) == std::future_status::ready;
 }
 
 void Await(const std::shared_future<void>& future, const Check& check) {

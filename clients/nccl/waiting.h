@@ -23,7 +23,7 @@ Check WithDeadline(Check check, Milliseconds timeout, std::string awaited);
 std::shared_future<void> StartDetached(std::function<void()> work);
 
 bool IsReady(const std::shared_future<void>& future,
-             Milliseconds patience = {});
+             Milliseconds max_wait = {});
 
 // Throws what the work has thrown, or what `check` throws.
 void Await(const std::shared_future<void>& future, const Check& check);

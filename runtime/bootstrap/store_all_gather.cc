@@ -175,13 +175,13 @@ Contributions StoreAllGather::GiveUpInTurn() {
   COTERIE_ASSIGN_OR_RETURN(const std::string searcher,
                            store_->PutFirst(key, own));
   // The others search too if the searcher seems to have died.
-  const Deadline patience(searcher == own ? Duration::zero()
-                                          : 30 * config_.wait_slice());
+  const Deadline wait_deadline(searcher == own ? Duration::zero()
+                                               : 30 * config_.wait_slice());
   for (StorePoller poller(config_.EstimateNumMembers());
-       !patience.HasPassed();) {
+       !wait_deadline.HasPassed();) {
     COTERIE_RETURN_IF_ERROR(config_.token->status());
     COTERIE_ASSIGN_OR_RETURN(const auto result,
-                             poller.Poll(*store_, result_key_, patience));
+                             poller.Poll(*store_, result_key_, wait_deadline));
     if (result.has_value()) return ReadResult(*result);
   }
   Contributions result = BlameAbsent();

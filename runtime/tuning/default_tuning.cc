@@ -145,8 +145,8 @@ Rules ForPcie(uint64_t num_ranks, LinkKind worst_link, Operation operation) {
   return rules;
 }
 
-// NCCL would only move the data of these calls, so `peer` keeps them on any
-// link. The limits were measured with ranks that share an H200.
+// NCCL would only move the data of these calls, so `peer` keeps them at any
+// size. The limits were measured with ranks that share one GPU.
 Rules ForNormOnGpus(TopologyClass topology, uint64_t num_ranks,
                     uint64_t max_blocks) {
   // A rank has about 128 multiprocessors, or its share of them.
@@ -168,16 +168,34 @@ Rules ForNormOnGpus(TopologyClass topology, uint64_t num_ranks,
           {split_size == kAnySize ? "norm_two_shot_split" : "norm_two_shot"}};
 }
 
+// Over PCIe, `peer` keeps only the calls whose all-reduce it would keep.
+Rules ForNormOnPcie(uint64_t num_ranks, LinkKind worst_link,
+                    uint64_t max_blocks) {
+  const Rules on_peer =
+      ForNormOnGpus(TopologyClass::kSeparateGpus, num_ranks, max_blocks);
+  Rules rules;
+  if (worst_link >= LinkKind::kPcieSwitches && num_ranks == 2) {
+    rules = on_peer;
+    for (DefaultRule& rule : rules)
+      rule.max_bytes = std::min(rule.max_bytes, 8 * kMiB);
+  }
+  rules.push_back({"nccl"});
+  rules.insert(rules.end(), on_peer.begin(), on_peer.end());
+  return rules;
+}
+
 }  // namespace
 
 std::vector<DefaultRule> DefaultRules(TopologyClass topology, int num_ranks,
                                       LinkKind worst_link, int max_blocks,
                                       Operation operation) {
   // CPUs need no rules for such a call, since they run it as all-reduces.
-  if (Normalizes(operation))
-    return topology == TopologyClass::kCpu
-               ? Rules()
-               : ForNormOnGpus(topology, num_ranks, max_blocks);
+  if (Normalizes(operation)) {
+    if (topology == TopologyClass::kCpu) return {};
+    return topology == TopologyClass::kOneGpu || worst_link >= LinkKind::kNvlink
+               ? ForNormOnGpus(topology, num_ranks, max_blocks)
+               : ForNormOnPcie(num_ranks, worst_link, max_blocks);
+  }
   Rules rules;
   if (topology == TopologyClass::kCpu) {
     rules = ForCpu(num_ranks, operation);

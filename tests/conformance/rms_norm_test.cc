@@ -130,46 +130,7 @@ RANK_TEST(NormTakesTheLongestRowAndManyRows,
   CheckNorm(rank, {.hidden = 16});
 }
 
-// With one CTA, a channel takes many rounds.
-RANK_TEST(ForcedNormAlgorithms, IsNormTarget(target) && !target.processes &&
-                                    target.backend == "peer") {
-  const SharedBuffer buffer(rank, rank.arena_size());
-  for (const std::string algorithm :
-       {"norm_packets", "norm_two_shot", "norm_direct", "norm_two_shot_split",
-        "norm_direct_split"}) {
-    const bool is_capped = rank.size() == 3;
-    rank.Rejoin(
-        {{"algorithm", algorithm}, {"max_blocks", is_capped ? "1" : "0"}});
-    client::SymmetricMemory memory;
-    std::optional<SymmetricArena> arena;
-    if (algorithm.starts_with("norm_direct")) {
-      memory = MakeSymmetricMemory(rank, {.range = buffer.range});
-      arena.emplace(rank, buffer.range);
-    }
-    CheckNorm(rank, {.tokens = 5, .hidden = 1000});
-    RequireEqual(rank.LastAlgorithm(), "peer/" + algorithm);
-    for (int placement = 0; placement < 3; ++placement) {
-      CheckNorm(rank,
-                {.tokens = 9,
-                 .hidden = 2048,
-                 .placement = static_cast<NormCall::Placement>(placement)});
-    }
-    if (algorithm == "norm_direct_split" && rank.size() <= 3) {
-      // These sums do not fit in the slots, and replace an input that is in
-      // use.
-      CheckNorm(rank, {.type = COTERIE_TYPE_F32,
-                       .tokens = 4099,
-                       .hidden = 260,
-                       .placement = NormCall::kCrossed});
-    }
-    SweepNorms(rank, EveryRowLength(), 4);
-    SweepNorms(rank,
-               ManyRows(rank, /*is_huge=*/IsSet("COTERIE_TEST_EXHAUSTIVE")), 2);
-  }
-}
-
-// A rank's alignment decides which kernel it launches.
-RANK_TEST(NormRanksMayDifferInAlignmentAndOptions, IsNormTarget(target)) {
+void CheckNormOfUnlikeRanks(Rank& rank) {
   const bool is_odd = rank.index() % 2 == 1;
   CheckNorm(rank, {.tokens = 3,
                    .hidden = 1024,
@@ -178,34 +139,7 @@ RANK_TEST(NormRanksMayDifferInAlignmentAndOptions, IsNormTarget(target)) {
                    .misaligned = is_odd});
 }
 
-// This compares the plugin with itself, so it needs no reference.
-RANK_TEST(NormGivesARowTheSameBitsAloneAndInABatch,
-          HasThreeRanks(target) && !target.processes) {
-  const NormCall call = {.tokens = 512,
-                         .hidden = IsThorough(rank) ? 4096U : 520U};
-  const CheckedNorm batch(rank, call);
-  batch.Launch();
-  const auto whole = batch.args();
-  const size_t size = call.row_size();
-  const GuardedBuffer normed(rank, Bytes(size));
-  const GuardedBuffer residual_out(rank, Bytes(size));
-  for (const size_t row : {0, 1, 262, 511}) {
-    const auto row_of = [&](const auto& buffer) {
-      return static_cast<const std::byte*>(buffer.data) + row * size;
-    };
-    auto alone = whole;
-    alone.send = {row_of(whole.send), size};
-    alone.residual = {row_of(whole.residual), size};
-    alone.normed = normed.recv();
-    alone.residual_out = residual_out.recv();
-    alone.num_tokens = 1;
-    client::Communicator_AllReduceRmsNorm(alone);
-    normed.RequireHolds(Read(rank, row_of(whole.normed), size));
-    residual_out.RequireHolds(Read(rank, row_of(whole.residual_out), size));
-  }
-}
-
-RANK_TEST(NormRunsInGroupsAndGraphs, IsNormTarget(target)) {
+void CheckNormsInGroupsAndGraphs(Rank& rank) {
   std::vector<CheckedNorm> norms;
   norms.emplace_back(rank, NormCall{.tokens = 2, .hidden = 256});
   // This row is too long for the low-latency protocol of up to three ranks.
@@ -239,6 +173,84 @@ RANK_TEST(NormRunsInGroupsAndGraphs, IsNormTarget(target)) {
     verify_and_refill();
   }
   rank.Barrier();
+}
+
+// With one CTA, a channel takes many rounds.
+RANK_TEST(ForcedNormAlgorithms, IsNormTarget(target) && !target.processes &&
+                                    target.backend == "peer") {
+  const SharedBuffer buffer(rank, rank.arena_size());
+  for (const std::string algorithm :
+       {"norm_packets", "norm_two_shot", "norm_direct", "norm_two_shot_split",
+        "norm_direct_split"}) {
+    const bool is_capped = rank.size() == 3;
+    rank.Rejoin(
+        {{"algorithm", algorithm}, {"max_blocks", is_capped ? "1" : "0"}});
+    client::SymmetricMemory memory;
+    std::optional<SymmetricArena> arena;
+    if (algorithm.starts_with("norm_direct")) {
+      memory = MakeSymmetricMemory(rank, {.range = buffer.range});
+      arena.emplace(rank, buffer.range);
+    }
+    CheckNorm(rank, {.tokens = 5, .hidden = 1000});
+    RequireEqual(rank.LastAlgorithm(), "peer/" + algorithm);
+    for (int placement = 0; placement < 3; ++placement) {
+      CheckNorm(rank,
+                {.tokens = 9,
+                 .hidden = 2048,
+                 .placement = static_cast<NormCall::Placement>(placement)});
+    }
+    if (algorithm == "norm_direct_split" && rank.size() <= 3) {
+      // These sums do not fit in the slots, and replace an input that is in
+      // use.
+      CheckNorm(rank, {.type = COTERIE_TYPE_F32,
+                       .tokens = 4099,
+                       .hidden = 260,
+                       .placement = NormCall::kCrossed});
+    }
+    if (algorithm.ends_with("_split") && rank.size() <= 3) {
+      CheckNormOfUnlikeRanks(rank);
+      CheckNormsInGroupsAndGraphs(rank);
+    }
+    SweepNorms(rank, EveryRowLength(), 4);
+    SweepNorms(rank,
+               ManyRows(rank, /*is_huge=*/IsSet("COTERIE_TEST_EXHAUSTIVE")), 2);
+  }
+}
+
+// A rank's alignment decides which kernel it launches.
+RANK_TEST(NormRanksMayDifferInAlignmentAndOptions, IsNormTarget(target)) {
+  CheckNormOfUnlikeRanks(rank);
+}
+
+// This compares the plugin with itself, so it needs no reference.
+RANK_TEST(NormGivesARowTheSameBitsAloneAndInABatch,
+          HasThreeRanks(target) && !target.processes) {
+  const NormCall call = {.tokens = 512,
+                         .hidden = IsThorough(rank) ? 4096U : 520U};
+  const CheckedNorm batch(rank, call);
+  batch.Launch();
+  const auto whole = batch.args();
+  const size_t size = call.row_size();
+  const GuardedBuffer normed(rank, Bytes(size));
+  const GuardedBuffer residual_out(rank, Bytes(size));
+  for (const size_t row : {0, 1, 262, 511}) {
+    const auto row_of = [&](const auto& buffer) {
+      return static_cast<const std::byte*>(buffer.data) + row * size;
+    };
+    auto alone = whole;
+    alone.send = {row_of(whole.send), size};
+    alone.residual = {row_of(whole.residual), size};
+    alone.normed = normed.recv();
+    alone.residual_out = residual_out.recv();
+    alone.num_tokens = 1;
+    client::Communicator_AllReduceRmsNorm(alone);
+    normed.RequireHolds(Read(rank, row_of(whole.normed), size));
+    residual_out.RequireHolds(Read(rank, row_of(whole.residual_out), size));
+  }
+}
+
+RANK_TEST(NormRunsInGroupsAndGraphs, IsNormTarget(target)) {
+  CheckNormsInGroupsAndGraphs(rank);
 }
 
 RANK_TEST(NormRefusesBadArguments, target.Name() == "host_threads_1") {

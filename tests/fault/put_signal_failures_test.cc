@@ -215,6 +215,18 @@ RANK_TEST(PutSaysWhatItNeedsToReachAPeer,
   rank.Barrier();
 }
 
+RANK_TEST(PutAcrossMachinesIsCapturedOnlyWithGraphMixing,
+          CanPutAcrossMachines(target) && !target.on_real_gpu()) {
+  const NvlinkFabric fabric("3");
+  rank.Rejoin(AcrossMachines(rank, {{"graph_mixing", "false"}}));
+  const PutRing ring(rank, kPage);
+  rank.device().Capture([&] {
+    RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"graph_mixing"},
+                 [&] { client::Communicator_Signal(ring.SignalArgs()); });
+  });
+  rank.Barrier();
+}
+
 RANK_TEST(PutIsProvedBeforeSignalsAreMade,
           CanPutAcrossMachines(target) && !target.on_real_gpu()) {
   const NvlinkFabric fabric("3");

@@ -27,11 +27,13 @@ void LaunchNormOnAStream(const Rank& rank, const CheckedNorm& checked) {
 
 // Collective. Rank 1 cancels the clique instead of coming. The first call fails
 // while it waits, and the others as calls that were queued.
-void RequireNormsArePoisoned(Rank& rank) {
+void RequireNormsArePoisoned(Rank& rank, const NormCall& first = {
+                                             .tokens = 3,
+                                             .hidden = 1000,
+                                             .placement = NormCall::kInPlace}) {
   std::vector<CheckedNorm> norms;
   for (const NormCall& call :
-       {NormCall{.tokens = 3, .hidden = 1000, .placement = NormCall::kInPlace},
-        NormCall{.tokens = 37, .hidden = 65, .misaligned = true},
+       {first, NormCall{.tokens = 37, .hidden = 65, .misaligned = true},
         NormCall{.tokens = 2, .hidden = 6400, .is_scaled = true}}) {
     // NCCL connects ranks at the first call, and waits for them on the host.
     CheckedNorm& checked = norms.emplace_back(rank, call);
@@ -70,6 +72,25 @@ RANK_TEST(NormPoisonsFromTheStagedKernel, target.Name() == "peer_threads_3") {
         MakeSymmetricMemory(rank, {.range = buffer.range});
     const SymmetricArena arena(rank, buffer.range);
     RequireNormsArePoisoned(rank);
+  }
+}
+
+// Two ranks have a kernel of their own. The symmetric call is too large for the
+// slots, so that it takes this kernel too.
+RANK_TEST(NormPoisonsWhileTwoRanksAddTheResidual,
+          target.Name() == "peer_threads_2") {
+  const SharedBuffer buffer(rank, 16 << 20);
+  for (const std::string algorithm :
+       {"norm_two_shot_split", "norm_direct_split"}) {
+    rank.Rejoin({Patient().front(), {"algorithm", algorithm}});
+    const client::SymmetricMemory memory =
+        MakeSymmetricMemory(rank, {.range = buffer.range});
+    const SymmetricArena arena(rank, buffer.range);
+    RequireNormsArePoisoned(
+        rank, {.type = COTERIE_TYPE_F32,
+               .tokens = algorithm == "norm_direct_split" ? 257U : 3U,
+               .hidden = 4096,
+               .placement = NormCall::kCrossed});
   }
 }
 

@@ -78,6 +78,10 @@ TEST(DefaultTuning, PcieLeavesAllToNcclButTheSumsOfTwoGpusOnASwitch) {
     EXPECT_EQ(choose(link, 2, (8 * kMiB) + 1), "nccl");
     EXPECT_EQ(choose(link, 2, 1, Operation::kAllGather), "nccl");
     EXPECT_EQ(choose(link, 3, 1), "nccl");
+    constexpr Operation kNorm = Operation::kAllReduceRmsNorm;
+    EXPECT_EQ(choose(link, 2, 8 * kMiB, kNorm), "norm_two_shot_split");
+    EXPECT_EQ(choose(link, 2, (8 * kMiB) + 1, kNorm), "nccl");
+    EXPECT_EQ(choose(link, 3, 1, kNorm), "nccl");
     EXPECT_EQ(choose(link, 3, 0, Operation::kBarrier), "packets");
   }
   for (const LinkKind link : {kHostBridge, kAcrossHostBridges, kUnknown})

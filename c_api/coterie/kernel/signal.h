@@ -24,8 +24,7 @@ COTERIE_KERNEL_INLINE bool Accept(const Coterie_KernelSignals& signals,
 COTERIE_KERNEL_INLINE bool AcceptSignal(const Coterie_KernelSignals& signals,
                                         int peer, int signal) {
   return Accept(signals, peer >= 0 && peer < signals.num_ranks && signal >= 0 &&
-                             signal < signals.count &&
-                             signals.counts[peer] != nullptr);
+                             signal < signals.count);
 }
 
 // One thread's wait for `counts.num_received` to reach `target`.
@@ -86,11 +85,13 @@ template <typename T>
 
 // Raises a signal on `peer` by one. What this block did before happens before
 // what follows the wait that consumes the raise. False if there is no such
-// signal or rank.
+// signal or rank, or if the clique spans machines and `peer` is another rank.
 // Counterpart: ncclGin::signal.
 [[nodiscard]] COTERIE_KERNEL_INLINE bool Signal(
     const Coterie_KernelSignals& signals, int peer, int signal) {
-  if (!internal::AcceptSignal(signals, peer, signal)) return false;
+  if (!internal::AcceptSignal(signals, peer, signal) ||
+      !internal::Accept(signals, signals.counts[peer] != nullptr))
+    return false;
   internal::SyncBlock();
   if (ThreadIndex() == 0) {
     const int first = signal * signals.num_ranks;

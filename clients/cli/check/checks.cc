@@ -17,6 +17,7 @@
 #include "absl/strings/str_join.h"
 #include "clients/cli/check/advice.h"
 #include "clients/cli/check/call_checker.h"
+#include "clients/cli/check/inference.h"
 #include "clients/cli/check/machine.h"
 #include "clients/cli/check/paths.h"
 #include "clients/cli/check/recovery.h"
@@ -64,6 +65,12 @@ class Sequence {
     RunIf(Group::kRoutes, "routes", [&] { return CheckRoutes(); });
     RunIf(Group::kSymmetricMemory, "symmetric_memory", [&] {
       return HasSymmetricMemory() ? CheckSymmetricMemory(*ranks_)
+                                  : Skipped(why_no_symmetric_memory_);
+    });
+    RunIf(Group::kRoutes, "rms_norm",
+          [&] { return CheckRmsNorm(*ranks_, BufferKind::kOrdinary); });
+    RunIf(Group::kSymmetricMemory, "put_signal", [&] {
+      return HasSymmetricMemory() ? CheckPuts(*ranks_)
                                   : Skipped(why_no_symmetric_memory_);
     });
     for (const auto& algorithm : ListAlgorithms(ranks_->clique())) {

@@ -17,32 +17,32 @@ namespace {
 constexpr size_t kBuffersOfAKind = 4;
 
 // A Finding, as the ranks exchange it.
-struct Ballot {
+struct PackedFinding {
   double value = 0;
   uint64_t is_short_of_time = 0;
   std::array<char, 368> problem = {};
 };
 
 // Collective. Uses an all-gather, because it works across machines.
-std::vector<Ballot> Exchange(const Rank& rank, int num_ranks,
-                             const Ballot& own) {
-  std::vector<Ballot> all(num_ranks);
+std::vector<PackedFinding> Exchange(const Rank& rank, int num_ranks,
+                                    const PackedFinding& own) {
+  std::vector<PackedFinding> all(num_ranks);
   const size_t size = sizeof own * all.size();
-  rank.device->Upload(rank.ballots.send.get(), &own, sizeof own);
-  client::AllGather(rank.communicator, {rank.ballots.send.get(), sizeof own},
-                    {rank.ballots.recv.get(), size}, rank.device->launch());
+  rank.device->Upload(rank.findings.send.get(), &own, sizeof own);
+  client::AllGather(rank.communicator, {rank.findings.send.get(), sizeof own},
+                    {rank.findings.recv.get(), size}, rank.device->launch());
   rank.Finish();
-  rank.device->Download(all.data(), rank.ballots.recv.get(), size);
+  rank.device->Download(all.data(), rank.findings.recv.get(), size);
   // A faulty all-gather must not hide what this rank has found.
   all[rank.index] = own;
   return all;
 }
 
-std::string FirstProblem(std::span<Ballot> ballots) {
+std::string FirstProblem(std::span<PackedFinding> findings) {
   std::string first;
   int others = 0;
-  for (size_t rank = 0; rank < ballots.size(); ++rank) {
-    auto& problem = ballots[rank].problem;
+  for (size_t rank = 0; rank < findings.size(); ++rank) {
+    auto& problem = findings[rank].problem;
     problem.back() = '\0';
     if (problem.front() == '\0') continue;
     if (first.empty()) {
@@ -77,7 +77,7 @@ Rank::Rank(const client::Client& client, const client::Clique& of_clique,
           client::Client_GetInfo({.client = client.get()}).backend,
           GetInfo().device_ordinal)),
       ordinary(device->Allocate(kBuffersOfAKind * capacity)),
-      ballots(*device, sizeof(Ballot) * GetInfo().num_ranks) {}
+      findings(*device, sizeof(PackedFinding) * GetInfo().num_ranks) {}
 
 Workload Rank::MakeWorkload(const Case& spec, BufferKind kind, int pair) const {
   std::byte* send =
@@ -144,20 +144,20 @@ void LocalRanks::ForEach(absl::FunctionRef<void(Rank&)> step) {
 }
 
 Finding LocalRanks::Agree(absl::FunctionRef<Finding(Rank&)> step) {
-  std::vector<std::vector<Ballot>> views(ranks_.size());
+  std::vector<std::vector<PackedFinding>> views(ranks_.size());
   ForEach([&](Rank& rank) {
     const Finding finding = step(rank);
-    Ballot own = {finding.value, context_.progress.IsShortOfTime()};
+    PackedFinding own = {finding.value, context_.progress.IsShortOfTime()};
     finding.problem.copy(own.problem.data(), own.problem.size() - 1);
     views[rank.local_index] = Exchange(rank, num_ranks(), own);
   });
-  std::vector<Ballot>& ballots = views.front();
+  std::vector<PackedFinding>& findings = views.front();
   for (const Rank& rank : ranks_)
-    ballots[rank.index] = views[rank.local_index][rank.index];
+    findings[rank.index] = views[rank.local_index][rank.index];
   context_.is_out_of_time |=
-      std::ranges::any_of(ballots, &Ballot::is_short_of_time);
-  return {FirstProblem(ballots),
-          std::ranges::max(ballots, {}, &Ballot::value).value};
+      std::ranges::any_of(findings, &PackedFinding::is_short_of_time);
+  return {FirstProblem(findings),
+          std::ranges::max(findings, {}, &PackedFinding::value).value};
 }
 
 std::string LocalRanks::RegisterSymmetricMemory() {

@@ -57,7 +57,7 @@ struct Rank {
   const client::Communicator communicator;
   const std::unique_ptr<client::Device> device;
   const client::Device::Memory ordinary;
-  const Buffers ballots;
+  const Buffers findings;
   // These three are null until LocalRanks::RegisterSymmetricMemory.
   client::Allocation allocation;
   std::byte* symmetric = nullptr;

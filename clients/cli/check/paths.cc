@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "clients/cli/check/call_checker.h"
 #include "clients/cli/check/config.h"
+#include "clients/cli/check/inference.h"
 #include "clients/cli/check/routes.h"
 
 namespace coterie::cli::check {
@@ -97,6 +98,8 @@ Result CheckForced(LocalRanks& ranks,
     if (!refusal.empty()) return Skipped("no symmetric memory: " + refusal);
     buffers = BufferKind::kSymmetric;
   }
+  if (std::string_view(algorithm.name).starts_with("norm_"))
+    return CheckRmsNorm(ranks, buffers, algorithm.name);
   CallChecker checker(ranks, algorithm.name);
   for (const Operation& operation : context.operations) {
     checker.Check(MakeCases(operation, ranks.num_ranks(), ForcedSizes(context)),

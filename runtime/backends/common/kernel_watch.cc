@@ -86,8 +86,9 @@ absl::Status KernelWatch::FindFailure() const {
     return Blame(
         absl::InvalidArgumentError(absl::StrCat(
             "a kernel on rank ", rank_,
-            " named a signal or a rank that does not exist, or a put's "
-            "range that is misaligned or outside its window")),
+            " named a signal or a rank that does not exist, signalled across "
+            "a clique of several machines, or gave a put a range that is "
+            "misaligned or outside its window")),
         {rank_});
   }
   if (const uint64_t late = late_signal(); late != 0) {

@@ -37,11 +37,27 @@ TEST(GpuCheck, PassesEveryPathOfAnNvSwitchMachine) {
                              {"FAKE_CUDA_MULTICAST", "128"}}));
   ASSERT_THAT(outcome, Succeeded());
   std::map<std::string, std::string> statuses = StatusesOf(outcome);
-  for (const char* check :
-       {"routes", "symmetric_memory", "algorithm/channel", "algorithm/direct",
-        "algorithm/multimem", "algorithm/nccl", "algorithm/one_shot",
-        "algorithm/packets", "algorithm/two_shot", "algorithm/two_shot_packets",
-        "hardware_multimem", "graphs", "recovery", "nccl_baseline"}) {
+  for (const char* check : {"routes",
+                            "symmetric_memory",
+                            "algorithm/channel",
+                            "algorithm/direct",
+                            "algorithm/multimem",
+                            "algorithm/nccl",
+                            "algorithm/one_shot",
+                            "algorithm/packets",
+                            "algorithm/two_shot",
+                            "algorithm/two_shot_packets",
+                            "algorithm/norm_packets",
+                            "algorithm/norm_direct",
+                            "algorithm/norm_direct_split",
+                            "algorithm/norm_two_shot",
+                            "algorithm/norm_two_shot_split",
+                            "rms_norm",
+                            "put_signal",
+                            "hardware_multimem",
+                            "graphs",
+                            "recovery",
+                            "nccl_baseline"}) {
     EXPECT_EQ(statuses[check], "ok") << check;
   }
   EXPECT_THAT(VerdictOf(outcome, "topology"),

@@ -46,6 +46,7 @@ TEST(Check, PassesEveryPathOfACpuAndSkipsTheRest) {
            Pair("algorithm/channel", "ok"), Pair("algorithm/direct", "ok"),
            Pair("algorithm/one_process", "ok"),
            Pair("algorithm/one_shot", "ok"), Pair("algorithm/two_shot", "ok"),
+           Pair("rms_norm", "ok"), Pair("put_signal", "ok"),
            Pair("recovery", "ok"), Pair("speed/all_reduce", "ok"),
            Pair("speed/send_recv", "ok"), Pair("summary", "ok")}));
   EXPECT_EQ(VerdictOf(outcome, "graphs"), "skipped: they need a GPU");

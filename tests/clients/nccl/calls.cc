@@ -245,6 +245,47 @@ void CheckGroupOnTwoStreams(const Rank& self, ncclComm_t comm, CUstream first,
   EXPECT(Block(found, 2) == self.Sum(kBlock));
 }
 
+// The drop-in scales or copies the inputs of these calls, which must not happen
+// ahead of an earlier call of the group.
+void GroupsOfPreparedCalls(Rank& self, ncclComm_t comm) {
+  const size_t all = self.size * kBlock;
+  int32_t* const out = self.output;
+  int32_t one = 1;
+  ncclRedOp_t scaled = ncclSum;
+  EXPECT_OK(ncclRedOpCreatePreMulSum(&scaled, &one, ncclInt32,
+                                     ncclScalarHostImmediate, comm));
+  const auto broadcast = [&](size_t count) {
+    EXPECT_OK(
+        ncclBroadcast(self.input, out, count, ncclInt32, 0, comm, self.stream));
+  };
+  const auto sum = [&](const int32_t* from, int32_t* to, ncclRedOp_t op) {
+    EXPECT_OK(
+        ncclAllReduce(from, to, kBlock, ncclInt32, op, comm, self.stream));
+  };
+  const auto group = [&](const auto& calls) {
+    self.Write(self.input, self.Input(all));
+    self.Write(out, Numbers(all + kBlock));
+    EXPECT_OK(ncclGroupStart());
+    calls();
+    EXPECT_OK(ncclGroupEnd());
+  };
+  group([&] { broadcast(kBlock), sum(out, out + kBlock, scaled); });
+  EXPECT(self.Read(out + kBlock, kBlock) ==
+         Rank::SumOf(Numbers(self.size, 0), kBlock));
+  group([&] {
+    sum(self.input, out, ncclSum), sum(out + kBlock, self.input, scaled);
+  });
+  EXPECT(self.Read(out, kBlock) == self.Sum(kBlock));
+  group([&] {
+    broadcast(all);
+    EXPECT_OK(ncclAlltoAll(out, out, kBlock, ncclInt32, comm, self.stream));
+  });
+  const Numbers found = self.Read(out, all);
+  for (int rank = 0; rank < self.size; ++rank)
+    EXPECT(Block(found, rank) == Block(Rank::InputOf(0, all), self.rank));
+  EXPECT_OK(ncclRedOpDestroy(scaled, comm));
+}
+
 void Groups(Rank& self) {
   ncclComm_t comm = self.Connect();
   ncclComm_t other = self.Connect();
@@ -272,6 +313,7 @@ void Groups(Rank& self) {
   EXPECT_OK(ncclGroupEnd());
   EXPECT(self.Read(out + kBlock, kBlock) ==
          Rank::SumOf(Numbers(self.size, 0), kBlock));
+  GroupsOfPreparedCalls(self, comm);
   self.Destroy(other);
   self.Destroy(comm);
 }

@@ -65,6 +65,11 @@ def double_and_sum(x):
     return doubled + 1
 
 
+class DoubleAndSum(torch.nn.Module):
+    def forward(self, x):
+        return double_and_sum(x)
+
+
 @on_ranks(2)
 def test_a_trace_keeps_a_collective_or_raises(rank):
     warnings.simplefilter("ignore")
@@ -76,6 +81,8 @@ def test_a_trace_keeps_a_collective_or_raises(rank):
         else:
             error = failure_of(make_fx(double_and_sum, **how), ones)
             assert "would lose this collective" in str(error)
+    exported = torch.export.export(DoubleAndSum(), (ones,)).module()
+    assert exported(ones * 3).tolist() == [13, 13]
     if hasattr(torch.jit, "trace"):
         # It raises on Gloo too.
         with pytest.raises(RuntimeError, match=r"not part of the active trace|would lose"):
@@ -241,3 +248,41 @@ def test_torch_finds_the_backend_with_no_import(tmp_path):
         print(dist.get_backend(), work.wait(), work.is_completed())
     """
     assert run_script(script, tmp_path) == "coterie True True\n"
+
+
+@needs_backend
+@on_ranks(2)
+def test_sharded_models_train_under_compile(rank):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor import parallel
+
+    join(rank)
+    mesh, inputs = init_device_mesh("cpu", (2,)), torch.arange(8.0).view(2, 4) / 8
+    plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
+
+    def make_model():
+        torch.manual_seed(0)
+        return torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 4))
+
+    whole = make_model()
+    whole(inputs).sum().backward()
+    for model in (
+        fully_shard(make_model(), mesh=mesh),
+        parallel.parallelize_module(make_model(), mesh, plan),
+    ):
+        torch.compile(model, backend="aot_eager")(inputs).sum().backward()
+        for sharded, expected in zip(model.parameters(), whole.parameters(), strict=True):
+            torch.testing.assert_close(sharded.grad.full_tensor(), expected.grad)
+
+
+@on_ranks(2)
+def test_a_coalesced_call_reads_its_inputs_first(rank):
+    join(rank)
+    for order in (1, -1):
+        middle, last = torch.full((2,), rank.index + 1.0), torch.zeros(4)
+        calls = [(last, middle), (middle, torch.full((1,), rank.index + 7.0))]
+        with dist._coalescing_manager():
+            for out, tensor in calls[::order]:
+                dist.all_gather_into_tensor(out, tensor)
+        assert (last.tolist(), middle.tolist()) == ([1, 1, 2, 2], [7, 8])

@@ -138,7 +138,12 @@ class BackendMethods:
     ) -> Work | None:
         calls = [(*pair, self._rank) for pair in _paired(outs, tensors)]
         return self._run(
-            "all_gather", opts, tensors, operations.coalesced, operations.all_gather, calls
+            "all_gather",
+            opts,
+            tensors,
+            operations.coalesced_with_outputs,
+            operations.all_gather,
+            calls,
         )
 
     def reduce_scatter(self, outs: Any, tensors: Any, opts: Any = None) -> Work | None:
@@ -158,7 +163,12 @@ class BackendMethods:
     ) -> Work | None:
         calls = [(*pair, reduction_of(opts), self._rank) for pair in _paired(outs, tensors)]
         return self._run(
-            "reduce_scatter", opts, tensors, operations.coalesced, operations.reduce_scatter, calls
+            "reduce_scatter",
+            opts,
+            tensors,
+            operations.coalesced_with_outputs,
+            operations.reduce_scatter,
+            calls,
         )
 
     def gather(self, outs: Any, tensors: Any, opts: Any = None) -> Work | None:

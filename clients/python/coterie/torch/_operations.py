@@ -4,10 +4,13 @@ Each function takes its tensors into `operands`, and gives what launches the cal
 input overlap an output in any way, so a tensor is copied unless the call can work in place.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
+import torch
 from torch import Tensor
 
 import coterie
@@ -15,7 +18,7 @@ from coterie import Array
 from coterie.torch import _markers as markers
 from coterie.torch._errors import refusal
 from coterie.torch._reductions import Reduction
-from coterie.torch._tensors import Launch, Operands, overlaps
+from coterie.torch._tensors import Launch, Operands, overlaps, plain_array
 
 Operation = Callable[..., Launch]
 
@@ -32,6 +35,33 @@ def grouped(launches: Sequence[Launch]) -> Launch:
 
 def coalesced(operands: Operands, operation: Operation, calls: Sequence[Sequence[Any]]) -> Launch:
     return grouped([operation(operands, *arguments) for arguments in calls])
+
+
+def coalesced_with_outputs(
+    operands: Operands, operation: Operation, calls: Sequence[Sequence[Any]]
+) -> Launch:
+    """For calls that begin with an output and an input. As in Gloo, all inputs are read first."""
+    spans = sorted(
+        (array.address, array.address + array.nbytes, index)
+        for index, (out, *_) in enumerate(calls)
+        if (array := plain_array(out)) is not None and array.nbytes != 0
+    )
+
+    def read_first(index: int, tensor: Tensor) -> Tensor:
+        if (array := plain_array(tensor)) is None:
+            return tensor
+        # Outputs that overlap each other are written later, so only the neighbours matter.
+        first = max(bisect(spans, (array.address,)) - 1, 0)
+        nearby = spans[first : bisect(spans, (array.address + array.nbytes,))]
+        if not any(end > array.address and other != index for _, end, other in nearby):
+            return tensor
+        copy = torch.empty_like(tensor)
+        operands.kept.append(array.owner)
+        operands.before.append(partial(copy.copy_, tensor.data))
+        return copy
+
+    safe = [(out, read_first(i, tensor), *rest) for i, (out, tensor, *rest) in enumerate(calls)]
+    return coalesced(operands, operation, safe)
 
 
 def all_reduce(operands: Operands, tensor: Tensor, op: Reduction) -> Launch:

@@ -28,6 +28,20 @@ absl::Status CheckIsOn(const cuda::Device& device, CUstream stream) {
                 device.properties().ordinal);
 }
 
+// An abort must wait for a put before NCCL unmaps the put's target, and cannot
+// wait for a replay that records no event.
+absl::Status RefuseUnorderedPuts(const Batch& batch) {
+  for (const OneSided& call : batch.one_sided) {
+    const SymmetricMemory* target =
+        call.window != nullptr ? call.window : call.signals;
+    if (!call.is_wait() && !target->mapped_by_nccl.empty())
+      return Refuse(
+          "across machines, a graph needs the option graph_mixing to hold a "
+          "put or a signal");
+  }
+  return absl::OkStatus();
+}
+
 // Returns an empty string if the clique has both `peer` and NCCL.
 std::string WhyOneTransport(const CliqueSetup& setup) {
   if (setup.options.backend != BackendKind::kCuda)
@@ -85,6 +99,9 @@ absl::Status GpuCommunicator::Launch(const Batch& batch,
   // CUDA does not report a stream's device during a capture.
   if (!state.is_capturing() && order_->IsNew(state))
     COTERIE_RETURN_IF_ERROR(CheckIsOn(device_, state.stream));
+
+  if (state.is_capturing() && !order_->orders_replays())
+    COTERIE_RETURN_IF_ERROR(RefuseUnorderedPuts(batch));
 
   std::shared_ptr<GpuEvent> done;
   if (event != nullptr) {

@@ -51,6 +51,8 @@ class StreamOrder {
   static absl::StatusOr<std::unique_ptr<StreamOrder>> Create(
       const cuda::Device& device, bool orders_replays);
 
+  bool orders_replays() const { return orders_replays_; }
+
   // Whether this eager launch is the first, or uses another stream than the
   // previous eager launch.
   bool IsNew(const StreamState& state) const {

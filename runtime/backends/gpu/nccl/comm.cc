@@ -353,6 +353,9 @@ void Comm::AbortWorker() {
 }
 
 void Comm::Drain() const {
+  // The token's other subscribers stop later kernels from using NCCL's memory.
+  // Subscribing waits until those callbacks have run.
+  token_->Subscribe([](const absl::Status&) {}).Reset();
   if (launch_end_ != nullptr) launch_end_->Await(gpu::kTeardownTimeout);
 }
 

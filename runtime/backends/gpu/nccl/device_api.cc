@@ -73,9 +73,10 @@ absl::Status NoSymmetricSupportError(const Library& library) {
   return absl::UnimplementedError(
       absl::StrCat(library.description,
                    " has no symmetric memory for this clique. It needs peer "
-                   "access among the GPUs of a "
-                   "machine, NCCL_CUMEM_ENABLE and NCCL_WIN_ENABLE; the "
-                   "backend peer has its own"));
+                   "access among the GPUs of a machine, NCCL_CUMEM_ENABLE and "
+                   "NCCL_WIN_ENABLE, and across machines an NVLink fabric or "
+                   "GPU-initiated networking. On one machine, the backend peer "
+                   "has its own"));
 }
 
 }  // namespace

@@ -201,9 +201,11 @@ absl::Status NcclTransport::RunTrialTransfer(Trial trial) {
 }
 
 // Declines a call that needs an ordered reduction, unless the user has forced
-// NCCL. The kernels of `peer` reduce in rank order too, and are faster.
+// NCCL. The kernels of `peer` reduce in rank order too, and are faster. A call
+// with an RMSNorm always needs one, and its own rules say where it goes.
 bool NcclTransport::Accepts(const Collective& call) const {
-  return is_forced_ || !NeedsOrderedReduction(call);
+  return is_forced_ || Normalizes(call.signature.operation) ||
+         !NeedsOrderedReduction(call);
 }
 
 Route NcclTransport::ExplainRoute(const Collective& call,

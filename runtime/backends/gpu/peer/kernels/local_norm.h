@@ -19,9 +19,8 @@ COTERIE_DEVICE void PoisonAfterFailure(const LocalNormParams& params,
                                        const Work& normalize) {
   const bool has_failed = Gpu::LoadRelaxed(*params.has_failed) != 0;
   normalize();
-  if (!has_failed) return;
-  Gpu::Sync();
-  PoisonRows<Gpu>(params.rows, Gpu::Block());
+  // Another clique's failure can set the flag meanwhile, so threads may differ.
+  if (!Gpu::All(!has_failed)) PoisonRows<Gpu>(params.rows, Gpu::Block());
 }
 
 template <typename Gpu, typename T>

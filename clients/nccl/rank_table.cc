@@ -1,5 +1,5 @@
-// Keeps a roster as an array of entries in a file of shared memory.
-#include "clients/nccl/roster.h"
+// Keeps a table as an array of entries in a file of shared memory.
+#include "clients/nccl/rank_table.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -20,15 +20,15 @@
 namespace coterie::drop_in {
 namespace {
 
-// Change this with RankInfo, so that different releases share no roster.
-constexpr char kRosterPrefix[] = "/coterie-nccl-1-";
+// Change this with RankInfo, so that different releases share no table.
+constexpr char kRankTablePrefix[] = "/coterie-nccl-1-";
 
 std::string OwnPrefix() {
-  return LocalFolder() + (kRosterPrefix + std::to_string(geteuid())) + "-";
+  return LocalFolder() + (kRankTablePrefix + std::to_string(geteuid())) + "-";
 }
 
 // Other users can list the folder, so the path must not show NCCL's id.
-std::string RosterPath(const std::string& name) {
+std::string RankTablePath(const std::string& name) {
   const std::string text = Variable("COTERIE_MACHINE_NAME") + "/" + name;
   return OwnPrefix() + std::to_string(std::hash<std::string>()(text));
 }
@@ -44,9 +44,9 @@ bool DropStaleEntriesAndLock(int file) {
   return true;
 }
 
-// A rank that is killed during a creation leaves its roster behind. A new one
+// A rank that is killed during a creation leaves its table behind. A new one
 // is spared, since its first rank may not have locked it yet.
-void RemoveAbandonedRosters() {
+void RemoveAbandonedRankTables() {
   constexpr time_t kSecondsToSpare = 60;
   glob_t found = {};
   if (glob((OwnPrefix() + "*").c_str(), GLOB_NOSORT, nullptr, &found) != 0)
@@ -63,9 +63,9 @@ void RemoveAbandonedRosters() {
   globfree(&found);
 }
 
-int OpenRoster(const std::string& path) {
+int OpenRankTable(const std::string& path) {
   static std::once_flag once;
-  std::call_once(once, RemoveAbandonedRosters);
+  std::call_once(once, RemoveAbandonedRankTables);
   return open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
               S_IRUSR | S_IWUSR);
 }
@@ -76,8 +76,8 @@ const char* LocalFolder() {
   return access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : "/tmp";
 }
 
-Roster::Roster(const std::string& name, const RankInfo& own)
-    : path_(RosterPath(name)), file_(OpenRoster(path_)) {
+RankTable::RankTable(const std::string& name, const RankInfo& own)
+    : path_(RankTablePath(name)), file_(OpenRankTable(path_)) {
   if (file_ < 0) return;
   struct stat about{};
   if (fstat(file_, &about) != 0 || about.st_uid != geteuid() ||
@@ -89,9 +89,9 @@ Roster::Roster(const std::string& name, const RankInfo& own)
   Write(own);
 }
 
-Roster::~Roster() {
+RankTable::~RankTable() {
   if (file_ < 0) return;
-  // Another rank may have removed the name, and begun a new roster under it.
+  // Another rank may have removed the name, and begun a new table under it.
   if (struct stat opened{}, named{}; fstat(file_, &opened) == 0 &&
                                      stat(path_.c_str(), &named) == 0 &&
                                      opened.st_ino == named.st_ino)
@@ -100,7 +100,7 @@ Roster::~Roster() {
 }
 
 // The state is the first byte, and is written last.
-void Roster::Write(const RankInfo& own) const {
+void RankTable::Write(const RankInfo& own) const {
   const auto* bytes = reinterpret_cast<const char*>(&own);
   const off_t start = own.slot * off_t{sizeof own};
   if (pwrite(file_, bytes + 1, sizeof own - 1, start + 1) == sizeof own - 1)
@@ -109,7 +109,7 @@ void Roster::Write(const RankInfo& own) const {
 
 // A read may overlap a write. But an entry whose state the first read has seen
 // is whole in the second.
-std::vector<RankInfo> Roster::Read() const {
+std::vector<RankInfo> RankTable::Read() const {
   const std::vector<RankInfo> first = ReadAllSlots();
   const std::vector<RankInfo> second = ReadAllSlots();
   std::vector<RankInfo> entries;
@@ -120,7 +120,7 @@ std::vector<RankInfo> Roster::Read() const {
   return entries;
 }
 
-std::vector<RankInfo> Roster::ReadAllSlots() const {
+std::vector<RankInfo> RankTable::ReadAllSlots() const {
   struct stat about{};
   if (fstat(file_, &about) != 0) return {};
   std::vector<RankInfo> slots(about.st_size / sizeof(RankInfo));

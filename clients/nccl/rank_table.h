@@ -1,6 +1,6 @@
 // A file in which the ranks of one machine find each other.
-#ifndef COTERIE_CLIENTS_NCCL_ROSTER_H_
-#define COTERIE_CLIENTS_NCCL_ROSTER_H_
+#ifndef COTERIE_CLIENTS_NCCL_RANK_TABLE_H_
+#define COTERIE_CLIENTS_NCCL_RANK_TABLE_H_
 
 #include <cuda.h>
 
@@ -52,15 +52,15 @@ const char* LocalFolder();
 // machine, without a message.
 //
 // A rank that cannot use the file counts as being on a machine of its own.
-class Roster {
+class RankTable {
  public:
-  // Ranks with the same `name` share a roster.
-  Roster(const std::string& name, const RankInfo& own);
-  // Removes the file's name. Destroy the roster only once all ranks have opened
+  // Ranks with the same `name` share a table.
+  RankTable(const std::string& name, const RankInfo& own);
+  // Removes the file's name. Destroy the table only once all ranks have opened
   // it, or have no more use for it.
-  ~Roster();
-  Roster(const Roster&) = delete;
-  Roster& operator=(const Roster&) = delete;
+  ~RankTable();
+  RankTable(const RankTable&) = delete;
+  RankTable& operator=(const RankTable&) = delete;
 
   // Writes or replaces this rank's entry.
   void Write(const RankInfo& own) const;
@@ -77,4 +77,4 @@ class Roster {
 
 }  // namespace coterie::drop_in
 
-#endif  // COTERIE_CLIENTS_NCCL_ROSTER_H_
+#endif  // COTERIE_CLIENTS_NCCL_RANK_TABLE_H_
