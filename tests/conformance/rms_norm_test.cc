@@ -208,7 +208,8 @@ RANK_TEST(ForcedNormAlgorithms, IsNormTarget(target) && !target.processes &&
                        .placement = NormCall::kCrossed});
     }
     if (algorithm.ends_with("_split") && rank.size() <= 3) {
-      CheckNormOfUnlikeRanks(rank);
+      // Symmetric inputs must lie at the same offset on all ranks.
+      if (!arena.has_value()) CheckNormOfUnlikeRanks(rank);
       CheckNormsInGroupsAndGraphs(rank);
     }
     SweepNorms(rank, EveryRowLength(), 4);
