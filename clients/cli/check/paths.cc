@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "clients/cli/check/call_checker.h"
 #include "clients/cli/check/config.h"
+#include "clients/cli/check/inference.h"
 #include "clients/cli/check/routes.h"
 
 namespace coterie::cli::check {
@@ -99,6 +100,8 @@ Result CheckForced(LocalRanks& ranks,
     if (!refusal.empty()) return Skipped("no symmetric memory: " + refusal);
     buffers = BufferKind::kSymmetric;
   }
+  if (std::string_view(algorithm.name).starts_with("norm_"))
+    return CheckRmsNorm(ranks, buffers, algorithm.name);
   std::set<uint64_t> sizes = ForcedSizes(context);
   // Across machines, such an algorithm cannot hold more from all ranks
   // together.
