@@ -61,7 +61,7 @@ Rules ForCpu(uint64_t num_ranks, Operation operation) {
           {"two_shot"}};
 }
 
-// Checked only over TCP, between two network namespaces of one machine.
+// Checked only over TCP, between two emulated machines of up to 4 ranks each.
 Rules ForCpuMachines(uint64_t num_ranks, bool has_consecutive_ranks,
                      Operation operation) {
   if (IsPairwise(operation)) return {{"channel"}};
