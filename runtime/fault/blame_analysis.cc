@@ -97,19 +97,18 @@ absl::Status FollowWaits(const absl::Status& absence, const CliqueView& clique,
       trace, clique.devices);
 }
 
-// Returns the pairs of ranks that both answer through the store, but have
-// stopped answering each other over the network. The lower rank comes first.
-std::vector<std::pair<int, int>> FindCutLinks(
-    absl::Span<const RankState> states) {
-  std::vector<std::pair<int, int>> links;
+// For each machine, the machines that have stopped hearing from it over the
+// network, although its ranks answer through the store.
+using Silences = std::map<int, std::set<int>>;
+
+Silences FindSilences(const CliqueView& clique,
+                      absl::Span<const RankState> states) {
+  Silences silences;
   for (const RankState& state : states) {
-    for (const int other : state.unanswered) {
-      if (other > state.rank && other < std::ssize(states) &&
-          std::ranges::binary_search(states[other].unanswered, state.rank))
-        links.emplace_back(state.rank, other);
-    }
+    for (const int other : state.unanswered)
+      silences[clique.machines[other]].insert(clique.machines[state.rank]);
   }
-  return links;
+  return silences;
 }
 
 // The message of a wait that has timed out, less the ranks that it waited for.
@@ -118,29 +117,38 @@ std::string WithoutBlame(const absl::Status& absence) {
                              {{DescribeAbsence(RanksAtFault(absence)), ""}});
 }
 
-// Blames one end of each link: the end with more cut links, or else the higher
-// rank. So the ranks of a machine that has lost its network are blamed, and the
-// others can regroup without them.
+// A link is cut if the machines at its ends miss each other. This blames the
+// end that more machines miss, or else the later one. So a machine that has
+// lost its network is blamed, and the others can regroup without it. Returns OK
+// if no link is cut.
 absl::Status BlameCutLinks(const absl::Status& absence,
-                           absl::Span<const std::pair<int, int>> links) {
-  std::map<int, int> num_cuts;
-  for (const auto& [low, high] : links) {
-    ++num_cuts[low];
-    ++num_cuts[high];
-  }
+                           const CliqueView& clique, const Silences& silences) {
   std::set<int> cut_off;
   std::set<int> others;
-  for (const auto& [low, high] : links) {
-    const bool blames_low = num_cuts[low] > num_cuts[high];
-    cut_off.insert(blames_low ? low : high);
-    others.insert(blames_low ? high : low);
+  for (const auto& [low, missed_by] : silences) {
+    for (const int high : missed_by) {
+      const auto far_end = silences.find(high);
+      if (high < low || far_end == silences.end() ||
+          !far_end->second.contains(low))
+        continue;
+      const bool blames_low = missed_by.size() > far_end->second.size();
+      cut_off.insert(blames_low ? low : high);
+      others.insert(blames_low ? high : low);
+    }
   }
-  const std::vector at_fault(cut_off.begin(), cut_off.end());
-  return Blame(absl::DeadlineExceededError(absl::StrCat(
-                   "the network link between ", FormatRanks(at_fault), " and ",
-                   FormatRanks(std::vector(others.begin(), others.end())),
-                   " is cut: ", WithoutBlame(absence))),
-               at_fault);
+  if (cut_off.empty()) return absl::OkStatus();
+  const auto ranks_of = [&](const std::set<int>& machines) {
+    std::vector<int> ranks;
+    for (int rank = 0; rank < clique.num_ranks(); ++rank) {
+      if (machines.contains(clique.machines[rank])) ranks.push_back(rank);
+    }
+    return ranks;
+  };
+  return Blame(
+      absl::DeadlineExceededError(absl::StrCat(
+          "the network link between ", FormatRanks(ranks_of(cut_off)), " and ",
+          FormatRanks(ranks_of(others)), " is cut: ", WithoutBlame(absence))),
+      ranks_of(cut_off));
 }
 
 absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
@@ -151,9 +159,9 @@ absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
       });
   if (silent.empty()) {
     if (!absl::IsDeadlineExceeded(failure)) return failure;
-    const std::vector<std::pair<int, int>> cut_links = FindCutLinks(states);
-    return cut_links.empty() ? FollowWaits(failure, clique, states)
-                             : BlameCutLinks(failure, cut_links);
+    absl::Status cut =
+        BlameCutLinks(failure, clique, FindSilences(clique, states));
+    return cut.ok() ? FollowWaits(failure, clique, states) : cut;
   }
   // Nothing is known of a rank that did not answer, so any other rank may be
   // waiting for it.

@@ -2,6 +2,8 @@
 #include "runtime/fault/rank_state.h"
 
 #include <algorithm>
+#include <map>
+#include <string_view>
 #include <utility>
 
 #include "runtime/base/digest.h"
@@ -48,10 +50,17 @@ CliqueView::CliqueView(const BootstrapGroup& bootstrap,
       timeout(bootstrap.config().timeout),
       devices(std::move(its_devices)),
       processes(devices.size()),
+      machines(devices.size()),
       find_stopped(bootstrap.config().find_stopped) {
+  std::map<std::string_view, int> lowest_ranks;
   for (const Member& member : bootstrap.members()) {
     const uint32_t process = DigestOfProcess(member.process);
-    for (const int rank : member.ranks) processes[rank] = process;
+    const int machine =
+        lowest_ranks.emplace(member.machine, member.ranks[0]).first->second;
+    for (const int rank : member.ranks) {
+      processes[rank] = process;
+      machines[rank] = machine;
+    }
   }
 }
 

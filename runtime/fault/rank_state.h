@@ -37,8 +37,9 @@ struct CliqueView {
       std::make_shared<PostedCallReaders>();
   std::vector<int> local_ranks;
   SharedTimeout timeout;
-  std::vector<int64_t> devices;                    // By rank.
-  std::vector<uint32_t> processes;                 // By rank, as in Blocker.
+  std::vector<int64_t> devices;     // By rank.
+  std::vector<uint32_t> processes;  // By rank, as in Blocker.
+  std::vector<int> machines;        // By rank, the lowest rank of its machine.
   std::function<std::vector<int>()> find_stopped;  // As in BootstrapConfig.
 };
 

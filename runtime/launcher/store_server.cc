@@ -114,6 +114,10 @@ bool StoreServer::CheckSecret(Connection& connection) {
   if (--num_awaited_ == 0) {
     Watch(EPOLL_CTL_DEL, listener_, 0);
     listener_ = UniqueFd();
+    // Run closes each of these sockets when it finds it ended.
+    for (const auto& [descriptor, other] : connections_) {
+      if (!other.is_trusted) shutdown(descriptor, SHUT_RDWR);
+    }
   }
   return true;
 }

@@ -194,7 +194,9 @@ std::string FindThresholds(
 void PrintChoicesOf(const Setting& setting, int num_ranks) {
   const bool is_host = setting.backend == std::string("host");
   // Well past the largest threshold.
-  const size_t max_block_size = is_host && num_ranks > 2 ? 256 << 10 : 16 << 20;
+  const size_t on_many_cpus = num_ranks == 3 ? 2 << 20 : 256 << 10;
+  const size_t max_block_size =
+      is_host && num_ranks > 2 ? on_many_cpus : 16 << 20;
   const size_t buffer_size = max_block_size * num_ranks;
 
   std::vector<int32_t> ranks(num_ranks);

@@ -40,4 +40,4 @@ def is_usable(path: str) -> bool:
         _PROBE,
         Path(path or "libucp.so.0").expanduser(),
     ]
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+    return subprocess.run(command, capture_output=True, check=False, timeout=60).returncode == 0

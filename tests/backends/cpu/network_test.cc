@@ -87,7 +87,7 @@ TEST_F(NetworkPair, ARankWithAnotherSecretGetsNoAnswerAndDeliversNothing) {
       },
       std::chrono::milliseconds(500)));
   // Nor does the end of that connection count as the death of a rank.
-  ranks_[1]->Leave(Duration::zero());
+  ranks_[1]->Leave(Duration::zero(), [] { return false; });
   EXPECT_FALSE(PollUntil([&] { return ranks_[0]->has_news(); },
                          std::chrono::milliseconds(100)));
 }

@@ -1,8 +1,11 @@
 """CPU jobs across emulated machines, as their launchers start them."""
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -106,3 +109,36 @@ def test_the_wheel_of_ucx_is_used_unless_another_is_named(tmp_path: Path) -> Non
     assert str(library) in run_script(script, tmp_path, COTERIE_UCX_LIBRARY="")
     assert "/no/ucx" in run_script(script, tmp_path, COTERIE_UCX_LIBRARY="/no/ucx")
     assert not _ucx.is_usable(str(library))
+
+
+def test_a_finished_send_outlasts_its_senders_exit_and_a_pause(tmp_path: Path) -> None:
+    script = """if True:
+        import os, signal, sys, threading
+        import coterie, numpy as np
+        rank = int(sys.argv[1])
+        client = coterie.Client(backend="host", machine_name=rank, store_directory=sys.argv[2])
+        comm = coterie.Communicator(coterie.Clique(client, 2, local_ranks=[rank]), rank)
+        comm.barrier().wait()
+        data = np.full(500_000, rank + 1, np.uint8)
+        if rank == 0:
+            sys.stdin.readline()
+            comm.send(data, 1).wait()
+        else:
+            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGSTOP)).start()
+            comm.recv(data, 0).wait()
+        assert (data == 1).all()
+    """
+    sender, receiver = ranks = [
+        subprocess.Popen([sys.executable, "-c", script, rank, tmp_path], stdin=subprocess.PIPE)
+        for rank in "01"
+    ]
+    try:
+        assert os.WIFSTOPPED(os.waitpid(receiver.pid, os.WUNTRACED)[1])
+        with suppress(subprocess.TimeoutExpired):
+            sender.communicate(b"\n", timeout=3)
+        receiver.send_signal(signal.SIGCONT)
+        assert [each.wait(60) for each in ranks] == [0, 0]
+    finally:
+        for each in ranks:
+            each.kill()
+            each.stdin.close()

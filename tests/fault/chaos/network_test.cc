@@ -12,6 +12,7 @@ namespace {
 
 class Machines : public WorkerPoolTest {
  protected:
+  static constexpr int kMachineOfDevice1 = 1;
   static constexpr int kMachineOfDevice3 = 2;
   static inline const Devices kFive = {0, 1, 2, 3, 4};
 };
@@ -24,7 +25,9 @@ class CutLink : public Machines {
     if (!test::HasNamespaces()) GTEST_SKIP() << "loopback cannot be cut";
   }
   void TearDown() override {
-    if (test::HasNamespaces()) test::SetLink(kMachineOfDevice3, true);
+    for (const int machine : {kMachineOfDevice1, kMachineOfDevice3}) {
+      if (test::HasNamespaces()) test::SetLink(machine, true);
+    }
     Machines::TearDown();
   }
 };
@@ -68,6 +71,13 @@ TEST_P(CutLink, IsNamedAtTheDeadlineAndTheRestRegroup) {
   const Devices others = Without(kFive, {3});
   workers().RunWell(others, {.action = Command::kRegroup, .devices = {3}});
   ExpectSuccess(workers().Run(others, Sum()));
+}
+
+TEST_P(CutLink, BlamesEveryRankOfItsMachineAndNoOther) {
+  Form(kFive, workers().short_timeout());
+  test::SetLink(kMachineOfDevice1, false);
+  ExpectBlame(workers().Run(kFive, Sum()), COTERIE_CODE_DEADLINE_EXCEEDED,
+              {1, 4});
 }
 
 TEST_P(CutLink, DoesNoHarmIfItIsMendedInTime) {

@@ -1,6 +1,7 @@
 """All the cliques of one process group, each formed as early as it can be."""
 
 import atexit
+import logging
 import os
 import sys
 import threading
@@ -22,6 +23,7 @@ from coterie.torch._gpu import GpuRunner, await_event
 from coterie.torch._runner import Runner
 from coterie.torch._tensors import Operands
 
+_logger = logging.getLogger("coterie")
 # The codes with which "host" refuses a clique that is too large, or has no network to use.
 _NO_CPU_CODES = (coterie.Code.INVALID_ARGUMENT, coterie.Code.FAILED_PRECONDITION)
 
@@ -50,6 +52,9 @@ class GroupCliques:
             if "UCX" in error.message:
                 if not torch.cuda.is_available():
                     raise
+                # Lacking UCX is usual there, but a network that does not work is not.
+                if "network_interface" in error.message:
+                    _logger.warning("CPU tensors will go through the GPUs: %s", error.message)
             elif error.code not in _NO_CPU_CODES or error.ranks_at_fault:
                 raise
             elif not torch.cuda.is_available():

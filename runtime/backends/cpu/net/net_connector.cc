@@ -133,7 +133,9 @@ class NetConnector {
     if (!watched.has_value()) return absl::OkStatus();
     const int peer = *watched;
     network.Connect(peer);
-    const Deadline deadline(setup_.timeout().get());
+    // All ranks have just met, so only the network is left to wait for.
+    constexpr Duration kLongestTrial = std::chrono::seconds(30);
+    const Deadline deadline(std::min(setup_.timeout().get(), kLongestTrial));
     for (const Backoff backoff; !network.HasHeardFrom(peer); backoff.Pause()) {
       COTERIE_RETURN_IF_ERROR(setup_.faults->Check());
       COTERIE_RETURN_IF_ERROR(bootstrap_.config().CheckForDeaths());

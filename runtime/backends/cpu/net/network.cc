@@ -75,6 +75,7 @@ void Network::Send(Frame& frame, const Signature& signature) {
     ++connection.num_unsent;
     ++num_unsent_;
   }
+  connection.has_data_since_ping = true;
   is_in_use_ = true;
   is_armed_ = false;
   Post(frame);
@@ -159,6 +160,8 @@ void Network::OnMessage(const std::byte* data, size_t size) {
       return Unsettle(peer);
     case Kind::kPong:
       --connection.num_pongs_awaited;
+      if (connection.num_pongs_until_confirmed > 0)
+        --connection.num_pongs_until_confirmed;
       return;
     case Kind::kNotice:
       news_.notices.emplace_back(reinterpret_cast<char*>(payload.data),

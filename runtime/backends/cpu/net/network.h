@@ -119,9 +119,10 @@ class Network final : ucx::Messaging::Listener {
   bool has_news() const { return has_news_; }
   News TakeNews();
 
-  // Waits up to `patience` until the peers have all data, tells them that this
-  // rank has left, and stops listening. The other methods then do nothing.
-  void Leave(Duration patience);
+  // Tells the peers that this rank has left, and stops listening. The other
+  // methods then do nothing. It first waits up to `max_wait` for all peers to
+  // answer, and then for those that may lack data while `must_deliver()` holds.
+  void Leave(Duration max_wait, absl::FunctionRef<bool()> must_deliver);
 
  private:
   using Kind = FrameHeader::Kind;
@@ -143,6 +144,9 @@ class Network final : ucx::Messaging::Listener {
     int num_unsent = 0;  // As `num_unsent_`.
     int num_unsent_tagged = 0;
     int num_pongs_awaited = 0;
+    // A pong confirms the data that was sent before its ping.
+    bool has_data_since_ping = false;
+    int num_pongs_until_confirmed = 0;
     int num_pongs_owed = 0;
     Clock::time_point ping_time;
     // The bytes that the peer has yet to consume, and those that this rank has
@@ -180,7 +184,7 @@ class Network final : ucx::Messaging::Listener {
   void NoteConsumed(int peer, Channel channel, size_t size);
   void Consume(Frame& frame, Consumer consume);
   // Returns whether all have answered in time, or have ended.
-  bool AwaitPongs(Duration patience, absl::FunctionRef<void(int peer)> prepare);
+  bool AwaitPongs(Duration max_wait, absl::FunctionRef<void(int peer)> prepare);
 
   const int rank_;
   const size_t window_;  // In bytes, for each peer and channel.

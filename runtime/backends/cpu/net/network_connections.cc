@@ -43,6 +43,8 @@ void Network::PostControl(int peer, Kind kind, Channel channel,
 void Network::PostPing(int peer) {
   Connection& connection = connections_[peer];
   ++connection.num_pongs_awaited;
+  if (std::exchange(connection.has_data_since_ping, false))
+    connection.num_pongs_until_confirmed = connection.num_pongs_awaited;
   connection.is_quiet_since_ping = true;
   connection.ping_time = Clock::now();
   PostControl(peer, Kind::kPing);
@@ -158,9 +160,9 @@ void Network::Announce(std::string notice) {
   Settle();
 }
 
-bool Network::AwaitPongs(Duration patience,
+bool Network::AwaitPongs(Duration max_wait,
                          absl::FunctionRef<void(int peer)> prepare) {
-  const Deadline deadline(patience);
+  const Deadline deadline(max_wait);
   for (const Backoff backoff(std::chrono::milliseconds(1));; backoff.Pause()) {
     while (Progress() && !deadline.HasPassed()) continue;
     for (const int peer : connected_) prepare(peer);
@@ -175,15 +177,21 @@ bool Network::AwaitPongs(Duration patience,
 
 // Ranks pass the news of a goodbye on to others. So every peer must have its
 // data before any peer gets the goodbye, which takes two round trips.
-void Network::Leave(Duration patience) {
+void Network::Leave(Duration max_wait, absl::FunctionRef<bool()> must_deliver) {
   const Lock lock(mutex_);
   if (messaging_ == nullptr) return;
   if (directory_ != nullptr) {
     for (const int peer : connected_) {
       if (!connections_[peer].has_ended()) PostPing(peer);
     }
-    const bool have_all_answered = AwaitPongs(patience, [](int) {});
-    AwaitPongs(have_all_answered ? patience : patience / 20, [&](int peer) {
+    const auto may_lack_data = [&](int peer) {
+      return !connections_[peer].has_ended() &&
+             connections_[peer].num_pongs_until_confirmed > 0;
+    };
+    bool have_all_answered = AwaitPongs(max_wait, [](int) {});
+    while (std::ranges::any_of(connected_, may_lack_data) && must_deliver())
+      have_all_answered = AwaitPongs(max_wait / 20, [](int) {});
+    AwaitPongs(have_all_answered ? max_wait : max_wait / 20, [&](int peer) {
       if (std::exchange(connections_[peer].has_got_goodbye, true)) return;
       PostControl(peer, Kind::kGoodbye);
       PostPing(peer);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 
 #include "runtime/base/status_macros.h"
@@ -142,8 +143,16 @@ void PeerMonitor::TestLinks() {
   const bool is_waiting = waits.is_waiting_in_this_clique();
   if (!std::exchange(was_waiting_, is_waiting)) return;
   if (is_waiting) network_->PingConnected();
-  waits.set_unanswered(is_waiting ? network_->FindUnanswered(kLongestRoundTrip)
-                                  : std::vector<int>());
+  // The list is short, so it has one rank of each machine.
+  std::vector<int> unanswered;
+  std::set<int> machines;
+  if (is_waiting) {
+    for (const int rank : network_->FindUnanswered(kLongestRoundTrip)) {
+      if (machines.insert(layout_->MachineOf(rank)).second)
+        unanswered.push_back(rank);
+    }
+  }
+  waits.set_unanswered(unanswered);
 }
 
 void PeerMonitor::Leave() {
@@ -157,7 +166,13 @@ void PeerMonitor::Leave() {
   job.Reset();
   // Nobody needs the data of a clique that has failed, unless the failure is
   // only a loss, which tagged transfers outlast.
-  network_->Leave(faults_->CheckTransfers().ok() ? 2000ms : 200ms);
+  const bool is_data_needed = faults_->CheckTransfers().ok();
+  const bool had_failed = faults_->token()->IsCancelled();
+  const Deadline deadline(faults_->view()->timeout.get());
+  network_->Leave(is_data_needed ? 2000ms : 200ms, [&] {
+    return is_data_needed && !deadline.HasPassed() &&
+           faults_->token()->IsCancelled() == had_failed;
+  });
 }
 
 }  // namespace coterie::cpu::net
