@@ -42,8 +42,10 @@ namespace coterie::test {
 namespace {
 
 // A GPU's driver allocates as it pleases, so only `host` can be counted.
+// Across machines, the frames in flight come from a pool that grows with
+// timing.
 bool IsChosen(const Target& target) {
-  return !target.on_gpu() && target.num_ranks == 3;
+  return !target.on_gpu() && !target.spans_machines() && target.num_ranks == 3;
 }
 
 void RequireWarmLaunchesAllocateNothing(Rank& rank, Coterie_Stream* stream) {

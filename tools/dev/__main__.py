@@ -57,9 +57,6 @@ def _add_test_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: all but exhaustive, gpu, gpu-quick, huggingface, pip, torch-distributed and "
         "torch-versions)",
     )
-    parser.add_argument(
-        "--lint", action="store_true", help="also lint, in the time that the tests leave idle"
-    )
     quick = parser.add_argument_group("options of gpu-quick")
     quick.add_argument(
         "--from",
@@ -74,13 +71,13 @@ def _add_test_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _test(settings: Settings, args: argparse.Namespace) -> bool:
     request = gpu_quick.Request(args.archive, args.only, args.logs)
-    if set(args.suites) == {gpu_quick.NAME} and not args.lint:
+    if set(args.suites) == {gpu_quick.NAME}:
         return gpu_quick.test(settings, request)
     if gpu_quick.NAME in args.suites:
-        raise DevError(f"{gpu_quick.NAME} runs alone, with no other suite and without --lint")
+        raise DevError(f"{gpu_quick.NAME} runs alone; name no other suite")
     if request != gpu_quick.Request():
         raise DevError(f"--from, --only and --logs are options of the suite {gpu_quick.NAME}")
-    return suites.run(settings, args.suites, lints=args.lint)
+    return suites.run(settings, args.suites)
 
 
 def _add_bench_arguments(parser: argparse.ArgumentParser) -> None:

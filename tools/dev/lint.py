@@ -2,17 +2,14 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import apt
 import tidy
 import wheels
 from build_tree import Settings
-from results import Tally
-from shell import ROOT, Command, DevError, attempt, capture, say, timed
+from shell import ROOT, DevError, attempt, capture, say, timed
 
 _CPP = (".c", ".cc", ".h", ".hpp")
 _CUDA = (".cu", ".cuh")
@@ -22,39 +19,6 @@ _FROZEN_HEADERS = re.compile(r"tests/abi/frozen/[^/]+/include/")
 
 def run(settings: Settings, paths: Sequence[Path], *, fix: bool) -> bool:
     """Checks the files under `paths`, or all. Returns whether they are clean."""
-    passed, tidy_commands = _begin(settings, paths, fix=fix)
-    if tidy_commands:
-        with timed("clang-tidy"):
-            findings = tidy.find(tidy_commands, settings.jobs)
-        print(*findings, sep="", end="", flush=True)
-        passed["clang-tidy"] = not findings
-    failed = [tool for tool, is_clean in passed.items() if not is_clean]
-    say(f"lint failed: {', '.join(failed)}" if failed else f"lint passed: {', '.join(passed)}")
-    return not failed
-
-
-@contextmanager
-def meanwhile(settings: Settings, tally: Tally) -> Iterator[None]:
-    """Checks all files. clang-tidy takes only the time that the block leaves idle."""
-    passed, tidy_commands = _begin(settings, [], fix=False)
-    if failed := [tool for tool, is_clean in passed.items() if not is_clean]:
-        raise DevError(f"lint failed: {', '.join(failed)}")
-    when_idle = [["chrt", "--idle", "0", *command] for command in tidy_commands]
-    with ThreadPoolExecutor(1) as pool:
-        search = pool.submit(tidy.find, when_idle, settings.jobs)
-        yield
-        with timed("the rest of clang-tidy"):
-            findings = search.result()
-    if findings:
-        tally.fail("clang-tidy", "".join(findings))
-    else:
-        tally.passed += 1
-
-
-def _begin(
-    settings: Settings, paths: Sequence[Path], *, fix: bool
-) -> tuple[dict[str, bool], list[Command]]:
-    """Runs the quick tools. Returns whether each passed, and clang-tidy's commands."""
     apt.ensure([apt.GIT])
     files = _list_files(paths)
     passed = {}
@@ -64,11 +28,16 @@ def _begin(
     if python := [file for file in files if file.suffix in (".py", ".pyi")]:
         with timed("ruff and mypy"):
             passed |= _check_python(python, fix=fix)
+    # What a wrap adds needs headers that only its download has.
+    if cpp := [f for f in files if f.suffix in _CPP and "subprojects" not in f.parts]:
+        with timed("clang-tidy"):
+            passed["clang-tidy"] = tidy.check(settings, _llvm_tool("clang-tidy"), cpp)
+
     if not passed:
         raise DevError("found no C, C++, CUDA or Python file to check")
-    # What a wrap adds needs headers that only its download has.
-    cpp = [file for file in files if file.suffix in _CPP and "subprojects" not in file.parts]
-    return passed, tidy.prepare(settings, _llvm_tool("clang-tidy"), cpp) if cpp else []
+    failed = [tool for tool, is_clean in passed.items() if not is_clean]
+    say(f"lint failed: {', '.join(failed)}" if failed else f"lint passed: {', '.join(passed)}")
+    return not failed
 
 
 def _list_files(paths: Sequence[Path]) -> list[Path]:

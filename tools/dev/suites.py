@@ -6,7 +6,6 @@ import platform
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,6 @@ from pathlib import Path
 import apt
 import arm
 import frameworks
-import lint
 import packages
 import product
 import results
@@ -47,10 +45,10 @@ _CURRENT_UCX = "1.22.0"
 _Stage = Callable[[results.Tally], None]
 
 
-def run(settings: Settings, suites: Sequence[str], *, lints: bool) -> bool:
+def run(settings: Settings, suites: Sequence[str]) -> bool:
     """Runs `suites`, or everything, and prints the report. Returns whether all passed."""
     tally = results.Tally()
-    with tally.stage("set-up"), lint.meanwhile(settings, tally) if lints else nullcontext():
+    with tally.stage("set-up"):
         _run_stages(settings, set(suites), tally)
     print(tally.report())
     return not tally.failures

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from build_tree import BuildTree, Settings, file_by_file
-from shell import ROOT, Command, run_in_parallel, say
+from shell import ROOT, run_in_parallel, say
 
 _Commands = Mapping[Path, list[str]]
 
 
-def prepare(settings: Settings, clang_tidy: str | Path, files: Sequence[Path]) -> list[Command]:
-    """Sets up what clang-tidy needs, and returns the commands that check `files`."""
+def check(settings: Settings, clang_tidy: str | Path, files: Sequence[Path]) -> bool:
+    """Prints the findings. Returns whether there were none."""
     # Every file is checked on every machine, and some include CUDA's headers.
     settings = replace(settings, cuda=True)
     tree = file_by_file(settings)
@@ -45,14 +45,10 @@ def prepare(settings: Settings, clang_tidy: str | Path, files: Sequence[Path]) -
 
     # The longest first, so that no core is left alone with one at the end.
     in_order = sorted(units, key=lambda unit: -unit.stat().st_size)
-    return [[clang_tidy, "--quiet", "-p", folder, unit] for unit in in_order]
-
-
-def find(commands: Iterable[Command], jobs: int) -> list[str]:
-    """Runs the commands of `prepare`, and returns their findings."""
-    failures = run_in_parallel(commands, jobs)
-    findings = distinct_findings(map(locate, failures))
-    return findings or ["clang-tidy failed, and printed nothing\n" for _ in failures[:1]]
+    runs = [[clang_tidy, "--quiet", "-p", folder, unit] for unit in in_order]
+    failures = run_in_parallel(runs, settings.jobs)
+    print(*distinct_findings(map(locate, failures)), sep="", end="", flush=True)
+    return not failures
 
 
 def _own_rules(source: Path) -> Path | None:

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "gtest/gtest.h"
 
 namespace coterie::cli {
@@ -70,13 +71,18 @@ void RecordedJob::Recv(int rank, int peer, uint64_t count) {
 }
 
 void RecordedJob::StartHostCall(int rank, HostCall host_call) {
-  const std::string before = Snapshot();
+  // Other ranks' calls change the record too, so this looks only at meetings.
+  const auto count_meetings = [&] {
+    const std::string record = Snapshot();
+    return std::vector<std::string>(absl::StrSplit(record, "_Create")).size();
+  };
+  const size_t before = count_meetings();
   host_calls_.emplace_back([&own = ranks_[rank], host_call] {
     EXPECT_THROW(MakeHostCall(host_call, own.communicator.get(),
                               {own.data.data(), sizeof own.data}),
                  client::Error);
   });
-  while (Snapshot() == before) {
+  while (count_meetings() == before) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
