@@ -9,14 +9,15 @@
 namespace coterie {
 namespace {
 
-std::string ToString(Field field) {
+std::string DescribeField(Field field) {
   return field.index < 0 ? field.name
                          : absl::StrCat(field.name, "[", field.index, "]");
 }
 
 template <typename... Parts>
 absl::Status RefuseField(Field field, const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(ToString(field), parts...));
+  return absl::InvalidArgumentError(
+      absl::StrCat(DescribeField(field), parts...));
 }
 
 // Recognizes the usual valid case without sorting: the outputs are in address
