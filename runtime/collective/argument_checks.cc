@@ -90,7 +90,7 @@ absl::Status BufferError(Field field, Buffer buffer, Elements elements,
 }
 
 absl::Status OverlapError(Field a, Field b) {
-  return RefuseField(a, " overlaps ", ToString(b),
+  return RefuseField(a, " overlaps ", DescribeField(b),
                      ", and this call cannot work in place");
 }
 
