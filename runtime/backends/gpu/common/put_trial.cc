@@ -35,6 +35,7 @@ absl::Status CheckMarks(cuda::Device& device, const SymmetricMemory& memory,
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemcpyDtoHAsync, marks.data(),
                                        cuda::AddressOf(memory.data() + offset),
                                        marks.size(), stream->get()));
+  // The copy waits for no rank, and `marks` must outlive it.
   COTERIE_RETURN_IF_ERROR(stream->Synchronize(kForever));
   for (int peer = 0; peer < num_ranks; ++peer) {
     if (memory.PutTarget(peer) == nullptr || marks[peer] == kMark) continue;
