@@ -50,12 +50,34 @@ Blockers KeepBestBlockers(Blockers blockers) {
   return best;
 }
 
+// The states of a clique's ranks on this machine. They are read when first
+// needed, and only once, since a process may ask about dozens of ranks.
+class MachineStates {
+ public:
+  explicit MachineStates(const CliqueView& clique) : clique_(clique) {}
+
+  // With `checks_for_stopped`, which is slow, the ranks of a process that a
+  // signal has stopped count as not waiting.
+  const std::vector<RankState>& Get(bool checks_for_stopped) {
+    std::vector<RankState>& states = checks_for_stopped ? checked_ : quick_;
+    if (states.empty()) {
+      states = ReadStates(
+          clique_, clique_.node_state->ranks(),
+          checks_for_stopped ? clique_.find_stopped() : std::vector<int>());
+    }
+    return states;
+  }
+
+ private:
+  const CliqueView& clique_;
+  std::vector<RankState> quick_;
+  std::vector<RankState> checked_;
+};
+
 // Returns the devices at which the waits of `rank` end. A rank that is not
-// waiting is its own blocker. The ranks in `stopped` count as not waiting.
+// waiting is its own blocker.
 Blockers FindBlockersOf(const CliqueView& clique, int rank,
-                        absl::Span<const int> stopped) {
-  const std::vector<RankState> states =
-      ReadStates(clique, clique.node_state->ranks(), stopped);
+                        const std::vector<RankState>& states) {
   // No blocker from another clique is mapped to a rank of this clique, so that
   // each stays in `trace.outside` with its count of hops.
   const WaitTrace trace =
@@ -85,15 +107,18 @@ Blockers FindBlockersOf(const CliqueView& clique, int rank,
 
 // Returns the blockers of the local `rank`, or nullopt unless it is waiting for
 // another rank in this clique.
-std::optional<Blockers> FindWaitIn(const CliqueView& clique, int rank) {
+std::optional<Blockers> FindWaitIn(const CliqueView& clique, int rank,
+                                   MachineStates& states) {
   if (!clique.node_state->waits(rank).is_waiting_in_this_clique())
     return std::nullopt;
-  Blockers blockers = FindBlockersOf(clique, rank, {});
+  Blockers blockers =
+      FindBlockersOf(clique, rank, states.Get(/*checks_for_stopped=*/false));
   // An empty list suggests a deadlock. But a process that a signal has stopped
   // may still show a wait that has since been satisfied. Checking for stopped
   // processes is slow, so it is done only in this case.
   if (blockers.empty())
-    blockers = FindBlockersOf(clique, rank, clique.find_stopped());
+    blockers =
+        FindBlockersOf(clique, rank, states.Get(/*checks_for_stopped=*/true));
   // The rank is making progress in a host call, or its wait has just ended.
   if (blockers == Blockers{clique.BlockerFor(rank)}) return std::nullopt;
   std::erase_if(blockers, [&](const Blocker& blocker) {
@@ -145,13 +170,15 @@ class ProcessWaits {
     position->has_failed = true;
     const CliqueView& clique = *position->clique;
     ForgetStatesOf(clique);
+    MachineStates states(clique);
     for (const int rank : clique.local_ranks) {
       if (!clique.node_state->waits(rank).is_waiting_in_this_clique()) continue;
       // A missed deadline has been attributed already, with the help of other
       // machines too, so its blame is better than a new trace.
-      Blockers blockers = absl::IsDeadlineExceeded(cause)
-                              ? BlockersAtFault(cause)
-                              : FindWaitIn(clique, rank).value_or(Blockers());
+      Blockers blockers =
+          absl::IsDeadlineExceeded(cause)
+              ? BlockersAtFault(cause)
+              : FindWaitIn(clique, rank, states).value_or(Blockers());
       NoteFailedWait(clique.devices[rank], std::move(blockers));
     }
   }
@@ -241,9 +268,8 @@ class ProcessWaits {
       if (!rank.has_value() || tracked.has_failed ||
           !std::ranges::binary_search(clique.node_state->ranks(), *rank))
         continue;
-      Blockers blockers = FindBlockersOf(
-          clique, *rank,
-          may_be_slow ? clique.find_stopped() : std::vector<int>());
+      Blockers blockers =
+          FindBlockersOf(clique, *rank, MachineStates(clique).Get(may_be_slow));
       if (std::ranges::count(blockers, device, &Blocker::device) != 0) break;
       return blockers;
     }
@@ -319,8 +345,9 @@ class ProcessWaits {
     for (const Tracked& tracked : cliques_) {
       const CliqueView& clique = *tracked.clique;
       if (tracked.has_failed) continue;
+      MachineStates states(clique);
       for (const int rank : clique.local_ranks) {
-        if (auto blockers = FindWaitIn(clique, rank))
+        if (auto blockers = FindWaitIn(clique, rank, states))
           waits.insert({clique.devices[rank], {&clique, *std::move(blockers)}});
       }
     }
@@ -404,7 +431,9 @@ std::vector<int64_t> FindAwaitedDevices(const CliqueView& clique, int rank) {
   if (!waits.is_waiting_in_this_clique() && !waits.blockers().has_value())
     return {};
   std::set<int64_t> devices;
-  for (const Blocker& blocker : FindBlockersOf(clique, rank, {})) {
+  const std::vector<RankState> states =
+      ReadStates(clique, clique.node_state->ranks());
+  for (const Blocker& blocker : FindBlockersOf(clique, rank, states)) {
     if (blocker.is_certain && clique.RankOf(blocker) != rank)
       devices.insert(blocker.device);
   }

@@ -15,7 +15,7 @@ test(
   'network_process',
   network_process_test,
   protocol: 'gtest',
-  suite: ['network', 'waiting', 'sanitize'],
+  suite: ['network', 'sanitize'],
   env: plugin_test_env,
   depends: plugin_test_depends,
   timeout: 120,
