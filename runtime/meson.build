@@ -106,9 +106,8 @@ runtime_sources = files(
   'fault/wait_graph.cc',
   'fault/wait_state.cc',
   'launcher/launched_job.cc',
+  'launcher/network_store.cc',
   'launcher/pmix_client.cc',
-  'launcher/store_server.cc',
-  'launcher/tcp_store.cc',
   'options/options.cc',
   'program/exec/call_thunk.cc',
   'program/exec/clique_binding.cc',
@@ -129,6 +128,7 @@ runtime_sources = files(
 )
 
 network_sources = files(
+  'backends/cpu/net/directory.cc',
   'backends/cpu/net/exchange.cc',
   'backends/cpu/net/messenger.cc',
   'backends/cpu/net/net_connector.cc',

@@ -588,9 +588,9 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Create_Args, clique);
 /* Since 1.1. Forms a clique of all the processes that mpirun or srun has
  * started, with one rank in each. Collective, like Clique_Create. The ranks
  * come from PMIx, and a process without a launcher is a job of one rank. A
- * client that has no store gets one, which rank 0 serves, and which the
- * client's later cliques use too. See docs/machines.md. The caller owns the
- * clique. Counterpart: MPI_Init and MPI_COMM_WORLD. */
+ * client that has no store gets the job's, which its later cliques use too.
+ * Across machines, rank 0 serves that store through UCX. See docs/machines.md.
+ * The caller owns the clique. Counterpart: MPI_Init and MPI_COMM_WORLD. */
 typedef struct Coterie_Clique_CreateForJob_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -1542,7 +1542,8 @@ typedef struct Coterie_SymmetricMemory_GetInfo_Args {
   Coterie_SymmetricMemory* symmetric_memory;
   size_t size; /* out */
   /* out: each rank's range, at an address that this rank can use. Across
-   * machines, every address but this rank's own is null. */
+   * machines, the addresses of CPU ranks on other machines are null, and so is
+   * that of every other GPU. */
   void* const* peer_addresses;
   size_t num_ranks;       /* out */
   void* multimem_address; /* out: null without hardware multicast */
@@ -1558,8 +1559,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_GetInfo_Args, debug_string);
  * makes no matching call. It learns of the put through a *signal*: a counter
  * that one rank raises and another awaits. Each signal counts separately for
  * each ordered pair of ranks. The clique may have up to 64 ranks. If it spans
- * machines, they need GPUs and NCCL 2.29, and reach only the ranks of the same
- * machine or NVLink fabric.
+ * machines, a rank reaches only the ranks of its own machine or NVLink fabric,
+ * and GPUs need NCCL 2.29.
  *
  * Put, Signal and WaitSignal are launched as collectives are, and in order with
  * them, but no other rank takes part. In a group they run after the other

@@ -3,8 +3,7 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netdb.h>
-#include <netinet/in.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -12,7 +11,6 @@
 #include <fstream>
 #include <sstream>
 #include <system_error>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -27,32 +25,21 @@ namespace {
 
 using DeviceNames = std::vector<std::string>;
 
-// Returns the addresses of the interfaces that are up, IPv4 ones first. Each
-// comes after the name of its interface.
-std::vector<std::pair<std::string, std::string>> ListAddresses() {
-  std::vector<std::pair<std::string, std::string>> addresses;
+// Returns the interfaces that are up and have an address, those with an IPv4
+// address first.
+DeviceNames ListInterfaces() {
+  DeviceNames names;
   ifaddrs* all = nullptr;
-  if (getifaddrs(&all) != 0) return addresses;
-  for (const auto& [family, size] : {std::pair{AF_INET, sizeof(sockaddr_in)},
-                                     {AF_INET6, sizeof(sockaddr_in6)}}) {
+  if (getifaddrs(&all) != 0) return names;
+  for (const int family : {AF_INET, AF_INET6}) {
     for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
-      char host[NI_MAXHOST];
       if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == family &&
           (each->ifa_flags & IFF_RUNNING) != 0 &&
-          getnameinfo(each->ifa_addr, size, host, sizeof host, nullptr, 0,
-                      NI_NUMERICHOST) == 0)
-        addresses.emplace_back(each->ifa_name, host);
+          std::ranges::count(names, each->ifa_name) == 0)
+        names.emplace_back(each->ifa_name);
     }
   }
   freeifaddrs(all);
-  return addresses;
-}
-
-DeviceNames ListInterfaces() {
-  DeviceNames names;
-  for (const auto& [name, address] : ListAddresses()) {
-    if (std::ranges::count(names, name) == 0) names.push_back(name);
-  }
   return names;
 }
 
@@ -127,7 +114,8 @@ DeviceNames FindDefaultInterface() {
 
 absl::Status NoInterfaceError() {
   return absl::FailedPreconditionError(
-      "the clique spans machines, but no network interface of this machine is "
+      "the ranks are on several machines, but no network interface of this "
+      "machine is "
       "up that could reach them; the option network_interface names one");
 }
 
@@ -145,21 +133,6 @@ absl::StatusOr<std::string> ChooseDevices(const std::string& option,
   for (const std::string& name : FindDefaultInterface()) chosen.push_back(name);
   if (chosen.empty()) return NoInterfaceError();
   return absl::StrJoin(chosen, ",");
-}
-
-// The option may name only RDMA ports, which have no address.
-absl::StatusOr<std::string> ChooseAddress(const std::string& option,
-                                          bool can_use_loopback) {
-  COTERIE_ASSIGN_OR_RETURN(DeviceNames wanted, FindNamedDevices(option));
-  for (const std::string& name :
-       can_use_loopback ? DeviceNames{"lo"} : FindDefaultInterface())
-    wanted.push_back(name);
-  for (const std::string& interface : wanted) {
-    for (const auto& [name, address] : ListAddresses()) {
-      if (name == interface) return address;
-    }
-  }
-  return NoInterfaceError();
 }
 
 }  // namespace coterie

@@ -8,17 +8,11 @@
 
 namespace coterie {
 
-// In both functions `option` is the option network_interface, and
-// `can_use_loopback` says that all ranks share this network namespace.
-// docs/machines.md gives the rules to users.
-
 // Returns a value for UCX's setting NET_DEVICES, or "" to leave the choice to
-// UCX.
+// UCX. `option` is the option network_interface, and `can_use_loopback` says
+// that all ranks share this network namespace. docs/machines.md gives the rules
+// to users.
 absl::StatusOr<std::string> ChooseDevices(const std::string& option,
-                                          bool can_use_loopback);
-
-// Returns the numeric IP address on which a server should listen.
-absl::StatusOr<std::string> ChooseAddress(const std::string& option,
                                           bool can_use_loopback);
 
 }  // namespace coterie

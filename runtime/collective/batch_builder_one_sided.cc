@@ -17,10 +17,11 @@ absl::Status CheckReaches(const SymmetricMemory& memory, int peer) {
   if (memory.PutTarget(peer) != nullptr) return absl::OkStatus();
   return absl::UnimplementedError(absl::StrCat(
       "puts and signals cannot reach rank ", peer,
-      ". In a clique of several machines they need NCCL 2.29 or later, which "
-      "must map the peer's windows. It maps equally long runs of consecutive "
-      "ranks that share a machine or an NVLink fabric. Otherwise use "
-      "Communicator_Send and Communicator_Recv"));
+      ". In a clique of several machines, a CPU reaches only the ranks of its "
+      "own machine. GPUs need NCCL 2.29 or later, which must map the peer's "
+      "windows. It maps equally long runs of consecutive ranks that share a "
+      "machine or an NVLink fabric. Otherwise use Communicator_Send and "
+      "Communicator_Recv"));
 }
 
 }  // namespace

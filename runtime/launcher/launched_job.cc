@@ -11,6 +11,7 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -18,10 +19,10 @@
 #include "runtime/base/exit_hook.h"
 #include "runtime/base/per_process.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/bootstrap/directory_store.h"
 #include "runtime/bootstrap/network_devices.h"
 #include "runtime/bootstrap/time_limited_store.h"
-#include "runtime/launcher/store_server.h"
-#include "runtime/launcher/tcp_store.h"
+#include "runtime/launcher/network_store.h"
 
 namespace coterie {
 namespace {
@@ -67,9 +68,10 @@ struct LaunchedJob {
   std::unique_ptr<PmixClient> launcher;
   OneTimeStep meeting;
   std::shared_ptr<Store> store;
-  // Held while a thread uses `launcher`, and for the fields below.
-  std::mutex mutex;
-  std::shared_ptr<const StoreServer> server;
+  std::atomic<bool> has_met = false;
+  std::mutex mutex;  // Held while a thread uses `launcher`.
+  // These two are set once, before CloseNetworkStore is registered.
+  std::shared_ptr<NetworkStore> network_store;
   Duration timeout = {};
 };
 
@@ -100,12 +102,19 @@ void LeaveJob(int exit_status, void* /*unused*/) {
   // leaves it to the launcher to end the job.
   const std::unique_lock lock(job.mutex, std::try_to_lock);
   if (exit_status != 0 || !lock.owns_lock()) return;
-  const Deadline deadline(job.timeout);
-  for (const Backoff backoff; job.server != nullptr &&
-                              job.server->num_connected() > 1 &&
-                              !deadline.HasPassed();)
-    backoff.Pause();
   job.launcher->Disconnect();
+}
+
+// UCX's workers must have closed before its own exit handlers run.
+void CloseNetworkStore(int exit_status, void* /*unused*/) {
+  if (launched_process != getpid()) return;
+  LaunchedJob& job = PerProcess<LaunchedJob>();
+  const Deadline deadline(exit_status == 0 && job.has_met ? job.timeout
+                                                          : Duration::zero());
+  for (const Backoff backoff;
+       job.network_store->has_clients() && !deadline.HasPassed();)
+    backoff.Pause();
+  job.network_store->Close();
 }
 
 absl::Status ConnectToLauncher(const std::string& library_path) {
@@ -113,47 +122,90 @@ absl::Status ConnectToLauncher(const std::string& library_path) {
   COTERIE_ASSIGN_OR_RETURN(job.launcher, PmixClient::Connect(library_path));
   launched_process = getpid();
   on_exit(LeaveJob, nullptr);
-  // Cliques must have said that they have left before rank 0 waits.
+  // A launcher may end the job as soon as its processes have disconnected.
   PutExitHooksFirst();
   return absl::OkStatus();
 }
 
-absl::StatusOr<messages::StoreAddress> ServeStore(
-    LaunchedJob& job, const std::string& interface) {
+// Puts into `offer` the folder or the address through which this rank would
+// meet the others.
+absl::Status MakeOffer(LaunchedJob& job, const Options& options,
+                       messages::StoreOffer& offer) {
   const JobPlace& place = job.launcher->place();
-  COTERIE_ASSIGN_OR_RETURN(
-      const std::string host,
-      ChooseAddress(interface, place.num_ranks_on_machine == place.num_ranks));
-  COTERIE_ASSIGN_OR_RETURN(job.server,
-                           StoreServer::Start(host, place.num_ranks));
-  return job.server->address();
-}
-
-absl::StatusOr<messages::StoreAddress> ShareStoreAddress(
-    LaunchedJob& job, const std::string& interface, Duration timeout) {
-  const std::scoped_lock lock(job.mutex);
-  job.timeout = timeout;
-  messages::StoreOffer own;
-  if (job.launcher->place().rank == 0) {
-    const auto served = ServeStore(job, interface);
-    *own.mutable_status() = ToMessage(served.status());
-    if (served.ok()) *own.mutable_address() = *served;
+  const bool is_on_one_machine = place.num_ranks_on_machine == place.num_ranks;
+  // A container may hide the launcher's folder.
+  if (const std::string folder =
+          is_on_one_machine ? job.launcher->FindJobFolder() : "";
+      access(folder.c_str(), W_OK) == 0) {
+    offer.set_folder(folder);
+    return absl::OkStatus();
   }
   COTERIE_ASSIGN_OR_RETURN(
-      const std::string bytes,
-      job.launcher->Broadcast(own.SerializePartialAsString()));
-  COTERIE_ASSIGN_OR_RETURN(const auto offer,
-                           ParseMessage<messages::StoreOffer>(bytes));
-  COTERIE_RETURN_IF_ERROR(Annotate(FromMessage(offer.status(), 1),
-                                   "rank 0 cannot serve the job's store"));
-  return offer.address();
+      const std::string devices,
+      ChooseDevices(options.network_interface, is_on_one_machine));
+  COTERIE_ASSIGN_OR_RETURN(job.network_store,
+                           NetworkStore::Open(options.ucx_library, devices,
+                                              place.rank, place.num_ranks));
+  job.timeout = options.timeout;
+  on_exit(CloseNetworkStore, nullptr);
+  // Cliques must have said that they have left before rank 0 waits.
+  PutExitHooksFirst();
+  offer.set_address(job.network_store->address());
+  return absl::OkStatus();
 }
 
-absl::Status MeetOtherRanks(const std::string& interface, Duration timeout) {
+absl::Status CheckOffer(int rank, const messages::StoreOffer& offer) {
+  return Annotate(FromMessage(offer.status(), 1),
+                  absl::StrCat("rank ", rank,
+                               " cannot open the job's store, which a "
+                               "store_directory would replace"));
+}
+
+// Rank 0 reads all the other offers, and each other rank that of rank 0.
+absl::StatusOr<std::shared_ptr<Store>> AcceptOffers(
+    LaunchedJob& job, const messages::StoreOffer& own) {
+  const JobPlace& place = job.launcher->place();
+  COTERIE_RETURN_IF_ERROR(CheckOffer(place.rank, own));
+  std::vector<std::string> addresses;
+  if (place.rank == 0) addresses.push_back(own.address());
+  for (int rank = std::ssize(addresses);
+       rank < (place.rank == 0 ? place.num_ranks : 1); ++rank) {
+    COTERIE_ASSIGN_OR_RETURN(const std::string bytes,
+                             job.launcher->ValueOf(rank));
+    COTERIE_ASSIGN_OR_RETURN(const auto offer,
+                             ParseMessage<messages::StoreOffer>(bytes));
+    COTERIE_RETURN_IF_ERROR(CheckOffer(rank, offer));
+    if (offer.folder() != own.folder()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "ranks ", rank, " and ", place.rank,
+          " do not both see the launcher's folder ",
+          own.has_folder() ? own.folder() : offer.folder(),
+          "; set store_directory to a folder that all ranks share"));
+    }
+    addresses.push_back(offer.address());
+  }
+  if (own.has_folder()) return OpenDirectoryStore(own.folder());
+  COTERIE_RETURN_IF_ERROR(job.network_store->Start(addresses));
+  return WithTimeLimits(job.network_store, LateCalls::kLeaveRunning);
+}
+
+absl::Status MeetOtherRanks(const Options& options) {
   LaunchedJob& job = PerProcess<LaunchedJob>();
-  COTERIE_ASSIGN_OR_RETURN(const messages::StoreAddress address,
-                           ShareStoreAddress(job, interface, timeout));
-  COTERIE_ASSIGN_OR_RETURN(job.store, ConnectToTcpStore(address));
+  const std::scoped_lock lock(job.mutex);
+  messages::StoreOffer own;
+  const absl::Status offered = MakeOffer(job, options, own);
+  *own.mutable_status() = ToMessage(offered);
+  const absl::Status exchanged =
+      job.launcher->Exchange(own.SerializeAsString());
+  const absl::StatusOr<std::shared_ptr<Store>> store =
+      exchanged.ok() ? AcceptOffers(job, own) : exchanged;
+  if (!store.ok()) {
+    // The ranks that do not know of the failure then cannot reach rank 0.
+    if (job.network_store != nullptr) job.network_store->Close();
+    return store.status();
+  }
+  job.store = *store;
+  job.has_met = true;
   return absl::OkStatus();
 }
 
@@ -188,12 +240,10 @@ absl::StatusOr<std::shared_ptr<Store>> OpenJobStore(
     const Options& options, const CancellationToken& token) {
   LaunchedJob& job = PerProcess<LaunchedJob>();
   COTERIE_RETURN_IF_ERROR(job.meeting.Await(
-      std::bind_front(MeetOtherRanks, options.network_interface,
-                      options.timeout),
-      options.timeout, token,
+      std::bind_front(MeetOtherRanks, options), options.timeout, token,
       " to meet the job's other ranks; each must ask for the job's clique, "
-      "with no store of its own, and be able to reach rank 0"));
-  return WithTimeLimits(job.store, LateCalls::kLeaveRunning);
+      "with no store of its own"));
+  return job.store;
 }
 
 }  // namespace coterie

@@ -20,9 +20,10 @@ namespace coterie {
 absl::StatusOr<JobPlace> FindPlaceInJob(const Options& options,
                                         const CancellationToken& token);
 
-// Collective over a job of several ranks, after FindPlaceInJob. Rank 0 serves
-// the store, since not every launcher's PMIx offers one. So if it exits with
-// success, it first waits for the other ranks to exit, up to the timeout.
+// Collective over a job of several ranks, after FindPlaceInJob. Not every
+// launcher's PMIx offers a store. So a job on one machine uses the launcher's
+// folder for the job. In any other job rank 0 serves the store, and if it exits
+// with success, it first waits for the other ranks to exit, up to the timeout.
 absl::StatusOr<std::shared_ptr<Store>> OpenJobStore(
     const Options& options, const CancellationToken& token);
 

@@ -15,6 +15,7 @@ inline constexpr uint8_t kGlobalScope = 3;
 inline constexpr char kJobSize[] = "pmix.job.size";
 inline constexpr char kLocalSize[] = "pmix.local.size";
 inline constexpr char kLocalRank[] = "pmix.lrank";
+inline constexpr char kJobFolder[] = "pmix.nsdir";
 inline constexpr char kCollectData[] = "pmix.collect";
 
 // pmix_proc_t.
@@ -29,6 +30,7 @@ struct Process {
 struct Value {  // NOLINT(bugprone-tagged-union-member-count)
   enum class Type : uint16_t {
     kBool = 1,
+    kString = 3,
     kUint16 = 13,
     kUint32 = 14,
     kBytes = 27
@@ -41,6 +43,7 @@ struct Value {  // NOLINT(bugprone-tagged-union-member-count)
   Type type;
   union {
     bool flag;
+    char* string;
     uint16_t uint16;
     uint32_t uint32;
     Bytes bytes;

@@ -75,24 +75,35 @@ absl::Status PmixClient::FindPlace() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> PmixClient::Broadcast(std::string value) const {
-  constexpr char kKey[] = "coterie.broadcast";
-  if (place_.rank == 0) {
-    Value own = {.type = Value::Type::kBytes};
-    own.bytes = {value.data(), value.size()};
-    COTERIE_RETURN_IF_ERROR(
-        Check(pmix_.PMIx_Put(pmix::kGlobalScope, kKey, &own), "take a value"));
-  }
+std::string PmixClient::FindJobFolder() const {
+  // Open MPI 4 names its folder only in this variable.
+  if (const char* folder = std::getenv("OMPI_MCA_orte_jobfam_session_dir"))
+    return folder;
+  const absl::StatusOr<Value> found =
+      Get(Process::kWholeJob, pmix::kJobFolder, Value::Type::kString);
+  if (!found.ok() || found->string == nullptr) return "";
+  std::string folder = found->string;
+  std::free(found->string);
+  return folder;
+}
+
+absl::Status PmixClient::Exchange(std::string value) const {
+  Value own = {.type = Value::Type::kBytes};
+  own.bytes = {value.data(), value.size()};
+  COTERIE_RETURN_IF_ERROR(Check(
+      pmix_.PMIx_Put(pmix::kGlobalScope, kExchangeKey, &own), "take a value"));
   COTERIE_RETURN_IF_ERROR(Check(pmix_.PMIx_Commit(), "pass on a value"));
   Info collect = {.value = {.type = Value::Type::kBool, .flag = true}};
   std::memcpy(collect.key, pmix::kCollectData, sizeof pmix::kCollectData);
-  COTERIE_RETURN_IF_ERROR(Check(pmix_.PMIx_Fence(nullptr, 0, &collect, 1),
-                                "wait for the job's other ranks"));
-  if (place_.rank == 0) return value;
-  COTERIE_ASSIGN_OR_RETURN(const Value first,
-                           Get(0, kKey, Value::Type::kBytes));
-  value.assign(first.bytes.data, first.bytes.size);
-  std::free(first.bytes.data);
+  return Check(pmix_.PMIx_Fence(nullptr, 0, &collect, 1),
+               "wait for the job's other ranks");
+}
+
+absl::StatusOr<std::string> PmixClient::ValueOf(int rank) const {
+  COTERIE_ASSIGN_OR_RETURN(const Value found,
+                           Get(rank, kExchangeKey, Value::Type::kBytes));
+  std::string value(found.bytes.data, found.bytes.size);
+  std::free(found.bytes.data);
   return value;
 }
 

@@ -30,10 +30,19 @@ class PmixClient {
 
   const JobPlace& place() const { return place_; }
 
-  // Returns the `value` of rank 0. Each process of the job calls it, once.
-  absl::StatusOr<std::string> Broadcast(std::string value) const;
+  // The folder that the launcher has made for this job on this machine, and
+  // removes after it. Returns "" if the launcher names none.
+  std::string FindJobFolder() const;
+
+  // Gives `value` to the other processes, and waits for theirs. Each process of
+  // the job calls it, once.
+  absl::Status Exchange(std::string value) const;
+  // What `rank` has passed to Exchange.
+  absl::StatusOr<std::string> ValueOf(int rank) const;
 
  private:
+  static constexpr char kExchangeKey[] = "coterie.exchange";
+
   PmixClient() = default;
 
   absl::Status Load(const std::string& library_path);

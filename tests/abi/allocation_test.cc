@@ -1,6 +1,9 @@
 // A launch that asks for no event allocates nothing. This program replaces
 // malloc to count, so it stands apart, and sanitized builds leave it out.
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
+#include <thread>
 
 #include "coterie/coterie.hpp"
 #include "tests/support/call.h"
@@ -42,10 +45,8 @@ namespace coterie::test {
 namespace {
 
 // A GPU's driver allocates as it pleases, so only `host` can be counted.
-// Across machines, the frames in flight come from a pool that grows with
-// timing.
 bool IsChosen(const Target& target) {
-  return !target.on_gpu() && !target.spans_machines() && target.num_ranks == 3;
+  return !target.on_gpu() && target.num_ranks == 3;
 }
 
 void RequireWarmLaunchesAllocateNothing(Rank& rank, Coterie_Stream* stream) {
@@ -56,13 +57,20 @@ void RequireWarmLaunchesAllocateNothing(Rank& rank, Coterie_Stream* stream) {
       const auto launch_repeatedly = [&] {
         const size_t before = allocations;
         for (int i = 0; i < 8; ++i) {
+          // The other ranks go to sleep in these waits.
+          if (i == rank.index())
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
           checked.Launch({.stream = stream});
           if (stream != nullptr) client::Stream_Synchronize({.stream = stream});
         }
         return allocations - before;
       };
       launch_repeatedly();
-      const size_t made = launch_repeatedly();
+      size_t made = launch_repeatedly();
+      // Across machines, a pool grows whenever more frames are in flight than
+      // ever before. So it may take a few more calls to become warm.
+      for (int i = 0; i < (rank.target().spans_machines() ? 3 : 0); ++i)
+        made = std::min(made, launch_repeatedly());
       if (made != 0) Fail(Cat(call.Describe(), ": ", made, " allocations"));
       checked.Verify();
     }

@@ -26,6 +26,7 @@ TEST(PmixApi, HasTheLayoutsAndConstantsOfPmix) {
            {Process::kWholeJob, PMIX_RANK_WILDCARD},
            {kGlobalScope, PMIX_GLOBAL},
            {number(Value::Type::kBool), PMIX_BOOL},
+           {number(Value::Type::kString), PMIX_STRING},
            {number(Value::Type::kUint16), PMIX_UINT16},
            {number(Value::Type::kUint32), PMIX_UINT32},
            {number(Value::Type::kBytes), PMIX_BYTE_OBJECT}})
@@ -33,6 +34,7 @@ TEST(PmixApi, HasTheLayoutsAndConstantsOfPmix) {
   EXPECT_STREQ(kJobSize, PMIX_JOB_SIZE);
   EXPECT_STREQ(kLocalSize, PMIX_LOCAL_SIZE);
   EXPECT_STREQ(kLocalRank, PMIX_LOCAL_RANK);
+  EXPECT_STREQ(kJobFolder, PMIX_NSDIR);
   EXPECT_STREQ(kCollectData, PMIX_COLLECT_DATA);
 #else
   GTEST_SKIP() << "the headers of PMIx are not installed";

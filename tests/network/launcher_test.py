@@ -74,15 +74,23 @@ class MpirunTest(Case):
         self.assertEqual(status, 0, lines)
         self.assertIn("cpu_machines", "".join(lines))
 
-    def test_a_store_of_the_client_is_used(self) -> None:
-        # The job's own store would refuse this interface.
-        with tempfile.TemporaryDirectory() as folder:
-            variables = {"COTERIE_STORE_DIRECTORY": folder, "COTERIE_NETWORK_INTERFACE": "none0"}
-            self.assertEqual(mpirun("-n", "2", JOB_RANK, **variables)[0], 0)
+    def test_one_machine_needs_no_ucx(self) -> None:
+        self.assertEqual(mpirun("-n", "2", JOB_RANK, COTERIE_UCX_LIBRARY="/no/libucp.so.0")[0], 0)
 
-    def test_a_bad_interface_is_named(self) -> None:
-        outcome = mpirun("-n", "2", JOB_RANK, COTERIE_NETWORK_INTERFACE="none0")
-        self.assert_refused(outcome, "rank 0 cannot serve", '"none0"')
+    def test_a_store_of_the_client_is_used(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            unchanged = Path(folder).stat().st_mtime_ns
+            self.assertEqual(mpirun("-n", "2", JOB_RANK, COTERIE_STORE_DIRECTORY=folder)[0], 0)
+            self.assertNotEqual(Path(folder).stat().st_mtime_ns, unchanged)
+
+    @unittest.skipUnless(HAS_MACHINES, "there are no network namespaces")
+    def test_a_store_that_cannot_be_served_says_why(self) -> None:
+        for setting, phrase in (
+            ("COTERIE_NETWORK_INTERFACE=none0", '"none0"'),
+            ("COTERIE_UCX_LIBRARY=/no/libucp.so.0", "libucx0"),
+        ):
+            outcome = mpirun("--host", "10.77.0.1,10.77.0.2", "-x", setting, JOB_RANK)
+            self.assert_refused(outcome, "cannot open the job's store", phrase)
 
     def test_a_late_rank_meets_the_deadline(self) -> None:
         outcome = mpirun("-n", "2", JOB_RANK, "late", COTERIE_TIMEOUT="1s")

@@ -1,5 +1,6 @@
 // Finds, through the C ABI, the exact sizes at which the default algorithm of
 // each operation changes. On GPUs the calls are only captured, and never run.
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -13,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "clients/common/device.h"
+#include "clients/common/temporary_directory.h"
 #include "tests/protocol/record_protocol.h"
 
 namespace coterie::test {
@@ -25,16 +27,26 @@ struct Setting {
   bool is_reproducible = false;
   // Multicast does not reduce bytes, so this type shows the rules without it.
   bool uses_bytes = false;
+  // If set, it gives the machine of each rank.
+  int (*machine_of)(int rank, int num_ranks) = nullptr;
 };
 
-constexpr Setting kSettings[] = {{"host", "host"},
-                                 {"peer, one GPU", "peer"},
-                                 {"cuda, one GPU", "cuda"},
-                                 {"peer", "peer", true},
-                                 {"nccl", "nccl", true},
-                                 {"cuda", "cuda", true},
-                                 {"cuda, reproducible", "cuda", true, true},
-                                 {"cuda, bytes", "cuda", true, false, true}};
+constexpr Setting kSettings[] = {
+    {"host", "host"},
+    {"peer, one GPU", "peer"},
+    {"cuda, one GPU", "cuda"},
+    {"peer", "peer", true},
+    {"nccl", "nccl", true},
+    {"cuda", "cuda", true},
+    {"cuda, reproducible", "cuda", true, true},
+    {"cuda, bytes", "cuda", true, false, true},
+    {.name = "host, two machines",
+     .backend = "host",
+     .machine_of = [](int rank,
+                      int num_ranks) { return 2 * rank / num_ranks; }},
+    {.name = "host, interleaved machines",
+     .backend = "host",
+     .machine_of = [](int rank, int) { return rank % 2; }}};
 
 // One rank's means to make a call of any operation and size.
 struct Caller {
@@ -195,24 +207,41 @@ void PrintChoicesOf(const Setting& setting, int num_ranks) {
   const bool is_host = setting.backend == std::string("host");
   // Well past the largest threshold.
   const size_t on_many_cpus = num_ranks == 3 ? 2 << 20 : 256 << 10;
-  const size_t max_block_size =
-      is_host && num_ranks > 2 ? on_many_cpus : 16 << 20;
+  const bool spans_machines = setting.machine_of != nullptr;
+  size_t max_block_size = is_host && num_ranks > 2 ? on_many_cpus : 16 << 20;
+  if (spans_machines)
+    max_block_size = (1 << 20) / std::bit_floor(static_cast<size_t>(num_ranks));
   const size_t buffer_size = max_block_size * num_ranks;
 
   std::vector<int32_t> ranks(num_ranks);
   std::iota(ranks.begin(), ranks.end(), 0);
   const std::vector<int32_t> ordinals =
       setting.has_separate_gpus ? ranks : std::vector<int32_t>(num_ranks);
-  const client::Client client = client::MakeClient(
-      {{"backend", setting.backend},
-       {"reproducible", setting.is_reproducible ? "true" : "false"}});
-  const client::Clique clique =
-      MakeCliqueOn(client, num_ranks, ranks, ordinals);
+  const client::TemporaryDirectory store;
+  std::vector<client::Client> clients(spans_machines ? num_ranks : 1);
+  std::vector<client::Clique> cliques(clients.size());
+  ForEachRank(std::ssize(clients), [&](int index) {
+    client::Options options = {
+        {"backend", setting.backend},
+        {"reproducible", setting.is_reproducible ? "true" : "false"}};
+    if (spans_machines) {
+      options.insert(
+          options.end(),
+          {{"machine_name", absl::StrCat(setting.machine_of(index, num_ranks))},
+           {"store_directory", store.path()}});
+    }
+    clients[index] = client::MakeClient(options);
+    cliques[index] =
+        spans_machines
+            ? client::MakeClique(clients[index], num_ranks, {index})
+            : MakeCliqueOn(clients[index], num_ranks, ranks, ordinals);
+  });
 
   std::latch finished(num_ranks);
   ForEachRank(num_ranks, [&](int rank) {
+    const client::Client& client = clients[spans_machines ? rank : 0];
     const client::Communicator communicator =
-        client::GetCommunicator(clique, rank);
+        client::GetCommunicator(cliques[spans_machines ? rank : 0], rank);
     const auto device = client::MakeDevice(setting.backend, ordinals[rank]);
     const auto allocated =
         client::Allocation_Create({.client = client.get(),
@@ -254,6 +283,8 @@ void PrintChoicesOf(const Setting& setting, int num_ranks) {
       }
     };
     sweep("ordinary");
+    // Across machines, symmetric memory changes no choice.
+    if (spans_machines) return finished.arrive_and_wait();
     const client::SymmetricMemory memory(
         client::SymmetricMemory_Create({.communicator = communicator.get(),
                                         .range = {data, 2 * buffer_size}})

@@ -37,4 +37,11 @@ void SetLink(int machine, bool is_up) {
   RequireEqual(std::system(command.c_str()), 0);
 }
 
+void ForgetNeighbours() {
+  REQUIRE(HasNamespaces());
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
+  RequireEqual(std::system("ip -all netns exec ip neigh flush all >/dev/null"),
+               0);
+}
+
 }  // namespace coterie::test

@@ -18,6 +18,10 @@ void EnterMachine(int index);
 // from outside the machines.
 void SetLink(int machine, bool is_up);
 
+// Empties every machine's ARP cache, so that Linux soon finds that a machine
+// without a link cannot be reached. It has the same needs as SetLink.
+void ForgetNeighbours();
+
 }  // namespace coterie::test
 
 #endif  // COTERIE_TESTS_SUPPORT_MACHINES_H_

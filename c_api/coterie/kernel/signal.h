@@ -62,15 +62,16 @@ COTERIE_KERNEL_INLINE bool AwaitCount(const Coterie_KernelSignals& signals,
 
 // Copies `count` elements to `offset` bytes into the window of `peer`. The
 // offset must suit T's alignment, and a T of 16 aligned bytes is the fastest.
-// False, with nothing written, if the range is outside the window. That failure
-// is reported through `signals`. Follow the put with Signal.
-// Counterpart: ncclGin::put.
+// False, with nothing written, if the range is outside the window or the peer
+// is on another machine. That failure is reported through `signals`. Follow the
+// put with Signal. Counterpart: ncclGin::put.
 template <typename T>
 [[nodiscard]] COTERIE_KERNEL_INLINE bool Put(
     const Coterie_KernelSignals& signals, const Coterie_KernelWindow& window,
     int peer, Uint64 offset, const T* source, Uint64 count) {
   if (!internal::Accept(signals,
                         peer >= 0 && peer < window.num_ranks &&
+                            window.peer_addresses[peer] != nullptr &&
                             offset % alignof(T) == 0 && offset <= window.size &&
                             count <= (window.size - offset) / sizeof(T)))
     return false;
@@ -85,7 +86,7 @@ template <typename T>
 
 // Raises a signal on `peer` by one. What this block did before happens before
 // what follows the wait that consumes the raise. False if there is no such
-// signal or rank, or if the clique spans machines and `peer` is another rank.
+// signal or rank, or if this rank cannot address the memory of `peer`.
 // Counterpart: ncclGin::signal.
 [[nodiscard]] COTERIE_KERNEL_INLINE bool Signal(
     const Coterie_KernelSignals& signals, int peer, int signal) {

@@ -86,8 +86,8 @@ absl::Status KernelWatch::FindFailure() const {
     return Blame(
         absl::InvalidArgumentError(absl::StrCat(
             "a kernel on rank ", rank_,
-            " named a signal or a rank that does not exist, signalled across "
-            "a clique of several machines, or gave a put a range that is "
+            " named a signal or a rank that does not exist, named a rank "
+            "whose memory it cannot address, or gave a put a range that is "
             "misaligned or outside its window")),
         {rank_});
   }

@@ -41,6 +41,7 @@ struct Command {
     kRegroup,    // Without `devices`.
     kSum,        // One checked all-reduce.
     kBroadcast,  // One short checked broadcast, from rank 0.
+    kShift,      // One checked send to the next rank, and receive.
     kNorm,       // One checked all-reduce with an RMSNorm.
     kMakeSignals,
     kWaitSignal,  // From the rank `number`.

@@ -41,13 +41,14 @@ TEST_P(Death, IsNamedByRanksThatWaitInANorm) {
 }
 
 TEST_P(Death, IsNamedByRanksThatWaitForASignal) {
-  if (SpansMachines()) GTEST_SKIP() << "signals need one machine";
   Form(kThree);
   workers().RunWell(kThree, {.action = Command::kMakeSignals});
-  workers().Send({0, 2}, {.action = Command::kWaitSignal, .number = 1});
+  // Across machines, only rank 0 has a machine in common with rank 2.
+  const Devices waiting = SpansMachines() ? Devices{0} : Devices{0, 1};
+  workers().Send(waiting, {.action = Command::kWaitSignal, .number = 2});
   Linger();
-  workers().Kill(1);
-  ExpectBlame(workers().Await({0, 2}), COTERIE_CODE_UNAVAILABLE, {1});
+  workers().Kill(2);
+  ExpectBlame(workers().Await(waiting), COTERIE_CODE_UNAVAILABLE, {2});
 }
 
 TEST_P(Death, IsNamedByRanksThatWaitInAGraph) {

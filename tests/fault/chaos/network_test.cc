@@ -28,6 +28,8 @@ class CutLink : public Machines {
     for (const int machine : {kMachineOfDevice1, kMachineOfDevice3}) {
       if (test::HasNamespaces()) test::SetLink(machine, true);
     }
+    // A search for a neighbour that is about to fail would spoil the next case.
+    if (test::HasNamespaces()) test::ForgetNeighbours();
     Machines::TearDown();
   }
 };
@@ -78,6 +80,20 @@ TEST_P(CutLink, BlamesEveryRankOfItsMachineAndNoOther) {
   test::SetLink(kMachineOfDevice1, false);
   ExpectBlame(workers().Run(kFive, Sum()), COTERIE_CODE_DEADLINE_EXCEEDED,
               {1, 4});
+}
+
+// Ranks 2 and 3 have no connection yet. Linux gives up on theirs after three
+// seconds, and UCX reports that as it reports a death.
+TEST_P(CutLink, IsNamedEvenIfLinuxGivesUpBeforeTheDeadline) {
+  Form(kFive, std::chrono::seconds(5));
+  test::SetLink(kMachineOfDevice3, false);
+  test::ForgetNeighbours();
+  workers().Send(kFive, {.action = Command::kShift});
+  workers().Await(kFive);
+  const Reports reports =
+      workers().Run(kFive, {.action = Command::kAwaitPoison});
+  ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {3});
+  ExpectMention(reports, "the network link between rank 3 and");
 }
 
 TEST_P(CutLink, DoesNoHarmIfItIsMendedInTime) {

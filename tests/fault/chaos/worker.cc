@@ -93,6 +93,8 @@ class Worker {
         return workload_.Sum(memberships_.back(), command.seed);
       case Command::kBroadcast:
         return workload_.Broadcast(memberships_.back(), command.seed);
+      case Command::kShift:
+        return workload_.Shift(memberships_.back(), command.seed);
       case Command::kNorm:
         return workload_.Norm(memberships_.back(), command.seed);
       case Command::kMakeSignals:

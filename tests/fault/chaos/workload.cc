@@ -80,6 +80,14 @@ void Workload::Broadcast(const Membership& membership, uint64_t seed) {
                    memory_.get()});
 }
 
+void Workload::Shift(const Membership& membership, uint64_t seed) {
+  Run(membership, {*device_,
+                   membership.communicator.get(),
+                   {.operation = Operation::kPermute, .count = 1000},
+                   seed,
+                   memory_.get()});
+}
+
 void Workload::Norm(const Membership& membership, uint64_t seed) {
   const test::NormCall call = {.tokens = 5, .hidden = 200};
   const auto info = client::Communicator_GetInfo(

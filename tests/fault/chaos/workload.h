@@ -33,6 +33,7 @@ class Workload {
 
   void Sum(const Membership& membership, uint64_t seed);
   void Broadcast(const Membership& membership, uint64_t seed);
+  void Shift(const Membership& membership, uint64_t seed);
   void Norm(const Membership& membership, uint64_t seed);
   void MakeSignals(const Membership& membership);
   void WaitSignal(const Membership& membership, int peer);

@@ -3,6 +3,7 @@
 #include "runtime/backends/cpu/net/messenger.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <utility>
 
@@ -19,7 +20,10 @@ Messenger::Messenger(Endpoint endpoint)
       common_piece_size_(std::min(endpoint_.network->piece_size(),
                                   layout().most_ranks_on_machine() > 1
                                       ? Pipe::kMaxPayload
-                                      : Frame::kMaxPayload)) {}
+                                      : Frame::kMaxPayload)) {
+  // A rank may await a send and a receive with each other rank.
+  awaited_.reserve(2 * static_cast<size_t>(layout().num_ranks()));
+}
 
 size_t Messenger::PieceSizeFor(int peer) const {
   return IsLocal(peer) ? Pipe::kMaxPayload : endpoint_.network->piece_size();
@@ -83,7 +87,7 @@ bool Messenger::IsGone(int peer) const {
   if (IsLocal(peer)) return presence != Presence::kAlive;
   if (presence == Presence::kLeft) return true;
   endpoint_.network->Connect(peer);
-  return endpoint_.network->HasEnded(peer);
+  return endpoint_.network->HasEnded(peer) && !endpoint_.network->IsCut(peer);
 }
 
 absl::Status Messenger::LossError(int peer) const {
@@ -95,9 +99,15 @@ absl::Status Messenger::LossError(int peer) const {
   return DepartureError(presence == Presence::kLeft ? peer : rank(), rank());
 }
 
-absl::Status Messenger::Await(
-    absl::FunctionRef<bool()> is_done,
-    absl::FunctionRef<std::vector<int>()> find_awaited) {
+const std::vector<int>& Messenger::FindAwaited(AwaitedLister list_awaited) {
+  awaited_.clear();
+  list_awaited(awaited_);
+  std::ranges::sort(awaited_);
+  return awaited_;
+}
+
+absl::Status Messenger::Await(absl::FunctionRef<bool()> is_done,
+                              AwaitedLister list_awaited) {
   Doorbell& bell = endpoint_.memory.bell(layout().LocalIndexOf(rank()));
   FaultHandler& faults = *endpoint_.faults;
   WaitState* shown = nullptr;
@@ -107,16 +117,17 @@ absl::Status Messenger::Await(
     return lost.has_value() || has_succeeded || (has_succeeded = is_done());
   };
   const auto before_sleep = [&] {
-    std::vector<int> awaited = find_awaited();
-    std::ranges::sort(awaited);
     shown = &faults.node_state().waits(rank());
-    shown->SetAwaitedRanks(awaited);
+    shown->SetAwaitedRanks(FindAwaited(list_awaited));
     if (endpoint_.on_wait.Interrupts()) FailForInterrupt(faults, rank());
-    std::erase_if(awaited, [&](int peer) { return !IsGone(peer); });
+    std::vector<int> gone;
+    for (const int peer : awaited_) {
+      if (IsGone(peer)) gone.push_back(peer);
+    }
     // A rank may have done its part just before it went.
-    if (!awaited.empty() && !is_over()) {
-      for (const int peer : find_awaited()) {
-        if (std::ranges::binary_search(awaited, peer)) lost = peer;
+    if (!gone.empty() && !is_over()) {
+      for (const int peer : FindAwaited(list_awaited)) {
+        if (std::ranges::binary_search(gone, peer)) lost = peer;
       }
     }
     if (lost.has_value() || has_succeeded) return bell.Ring();
@@ -135,7 +146,7 @@ absl::Status Messenger::Await(
                       call_.operation == Operation::kTransfer
                           ? ToString(call_)
                           : DescribeCollective(num_collectives_, call_),
-                      endpoint_.limits.timeout, find_awaited());
+                      endpoint_.limits.timeout, FindAwaited(list_awaited));
 }
 
 // This rank's unfinished sends may be what holds up the others.
@@ -149,10 +160,9 @@ absl::Status Messenger::AwaitEach(
         if (!ranks.empty() && network.is_sending()) network.Poll();
         return ranks.empty();
       },
-      [&] {
-        std::vector<int> absent(ranks.begin(), ranks.end());
-        std::erase_if(absent, has_arrived);
-        return absent;
+      [&](std::vector<int>& absent) {
+        std::ranges::remove_copy_if(ranks, std::back_inserter(absent),
+                                    has_arrived);
       });
 }
 
@@ -165,7 +175,7 @@ absl::StatusOr<std::byte*> Messenger::Reserve(int peer, size_t size) {
         room = TryReserve(peer, Channel::kCollectives, size);
         return room != nullptr;
       },
-      [&] { return std::vector{peer}; }));
+      [&](std::vector<int>& ranks) { ranks.push_back(peer); }));
   return room;
 }
 
@@ -185,7 +195,7 @@ absl::Status Messenger::ReceiveMessage(int peer, Consumer consume) {
         });
         return has_come;
       },
-      [&] { return std::vector{peer}; });
+      [&](std::vector<int>& ranks) { ranks.push_back(peer); });
 }
 
 absl::Status Messenger::Send(int peer, ByteSpan data) {
@@ -220,7 +230,7 @@ absl::Status Messenger::Flush() {
         network.Poll();
         return !network.is_sending();
       },
-      [&] { return network.FindUnsent(); });
+      [&](std::vector<int>& ranks) { network.ListUnsent(ranks); });
 }
 
 }  // namespace coterie::cpu::net

@@ -34,6 +34,8 @@ struct Endpoint {
 class Messenger {
  public:
   using Consumer = Network::Consumer;
+  // Appends to `ranks` the ranks whose part of a wait is missing.
+  using AwaitedLister = absl::FunctionRef<void(std::vector<int>& ranks)>;
 
   explicit Messenger(Endpoint endpoint);
 
@@ -78,11 +80,10 @@ class Messenger {
   }
 
   // Waits until `is_done()`, which must poll the network if it needs that, and
-  // is not called again once it has been true. `find_awaited` returns the ranks
-  // whose part is missing. The wait fails at the deadline, when the clique has
-  // failed, or when one of those ranks is gone.
+  // is not called again once it has been true. The wait fails at the deadline,
+  // when the clique has failed, or when one of the awaited ranks is gone.
   absl::Status Await(absl::FunctionRef<bool()> is_done,
-                     absl::FunctionRef<std::vector<int>()> find_awaited);
+                     AwaitedLister list_awaited);
 
   // Waits until `has_arrived` is true for each of `ranks` of this machine.
   absl::Status AwaitEach(absl::Span<const int> ranks,
@@ -102,6 +103,8 @@ class Messenger {
 
  private:
   Pipe& PipeBetween(int from, int to, Channel channel) const;
+  // Fills `awaited_`, in ascending order, and returns it.
+  const std::vector<int>& FindAwaited(AwaitedLister list_awaited);
   // Whether nothing more will come from `peer`.
   bool IsGone(int peer) const;
   absl::Status LossError(int peer) const;
@@ -110,6 +113,8 @@ class Messenger {
   const size_t common_piece_size_;
   Signature call_ = {};
   uint64_t num_collectives_ = 0;
+  // Kept from wait to wait, so that a warm launch allocates nothing.
+  std::vector<int> awaited_;
   // The reservation: a frame, or else the next record of a pipe.
   Frame* reserved_frame_ = nullptr;
   Pipe* reserved_pipe_ = nullptr;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
-#include <random>
 #include <string>
 #include <utility>
 
@@ -16,7 +15,6 @@
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/identity.h"
-#include "runtime/bootstrap/messages.h"
 #include "runtime/bootstrap/network_devices.h"
 #include "runtime/collective/call_errors.h"
 
@@ -77,32 +75,14 @@ class NetConnector {
       description_ =
           absl::StrCat("UCX ", messaging.library().version, " on ",
                        devices.empty() ? "UCX_NET_DEVICES" : devices);
-      messages::NetworkAddress address;
-      address.set_worker(messaging.address());
-      if (rank == 0) {
-        std::random_device random;
-        for (size_t i = 0; i < sizeof(Secret); ++i)
-          address.mutable_secret()->push_back(static_cast<char>(random()));
-      }
-      payloads.push_back(address.SerializeAsString());
+      payloads.push_back(Directory::MakeEntry(rank, messaging.address()));
     }
     return payloads;
   }
 
   absl::Status StartRanks(const MachineMemory& memory,
                           const std::vector<std::string>& payloads) {
-    const auto directory = std::make_shared<Directory>();
-    for (const std::string& payload : payloads) {
-      COTERIE_ASSIGN_OR_RETURN(const auto address,
-                               ParseMessage<messages::NetworkAddress>(payload));
-      if (directory->addresses.empty()) {
-        if (address.secret().size() != sizeof(Secret))
-          return DamagedValueError();
-        address.secret().copy(reinterpret_cast<char*>(&directory->secret),
-                              sizeof(Secret));
-      }
-      directory->addresses.push_back(address.worker());
-    }
+    COTERIE_ASSIGN_OR_RETURN(const auto directory, Directory::Parse(payloads));
     for (size_t i = 0; i < networks_.size(); ++i) {
       const int rank = bootstrap_.local_ranks()[i];
       networks_[i]->Start(directory);

@@ -4,9 +4,30 @@
 #include <string>
 #include <utility>
 
+#include "runtime/backends/cpu/common/signals.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/collective/call_errors.h"
 
 namespace coterie::cpu::net {
+namespace {
+
+// The batch builder has refused any peer on another machine.
+absl::Status RunOneSided(Messenger& messenger, const OneSided& call) {
+  if (!call.is_wait()) {
+    if (PutAndSignal(call)) messenger.Wake(call.peer);
+    return absl::OkStatus();
+  }
+  const uint64_t target = ConsumeRaises(call);
+  absl::Status outcome = messenger.AwaitEach(
+      {call.peer}, [&](int) { return HasBeenRaised(call, target); });
+  if (!absl::IsDeadlineExceeded(outcome)) return outcome;
+  const Endpoint& endpoint = messenger.endpoint();
+  COTERIE_RETURN_IF_ERROR(endpoint.faults->Check());
+  return LateSignalError(endpoint.rank, call.peer, call.signal,
+                         endpoint.limits.timeout);
+}
+
+}  // namespace
 
 NetTransport::NetTransport(Endpoint endpoint, const Topology& topology,
                            const Options& options)
@@ -35,9 +56,8 @@ absl::Status NetTransport::Run(const Batch& batch) {
     COTERIE_RETURN_IF_ERROR(
         protocols_.transfers.Run(batch.transfers, Channel::kTransfers));
   }
-  // Such a clique has no signals, and a put reaches only this machine.
-  for (const OneSided& put : batch.one_sided)
-    Copy(put.to, {const_cast<std::byte*>(put.from), put.size});
+  for (const OneSided& call : batch.one_sided)
+    COTERIE_RETURN_IF_ERROR(RunOneSided(messenger, call));
   // The process may end as soon as the call has returned.
   return messenger.Flush();
 }

@@ -110,12 +110,11 @@ void Network::OnSent(void* cookie) {
   pool_.Return(frame);
 }
 
-std::vector<int> Network::FindUnsent() const {
+void Network::ListUnsent(std::vector<int>& peers) const {
   const Lock lock(mutex_);
-  std::vector<int> peers = connected_;
-  std::erase_if(peers,
-                [&](int peer) { return connections_[peer].num_unsent == 0; });
-  return peers;
+  for (const int peer : connected_) {
+    if (connections_[peer].num_unsent != 0) peers.push_back(peer);
+  }
 }
 
 void Network::OnMessage(const std::byte* data, size_t size) {
@@ -127,7 +126,7 @@ void Network::OnMessage(const std::byte* data, size_t size) {
   // The comparison takes the same time wherever the secrets differ.
   const Secret& secret = directory_->secret;
   if (((header.secret[0] ^ secret[0]) | (header.secret[1] ^ secret[1])) != 0 ||
-      header.sender >= connections_.size() ||
+      header.sender >= directory_->addresses.size() ||
       IndexOf(header.channel) >= kNumChannels)
     return;
 

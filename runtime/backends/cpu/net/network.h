@@ -13,18 +13,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "runtime/backends/cpu/common/doorbell.h"
+#include "runtime/backends/cpu/net/directory.h"
 #include "runtime/backends/cpu/net/frame.h"
 #include "runtime/backends/cpu/net/network_thread.h"
 #include "runtime/collective/batch.h"
 #include "runtime/fault/liveness_lock.h"
 
 namespace coterie::cpu::net {
-
-// What a rank needs to reach the others, and to trust their frames.
-struct Directory {
-  Secret secret;
-  std::vector<std::string> addresses;  // By rank.
-};
 
 // A message that has arrived. It is valid only during the call that gets it,
 // and its payload has no alignment.
@@ -69,6 +64,7 @@ class Network final : ucx::Messaging::Listener {
   // These may be called only before Start, which must precede everything else.
   const ucx::Messaging& messaging() const { return *messaging_; }
   void Start(std::shared_ptr<const Directory> directory) {
+    const Lock lock(mutex_);
     directory_ = std::move(directory);
   }
 
@@ -84,7 +80,7 @@ class Network final : ucx::Messaging::Listener {
   void Send(Frame& frame, const Signature& signature);
   // Whether UCX still holds frames of the first two channels, and for whom.
   bool is_sending() const { return num_unsent_ != 0; }
-  std::vector<int> FindUnsent() const;
+  void ListUnsent(std::vector<int>& peers) const;
 
   // Consumes the oldest message from `peer` that has arrived, if there is one.
   bool TryReceive(int peer, Channel channel, Consumer consume);
@@ -111,6 +107,9 @@ class Network final : ucx::Messaging::Listener {
   // Whether any frame has come from `peer`, and whether no more data will.
   bool HasHeardFrom(int peer) const;
   bool HasEnded(int peer) const;
+  // Whether the connection has ended because Linux has given up on its link.
+  // That says nothing of the peer, so it is not among the losses in News.
+  bool IsCut(int peer) const;
   // Returns the ranks that have sent nothing since a ping, for `time` or more.
   std::vector<int> FindUnanswered(Duration time) const;
 
@@ -136,6 +135,7 @@ class Network final : ucx::Messaging::Listener {
     State state = State::kUnused;
     bool has_been_heard = false;
     bool has_left = false;
+    bool is_cut = false;  // Why it is broken. See OnBroken.
     bool has_got_goodbye = false;
     bool is_quiet_since_ping = false;
     bool is_unsettled = false;

@@ -50,14 +50,28 @@ void Network::PostPing(int peer) {
   PostControl(peer, Kind::kPing);
 }
 
+// UCX reports a link that Linux has given up on exactly as it reports the end
+// of the peer's process. Only the silence that came first tells them apart:
+// Linux tries for three seconds to find a neighbour, and for about 15 minutes
+// to deliver data. A cut link stays unanswered, so that the blame analysis
+// names it at the deadline.
+//
 // A peer that has never answered may have left before it knew of this rank. So
-// only the silent end of a working connection shows a death.
+// only the sudden end of a working connection shows a death.
 void Network::OnBroken(int peer) {
   Connection& connection = connections_[peer];
   if (!connection.has_ended()) {
-    news_.losses.emplace_back(
-        peer, connection.has_been_heard ? Presence::kDead : Presence::kSilent);
-    NoteNews();
+    const Duration longest_silence = connection.has_been_heard
+                                         ? Duration(std::chrono::minutes(10))
+                                         : std::chrono::seconds(1);
+    connection.is_cut = connection.is_quiet_since_ping &&
+                        Clock::now() - connection.ping_time > longest_silence;
+    if (!connection.is_cut) {
+      news_.losses.emplace_back(peer, connection.has_been_heard
+                                          ? Presence::kDead
+                                          : Presence::kSilent);
+      NoteNews();
+    }
   }
   connection.state = Connection::State::kBroken;
   Unsettle(peer);
@@ -132,6 +146,11 @@ bool Network::HasEnded(int peer) const {
   return connections_[peer].has_ended() || messaging_ == nullptr;
 }
 
+bool Network::IsCut(int peer) const {
+  const Lock lock(mutex_);
+  return connections_[peer].is_cut;
+}
+
 std::string Network::ConnectErrorFor(int peer) const {
   const Lock lock(mutex_);
   return connections_[peer].connect_error;
@@ -143,6 +162,7 @@ std::vector<int> Network::FindUnanswered(Duration time) const {
   std::vector<int> peers = connected_;
   std::erase_if(peers, [&](int peer) {
     const Connection& connection = connections_[peer];
+    if (connection.is_cut) return false;
     return connection.has_ended() || !connection.is_quiet_since_ping ||
            connection.ping_time > limit;
   });

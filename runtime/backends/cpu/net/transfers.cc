@@ -26,18 +26,15 @@ absl::Status Transfers::Run(absl::Span<const Transfer> transfers,
   }
 
   const Writer writer(2 * num_bytes_to_receive);
-  const auto find_awaited = [&] {
+  const auto list_awaited = [&](std::vector<int>& peers) {
     if (channel == Channel::kTransfers)
       messenger_.NoteTransfer(busy_.front()->current->signature);
-    std::vector<int> peers;
-    peers.reserve(busy_.size());
     for (const Queue* queue : busy_) peers.push_back(queue->current->peer);
-    return peers;
   };
   // Each piece that moves ends a wait, so that the time starts anew.
   while (!busy_.empty() && mismatch_.ok()) {
     COTERIE_RETURN_IF_ERROR(
-        messenger_.Await([&] { return Advance(writer); }, find_awaited));
+        messenger_.Await([&] { return Advance(writer); }, list_awaited));
   }
   return mismatch_;
 }

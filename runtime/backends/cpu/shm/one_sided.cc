@@ -1,36 +1,24 @@
 // Implements RunOneSided. A waiting rank sleeps on the doorbell of its FIFOs.
 #include "runtime/backends/cpu/shm/one_sided.h"
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/backends/cpu/common/writer.h"
+#include "runtime/backends/cpu/common/signals.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/collective/call_errors.h"
 
 namespace coterie::cpu::shm {
 namespace {
 
-void PutAndSignal(const Endpoint& endpoint, const OneSided& call) {
-  Writer(call.size).Copy(call.to,
-                         {const_cast<std::byte*>(call.from), call.size});
-  if (call.signal == OneSided::kNoSignal) return;
-  std::atomic_ref(call.peer_counts->num_received)
-      .store(++call.own_counts->num_sent, std::memory_order_release);
-  endpoint.segment.fifo_bell(call.peer).Ring();
-}
-
 absl::Status AwaitSignal(const Endpoint& endpoint, const OneSided& call) {
-  const uint64_t target = call.own_counts->num_consumed += call.num_awaited;
-  const std::atomic_ref received(call.own_counts->num_received);
+  const uint64_t target = ConsumeRaises(call);
   // As with a short send, the cache misses of the data overlap the signal's.
   const size_t prefetched = call.size <= Cell::kCapacity ? call.size : 0;
   const auto has_come = [&] {
     for (size_t at = 0; at < prefetched; at += kCacheLine)
       __builtin_prefetch(call.to + at);
-    return static_cast<int64_t>(received.load(std::memory_order_acquire) -
-                                target) >= 0;
+    return HasBeenRaised(call, target);
   };
   if (endpoint.Await(endpoint.segment.fifo_bell(endpoint.rank), has_come,
                      [&] { return uint64_t{1} << call.peer; }))
@@ -47,8 +35,8 @@ absl::Status RunOneSided(const Endpoint& endpoint,
   for (const OneSided& call : calls) {
     if (call.is_wait()) {
       COTERIE_RETURN_IF_ERROR(AwaitSignal(endpoint, call));
-    } else {
-      PutAndSignal(endpoint, call);
+    } else if (PutAndSignal(call)) {
+      endpoint.segment.fifo_bell(call.peer).Ring();
     }
   }
   return absl::OkStatus();

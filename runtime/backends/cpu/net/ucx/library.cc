@@ -98,10 +98,12 @@ absl::StatusOr<const Library*> Library::Load(const std::string& path) {
       file.ok() ? FindFunctions(*file) : file.status();
   if (!library.ok()) {
     return absl::FailedPreconditionError(absl::StrCat(
-        "CPU ranks on several machines need UCX 1.", kOldestMinorVersion,
-        " or later: ", library.status().message(),
+        "several machines need UCX 1.", kOldestMinorVersion,
+        " or later, for CPU ranks or for a launcher's job: ",
+        library.status().message(),
         ". Install the package libucx0 (Debian, Ubuntu) or ucx (Fedora, "
-        "conda-forge), or with pip, coterie[ucx]. The option ucx_library names "
+        "conda-forge), or the Python package's extra, coterie[ucx]. The option "
+        "ucx_library names "
         "a libucp.so.0 that is elsewhere"));
   }
   // Cliques must have closed their workers before UCX's own exit handlers run.
