@@ -32,7 +32,7 @@ tutorial_example = executable(
   override_options: ['optimization=0'],
 )
 
-regroup_example = executable('regroup', 'regroup.cc', dependencies: client_common)
+regroup_example = executable('regroup', 'regroup.cc', dependencies: client_common, override_options: ['optimization=0'])
 test(
   'regroup_example',
   regroup_example,
@@ -41,7 +41,7 @@ test(
   depends: plugin,
 )
 
-program_example = executable('program', 'program.cc', dependencies: client_common)
+program_example = executable('program', 'program.cc', dependencies: client_common, override_options: ['optimization=0'])
 test(
   'program_example',
   program_example,

@@ -35,12 +35,14 @@ foreach part, filter : {
   'host': 'host*',
   'gpu': 'peer*:nccl*:cuda*',
 }
+  # One thread loads and checks a program, so ThreadSanitizer would find nothing there.
+  sanitize = {'format': finds_races ? [] : ['sanitize'], 'host': ['sanitize'], 'gpu': sanitize_gpu}
   test(
     'programs_' + part,
     programs_test,
     args: '--gtest_filter=' + filter,
     protocol: 'gtest',
-    suite: ['programs', part == 'gpu' ? sanitize_gpu : 'sanitize', part == 'format' ? [] : 'waiting'],
+    suite: ['programs', sanitize[part], part == 'format' ? [] : 'waiting'],
     env: plugin_test_env,
     depends: plugin_test_depends,
     timeout: 300,
