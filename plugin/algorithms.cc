@@ -24,13 +24,6 @@ absl::StatusOr<const OperationInfo*> OperationNamed(const char* name) {
                 "\", but must be one of ", ListNames(kOperations));
 }
 
-// Sets `blob` to a new blob that owns `text`, and returns the text.
-const char* HandOutText(std::string text, Coterie_Blob*& blob) {
-  const auto owned = std::make_shared<std::string>(std::move(text));
-  blob = new Coterie_Blob{owned};
-  return owned->c_str();
-}
-
 }  // namespace
 
 absl::Status Clique_GetAlgorithm(Coterie_Clique_GetAlgorithm_Args& args) {
@@ -51,26 +44,23 @@ absl::Status Clique_GetAlgorithm(Coterie_Clique_GetAlgorithm_Args& args) {
             clique.bootstrap().CrossesProcesses()) ||
            (operation != nullptr && !algorithm->Serves(operation->value));
   });
-  args.name = args.backend = nullptr;
+  if (args.index != 0 && args.index >= algorithms.size()) {
+    return Refuse("index is ", args.index, ", but the list has ",
+                  algorithms.size(), " algorithms");
+  }
+  args.num_algorithms = algorithms.size();
+  args.name = args.path = nullptr;
   args.needs_symmetric_buffers = false;
   args.max_tuned_bytes = 0;
-  if (args.index >= algorithms.size()) return absl::OkStatus();
+  if (algorithms.empty()) return absl::OkStatus();
 
   const Algorithm& algorithm = *algorithms[args.index];
   args.name = algorithm.name;
-  args.backend = algorithm.backend();
+  args.path = algorithm.backend();
   args.needs_symmetric_buffers = algorithm.needs_symmetric_buffers;
   if (!algorithm.is_tuned_only_on_separate_gpus ||
       ClassOf(clique.topology()) == TopologyClass::kSeparateGpus)
     args.max_tuned_bytes = algorithm.max_tuned_bytes;
-  return absl::OkStatus();
-}
-
-absl::Status Clique_DescribeTopology(
-    Coterie_Clique_DescribeTopology_Args& args) {
-  COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
-  args.text =
-      HandOutText(args.clique->clique->topology().Describe(), args.blob);
   return absl::OkStatus();
 }
 
@@ -97,7 +87,9 @@ absl::Status Communicator_GetRoute(Coterie_Communicator_GetRoute_Args& args) {
     call.window = args.symmetric_memory->memory.get();
   }
   Route route = rank->communicator().ExplainRoute(call);
-  args.reason = HandOutText(std::move(route.reason), args.blob);
+  const auto reason = std::make_shared<std::string>(std::move(route.reason));
+  args.blob = new Coterie_Blob{reason};
+  args.reason = reason->c_str();
   args.algorithm = route.algorithm;
   return absl::OkStatus();
 }

@@ -1,6 +1,8 @@
 // The adapters that create, describe and split a Coterie_Clique.
 #include <chrono>
+#include <memory>
 #include <mutex>
+#include <string>
 
 #include "plugin/adapters.h"
 #include "runtime/base/blame.h"
@@ -91,6 +93,17 @@ absl::Status Clique_SetTimeout(Coterie_Clique_SetTimeout_Args& args) {
                   ToString(kMaxTimeout), ")");
   }
   args.clique->clique->SetTimeout(timeout);
+  return absl::OkStatus();
+}
+
+absl::Status Clique_GetTopologyDescription(
+    Coterie_Clique_GetTopologyDescription_Args& args) {
+  COTERIE_RETURN_IF_ERROR(CheckHandle("clique", args.clique));
+  const auto text =
+      std::make_shared<std::string>(args.clique->clique->topology().Describe());
+  args.blob = new Coterie_Blob{text};
+  args.text = text->c_str();
+  args.text_size = text->size();
   return absl::OkStatus();
 }
 

@@ -1,6 +1,8 @@
 // The adapters of Coterie_Communicator: collectives, sends, receives and
 // groups. Each builds a call of calls.h, which LocalRank validates and
 // launches.
+#include <algorithm>
+
 #include "plugin/adapters.h"
 #include "runtime/base/refuse.h"
 #include "runtime/collective/calls.h"
@@ -8,7 +10,7 @@
 namespace coterie::plugin {
 namespace {
 
-static_assert(COTERIE_TYPE_BCOMPLEX32 == kLastElementType &&
+static_assert(COTERIE_TYPE_BC32 == kLastElementType &&
               COTERIE_REDUCTION_XOR == kLastReduction);
 
 template <typename CBuffer>
@@ -255,9 +257,9 @@ absl::Status Communicator_WaitSignal(
     Coterie_Communicator_WaitSignal_Args& args) {
   COTERIE_RETURN_IF_ERROR(
       CheckHandleOf(args.communicator, "signals", args.signals));
-  return Submit(args,
-                WaitSignalCall{args.peer, args.signals->signals, args.signal,
-                               args.count, FromC(args.recv)});
+  return Submit(
+      args, WaitSignalCall{args.peer, args.signals->signals, args.signal,
+                           std::max(args.num_raises, 1U), FromC(args.recv)});
 }
 
 absl::Status Communicator_SendTagged(

@@ -88,8 +88,9 @@ absl::Status Convert(const Coterie_Operand& from,
 }
 
 absl::Status Convert(const Coterie_RmsNorm& from, proto::RmsNorm& to) {
-  COTERIE_RETURN_IF_ERROR(CheckStruct("rms_norm", "Coterie_RmsNorm", &from,
-                                      Coterie_RmsNorm_STRUCT_SIZE));
+  COTERIE_RETURN_IF_ERROR(
+      CheckStruct("rms_norm", "Coterie_RmsNorm", &from,
+                  COTERIE_SIZE_THROUGH(Coterie_RmsNorm, weight_bias)));
   to.set_hidden_size(from.hidden_size);
   to.set_eps(from.eps);
   if (from.weight_bias != 0) to.set_weight_bias(from.weight_bias);

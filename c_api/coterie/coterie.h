@@ -321,7 +321,8 @@ enum {
 typedef void (*Coterie_LogCallback)(Coterie_LogLevel level, const char* message,
                                     void* user_arg);
 
-/* The arguments of a failure callback. Nothing here outlives the callback. */
+/* Since 1.1. The arguments of a failure callback. Nothing here outlives the
+ * callback. */
 typedef struct Coterie_Failure_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -339,11 +340,11 @@ typedef struct Coterie_Failure_Args {
 } Coterie_Failure_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Failure_Args, is_repeat);
 
-/* Tells a client that a call on a GPU has failed, before anything can read the
- * call's output: its stream is held until the callback returns, or for a minute
- * at most. The callback runs on one of the plugin's threads, and may run for
- * several cliques at once. It must not wait for the GPU or for another rank,
- * and may call no function here but Error_GetInfo.
+/* Since 1.1. Tells a client that a call on a GPU has failed, before anything
+ * can read the call's output: its stream is held until the callback returns, or
+ * for a minute at most. The callback runs on one of the plugin's threads, and
+ * may run for several cliques at once. It must not wait for the GPU or for
+ * another rank, and may call no function here but Error_GetInfo.
  *
  * It runs once for each local rank whose work fails, and that one run covers
  * all the work that the rank has launched. It does not run for a clique that is
@@ -358,8 +359,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Failure_Args, is_repeat);
  * counterpart. */
 typedef void (*Coterie_FailureCallback)(Coterie_Failure_Args* args);
 
-/* Lets a client end its threads' waits, as on Ctrl-C. It is called about every
- * 50 ms on a thread of the client that is asleep in Event_Await, in
+/* Since 1.1. Lets a client end its threads' waits, as on Ctrl-C. It is called
+ * about every 50 ms on a thread of the client that is asleep in Event_Await, in
  * Stream_Synchronize, or on "host" in a collective, send or receive without a
  * stream. The plugin holds no lock meanwhile. Returning true ends the wait with
  * CANCELLED. A call that this thread was running then cancels its clique, and
@@ -521,8 +522,8 @@ typedef struct Coterie_Stream_Synchronize_Args {
 } Coterie_Stream_Synchronize_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Stream_Synchronize_Args, timeout_ms);
 
-/* Returns null, or an error made by Error_Create, which the plugin then owns.
- */
+/* Since 1.1. Returns null, or an error made by Error_Create, which the plugin
+ * then owns. */
 typedef Coterie_Error* (*Coterie_Stream_Callback)(void* user_arg);
 
 /* Since 1.1. Runs `callback` after the stream's earlier work, and holds up its
@@ -590,7 +591,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_Create_Args, clique);
  * come from PMIx, and a process without a launcher is a job of one rank. A
  * client that has no store gets the job's, which its later cliques use too.
  * Across machines, rank 0 serves that store through UCX. See docs/machines.md.
- * The caller owns the clique. Counterpart: MPI_Init and MPI_COMM_WORLD. */
+ * The caller owns the clique.
+ * Counterpart: MPI_Init and MPI_COMM_WORLD. */
 typedef struct Coterie_Clique_CreateForJob_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
@@ -670,10 +672,11 @@ typedef struct Coterie_Clique_SetTimeout_Args {
 } Coterie_Clique_SetTimeout_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_SetTimeout_Args, timeout_ms);
 
-/* Since 1.1. Lists the algorithms that the clique has, in order of name. Count
- * `index` up from 0 until `name` comes back null. docs/tuning.md describes the
- * algorithms. Thread-safe, and involves no other rank. The strings live as long
- * as the process.
+/* Since 1.1. Lists the algorithms that the clique has, in order of name.
+ * docs/tuning.md describes them. An `index` of `num_algorithms` or more is
+ * refused, except that 0 is always accepted, so that a caller can learn the
+ * number. If there is no algorithm, `name` and `path` are null. The strings
+ * live as long as the process.
  * Counterpart: none. Nearest: the algorithms that NCCL offers to a tuner plugin
  * (ncclTuner_t). */
 typedef struct Coterie_Clique_GetAlgorithm_Args {
@@ -684,11 +687,14 @@ typedef struct Coterie_Clique_GetAlgorithm_Args {
    * named as in a tuning file, such as "all_reduce". */
   const char* operation;
   size_t index;
-  const char* name;             /* out: a value of the option `algorithm` */
-  const char* backend;          /* out: "host", "peer" or "nccl" */
+  size_t num_algorithms; /* out: how many the list has */
+  const char* name;      /* out: a value of the option `algorithm` */
+  /* out: the name of one of Clique_GetInfo's `paths`: "host", "network", "peer"
+   * or "nccl". */
+  const char* path;
   bool needs_symmetric_buffers; /* out */
   /* out: the largest message for which the algorithm could be the fastest on
-   * this clique. Zero means none. */
+   * this clique. Zero means that the algorithm is never worth measuring. */
   uint64_t max_tuned_bytes;
 } Coterie_Clique_GetAlgorithm_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetAlgorithm_Args, max_tuned_bytes);
@@ -697,14 +703,16 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetAlgorithm_Args, max_tuned_bytes);
  * them, as lines of text for people. Every rank gets the same text. The caller
  * owns the blob.
  * Counterpart: PJRT_Client_TopologyDescription. */
-typedef struct Coterie_Clique_DescribeTopology_Args {
+typedef struct Coterie_Clique_GetTopologyDescription_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
   Coterie_Clique* clique;
   Coterie_Blob* blob; /* out */
   const char* text;   /* out: lives as long as the blob */
-} Coterie_Clique_DescribeTopology_Args;
-COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_DescribeTopology_Args, text);
+  size_t text_size;   /* out: without the null that ends the text */
+} Coterie_Clique_GetTopologyDescription_Args;
+COTERIE_DEFINE_STRUCT_SIZE(Coterie_Clique_GetTopologyDescription_Args,
+                           text_size);
 
 /* Gives a new handle, which the caller owns, to a local rank's communicator.
  * Counterpart: XLA's Clique::comm. */
@@ -958,27 +966,27 @@ enum {
   COTERIE_TYPE_F8E5M3FNU = 22,
   /* PyTorch's other types, so that ranks can tell them apart. The integers are
    * not packed. */
-  COTERIE_TYPE_INT1 = 23,
-  COTERIE_TYPE_INT2 = 24,
-  COTERIE_TYPE_INT3 = 25,
-  COTERIE_TYPE_INT4 = 26,
-  COTERIE_TYPE_INT5 = 27,
-  COTERIE_TYPE_INT6 = 28,
-  COTERIE_TYPE_INT7 = 29,
-  COTERIE_TYPE_UINT1 = 30,
-  COTERIE_TYPE_UINT2 = 31,
-  COTERIE_TYPE_UINT3 = 32,
-  COTERIE_TYPE_UINT4 = 33,
-  COTERIE_TYPE_UINT5 = 34,
-  COTERIE_TYPE_UINT6 = 35,
-  COTERIE_TYPE_UINT7 = 36,
+  COTERIE_TYPE_S1 = 23,
+  COTERIE_TYPE_S2 = 24,
+  COTERIE_TYPE_S3 = 25,
+  COTERIE_TYPE_S4 = 26,
+  COTERIE_TYPE_S5 = 27,
+  COTERIE_TYPE_S6 = 28,
+  COTERIE_TYPE_S7 = 29,
+  COTERIE_TYPE_U1 = 30,
+  COTERIE_TYPE_U2 = 31,
+  COTERIE_TYPE_U3 = 32,
+  COTERIE_TYPE_U4 = 33,
+  COTERIE_TYPE_U5 = 34,
+  COTERIE_TYPE_U6 = 35,
+  COTERIE_TYPE_U7 = 36,
   COTERIE_TYPE_BITS1X8 = 37,
   COTERIE_TYPE_BITS2X4 = 38,
   COTERIE_TYPE_BITS4X2 = 39,
   COTERIE_TYPE_BITS8 = 40,
-  COTERIE_TYPE_BITS16 = 41,    /* Two bytes. */
-  COTERIE_TYPE_COMPLEX32 = 42, /* Two f16. */
-  COTERIE_TYPE_BCOMPLEX32 = 43 /* Two bf16. */
+  COTERIE_TYPE_BITS16 = 41, /* Two bytes. */
+  COTERIE_TYPE_C32 = 42,    /* Two f16. */
+  COTERIE_TYPE_BC32 = 43    /* Two bf16. */
 };
 
 /* docs/numbers.md defines each result to the bit. Complex types have no min or
@@ -1152,7 +1160,7 @@ typedef struct Coterie_Communicator_Scatter_Args {
 } Coterie_Communicator_Scatter_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Scatter_Args, launch);
 
-enum { COTERIE_MAX_HIDDEN_SIZE = 65536 };
+enum { COTERIE_MAX_HIDDEN_SIZE = 65536 }; /* Since 1.1. */
 
 /* Collective, since 1.1. An all-reduce, a residual addition and an RMSNorm in
  * one call, on `num_tokens` rows of `hidden_size` elements:
@@ -1318,7 +1326,12 @@ typedef struct Coterie_Communicator_GetRoute_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
   Coterie_Communicator* communicator;
-  const char* operation; /* Named as in a tuning file, such as "all_reduce". */
+  /* Named as in a tuning file: "all_reduce", "broadcast", "reduce_scatter",
+   * "all_gather", "all_to_all", "reduce", "barrier", "all_gather_v",
+   * "reduce_scatter_v", "all_to_all_v", "gather", "scatter",
+   * "all_reduce_rms_norm", or "send_recv", which stands for permutes too. Any
+   * other name is refused: puts, signals and tagged transfers have no route. */
+  const char* operation;
   /* The bytes of the larger of a rank's two buffers, as in a tuning file. For
    * "all_reduce_rms_norm", a row is taken to have up to 4096 elements. */
   uint64_t size;
@@ -1330,8 +1343,8 @@ typedef struct Coterie_Communicator_GetRoute_Args {
   Coterie_Blob* blob; /* out */
   /* out: as `last_algorithm` would give it. It lives as long as the plugin. */
   const char* algorithm;
-  const char*
-      reason; /* out: text for people, which lives as long as the blob */
+  /* out: text for people, which lives as long as the blob. */
+  const char* reason;
 } Coterie_Communicator_GetRoute_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_GetRoute_Args, reason);
 
@@ -1428,7 +1441,7 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_RecvTagged_Args, event);
 
 /* ---------------------------- Symmetric memory ---------------------------- */
 
-/* The next four sections are for frameworks that write their own kernels;
+/* The next five sections are for frameworks that write their own kernels;
  * docs/kernels.md teaches them. Rules for their collective calls:
  *
  * - Every rank makes them in the same order, each on its own thread, and
@@ -1568,14 +1581,14 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_SymmetricMemory_GetInfo_Args, debug_string);
 
 enum { COTERIE_MAX_SIGNALS = 1024 };
 
-/* Collective. Makes `count` signals, which are numbered from 0 and have not
- * been raised. All ranks give the same count.
+/* Collective. Makes `num_signals` signals, which are numbered from 0 and have
+ * not been raised. All ranks give the same number.
  * Counterpart: none. Nearest: ncclPutSignal's sigIdx. */
 typedef struct Coterie_Signals_Create_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
   Coterie_Communicator* communicator;
-  int32_t count;            /* From 1 to COTERIE_MAX_SIGNALS. */
+  int32_t num_signals;      /* From 1 to COTERIE_MAX_SIGNALS. */
   Coterie_Signals* signals; /* out */
 } Coterie_Signals_Create_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Signals_Create_Args, signals);
@@ -1596,7 +1609,7 @@ typedef struct Coterie_Signals_GetInfo_Args {
   size_t struct_size;
   Coterie_Extension* extension_start;
   Coterie_Signals* signals;
-  int32_t count; /* out */
+  int32_t num_signals; /* out */
   /* out: a Coterie_KernelSignals, through which your own kernels raise and
    * await the same signals. */
   Coterie_KernelArgument kernel_argument;
@@ -1606,7 +1619,8 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_Signals_GetInfo_Args, kernel_argument);
 /* Copies `send` to `offset` in the range that `peer` has registered, and may
  * then raise a signal there. A range that does not lie within the memory is
  * refused. It never waits: the caller must know that the peer has finished with
- * those bytes. `send` may be any buffer, and `peer` may be this rank.
+ * those bytes. `send` may be any buffer, and `peer` may be this rank. The
+ * memory and the signals must be this communicator's, or the call is refused.
  * Counterpart: ncclPutSignal, MPI_Put. */
 typedef struct Coterie_Communicator_Put_Args {
   size_t struct_size;
@@ -1637,10 +1651,10 @@ typedef struct Coterie_Communicator_Signal_Args {
 } Coterie_Communicator_Signal_Args;
 COTERIE_DEFINE_STRUCT_SIZE(Coterie_Communicator_Signal_Args, launch);
 
-/* Waits until `peer` has raised the signal `count` more times than this rank's
- * earlier waits have consumed, and consumes those. So each replay of a graph
- * waits anew. Later work sees all that the peer had put before those raises.
- * The wait has the clique's deadline.
+/* Waits until `peer` has raised the signal `num_raises` more times than this
+ * rank's earlier waits have consumed, and consumes those. So each replay of a
+ * graph waits anew. Later work sees all that the peer had put before those
+ * raises. The wait has the clique's deadline.
  * Counterpart: ncclWaitSignal. */
 typedef struct Coterie_Communicator_WaitSignal_Args {
   size_t struct_size;
@@ -1649,7 +1663,7 @@ typedef struct Coterie_Communicator_WaitSignal_Args {
   int32_t peer;
   Coterie_Signals* signals;
   int32_t signal;
-  uint32_t count; /* At least 1. */
+  uint32_t num_raises; /* Optional: zero means 1. */
   /* Optional: the memory that the awaited puts fill. A failed wait poisons it,
    * as a failed receive poisons its output. */
   Coterie_Buffer recv;
@@ -2451,7 +2465,7 @@ COTERIE_DEFINE_STRUCT_SIZE(Coterie_ApiVersion, minor_version);
   X(Communicator_RecvTagged)         \
   X(Event_GetSource)                 \
   X(Clique_SetTimeout)               \
-  X(Clique_DescribeTopology)         \
+  X(Clique_GetTopologyDescription)   \
   X(Communicator_GetRoute)           \
   X(Communicator_AllReduceRmsNorm)   \
   X(Signals_Create)                  \

@@ -84,7 +84,7 @@ typedef struct Coterie_KernelSignals {
   int version;
   int rank;
   int num_ranks;
-  int count;
+  int num_signals;
   unsigned long long timeout_ns;
   Coterie_KernelStatus* status;
   /* Rank r counts signal s with peer p in counts[r][s * num_ranks + p]. */

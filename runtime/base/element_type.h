@@ -51,33 +51,33 @@ struct Complex {
   X(kC128, Complex<double>, c128)
 
 // The same for the types that are only moved, and so have no kernels.
-#define COTERIE_FOR_EACH_MOVED_TYPE(X)        \
-  X(kF8E4M3FNUZ, std::byte, f8e4m3fnuz)       \
-  X(kF8E5M2FNUZ, std::byte, f8e5m2fnuz)       \
-  X(kF8E8M0FNU, std::byte, f8e8m0fnu)         \
-  X(kF4E2M1FNX2, std::byte, f4e2m1fnx2)       \
-  X(kF8E5M3FNU, std::byte, f8e5m3fnu)         \
-  X(kInt1, std::byte, int1)                   \
-  X(kInt2, std::byte, int2)                   \
-  X(kInt3, std::byte, int3)                   \
-  X(kInt4, std::byte, int4)                   \
-  X(kInt5, std::byte, int5)                   \
-  X(kInt6, std::byte, int6)                   \
-  X(kInt7, std::byte, int7)                   \
-  X(kUInt1, std::byte, uint1)                 \
-  X(kUInt2, std::byte, uint2)                 \
-  X(kUInt3, std::byte, uint3)                 \
-  X(kUInt4, std::byte, uint4)                 \
-  X(kUInt5, std::byte, uint5)                 \
-  X(kUInt6, std::byte, uint6)                 \
-  X(kUInt7, std::byte, uint7)                 \
-  X(kBits1x8, std::byte, bits1x8)             \
-  X(kBits2x4, std::byte, bits2x4)             \
-  X(kBits4x2, std::byte, bits4x2)             \
-  X(kBits8, std::byte, bits8)                 \
-  X(kBits16, uint16_t, bits16)                \
-  X(kComplex32, Complex<uint16_t>, complex32) \
-  X(kBComplex32, Complex<uint16_t>, bcomplex32)
+#define COTERIE_FOR_EACH_MOVED_TYPE(X)  \
+  X(kF8E4M3FNUZ, std::byte, f8e4m3fnuz) \
+  X(kF8E5M2FNUZ, std::byte, f8e5m2fnuz) \
+  X(kF8E8M0FNU, std::byte, f8e8m0fnu)   \
+  X(kF4E2M1FNX2, std::byte, f4e2m1fnx2) \
+  X(kF8E5M3FNU, std::byte, f8e5m3fnu)   \
+  X(kS1, std::byte, s1)                 \
+  X(kS2, std::byte, s2)                 \
+  X(kS3, std::byte, s3)                 \
+  X(kS4, std::byte, s4)                 \
+  X(kS5, std::byte, s5)                 \
+  X(kS6, std::byte, s6)                 \
+  X(kS7, std::byte, s7)                 \
+  X(kU1, std::byte, u1)                 \
+  X(kU2, std::byte, u2)                 \
+  X(kU3, std::byte, u3)                 \
+  X(kU4, std::byte, u4)                 \
+  X(kU5, std::byte, u5)                 \
+  X(kU6, std::byte, u6)                 \
+  X(kU7, std::byte, u7)                 \
+  X(kBits1x8, std::byte, bits1x8)       \
+  X(kBits2x4, std::byte, bits2x4)       \
+  X(kBits4x2, std::byte, bits4x2)       \
+  X(kBits8, std::byte, bits8)           \
+  X(kBits16, uint16_t, bits16)          \
+  X(kC32, Complex<uint16_t>, c32)       \
+  X(kBC32, Complex<uint16_t>, bc32)
 
 #define COTERIE_FOR_EACH_ELEMENT_TYPE(X) \
   COTERIE_FOR_EACH_REDUCIBLE_TYPE(X) COTERIE_FOR_EACH_MOVED_TYPE(X)
@@ -89,8 +89,7 @@ enum class ElementType : uint8_t {
 #undef COTERIE_ENUMERATOR
 };
 inline constexpr int kLastReducibleType = static_cast<int>(ElementType::kC128);
-inline constexpr int kLastElementType =
-    static_cast<int>(ElementType::kBComplex32);
+inline constexpr int kLastElementType = static_cast<int>(ElementType::kBC32);
 
 enum class Reduction : uint8_t {
   kSum,

@@ -126,8 +126,9 @@ absl::StatusOr<std::shared_ptr<const SymmetricMemory>> CreateMultimem(
 absl::StatusOr<Signals> CreateSignals(LocalRank& rank, int32_t count) {
   const auto terms = [&]() -> absl::StatusOr<std::string> {
     if (count < 1 || count > Signals::kMaxCount) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "count is ", count, ", but must be from 1 to ", Signals::kMaxCount));
+      return absl::InvalidArgumentError(absl::StrCat("num_signals is ", count,
+                                                     ", but must be from 1 to ",
+                                                     Signals::kMaxCount));
     }
     if (rank.num_ranks() > COTERIE_KERNEL_MAX_RANKS) {
       return absl::UnimplementedError(absl::StrCat(

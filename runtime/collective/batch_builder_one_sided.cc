@@ -59,13 +59,12 @@ absl::Status BatchBuilder::Add(const SignalCall& call) {
 }
 
 absl::Status BatchBuilder::Add(const WaitSignalCall& call) {
-  if (call.count == 0) return Refuse("count is 0, but must be at least 1");
   COTERIE_RETURN_IF_ERROR(
       CheckBuffer(kRecv, call.recv,
                   {static_cast<int32_t>(ElementType::kU8), call.recv.size}));
   return AddOneSided({.kind = OneSided::Kind::kWait,
                       .peer = call.peer,
-                      .num_awaited = call.count,
+                      .num_awaited = call.num_raises,
                       .to = call.recv.start(),
                       .size = call.recv.size},
                      &call.signals, call.signal);

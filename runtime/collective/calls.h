@@ -179,7 +179,7 @@ struct WaitSignalCall {
   int32_t peer;
   const Signals& signals;
   int32_t signal;
-  uint32_t count;
+  uint32_t num_raises;  // At least 1.
   Buffer recv;
 };
 

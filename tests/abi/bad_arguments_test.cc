@@ -97,8 +97,7 @@ RANK_TEST(EveryOperationRefusesBadFields, IsChosen(target)) {
       bad = good;
     };
 
-    for (const Coterie_ElementType type :
-         {-1, 0, COTERIE_TYPE_BCOMPLEX32 + 1}) {
+    for (const Coterie_ElementType type : {-1, 0, COTERIE_TYPE_BC32 + 1}) {
       bad.call.type = type;
       refuses("element_type");
     }

@@ -207,7 +207,7 @@ TEST_F(CppHeader, GroupsCallsAndDropsThemAtAnException) {
 
 TEST_F(CppHeader, ReachesThePeersMemory) {
   OnEachRank([&](const client::Communicator& communicator, int rank) {
-    const auto buffer = client::MakeSharedBuffer(client_, sizeof(int));
+    const auto buffer = client::MakeAllocation(client_, sizeof(int));
     const auto memory = client::MakeSymmetricMemory(communicator, buffer.range);
     *client::PeerPointer<int>(memory, (rank + 1) % kNumRanks) = rank;
     client::Barrier(communicator);

@@ -147,8 +147,9 @@ void VisitNorm(SampleCaller& caller, Coterie_Communicator* communicator) {
 void VisitOneSided(SampleCaller& caller, Coterie_Communicator* communicator,
                    Coterie_SymmetricMemory* memory, const void* data) {
   Coterie_Signals* signals =
-      VISIT(Signals_Create, .communicator = communicator, .count = 2).signals;
-  RequireEqual(VISIT(Signals_GetInfo, .signals = signals).count, 2);
+      VISIT(Signals_Create, .communicator = communicator, .num_signals = 2)
+          .signals;
+  RequireEqual(VISIT(Signals_GetInfo, .signals = signals).num_signals, 2);
   const int32_t word = 7;
   VISIT(Communicator_Put, .communicator = communicator,
         .send = {&word, sizeof word}, .count = 1,
@@ -156,7 +157,7 @@ void VisitOneSided(SampleCaller& caller, Coterie_Communicator* communicator,
         .signals = signals);
   VISIT(Communicator_Signal, .communicator = communicator, .signals = signals);
   VISIT(Communicator_WaitSignal, .communicator = communicator,
-        .signals = signals, .count = 1);
+        .signals = signals, .num_raises = 1);
   RequireEqual(*static_cast<const int32_t*>(data), word);
   VISIT(Signals_Destroy, .signals = signals);
 }
@@ -275,7 +276,7 @@ void VisitCliques(SampleCaller& caller, Coterie_Client* client) {
   VISIT(Clique_Destroy, .clique = job.clique);
   VISIT(Clique_SetTimeout, .clique = clique, .timeout_ms = 60000);
   VISIT(Clique_GetAlgorithm, .clique = clique, .operation = "all_reduce");
-  const auto topology = VISIT(Clique_DescribeTopology, .clique = clique);
+  const auto topology = VISIT(Clique_GetTopologyDescription, .clique = clique);
   REQUIRE(std::string_view(topology.text).ends_with('\n'));
   VISIT(Blob_Destroy, .blob = topology.blob);
 

@@ -70,7 +70,7 @@ class TripRank {
                                         .range = {inbox_, 2 * kTripCapacity}})
             .symmetric_memory);
     signals_.reset(client::Signals_Create(
-                       {.communicator = communicator_.get(), .count = 1})
+                       {.communicator = communicator_.get(), .num_signals = 1})
                        .signals);
   }
 
@@ -110,19 +110,19 @@ class TripRank {
   }
 
   TripSide CoteriePut() const {
-    return {
-        "coterie", "put_signal",
-        [this](size_t size) {
-          Call(client::Communicator_Put, {.send = {outbox(), size},
-                                          .count = size,
-                                          .element_type = COTERIE_TYPE_U8,
-                                          .symmetric_memory = memory_.get(),
-                                          .signals = signals_.get()});
-        },
-        [this](size_t size) {
-          Call(client::Communicator_WaitSignal,
-               {.signals = signals_.get(), .count = 1, .recv = {inbox_, size}});
-        }};
+    return {"coterie", "put_signal",
+            [this](size_t size) {
+              Call(client::Communicator_Put, {.send = {outbox(), size},
+                                              .count = size,
+                                              .element_type = COTERIE_TYPE_U8,
+                                              .symmetric_memory = memory_.get(),
+                                              .signals = signals_.get()});
+            },
+            [this](size_t size) {
+              Call(client::Communicator_WaitSignal, {.signals = signals_.get(),
+                                                     .num_raises = 1,
+                                                     .recv = {inbox_, size}});
+            }};
   }
 
   TripSide CoterieSend() const {

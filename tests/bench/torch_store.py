@@ -57,7 +57,7 @@ def run_rank(rank: int, size: int, port: int, together: Any, results: Any) -> No
     dist.init_process_group("coterie", store=store, rank=rank, world_size=size)
     dist.barrier()
     # Each of these is one request to the server.
-    for name in ("put", "try_get", "delete"):
+    for name in ("put", "try_get", "delete_key"):
         setattr(_Store, name, counted(getattr(_Store, name)))
 
     row = {}

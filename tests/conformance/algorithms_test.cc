@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -23,6 +24,12 @@ const std::vector<Operation> kWithBlocks = {
     kAllReduce, kAllGather,  kReduceScatter,  kBroadcast, kAllToAll,
     kReduce,    kAllGatherV, kReduceScatterV, kGather,    kScatter};
 
+size_t CountAlgorithms(const Rank& rank, const char* operation) {
+  return client::Clique_GetAlgorithm(
+             {.clique = rank.clique(), .operation = operation})
+      .num_algorithms;
+}
+
 // The operations of kWithBlocks that each algorithm serves on ordinary buffers,
 // as the plugin lists them.
 std::map<std::string, std::vector<Operation>> ListAlgorithms(const Rank& rank) {
@@ -30,10 +37,10 @@ std::map<std::string, std::vector<Operation>> ListAlgorithms(const Rank& rank) {
   for (const Operation operation : kWithBlocks) {
     const std::string description = Call{.operation = operation}.Describe();
     const std::string name = description.substr(0, description.find(' '));
-    for (size_t index = 0;; ++index) {
+    for (size_t index = 0; index < CountAlgorithms(rank, name.c_str());
+         ++index) {
       const auto algorithm = client::Clique_GetAlgorithm(
           {.clique = rank.clique(), .operation = name.c_str(), .index = index});
-      if (algorithm.name == nullptr) break;
       if (!algorithm.needs_symmetric_buffers)
         served[algorithm.name].push_back(operation);
     }
@@ -82,16 +89,39 @@ RANK_TEST(ListsTheDocumentedAlgorithms, !target.may_use_nccl() &&
     REQUIRE(served["eager"] == std::vector({kBroadcast, kReduce}));
     REQUIRE(served.contains("one_process") == !rank.target().processes);
   }
-  for (size_t index = 0;; ++index) {
+  for (size_t index = 0; index < CountAlgorithms(rank, "gather"); ++index) {
     const auto algorithm = client::Clique_GetAlgorithm(
         {.clique = rank.clique(), .operation = "gather", .index = index});
-    if (algorithm.name == nullptr) break;
     REQUIRE(!algorithm.needs_symmetric_buffers);
   }
   REQUIRE(!served.contains("direct") && !served.contains("nccl"));
   RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"\"scan\"", "all_reduce"}, [&] {
     client::Clique_GetAlgorithm({.clique = rank.clique(), .operation = "scan"});
   });
+}
+
+RANK_TEST(AlgorithmsAreCountedAndNameTheirPaths, IsRepresentative(target)) {
+  const auto info = client::Clique_GetInfo({.clique = rank.clique()});
+  const std::span paths(info.paths, info.num_paths);
+  for (const char* operation : {static_cast<const char*>(nullptr), "all_reduce",
+                                "barrier", "all_reduce_rms_norm"}) {
+    const auto at = [&](size_t index) {
+      return client::Clique_GetAlgorithm(
+          {.clique = rank.clique(), .operation = operation, .index = index});
+    };
+    const size_t count = at(0).num_algorithms;
+    REQUIRE((at(0).name == nullptr) == (count == 0));
+    for (size_t index = 0; index < count; ++index) {
+      const auto algorithm = at(index);
+      RequireEqual(algorithm.num_algorithms, count);
+      REQUIRE(std::ranges::any_of(paths, [&](const Coterie_Capability& path) {
+        return path.is_available && std::string(path.name) == algorithm.path;
+      }));
+    }
+    RequireError(COTERIE_CODE_INVALID_ARGUMENT,
+                 {"index is", Cat("has ", count, " algorithms")},
+                 [&] { at(std::max<size_t>(count, 1)); });
+  }
 }
 
 // Ranks write straight into each other's buffers, which a caller may free as

@@ -1,4 +1,4 @@
-// Communicator_GetRoute and Clique_DescribeTopology.
+// Communicator_GetRoute and Clique_GetTopologyDescription.
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -107,9 +107,10 @@ RANK_TEST(ACallWithoutAMeaningHasNoRoute, IsRepresentative(target)) {
 
 RANK_TEST(TheTopologyIsDescribedInLines, IsRepresentative(target)) {
   const auto described =
-      client::Clique_DescribeTopology({.clique = rank.clique()});
+      client::Clique_GetTopologyDescription({.clique = rank.clique()});
   const client::Blob blob(described.blob);
   const std::string text = described.text;
+  RequireEqual(described.text_size, text.size());
   REQUIRE(text.ends_with('\n'));
   REQUIRE(text.find(Cat(rank.size(), " rank")) != std::string::npos);
 }

@@ -106,7 +106,7 @@ RANK_TEST(SignalWaitsCountOnlyTheirOwnRaises,
     client::Communicator_Put(ring.PutArgs(source.send(), 0, 2));
   } else if (rank.index() == 1) {
     auto wait = ring.WaitArgs(2);
-    wait.count = 2;
+    wait.num_raises = 2;
     client::Communicator_WaitSignal(wait);
     client::Communicator_WaitSignal(wait);
     REQUIRE(ring.Contents() == bytes);
@@ -231,7 +231,6 @@ RANK_TEST(PutRefusesBadArgumentsAndWritesNothing,
   const auto wait = client::Communicator_WaitSignal;
   refuses("signal is -1", client::Communicator_Signal, ring.SignalArgs(),
           [](auto& a) { a.signal = -1; });
-  refuses("count is 0", wait, ring.WaitArgs(), [](auto& a) { a.count = 0; });
   refuses("peer is -1", wait, ring.WaitArgs(), [](auto& a) { a.peer = -1; });
   refuses("recv.data is null", wait, ring.WaitArgs(),
           [](auto& a) { a.recv.size = 1; });
@@ -245,14 +244,20 @@ RANK_TEST(PutRefusesBadArgumentsAndWritesNothing,
                {"put overlaps the output of its wait_signal"},
                [&] { EndGroup(rank); });
 
-  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"count is 1025"},
+  RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"num_signals is 1025"},
                [&] { MakeSignals(rank, 1025); });
   RequireError(COTERIE_CODE_FAILED_PRECONDITION, {"1 signals", "2 signals"},
                [&] { MakeSignals(rank, rank.index() == 1 ? 2 : 1); });
   if (!rank.target().may_use_nccl()) {
     const OwnClique other(rank);
-    refuses_put("another clique",
+    refuses_put("symmetric_memory belongs to another",
                 [&](auto& a) { a.communicator = other.communicator.get(); });
+    const client::Signals foreign(
+        client::Signals_Create(
+            {.communicator = other.communicator.get(), .num_signals = 1})
+            .signals);
+    refuses_put("signals belongs to another",
+                [&](auto& a) { a.signals = foreign.get(); });
     rank.Barrier();
   }
   rank.device().Synchronize();

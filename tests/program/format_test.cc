@@ -209,7 +209,7 @@ TEST(Format, HoldsALargeModel) {
       client::LoadProgram(client::SaveProgram(spec.Build()));
   EXPECT_EQ(client::Program_GetInfo({.program = program.get()}).num_thunks,
             2 * size);
-  EXPECT_EQ(client::DeviceGroupsOf(program, 0).at(7).back(), size - 1);
+  EXPECT_EQ(client::GetDeviceGroups(program, 0).at(7).back(), size - 1);
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ Coterie_Program_GetDeviceGroups_Args Describe(const GroupingSpec& groups) {
 
 void ExpectGroups(const GroupingSpec& groups, const Groups& expected,
                   bool is_degenerate = false) {
-  EXPECT_EQ(client::DeviceGroupsOf(ThreeByTwo(groups), 0), expected);
+  EXPECT_EQ(client::GetDeviceGroups(ThreeByTwo(groups), 0), expected);
   EXPECT_EQ(Describe(groups).is_degenerate, is_degenerate);
 }
 
@@ -99,7 +99,7 @@ TEST(DeviceAssignment, CanBeReplacedOnLoading) {
                                                  .num_devices = devices.size()})
                                .program);
   };
-  EXPECT_EQ(client::DeviceGroupsOf(load({5, 4, 3, 2, 1, 0}), 0),
+  EXPECT_EQ(client::GetDeviceGroups(load({5, 4, 3, 2, 1, 0}), 0),
             (Groups{{5, 4}, {3, 2}, {1, 0}}));
   RequireError(COTERIE_CODE_INVALID_ARGUMENT, {"devices has 2"},
                [&] { load({0, 1}); });

@@ -36,7 +36,7 @@ constexpr auto kTypes = std::to_array<ElementType>({
     {COTERIE_TYPE_F4E2M1FNX2, "f4e2m1fnx2", ElementType::kMovedOnly, 1},
     // These stand for PyTorch's other types, with one for each further size.
     {COTERIE_TYPE_BITS16, "bits16", ElementType::kMovedOnly, 2},
-    {COTERIE_TYPE_BCOMPLEX32, "bcomplex32", ElementType::kMovedOnly, 4},
+    {COTERIE_TYPE_BC32, "bc32", ElementType::kMovedOnly, 4},
 });
 
 bool HasInfinity(const ElementType& type) {

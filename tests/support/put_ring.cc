@@ -17,10 +17,10 @@ Bytes PutPattern(uint64_t seed, int rank, size_t size) {
   return bytes;
 }
 
-client::Signals MakeSignals(const Rank& rank, int32_t count) {
+client::Signals MakeSignals(const Rank& rank, int32_t num_signals) {
   return client::Signals(
       client::Signals_Create(
-          {.communicator = rank.communicator(), .count = count})
+          {.communicator = rank.communicator(), .num_signals = num_signals})
           .signals);
 }
 
@@ -59,7 +59,6 @@ Coterie_Communicator_WaitSignal_Args PutRing::WaitArgs(int32_t signal) const {
           .peer = previous,
           .signals = signals.get(),
           .signal = signal,
-          .count = 1,
           .launch = rank.device().launch()};
 }
 

@@ -12,7 +12,8 @@ namespace coterie::test {
 // Bytes that differ with the seed, the rank and the position.
 Bytes PutPattern(uint64_t seed, int rank, size_t size);
 
-client::Signals MakeSignals(const Rank& rank, int32_t count);  // Collective.
+// Collective.
+client::Signals MakeSignals(const Rank& rank, int32_t num_signals);
 
 struct PutRing {
   static constexpr int32_t kNumSignals = 3;

@@ -15,7 +15,7 @@
 #include "coterie/coterie.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 // Names and values, such as {"timeout", "30s"}. docs/options.md lists them.
 using Options = std::vector<std::pair<std::string, std::string>>;
@@ -113,7 +113,7 @@ inline Clique Regroup(const Clique& clique,
   return Clique(Clique_Regroup(args).new_clique);
 }
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_CLIQUES_HPP_

@@ -22,7 +22,7 @@
 #include "coterie/coterie.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 namespace internal {
 
@@ -270,7 +270,7 @@ void Group(const Communicator& communicator, Function&& make_calls,
   Group(communicator.get(), std::forward<Function>(make_calls), event);
 }
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_COLLECTIVES_HPP_

@@ -12,7 +12,7 @@
 #include "coterie/coterie.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 // A refusal or a failure. `what()` gives the message, and docs/failures.md says
 // what to do about each.
@@ -41,7 +41,7 @@ class Error : public std::runtime_error {
   std::vector<int64_t> devices_at_fault_;
 };
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_ERROR_HPP_

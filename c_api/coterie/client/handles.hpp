@@ -9,7 +9,7 @@
 #include "coterie/coterie.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 namespace internal {
 
@@ -67,7 +67,7 @@ using Signals = Handle<Coterie_Signals>;
 using Stream = Handle<Coterie_Stream>;
 using SymmetricMemory = Handle<Coterie_SymmetricMemory>;
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_HANDLES_HPP_

@@ -12,10 +12,10 @@
 #include "coterie/coterie.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 // Memory that other processes and GPUs can map, with its owner.
-struct SharedBuffer {
+struct AllocatedBuffer {
   Allocation allocation;
   Coterie_Buffer range{};
 
@@ -28,8 +28,8 @@ struct SharedBuffer {
 
 // Allocates `size` bytes with unspecified contents: on the GPU
 // `device_ordinal`, or in shared memory on "host".
-inline SharedBuffer MakeSharedBuffer(const Client& client, size_t size,
-                                     int device_ordinal = 0) {
+inline AllocatedBuffer MakeAllocation(const Client& client, size_t size,
+                                      int device_ordinal = 0) {
   Coterie_Allocation_Create_Args args{};
   args.client = client.get();
   args.size = size;
@@ -40,7 +40,7 @@ inline SharedBuffer MakeSharedBuffer(const Client& client, size_t size,
 
 // Collective. Registers a range of the same size on every rank, so that every
 // rank can address every other rank's range. Between processes, the range
-// should lie in a SharedBuffer.
+// should lie in an AllocatedBuffer.
 inline SymmetricMemory MakeSymmetricMemory(const Communicator& communicator,
                                            Coterie_Buffer range) {
   Coterie_SymmetricMemory_Create_Args args{};
@@ -63,7 +63,7 @@ T* PeerPointer(const SymmetricMemory& memory, int rank) {
   return static_cast<T*>(info.peer_addresses[rank]);
 }
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_MEMORY_HPP_

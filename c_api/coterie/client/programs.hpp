@@ -14,7 +14,7 @@
 #include "coterie/coterie.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 // Starts a program whose allocations have these sizes, in bytes. Add its thunks
 // with ProgramBuilder_AddCollective and the like.
@@ -54,8 +54,8 @@ inline Program LoadProgram(std::string_view bytes) {
 }
 
 // For each group of the grouping, its devices' global ids in rank order.
-inline std::vector<std::vector<int64_t>> DeviceGroupsOf(const Program& program,
-                                                        int32_t grouping) {
+inline std::vector<std::vector<int64_t>> GetDeviceGroups(const Program& program,
+                                                         int32_t grouping) {
   Coterie_Program_GetDeviceGroups_Args args{};
   args.program = program.get();
   args.grouping = grouping;
@@ -70,7 +70,7 @@ inline std::vector<std::vector<int64_t>> DeviceGroupsOf(const Program& program,
   return lists;
 }
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_PROGRAMS_HPP_

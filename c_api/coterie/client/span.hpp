@@ -12,7 +12,7 @@
 #include "coterie/coterie.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 namespace internal {
 
@@ -138,7 +138,7 @@ using Span = BasicSpan<void>;
 // Elements that a call only reads.
 using ConstSpan = BasicSpan<const void>;
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_SPAN_HPP_

@@ -13,7 +13,7 @@
 struct CUstream_st;
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 // Creates a stream, which runs calls in order and asynchronously. Ranks that
 // wait for each other need a stream each.
@@ -83,7 +83,7 @@ class Launch {
   Event* event_ = nullptr;
 };
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_STREAMS_HPP_

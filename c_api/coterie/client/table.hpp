@@ -10,7 +10,7 @@
 #include "coterie/loader.h"
 
 namespace coterie::client {
-inline namespace COTERIE_CLIENT_VERSION {
+inline namespace COTERIE_INTERNAL_VERSION {
 
 // The plugin's function table. The first call that succeeds loads the plugin:
 // from `path`, or else from COTERIE_PLUGIN, or else from the program's library
@@ -76,7 +76,7 @@ inline Error TakeError(Coterie_Error* error) {
   return taken;
 }
 
-}  // namespace COTERIE_CLIENT_VERSION
+}  // namespace COTERIE_INTERNAL_VERSION
 }  // namespace coterie::client
 
 #endif  // COTERIE_CLIENT_TABLE_HPP_

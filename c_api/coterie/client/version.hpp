@@ -9,9 +9,10 @@
 
 #include "coterie/coterie.h"
 
-#define COTERIE_CLIENT_PASTE(major, minor) v##major##_##minor
-#define COTERIE_CLIENT_EXPAND(major, minor) COTERIE_CLIENT_PASTE(major, minor)
-#define COTERIE_CLIENT_VERSION \
-  COTERIE_CLIENT_EXPAND(COTERIE_API_MAJOR, COTERIE_API_MINOR)
+#define COTERIE_INTERNAL_PASTE(major, minor) v##major##_##minor
+#define COTERIE_INTERNAL_EXPAND(major, minor) \
+  COTERIE_INTERNAL_PASTE(major, minor)
+#define COTERIE_INTERNAL_VERSION \
+  COTERIE_INTERNAL_EXPAND(COTERIE_API_MAJOR, COTERIE_API_MINOR)
 
 #endif  // COTERIE_CLIENT_VERSION_HPP_

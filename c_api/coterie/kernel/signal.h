@@ -24,7 +24,7 @@ COTERIE_KERNEL_INLINE bool Accept(const Coterie_KernelSignals& signals,
 COTERIE_KERNEL_INLINE bool AcceptSignal(const Coterie_KernelSignals& signals,
                                         int peer, int signal) {
   return Accept(signals, peer >= 0 && peer < signals.num_ranks && signal >= 0 &&
-                             signal < signals.count);
+                             signal < signals.num_signals);
 }
 
 // One thread's wait for `counts.num_received` to reach `target`.
@@ -103,19 +103,19 @@ template <typename T>
   return true;
 }
 
-// Waits for `count` more raises of a signal by `peer`, and consumes them. False
-// if the clique's deadline passed, the clique was poisoned, or there is no such
-// signal or rank.
+// Waits for `num_raises` more raises of a signal by `peer`, and consumes them.
+// False if the clique's deadline passed, the clique was poisoned, or there is
+// no such signal or rank.
 // Counterpart: ncclGin::waitSignal.
 [[nodiscard]] COTERIE_KERNEL_INLINE bool WaitSignal(
     const Coterie_KernelSignals& signals, int peer, int signal,
-    unsigned count = 1) {
+    unsigned num_raises = 1) {
   if (!internal::AcceptSignal(signals, peer, signal)) return false;
   bool has_come = true;
   if (ThreadIndex() == 0) {
     Coterie_KernelSignalCounts& counts =
         signals.counts[signals.rank][signal * signals.num_ranks + peer];
-    counts.num_consumed += count;
+    counts.num_consumed += num_raises;
     has_come = internal::AwaitCount(signals, peer, signal, counts,
                                     counts.num_consumed);
   }

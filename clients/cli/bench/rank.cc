@@ -34,9 +34,9 @@ void BenchRank::RegisterBuffers() {
         client::MakeSymmetricMemory(communicator_, {data, buffer_bytes_}));
   }
   if (!HasPuts(config_)) return;
-  signals_.reset(
-      client::Signals_Create({.communicator = communicator_.get(), .count = 1})
-          .signals);
+  signals_.reset(client::Signals_Create(
+                     {.communicator = communicator_.get(), .num_signals = 1})
+                     .signals);
   buffers_.recv_memory = registrations_.back().get();
   buffers_.signals = signals_.get();
 }

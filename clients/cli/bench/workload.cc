@@ -217,7 +217,7 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
         client::Communicator_WaitSignal({.communicator = communicator,
                                          .peer = previous_rank_,
                                          .signals = signals_,
-                                         .count = 1,
+                                         .num_raises = 1,
                                          .recv = output_,
                                          .launch = launch_});
       });

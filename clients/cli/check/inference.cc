@@ -128,7 +128,7 @@ Finding PassPut(const Rank& rank, int num_ranks,
             {.communicator = rank.communicator.get(),
              .peer = previous,
              .signals = signals.get(),
-             .count = 1,
+             .num_raises = 1,
              .launch = rank.device->launch()});
       },
       unused);
@@ -178,7 +178,7 @@ Result CheckPuts(LocalRanks& ranks) {
         [&] {
           signals[rank.local_index].reset(
               client::Signals_Create(
-                  {.communicator = rank.communicator.get(), .count = 1})
+                  {.communicator = rank.communicator.get(), .num_signals = 1})
                   .signals);
         },
         refusal.problem);

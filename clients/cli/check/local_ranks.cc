@@ -165,8 +165,8 @@ std::string LocalRanks::RegisterSymmetricMemory() {
   std::string error_text;
   try {
     for (Rank& rank : ranks_) {
-      auto made = client::MakeSharedBuffer(client_, size,
-                                           rank.GetInfo().device_ordinal);
+      auto made =
+          client::MakeAllocation(client_, size, rank.GetInfo().device_ordinal);
       rank.symmetric = made.data<std::byte>();
       rank.allocation = std::move(made.allocation);
     }

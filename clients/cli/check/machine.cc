@@ -51,7 +51,7 @@ Result DescribeVersions(const LaunchContext& launch) {
 Result DescribeTopology(const LaunchContext& launch,
                         const client::Clique& clique) {
   const auto described =
-      client::Clique_DescribeTopology({.clique = clique.get()});
+      client::Clique_GetTopologyDescription({.clique = clique.get()});
   const client::Blob blob(described.blob);
   const char* name = client::Clique_GetInfo({.clique = clique.get()}).topology;
   const char* how = launch.launch == Launch::kThreads ? "threads" : "processes";

@@ -88,7 +88,7 @@ void DeviceRun::Allocate(const client::Client& client, int ordinal) {
     total += PaddedSize(size);
   std::byte* next = nullptr;
   if (total != 0) {
-    memory_ = client::MakeSharedBuffer(client, total, ordinal);
+    memory_ = client::MakeAllocation(client, total, ordinal);
     next = memory_.data<std::byte>();
   }
   for (const uint64_t size : file_.message.allocation_sizes()) {

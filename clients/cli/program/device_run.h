@@ -47,7 +47,7 @@ class DeviceRun {
   int64_t device_id_;
   std::unique_ptr<client::Device> device_;
   client::Stream side_stream_;
-  client::SharedBuffer memory_;
+  client::AllocatedBuffer memory_;
   std::vector<Coterie_Buffer> buffers_;
   client::Executor executor_;
 };

@@ -50,7 +50,7 @@ std::string DescribeGrouping(const ProgramFile& file, uint32_t number) {
       Lower(proto::Grouping::Mode_Name(
           file.message.groupings(static_cast<int>(number)).mode())) +
       ":";
-  const auto groups = client::DeviceGroupsOf(file.program, number);
+  const auto groups = client::GetDeviceGroups(file.program, number);
   size_t room = kMostListed;
   for (const std::vector<int64_t>& group : groups) {
     if (room == 0)

@@ -57,7 +57,7 @@ ThunkChecker::ThunkChecker(const ProgramFile& file, int64_t device_id,
     : program_(file.message), device_(device), buffers_(buffers) {
   for (int grouping = 0; grouping < program_.groupings_size(); ++grouping) {
     for (const std::vector<int64_t>& group :
-         client::DeviceGroupsOf(file.program, grouping)) {
+         client::GetDeviceGroups(file.program, grouping)) {
       const auto own = std::ranges::find(group, device_id);
       if (own != group.end())
         positions_.push_back({static_cast<int>(own - group.begin()),

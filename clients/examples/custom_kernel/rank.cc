@@ -93,11 +93,11 @@ void RunRank(const client::Client& client, const client::Clique& clique,
   const auto device = client::MakeDevice(backend, self.device_ordinal);
   const auto launch = LoadKernel(*device);
   const auto input =
-      client::MakeSharedBuffer(client, kBytes, self.device_ordinal);
+      client::MakeAllocation(client, kBytes, self.device_ordinal);
   const auto output =
-      client::MakeSharedBuffer(client, kBytes, self.device_ordinal);
+      client::MakeAllocation(client, kBytes, self.device_ordinal);
   const auto residual =
-      client::MakeSharedBuffer(client, kBytes, self.device_ordinal);
+      client::MakeAllocation(client, kBytes, self.device_ordinal);
 
   // 1. Kernel metadata: a table, on the device, of each rank's residual.
   const client::KernelMetadata metadata(
@@ -105,7 +105,7 @@ void RunRank(const client::Client& client, const client::Clique& clique,
                                      .parameters = &residual.range,
                                      .num_parameters = 1})
           .metadata);
-  const auto table = client::MakeSharedBuffer(
+  const auto table = client::MakeAllocation(
       client,
       client::KernelMetadata_GetInfo({.metadata = metadata.get()}).block_size,
       self.device_ordinal);

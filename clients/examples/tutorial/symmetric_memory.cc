@@ -9,7 +9,7 @@ void UseSymmetricMemory(const client::Client& client, int rank) {
   const auto clique = client::MakeClique(client, kNumRanks, {rank});
   const auto communicator = client::GetCommunicator(clique);
 
-  const auto buffer = client::MakeSharedBuffer(client, sizeof(float));
+  const auto buffer = client::MakeAllocation(client, sizeof(float));
   const auto memory = client::MakeSymmetricMemory(communicator, buffer.range);
   float* own = buffer.data<float>();
   const float* next =

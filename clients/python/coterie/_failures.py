@@ -34,6 +34,8 @@ class Failure:
 
     error: Error
     clique_id: str
+    origin_id: str
+    """Where the failure began: `clique_id`, or the clique whose failed work this work followed."""
     rank: int
     """The local rank whose work has failed."""
     device: int
@@ -222,6 +224,7 @@ def _handle(notice: "_native.Notice") -> None:
     failure = Failure(
         error=tracker.translate(cause),
         clique_id=clique_id,
+        origin_id=origin_id,
         rank=rank,
         device=device,
         is_repeat=is_repeat,

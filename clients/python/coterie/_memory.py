@@ -67,9 +67,9 @@ class Signals(Handle):
     They are numbered from 0, and each counts separately for each sender and receiver.
     """
 
-    def __init__(self, communicator: Communicator, count: int = 1) -> None:
+    def __init__(self, communicator: Communicator, num_signals: int = 1) -> None:
         clique = communicator.clique
         with clique._tracker:
-            create = partial(_native.create_signals, communicator, count)
+            create = partial(_native.create_signals, communicator, num_signals)
             super().__init__(on_helper_thread(create, clique.cancel))
-        self.count: int = count
+        self.num_signals: int = num_signals

@@ -12,7 +12,7 @@ class Store(Protocol):
 
     - `blocking_get(key: str, timeout: float) -> bytes | None` waits up to `timeout` seconds for a
       value, and returns None if none came. Without it, Coterie polls `try_get`.
-    - `delete(key: str)` deletes a key, which may have no value. Without it, every key stays.
+    - `delete_key(key: str)` deletes a key, which may have no value. Without it, every key stays.
 
     If a method does not return, the call that needs it still fails at its deadline.
     """
@@ -25,8 +25,9 @@ class Store(Protocol):
 
 
 def optional_methods(store: Store | None) -> tuple[bool, bool]:
-    """Whether the store has `blocking_get`, and whether it has `delete`."""
-    return callable(getattr(store, "blocking_get", None)), callable(getattr(store, "delete", None))
+    """Whether the store has `blocking_get`, and whether it has `delete_key`."""
+    can_block = callable(getattr(store, "blocking_get", None))
+    return can_block, callable(getattr(store, "delete_key", None))
 
 
 def wrap_store(store: Store) -> Callback:

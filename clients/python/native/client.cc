@@ -48,7 +48,7 @@ Coterie_Error* GetFromStore(Coterie_Store_Get_Args* args) {
 
 Coterie_Error* DeleteFromStore(Coterie_Store_Delete_Args* args) {
   return RunCallback([args] {
-    Dispatch(args->user_arg, nb::make_tuple("delete", args->key));
+    Dispatch(args->user_arg, nb::make_tuple("delete_key", args->key));
   });
 }
 

@@ -328,7 +328,11 @@ class RankCommunicator : public Handle {
   }
 
   nb::object WaitSignal(nb::handle peer, const Handle& signals,
-                        nb::handle signal, nb::handle count, nb::handle out) {
+                        nb::handle signal, nb::handle num_raises,
+                        nb::handle out) {
+    // In C, zero stands for a field that was left out, and so means 1.
+    const auto raises = Integer<uint32_t>(num_raises);
+    if (raises == 0) Refuse("num_raises is 0, but must be at least 1");
     const auto pinned = signals.Pin<client::Signals>();
     std::vector<Array> outputs;
     if (!out.is_none()) outputs.push_back(Output(out));
@@ -337,12 +341,12 @@ class RankCommunicator : public Handle {
         {.peer = Integer<int32_t>(peer),
          .signals = pinned.address,
          .signal = Integer<int32_t>(signal),
-         .count = Integer<uint32_t>(count),
+         .num_raises = raises,
          .recv = outputs.empty() ? Coterie_Buffer{} : outputs[0].output()},
         outputs);
   }
 
-  nb::object Isend(nb::handle array, nb::handle peer, nb::handle tag) {
+  nb::object SendTagged(nb::handle array, nb::handle peer, nb::handle tag) {
     const Array send = Input(array);
     return Transfer(client::Communicator_SendTagged,
                     {.send = send.input(),
@@ -351,7 +355,7 @@ class RankCommunicator : public Handle {
                     send);
   }
 
-  nb::object Irecv(nb::handle out, nb::handle peer, nb::handle tag) {
+  nb::object RecvTagged(nb::handle out, nb::handle peer, nb::handle tag) {
     const Array recv = Output(out);
     const auto source = OptionalInteger<int32_t>(peer);
     if (source == COTERIE_ANY_SOURCE)
@@ -664,25 +668,27 @@ void DefineCommunicator(nb::module_& module) {
            "other use a group.")
       .def("recv", Reporting(&C::Recv), out, arg("peer"),
            "Receives the peer's next `send` to this rank.")
-      .def("put", Reporting(&C::Put), array, arg("peer"), arg("memory"),
-           keywords, arg("offset") = 0, arg("signals") = nb::none(),
-           arg("signal") = 0,
+      .def("put", Reporting(&C::Put), array, arg("peer"),
+           arg("symmetric_memory"), keywords, arg("offset") = 0,
+           arg("signals") = nb::none(), arg("signal") = 0,
            "Copies `array` to `offset` bytes into the peer's SymmetricMemory. "
            "With `signals`, it then raises `signal` there.")
       .def("signal", Reporting(&C::Signal), arg("peer"), arg("signals"),
            arg("signal") = 0, "Raises a signal on the peer by one.")
-      .def("wait_signal", Reporting(&C::WaitSignal), arg("peer"),
-           arg("signals"), arg("signal") = 0, keywords, arg("count") = 1,
-           optional_out,
-           "Waits for `count` more raises by the peer, whose earlier puts are "
-           "then visible. `out` is what they fill, which a failure poisons.")
-      .def("isend", Reporting(&C::Isend), array, arg("peer"), keywords,
-           arg("tag") = 0,
-           R"(On "host", starts a send to the peer's `irecv` with this tag. )"
-           "It never blocks, and any thread may call it at any time.")
-      .def("irecv", Reporting(&C::Irecv), out, arg("peer") = nb::none(),
-           keywords, arg("tag") = 0,
-           "Starts a receive of an `isend` with this tag. Without a `peer` it "
+      .def(
+          "wait_signal", Reporting(&C::WaitSignal), arg("peer"), arg("signals"),
+          arg("signal") = 0, keywords, arg("num_raises") = 1, optional_out,
+          "Waits for `num_raises` more raises by the peer, whose earlier puts "
+          "are then visible. `out` is what they fill, which a failure poisons.")
+      .def(
+          "send_tagged", Reporting(&C::SendTagged), array, arg("peer"),
+          keywords, arg("tag") = 0,
+          R"(On "host", starts a send to the peer's `recv_tagged` with this tag. )"
+          "It never blocks, and any thread may call it at any time.")
+      .def("recv_tagged", Reporting(&C::RecvTagged), out,
+           arg("peer") = nb::none(), keywords, arg("tag") = 0,
+           "Starts a receive of a `send_tagged` with this tag. Without a "
+           "`peer` it "
            "takes any rank's, and the Event's `source` names that rank.")
       .def("barrier", Reporting(&C::Barrier),
            "No rank's stream passes it before every rank's has reached it.")

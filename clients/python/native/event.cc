@@ -50,7 +50,8 @@ void CheckAwaitable(const Event& event) {
 }
 
 void RaiseFailures(const Event& event) {
-  // No tracker remembers that the exception of a Stream.call has been raised.
+  // No tracker remembers that the exception of a Stream.add_callback has been
+  // raised.
   if (event.log != nullptr && event.work->exception().is_valid())
     event.log->Forget(event.work);
   event.work->RaiseIfFailed();
@@ -89,7 +90,8 @@ void JoinEvent(const Event& event) {
 
 int32_t SourceOfEvent(const Event& event) {
   try {
-    if (event.work->event() == nullptr) Refuse("the event is not of an irecv");
+    if (event.work->event() == nullptr)
+      Refuse("the event is not of a recv_tagged");
     return client::Event_GetSource({.event = event.work->event()}).source;
   } catch (const client::Error& error) {
     RaiseAbout(event, error);
@@ -292,8 +294,9 @@ void DefineEvent(nb::module_& module) {
           .def("add_done_callback", &AddDoneCallback, nb::arg("function"),
                "Calls `function(event)` on a thread of Coterie's once the work "
                "has ended, in success or failure.")
-          .def_prop_ro("source", &SourceOfEvent,
-                       "The rank whose message a finished `irecv` has got.")
+          .def_prop_ro(
+              "source", &SourceOfEvent,
+              "The rank whose message a finished `recv_tagged` has got.")
           .release();
 }
 

@@ -43,12 +43,12 @@ nb::tuple DescribeRegistration(const Handle& memory) {
                         AddressOrNone(info.multimem_address));
 }
 
-nb::object CreateSignals(const Handle& communicator, nb::handle count) {
+nb::object CreateSignals(const Handle& communicator, nb::handle num_signals) {
   return Resource::Adopt<client::Signals>(
       CallPlugin(
           client::Signals_Create,
           {.communicator = communicator.Pin<client::Communicator>().address,
-           .count = Integer<int32_t>(count)})
+           .num_signals = Integer<int32_t>(num_signals)})
           .signals);
 }
 

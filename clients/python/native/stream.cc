@@ -43,7 +43,7 @@ Coterie_Error* RunOnStream(void* user_arg) {
   return RunCallback(run, ThreadState::kKeep);
 }
 
-nb::object CallOnStream(const Stream& stream, nb::callable function) {
+nb::object AddCallback(const Stream& stream, nb::callable function) {
   nb::object event = Event::Make(nb::none(), /*is_gpu=*/false);
   auto callback = std::make_unique<StreamCallback>(
       StreamCallback{std::move(function), Event::Of(event).work});
@@ -122,7 +122,7 @@ void DefineStream(nb::module_& module) {
                              "of its own, or as a CUDA stream.")
       .def("__init__", &InitStream, arg("client"), nb::kw_only(),
            arg("device_ordinal") = 0)
-      .def("call", &CallOnStream, arg("function"),
+      .def("add_callback", &AddCallback, arg("function"),
            R"(On "host", runs `function()` in the stream's order. A wait for )"
            "the Event raises the function's own exception.")
       .def_ro("cuda_stream", &Stream::cuda_stream,

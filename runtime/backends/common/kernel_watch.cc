@@ -71,7 +71,7 @@ void KernelWatch::PackSignals(int count, SymmetricMemory& counts) const {
       .version = COTERIE_KERNEL_ABI_VERSION,
       .rank = rank_,
       .num_ranks = num_ranks_,
-      .count = count,
+      .num_signals = count,
       .timeout_ns = static_cast<uint64_t>(timeout_.get().count()),
       .status = status_.get()};
   for (int rank = 0; rank < num_ranks_; ++rank)

@@ -275,7 +275,7 @@ void LetRankOneSignal(RecordedJob& job, int count) {
   const auto create = [&](int rank) {
     signals[rank].reset(
         client::Signals_Create(
-            {.communicator = job.communicator(rank), .count = 3})
+            {.communicator = job.communicator(rank), .num_signals = 3})
             .signals);
   };
   std::jthread other(create, 0);

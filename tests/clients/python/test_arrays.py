@@ -71,7 +71,7 @@ def test_cycles_through_native_objects_are_collected():
     client = coterie.Client(backend="host", on_failure=lambda _, holder=holder: None)
     holder.communicator = coterie.Communicator(coterie.Clique(client, 1))
     holder.stream = coterie.Stream(client)
-    holder.event = holder.stream.call(lambda holder=holder: 1 / 0)
+    holder.event = holder.stream.add_callback(lambda holder=holder: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         holder.event.wait()
     watched = weakref.ref(holder)
@@ -121,9 +121,9 @@ def test_arrays_of_different_libraries_mix(alone):
         (lambda c: coterie.Array(8, 4, "f32").part(3, 2), "2 elements from 3 on are not among 4"),
         (lambda c: c.gather(np.ones(2), None, root=0), "the root must give outs"),
         (lambda c: c.scatter([np.ones(3)], np.ones(2), root=0), "has 3 elements, but must have 2"),
-        (lambda c: c.irecv(np.ones(2), -1), "pass None"),
-        (lambda c: c.irecv(b"ab"), "read-only"),
-        (lambda c: c.barrier().source, "not of an irecv"),
+        (lambda c: c.recv_tagged(np.ones(2), -1), "pass None"),
+        (lambda c: c.recv_tagged(b"ab"), "read-only"),
+        (lambda c: c.barrier().source, "not of a recv_tagged"),
         (lambda c: c.all_reduce(None), "a NoneType is no array"),
         (lambda c: c.broadcast(np.ones(2), root=1), "root is 1"),
         (lambda c: c.broadcast(np.ones(2), root=1 << 32), "out of range"),

@@ -134,17 +134,17 @@ def test_tagged_transfers_match_in_any_order_and_keep_their_arrays(clique):
     size = 1 << 16
     sent, outs = np.full(size, 7.0), np.zeros((3, size))
     watched = weakref.ref(sent)
-    second.isend(sent, 0, tag=-7)
+    second.send_tagged(sent, 0, tag=-7)
     del sent
     assert watched() is not None
-    third.isend(np.full(size, 8.0), 0, tag=1 << 40)
+    third.send_tagged(np.full(size, 8.0), 0, tag=1 << 40)
     events = [
-        first.irecv(outs[0], tag=1 << 40),
-        first.irecv(outs[1], 1, tag=-7),
-        first.irecv(outs[2]),
+        first.recv_tagged(outs[0], tag=1 << 40),
+        first.recv_tagged(outs[1], 1, tag=-7),
+        first.recv_tagged(outs[2]),
     ]
     assert not events[2].is_ready()
-    first.isend(np.full(size, 9.0), 0).wait()
+    first.send_tagged(np.full(size, 9.0), 0).wait()
     for event in events:
         event.wait()
     assert [event.source for event in events] == [2, 1, 0]
@@ -155,12 +155,12 @@ def test_a_mismatched_transfer_does_not_hide_its_cliques_later_failure(client):
     clique, stream = coterie.Clique(client, 2), coterie.Stream(client)
     communicator = coterie.Communicator(clique, 0, stream=stream)
     communicator.barrier()
-    communicator.isend(np.ones(1), 0)
+    communicator.send_tagged(np.ones(1), 0)
     with pytest.raises(coterie.Error, match="FAILED_PRECONDITION"):
-        communicator.irecv(np.ones(2), 0).wait()
+        communicator.recv_tagged(np.ones(2), 0).wait()
     coterie.Communicator(clique, 1, stream=coterie.Stream(client)).all_reduce(np.ones(1))
     with pytest.raises(coterie.Error, match="disagree"):
-        stream.call(list).wait()
+        stream.add_callback(list).wait()
 
 
 def test_a_cliques_errors_all_go_through_its_translation(client):

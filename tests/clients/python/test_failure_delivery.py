@@ -309,6 +309,7 @@ def test_on_failure_replaces_the_exception_and_holds_the_stream(rank):
     failure = heard.get_nowait()
     assert (failure.error.code, failure.clique_id) == (Code.CANCELLED, gpu.clique.id)
     assert (failure.rank, failure.device, failure.is_repeat) == (0, 0, False)
+    assert failure.origin_id == failure.clique_id
     nothing_more_is_raised()
 
     gpu = lonely_rank(on_failure=lambda failure: sys.exit(f"stop: {failure.error}"))

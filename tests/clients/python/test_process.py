@@ -100,7 +100,7 @@ WAITS = {
     "coterie.Communicator(clique, 0).barrier()": "CANCELLED",
     "coterie.Communicator(clique, 0, stream=coterie.Stream(client)).barrier().wait()": "OK",
     "coterie.Communicator(clique, 0, stream=coterie.Stream(client)).barrier().wait(1e99)": "OK",
-    "coterie.Communicator(clique, 0).irecv(bytearray(8)).wait()": "OK",
+    "coterie.Communicator(clique, 0).recv_tagged(bytearray(8)).wait()": "OK",
     "coterie.Clique(client, coterie.CliqueKey([5, 6]), local_ranks=[0])": "CANCELLED",
     "coterie.SymmetricMemory(coterie.Communicator(clique, 0), bytearray(8))": "CANCELLED",
 }
@@ -176,9 +176,9 @@ for stream in (None, coterie.Stream(client)):
     threading.Thread(target=keep_calling, args=[stream], daemon=True).start()
 stream = coterie.Stream(client)
 coterie.Communicator(stuck, 0, stream=stream).all_reduce(bytearray(8)).add_done_callback(print)
-stream.call(print)
-coterie.Communicator(stuck, 1).irecv(bytearray(8)).add_done_callback(print)
-unfinished = coterie.Communicator(stuck, 0).isend(bytearray(1 << 20), 1, tag=1)
+stream.add_callback(print)
+coterie.Communicator(stuck, 1).recv_tagged(bytearray(8)).add_done_callback(print)
+unfinished = coterie.Communicator(stuck, 0).send_tagged(bytearray(1 << 20), 1, tag=1)
 for _ in range(100):
     started.acquire()
 print("done")
@@ -199,7 +199,7 @@ if os.fork() == 0:
             use()
         except coterie.Error as error:
             print(error.code.name)
-    coterie.Stream(connect()[0]).call(lambda: print("own")).wait()
+    coterie.Stream(connect()[0]).add_callback(lambda: print("own")).wait()
     sys.exit()
 status = os.wait()[1]
 coterie.Communicator(clique, 1).all_reduce(bytearray(8))

@@ -11,13 +11,17 @@ def test_puts_reach_the_next_rank_and_are_recorded(clique):
     def body(comm):
         after, before = (comm.rank + 1) % N, (comm.rank - 1) % N
         inbox = np.zeros(12, np.float32)
-        memory, signals = coterie.SymmetricMemory(comm, inbox), coterie.Signals(comm, 2)
+        memory = coterie.SymmetricMemory(comm, inbox)
+        signals = coterie.Signals(comm, num_signals=2)
         with pytest.raises(coterie.Error, match="24 bytes at offset 28 lie outside"):
             comm.put(data(0, 6), after, memory, offset=28)
-        comm.put(data(comm.rank, 6), after, memory)
+        with pytest.raises(coterie.Error, match="num_raises is 0"):
+            comm.wait_signal(before, signals, num_raises=0)
+        assert signals.num_signals == 2
+        comm.put(data(comm.rank, 6), after, symmetric_memory=memory)
         comm.signal(after, signals, 1)
         comm.put(-data(comm.rank, 6), after, memory, offset=24, signals=signals, signal=1)
-        comm.wait_signal(before, signals, 1, count=2, out=inbox)
+        comm.wait_signal(before, signals, 1, num_raises=2, out=inbox)
         assert inbox.tolist() == [*data(before, 6), *-data(before, 6)]
 
     on_each(clique, body)

@@ -28,7 +28,7 @@ class FullStore(PlainStore):
         with self.changed:
             return self.changed.wait_for(lambda: self.get(key), timeout)
 
-    def delete(self, key):
+    def delete_key(self, key):
         self.pop(key, None)
 
 
@@ -51,7 +51,7 @@ def test_a_store_that_can_wait_and_delete_is_asked_to():
 
 def test_an_error_in_delete_is_no_failure():
     class Store(PlainStore):
-        def delete(self, key):
+        def delete_key(self, key):
             raise NotImplementedError
 
     form_clique([Store()] * 2)

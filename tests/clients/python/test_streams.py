@@ -73,11 +73,11 @@ def test_a_failure_that_its_own_event_has_raised_is_not_raised_again(client):
 def test_a_stream_runs_functions_in_order_and_raises_their_exceptions(client, alone, wait):
     stream, seen = coterie.Stream(client), []
     source, out = np.zeros(1), np.zeros(1)
-    stream.call(lambda: source.fill(7))
+    stream.add_callback(lambda: source.fill(7))
     coterie.Communicator(alone.clique, stream=stream).all_reduce(source, out)
-    before = stream.call(lambda: seen.append(out[0]))
-    failing, ignored = stream.call(lambda: {}["key"]), stream.call(lambda: 1 / 0)
-    last = stream.call(lambda: seen.append("after"))
+    before = stream.add_callback(lambda: seen.append(out[0]))
+    failing, ignored = stream.add_callback(lambda: {}["key"]), stream.add_callback(lambda: 1 / 0)
+    last = stream.add_callback(lambda: seen.append("after"))
     with pytest.raises(KeyError, match="key"):
         getattr(failing, wait)()
     getattr(before, wait)()
@@ -98,7 +98,7 @@ def test_done_callbacks_run_on_another_thread_and_may_make_calls(client, alone, 
         alone.barrier()
         heard.put((event.is_ready(), threading.current_thread() is threading.main_thread()))
 
-    event = stream.call(gate.wait)
+    event = stream.add_callback(gate.wait)
     event.add_done_callback(lambda _: 1 / 0)
     event.add_done_callback(follow)
     del event

@@ -59,7 +59,7 @@ def test_a_mismatch_shows_the_calls_that_the_users_made(rank, device):
     for call, sides in [
         (sparse_or_dense, ("a sparse all_reduce", "all_reduce(f32")),
         (scaled_or_not, ("PREMUL_SUM", "sum)")),
-        (types_of_one_width, ("(uint4", "(u8")),
+        (types_of_one_width, ("(u4", "(u8")),
         (gather_or_scatter, ("gather", "scatter")),
         (bitwise, (" and", " or")),
         (roots, ("root 0", "root 1")),

@@ -27,7 +27,7 @@ def test_reading_one_of_torchs_stores_writes_nothing(torch_store):
     store.put("key", b"\0first\xff")
     store.put("key", b"second")
     assert store.try_get("key") == b"\0first\xff"
-    store.delete("key")
+    store.delete_key("key")
     assert store.try_get("key") is None
 
 

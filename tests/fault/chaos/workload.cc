@@ -121,7 +121,7 @@ void Workload::Norm(const Membership& membership, uint64_t seed) {
 void Workload::MakeSignals(const Membership& membership) {
   signals_.reset(
       client::Signals_Create(
-          {.communicator = membership.communicator.get(), .count = 1})
+          {.communicator = membership.communicator.get(), .num_signals = 1})
           .signals);
 }
 
@@ -130,7 +130,7 @@ void Workload::WaitSignal(const Membership& membership, int peer) {
       {.communicator = membership.communicator.get(),
        .peer = peer,
        .signals = signals_.get(),
-       .count = 1,
+       .num_raises = 1,
        .launch = device_->launch()});
   AwaitSuccess(membership);
 }

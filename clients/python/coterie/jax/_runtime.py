@@ -75,7 +75,7 @@ class _CoordinatorStore:
         self._overdue_keys.add(key)
         return None
 
-    def delete(self, key: str) -> None:
+    def delete_key(self, key: str) -> None:
         self._service.key_value_delete(key)
 
 

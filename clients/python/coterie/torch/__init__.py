@@ -14,15 +14,15 @@ if _workarounds.TORCH_VERSION >= (2, 14):
 else:
     from coterie.torch._process_group import create
 
-__all__ = ["Error", "ProcessGroup", "all_reduce_rms_norm", "empty_symmetric", "register"]
+__all__ = ["Error", "ProcessGroup", "all_reduce_rms_norm", "empty_symmetric"]
 
 
-def register() -> None:
+def _register() -> None:
     """Importing this module calls it, and so does torch, through the package's entry point."""
     dist.Backend.register_backend("coterie", create, extended_api=True, devices=["cpu", "cuda"])
 
 
-register()
+_register()
 _workarounds.apply()
 # An exception halfway through these would leave torch with groups that cannot be destroyed.
 shield(dist.destroy_process_group)

@@ -51,7 +51,7 @@ class _Store:
         value = bytes(self._store_of(key).compare_set(key, self._NO_VALUE, self._NO_VALUE))
         return None if value == self._NO_VALUE else value
 
-    def delete(self, key: str) -> None:
+    def delete_key(self, key: str) -> None:
         self._store_of(key).delete_key(key)
 
 

@@ -98,8 +98,8 @@ class CpuRunner(Runner):
             take_steps(operands.before)
             steps = operands.after
         if peer is None or not is_send:
-            return TransferWork([tensor], self._blocking.irecv(array, peer, tag=tag), steps)
-        event = self._blocking.isend(array, peer, tag=tag)
+            return TransferWork([tensor], self._blocking.recv_tagged(array, peer, tag=tag), steps)
+        event = self._blocking.send_tagged(array, peer, tag=tag)
         with self._sends_lock:
             self._sends.append(event)
             while self._sends and _has_ended(self._sends[0]):
@@ -131,7 +131,9 @@ class CpuRunner(Runner):
         return sends if last is None else [last, *sends]
 
     def _enqueue(self, steps: list[Step]) -> coterie.Event:
-        event = self.shortcut.last_queued = self._stream.call(partial(self._take_or_cancel, steps))
+        event = self.shortcut.last_queued = self._stream.add_callback(
+            partial(self._take_or_cancel, steps)
+        )
         self._latest_steps.append(event)
         return event
 

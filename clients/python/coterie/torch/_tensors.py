@@ -8,7 +8,7 @@ from torch import Tensor
 
 import coterie
 from coterie import Array
-from coterie._arrays import ELEMENT_SIZES, NUMPY_NAMES
+from coterie._arrays import NUMPY_NAMES
 from coterie._native import TensorReader
 from coterie.torch._errors import refusal, unsupported
 from coterie.torch._reductions import Reduction
@@ -17,9 +17,15 @@ Step = Callable[[], object]
 Launch = Callable[[coterie.Communicator], coterie.Event]
 
 _TYPES = {getattr(torch, name): dtype for name, dtype in NUMPY_NAMES.items()}
-# Coterie names the rest as torch does, and only moves them. Each release of torch has some of them.
-_RARE_NAMES = {name: name for name in ELEMENT_SIZES.keys() - NUMPY_NAMES.values()}
-_RARE_NAMES["float8_e5m3fnu"] = "f8e5m3fnu"
+# Maps torch's names to Coterie's for types that are only moved. Each release of torch has some.
+_RARE_NAMES = {
+    **{f"int{bits}": f"s{bits}" for bits in range(1, 8)},
+    **{f"uint{bits}": f"u{bits}" for bits in range(1, 8)},
+    **{name: name for name in ("bits1x8", "bits2x4", "bits4x2", "bits8", "bits16")},
+    "complex32": "c32",
+    "bcomplex32": "bc32",
+    "float8_e5m3fnu": "f8e5m3fnu",
+}
 _MOVED_TYPES = _TYPES | {
     getattr(torch, name): dtype for name, dtype in _RARE_NAMES.items() if hasattr(torch, name)
 }
