@@ -95,14 +95,17 @@ int CountOwnArguments(int argc, char** argv) {
 Command ExecCommand(char** program) {
   if (*program != nullptr && std::string_view(*program) == "--") ++program;
   const auto prints = std::make_shared<bool>(false);
+  Flag print_env =
+      Switch("--print-env", "Print the variables for a shell, and run nothing",
+             *prints);
+  // A variable would keep every later `coterie exec` from running its program.
+  print_env.has_variable = false;
   return {.name = "exec",
           .description = "Run a program with Coterie in the place of its NCCL",
           .footer =
               "The program and its arguments come last, and are passed on as "
               "they are:\n  coterie exec [--] COMMAND...",
-          .flags = {Switch("--print-env",
-                           "Print the variables for a shell, and run nothing",
-                           *prints)},
+          .flags = {print_env},
           .run = [prints, program] {
             if (*prints) return PrintVariables();
             if (*program == nullptr)

@@ -17,6 +17,7 @@ cli = declare_dependency(
     'check/call_checker.cc',
     'check/checks.cc',
     'check/command.cc',
+    'check/config.cc',
     'check/inference.cc',
     'check/local_ranks.cc',
     'check/machine.cc',

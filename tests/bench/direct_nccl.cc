@@ -91,6 +91,12 @@ void DirectNccl::Enqueue(const cli::Workload& workload, ncclComm_t communicator,
     case kAllToAll:
       return COTERIE_NCCL(ncclAlltoAll, in, out, spec.block_bytes(), ncclUint8,
                           communicator, queue);
+    case kGather:
+      return COTERIE_NCCL(ncclGather, in, out, spec.count, type, 0,
+                          communicator, queue);
+    case kScatter:
+      return COTERIE_NCCL(ncclScatter, in, out, spec.count, type, 0,
+                          communicator, queue);
     case kSendRecv: {
       int rank = 0;
       COTERIE_NCCL(ncclCommUserRank, communicator, &rank);

@@ -75,6 +75,12 @@ void CallMpi(const cli::Workload& workload, int rank) {
     case kReduce:
       MPI_Reduce(in, out, count, MPI_FLOAT, MPI_SUM, 0, world);
       break;
+    case kGather:
+      MPI_Gather(in, count, MPI_FLOAT, out, count, MPI_FLOAT, 0, world);
+      break;
+    case kScatter:
+      MPI_Scatter(in, count, MPI_FLOAT, out, count, MPI_FLOAT, 0, world);
+      break;
     case kBarrier:
       MPI_Barrier(world);
       break;

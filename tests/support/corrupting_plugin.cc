@@ -147,6 +147,8 @@ Coterie_Api MakeTable() {
   api.Communicator_ReduceScatterV =
       Skippable<&Api::Communicator_ReduceScatterV>;
   api.Communicator_AllToAllV = Skippable<&Api::Communicator_AllToAllV>;
+  api.Communicator_Gather = Skippable<&Api::Communicator_Gather>;
+  api.Communicator_Scatter = Skippable<&Api::Communicator_Scatter>;
   api.Executor_Run = RunProgram;
   api.Communicator_GetInfo = GetCommunicatorInfo;
   api.Clique_Cancel = CancelClique;

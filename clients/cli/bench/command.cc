@@ -1,7 +1,9 @@
 // Connects the flags, the ranks and the report of `coterie bench`.
 #include "clients/cli/bench/command.h"
 
+#include <iostream>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "clients/cli/bench/config.h"
@@ -23,6 +25,10 @@ Examples:
 int RunBench(BenchConfig config, char** argv) {
   if (HasPuts(config)) config.symmetric = true;
   return LaunchRanks(config, argv, [&](const LaunchContext& context) {
+    const std::string_view backend =
+        client::Client_GetInfo({.client = context.client.get()}).backend;
+    if (config.graph && backend == "host" && context.first_rank == 0)
+      std::cerr << "coterie: --graph has no effect on a CPU\n";
     return RunLocalRanks(
         {config, PlanSweeps(config, context.num_ranks), context.client,
          context.form_clique(context.client, 0), context.launch,

@@ -79,7 +79,8 @@ Sweep PlanSweep(const BenchConfig& config, const Operation& operation,
     throw UsageError(absl::StrCat(
         "--reduction ", ListNames(config.reductions), " has no meaning for ",
         ListNames(config.types),
-        ": complex types have no min or max, and bool has no average"));
+        ": complex types have no min or max, bool has no average, and only "
+        "integers and bool have the bitwise reductions"));
   }
   return sweep;
 }
@@ -157,7 +158,9 @@ std::vector<Flag> BenchFlags(BenchConfig& config) {
                  config.in_place),
           Switch("--symmetric", "Register the buffers as symmetric memory",
                  config.symmetric),
-          Switch("--graph", "On a GPU, time the replay of a CUDA graph",
+          Switch("--graph",
+                 "On a GPU, time the replay of a CUDA graph. It has no effect "
+                 "on a CPU",
                  config.graph),
           Switch("--json", "Print a JSON line for each row, and nothing else",
                  config.json),

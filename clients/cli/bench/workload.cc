@@ -58,7 +58,8 @@ Workload::Workload(const Case& spec, int rank, client::Device& device,
   for (int to = 0; to < spec.input_blocks(); ++to)
     input_counts_.push_back(spec.CountBetween(rank, to));
   const bool has_output =
-      spec.operation.id != Operation::kReduce || rank == kRoot;
+      rank == kRoot || (spec.operation.id != Operation::kReduce &&
+                        spec.operation.id != Operation::kGather);
   for (int from = 0; from < spec.output_blocks(); ++from)
     output_counts_.push_back(has_output ? spec.CountBetween(from, rank) : 0);
 
@@ -146,7 +147,9 @@ void Workload::Predict(int block, std::span<std::byte> out) const {
 
 int Workload::SourceOfBlock(int block) const {
   if (spec_.operation.gathers) return block;
-  return spec_.operation.id == Operation::kBroadcast ? kRoot : previous_rank_;
+  const bool is_from_root = spec_.operation.id == Operation::kBroadcast ||
+                            spec_.operation.id == Operation::kScatter;
+  return is_from_root ? kRoot : previous_rank_;
 }
 
 void Workload::Enqueue(Coterie_Communicator* communicator) const {
@@ -228,6 +231,20 @@ void Workload::Enqueue(Coterie_Communicator* communicator) const {
                                            .recv = output_,
                                            .reduction = reduction,
                                            .root = kRoot}));
+      break;
+    case Operation::kGather:
+      client::Communicator_Gather(with_common_fields(
+          Coterie_Communicator_Gather_Args{.send = send,
+                                           .recv = output_blocks_.data(),
+                                           .num_blocks = output_blocks_.size(),
+                                           .root = kRoot}));
+      break;
+    case Operation::kScatter:
+      client::Communicator_Scatter(with_common_fields(
+          Coterie_Communicator_Scatter_Args{.send = input_blocks_.data(),
+                                            .recv = output_,
+                                            .num_blocks = input_blocks_.size(),
+                                            .root = kRoot}));
       break;
     case Operation::kBarrier:
       client::Communicator_Barrier(

@@ -180,6 +180,7 @@ Result CallChecker::Conclude() const {
   } else if (was_cut_short_) {
     result.status = Result::kSkipped;
     result.detail = absl::StrCat("after ", num_calls_, " calls ", kOutOfTime);
+    result.is_out_of_time = true;
   } else if (num_calls_ == 0) {
     result.status = Result::kSkipped;
     result.detail = "it can run none of the selected operations and sizes";

@@ -13,7 +13,7 @@
 namespace coterie::cli::check {
 
 inline constexpr const char* kOutOfTime =
-    "the run is out of time; raise --max-seconds, or select fewer --checks";
+    "the run is out of time; raise --time-limit, or select fewer --checks";
 
 // Such as "all_reduce of 4096 bytes of f32, in place".
 std::string DescribeCall(const Case& spec);

@@ -44,7 +44,6 @@ Context MakeContext(const CheckConfig& config, const LaunchContext& launch,
                      .is_on_gpu = std::string_view(info.backend) != "host"};
   context.max_bytes = config.bench.max_bytes.value_or(
       uint64_t{context.is_on_gpu ? 64U : 16U} << 20U);
-  std::erase_if(context.operations, IsBarrier);
   // A step may hold several waits, and after a deadline the plugin takes some
   // seconds to find the rank at fault. Its error says more than a stall does.
   progress.BeginRank(launch.first_rank,
@@ -67,9 +66,9 @@ class Sequence {
       return HasSymmetricMemory() ? CheckSymmetricMemory(*ranks_)
                                   : Skipped(why_no_symmetric_memory_);
     });
-    RunIf(Group::kRoutes, "rms_norm",
+    RunIf(Group::kRmsNorm, "all_reduce_rms_norm",
           [&] { return CheckRmsNorm(*ranks_, BufferKind::kOrdinary); });
-    RunIf(Group::kSymmetricMemory, "put_signal", [&] {
+    RunIf(Group::kPutSignal, "put_signal", [&] {
       return HasSymmetricMemory() ? CheckPuts(*ranks_)
                                   : Skipped(why_no_symmetric_memory_);
     });
@@ -77,6 +76,8 @@ class Sequence {
       RunIf(Group::kAlgorithms, absl::StrCat("algorithm/", algorithm.name),
             [&] { return CheckAlgorithm(*ranks_, algorithm, ++clique_id_); });
     }
+    SkipAbsent(Group::kAlgorithms,
+               "these ranks have no algorithm of this name");
     RunIf(Group::kMultimem, "hardware_multimem", [&] {
       if (!context_.is_on_gpu) return Skipped("it needs GPUs");
       return HasSymmetricMemory() ? CheckHardwareMultimem(*ranks_, ++clique_id_)
@@ -85,6 +86,7 @@ class Sequence {
     RunIf(Group::kGraphs, "graphs", [&] { return CheckGraphs(); });
     RunIf(Group::kRecovery, "recovery", [&] { return CheckRecovery(ranks_); });
     CheckSpeed();
+    SkipAbsent(Group::kSpeed, "the run leaves out this operation");
     Summarize();
     // A launcher kills the whole job as soon as one process fails, so the
     // ranks wait here until rank 0 has printed.
@@ -101,20 +103,39 @@ class Sequence {
   void Run(const std::string& name, Check check) {
     Progress& progress = context_.progress;
     const bool json = config_.bench.json;
+    started_.push_back(name);
     progress.Enter(name);
     if (Prints()) PrintStart(name, progress.SecondsOfRun(), json);
     const Result result = check();
     ++counts_.at(result.status);
     if (result.status == Result::kFailed) failed_.push_back(name);
-    is_incomplete_ |= result.detail.ends_with(kOutOfTime);
+    is_incomplete_ |= result.is_out_of_time;
     if (Prints()) PrintResult(name, result, progress.SecondsOfCheck(), json);
   }
 
   void RunIf(Group::Id group, const std::string& name, Check check) {
-    if (!config_.Wants(group)) return;
+    if (config_.Wants(group, name)) RunInTime(name, check);
+  }
+
+  void RunInTime(const std::string& name, Check check) {
     Run(name, [&] {
-      return context_.is_out_of_time ? Skipped(kOutOfTime) : check();
+      if (!context_.is_out_of_time) return check();
+      return Result{.status = Result::kSkipped,
+                    .detail = kOutOfTime,
+                    .is_out_of_time = true};
     });
+  }
+
+  // Reports each check of a family that --checks names but this run lacks.
+  void SkipAbsent(Group::Id group, const std::string& reason) {
+    for (const Selection& selection : config_.checks) {
+      const auto is_selected = [&](const std::string& name) {
+        return Spells(selection.check, {name});
+      };
+      if (selection.group == group && !selection.check.empty() &&
+          std::ranges::none_of(started_, is_selected))
+        Run(selection.check, [&] { return Skipped(reason); });
+    }
   }
 
   void Describe() {
@@ -173,8 +194,13 @@ class Sequence {
   }
 
   void CheckSpeed() {
+    const auto needs_baseline = [](const Selection& selection) {
+      return selection.group == Group::kNcclBaseline ||
+             selection.group == Group::kSpeed;
+    };
+    if (std::ranges::none_of(config_.checks, needs_baseline)) return;
     std::optional<SpeedChecker> checker;
-    RunIf(Group::kSpeed, "nccl_baseline", [&] {
+    RunInTime("nccl_baseline", [&] {
       HasSymmetricMemory();
       return checker.emplace(*ranks_).DescribeMethod();
     });
@@ -222,6 +248,7 @@ class Sequence {
   std::string why_no_symmetric_memory_;
   std::vector<SlowSize> slow_sizes_;
   std::array<int, Result::kFailed + 1> counts_ = {};  // Indexed by status.
+  std::vector<std::string> started_;
   std::vector<std::string> failed_;
   bool is_incomplete_ = false;
 };

@@ -3,7 +3,6 @@
 #include "clients/cli/check/command.h"
 
 #include <algorithm>
-#include <chrono>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -37,13 +36,14 @@ std::vector<Flag> CheckFlags(CheckConfig& config) {
       "The deadline of every wait, such as 30s [1m]";
   flags.insert(
       flags.end(),
-      {{"--checks", "LIST", "all, or any of " + ListNames(kGroups) + " [all]",
-        [&](Text text) { config.groups = ParseChoices(text, kGroups); }},
-       {"--op", "LIST", "all, or operations as for coterie bench [all]",
+      {{"--checks", "LIST",
+        "all, or any of " + ListNames(kGroups) +
+            ", algorithm/NAME, speed/OP, path/NAME [all]",
+        [&](Text text) { config.checks = ParseChecks(text); }},
+       {"--op", "LIST",
+        "all, or any of " + ListNames(CheckedOperations()) + " [all]",
         [&](Text text) {
-          config.bench.operations = ParseChoices(text, kOperations);
-          if (std::ranges::all_of(config.bench.operations, IsBarrier))
-            RefuseValue(text, "an operation that has a result to check");
+          config.bench.operations = ParseChoices(text, CheckedOperations());
         }},
        {"-e,--max-bytes", "SIZE",
         "The largest size to check and time [64M on a GPU, 16M on a CPU]",
@@ -52,11 +52,8 @@ std::vector<Flag> CheckFlags(CheckConfig& config) {
           if (config.bench.max_bytes < kSmallBytes)
             RefuseValue(text, "at least " + FormatBytes(kSmallBytes));
         }},
-       {"--max-seconds", "N", "The limit on the whole run [300]",
-        [&](Text text) {
-          config.time_limit =
-              std::chrono::seconds(ParseInteger(text, 1, 24 * 60 * 60));
-        }},
+       {"--time-limit", "TIME", "The limit on the whole run, such as 90s [5m]",
+        [&](Text text) { config.time_limit = ParseTime(text); }},
        Switch("--json", "Print a JSON line for each check, and nothing else",
               config.bench.json)});
   return flags;

@@ -6,6 +6,8 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "clients/cli/bench/config.h"
@@ -18,15 +20,19 @@ inline constexpr uint64_t kSmallBytes = 1024;
 // The plugin's own default would outlast the run.
 inline constexpr const char* kDefaultTimeout = "1m";
 
-// A set of checks that --checks can select.
+// A check, or a family of checks, that --checks can select.
 struct Group {
   enum Id : uint8_t {
+    kAlways,  // These checks run whatever --checks says.
     kRoutes,
     kSymmetricMemory,
+    kRmsNorm,
+    kPutSignal,
     kAlgorithms,
     kMultimem,
     kGraphs,
     kRecovery,
+    kNcclBaseline,
     kSpeed
   };
 
@@ -35,31 +41,53 @@ struct Group {
 };
 
 inline constexpr auto kGroups = std::to_array<Group>({
+    {Group::kAlways, {"versions"}},
+    {Group::kAlways, {"topology"}},
+    {Group::kAlways, {"all_pairs"}},
     {Group::kRoutes, {"routes", "route"}},
     {Group::kSymmetricMemory, {"symmetric_memory", "symmetric"}},
+    {Group::kRmsNorm, {"all_reduce_rms_norm"}},
+    {Group::kPutSignal, {"put_signal"}},
     {Group::kAlgorithms, {"algorithms", "algorithm"}},
     {Group::kMultimem, {"hardware_multimem", "multimem nvls"}},
     {Group::kGraphs, {"graphs", "graph"}},
     {Group::kRecovery, {"recovery"}},
+    {Group::kNcclBaseline, {"nccl_baseline"}},
     {Group::kSpeed, {"speed"}},
+    {Group::kAlways, {"summary"}},
 });
 
-inline bool IsBarrier(const Operation& operation) {
-  return operation.id == Operation::kBarrier;
-}
+// One item of --checks.
+struct Selection {
+  Group::Id group;
+  // For one check of a family, its whole name, such as "speed/all_reduce".
+  // Empty for all of the group's checks.
+  std::string check;
+};
+
+// Parses a list of groups and of the names that a run prints, or "all". Throws
+// a UsageError for anything else, but takes any name after "algorithm/", since
+// only the plugin knows the algorithms.
+std::vector<Selection> ParseChecks(std::string_view text);
+
+// The choices of --op. A barrier has no result to check.
+std::vector<Operation> CheckedOperations();
 
 struct CheckConfig {
-  bool Wants(Group::Id id) const {
-    return std::ranges::find(groups, id, &Group::id) != groups.end();
+  bool Wants(Group::Id group, std::string_view check) const {
+    return std::ranges::any_of(checks, [&](const Selection& selection) {
+      return selection.group == group &&
+             (selection.check.empty() || Spells(selection.check, {check}));
+    });
   }
 
   // The flags that `coterie bench` has too.
   BenchConfig bench = {.options = {{"timeout", kDefaultTimeout}},
-                       .operations = ParseChoices("all", kOperations),
+                       .operations = CheckedOperations(),
                        .buffer_pairs = 4,
                        .prefers_processes = true};
-  std::vector<Group> groups = ParseChoices("all", kGroups);
-  std::chrono::seconds time_limit = std::chrono::minutes(5);
+  std::vector<Selection> checks = ParseChecks("all");
+  std::chrono::nanoseconds time_limit = std::chrono::minutes(5);
 };
 
 }  // namespace coterie::cli::check

@@ -104,12 +104,19 @@ void NcclBaseline::Enqueue(const Rank& rank, const Workload& workload) const {
     Call(name, in, out, count, kNcclFloat32, own_arguments..., communicator,
          stream);
   };
-  const auto exchange = [&](size_t block, int to, int from) {
+  const auto send = [&](size_t block, int to) {
     Call("ncclSend", in + (block * count), count, kNcclFloat32, to,
          communicator, stream);
+  };
+  const auto recv = [&](size_t block, int from) {
     Call("ncclRecv", out + (block * count), count, kNcclFloat32, from,
          communicator, stream);
   };
+  const auto exchange = [&](size_t block, int to, int from) {
+    send(block, to);
+    recv(block, from);
+  };
+  const bool is_root = rank.index == Workload::kRoot;
   const int size = spec.num_ranks;
   switch (spec.operation.id) {
     case Operation::kAllReduce:
@@ -129,6 +136,17 @@ void NcclBaseline::Enqueue(const Rank& rank, const Workload& workload) const {
     case Operation::kSendRecv:
       Call("ncclGroupStart");
       exchange(0, (rank.index + 1) % size, (rank.index + size - 1) % size);
+      return Call("ncclGroupEnd");
+    // Only NCCL 2.28 and later have ncclGather and ncclScatter.
+    case Operation::kGather:
+      Call("ncclGroupStart");
+      send(0, Workload::kRoot);
+      for (int peer = 0; is_root && peer < size; ++peer) recv(peer, peer);
+      return Call("ncclGroupEnd");
+    case Operation::kScatter:
+      Call("ncclGroupStart");
+      for (int peer = 0; is_root && peer < size; ++peer) send(peer, peer);
+      recv(0, Workload::kRoot);
       return Call("ncclGroupEnd");
     case Operation::kPermute:
     case Operation::kBarrier:

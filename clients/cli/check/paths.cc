@@ -29,9 +29,9 @@ std::set<uint64_t> ForcedSizes(const Context& context) {
 
 // A clique whose client forces an algorithm.
 struct ForcedClique {
-  ForcedClique(Context& context, const PluginOptions& options,
-               const char* backend, const char* algorithm, int64_t id)
-      : owner(MakeForcingClient(options, backend, algorithm)),
+  ForcedClique(Context& context, const PluginOptions& options, const char* path,
+               const char* algorithm, int64_t id)
+      : owner(MakeForcingClient(options, path, algorithm)),
         ranks(context, owner, context.launch.form_clique(owner, id),
               ForcedBytes(context)) {}
 
@@ -39,10 +39,9 @@ struct ForcedClique {
   // stays behind the router, as in a real job. The path `network` belongs to
   // `host`.
   static client::Client MakeForcingClient(PluginOptions options,
-                                          std::string_view backend,
+                                          std::string_view path,
                                           const char* algorithm) {
-    if (backend != "nccl")
-      options["backend"] = backend == "network" ? "host" : backend;
+    if (path != "nccl") options["backend"] = path == "network" ? "host" : path;
     options["algorithm"] = algorithm;
     return MakeClient(options);
   }
@@ -90,6 +89,13 @@ std::string FindWrongPeerAddress(LocalRanks& ranks) {
   return ranks.Agree(read_marks).problem;
 }
 
+bool Serves(const LocalRanks& ranks, std::string_view algorithm,
+            const char* operation) {
+  return std::ranges::any_of(
+      ListAlgorithms(ranks.clique(), operation),
+      [&](const auto& listed) { return listed.name == algorithm; });
+}
+
 // On a GPU, the first operation that the algorithm serves is also replayed.
 Result CheckForced(LocalRanks& ranks,
                    const Coterie_Clique_GetAlgorithm_Args& algorithm) {
@@ -100,12 +106,13 @@ Result CheckForced(LocalRanks& ranks,
     if (!refusal.empty()) return Skipped("no symmetric memory: " + refusal);
     buffers = BufferKind::kSymmetric;
   }
-  if (std::string_view(algorithm.name).starts_with("norm_"))
+  if (Serves(ranks, algorithm.name, "all_reduce_rms_norm") &&
+      !Serves(ranks, algorithm.name, "all_reduce"))
     return CheckRmsNorm(ranks, buffers, algorithm.name);
   std::set<uint64_t> sizes = ForcedSizes(context);
   // Across machines, such an algorithm cannot hold more from all ranks
   // together.
-  if (std::string_view(algorithm.backend) == "network" &&
+  if (std::string_view(algorithm.path) == "network" &&
       algorithm.max_tuned_bytes < kLargestForcedBytes) {
     sizes = {std::min(ForcedBytes(context),
                       algorithm.max_tuned_bytes / 4 / ranks.num_ranks())};
@@ -141,7 +148,7 @@ Result CheckAlgorithm(LocalRanks& defaults,
   if (ListAlgorithms(defaults.clique()).size() == 1)
     return CheckForced(defaults, algorithm);
   Context& context = defaults.context();
-  ForcedClique forced(context, context.launch.options, algorithm.backend,
+  ForcedClique forced(context, context.launch.options, algorithm.path,
                       algorithm.name, clique_id);
   Result result = CheckForced(forced.ranks, algorithm);
   if (result.status == Result::kOk &&
@@ -186,14 +193,16 @@ Result CheckHardwareMultimem(LocalRanks& defaults, int64_t clique_id) {
 }
 
 std::vector<Coterie_Clique_GetAlgorithm_Args> ListAlgorithms(
-    const client::Clique& clique) {
-  std::vector<Coterie_Clique_GetAlgorithm_Args> algorithms;
-  while (true) {
-    const auto next = client::Clique_GetAlgorithm(
-        {.clique = clique.get(), .index = algorithms.size()});
-    if (next.name == nullptr) return algorithms;
-    algorithms.push_back(next);
-  }
+    const client::Clique& clique, const char* operation) {
+  const auto at = [&](size_t index) {
+    return client::Clique_GetAlgorithm(
+        {.clique = clique.get(), .operation = operation, .index = index});
+  };
+  std::vector<Coterie_Clique_GetAlgorithm_Args> algorithms(
+      at(0).num_algorithms);
+  for (size_t index = 0; index < algorithms.size(); ++index)
+    algorithms[index] = at(index);
+  return algorithms;
 }
 
 }  // namespace coterie::cli::check

@@ -26,9 +26,10 @@ Result CheckAlgorithm(LocalRanks& defaults,
 // `clique_id`. The ranks of `defaults` must have symmetric memory.
 Result CheckHardwareMultimem(LocalRanks& defaults, int64_t clique_id);
 
-// The clique's algorithms, in order of name.
+// The clique's algorithms, in order of name. With an `operation`, it lists only
+// the algorithms that serve that operation.
 std::vector<Coterie_Clique_GetAlgorithm_Args> ListAlgorithms(
-    const client::Clique& clique);
+    const client::Clique& clique, const char* operation = nullptr);
 
 }  // namespace coterie::cli::check
 

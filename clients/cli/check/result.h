@@ -19,6 +19,8 @@ struct Result {
   // Further facts: `lines` for people, and `fields` for --json.
   std::vector<std::string> lines;
   Json fields = Json::object();
+  // Whether the time limit has cut the check short, or kept it from starting.
+  bool is_out_of_time = false;
 };
 
 inline Result Skipped(const std::string& reason) {

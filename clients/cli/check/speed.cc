@@ -199,6 +199,7 @@ Result SpeedChecker::Check(const Operation& operation) {
     result.detail = "slower than NCCL at " + absl::StrJoin(slow, ", ");
   if (size <= context.max_bytes) {
     result.status = Result::kSkipped;
+    result.is_out_of_time = true;
     absl::StrAppend(&result.detail, ", but at ", FormatBytes(size), " ",
                     kOutOfTime);
   }

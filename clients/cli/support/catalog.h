@@ -27,6 +27,8 @@ struct Operation {
     kAllGatherV,
     kReduceScatterV,
     kAllToAllV,
+    kGather,
+    kScatter,
     kPutSignal
   };
 
@@ -83,6 +85,14 @@ inline constexpr auto kOperations = std::to_array<Operation>({
      .scatters = true,
      .gathers = true,
      .is_uneven = true},
+    {.id = Operation::kGather,
+     .name = {"gather"},
+     .gathers = true,
+     .works_in_place = true},
+    {.id = Operation::kScatter,
+     .name = {"scatter"},
+     .scatters = true,
+     .works_in_place = true},
 });
 
 // Only `coterie bench` has it, and only by name. It needs symmetric memory,
@@ -158,9 +168,21 @@ inline constexpr auto kReductions = std::to_array<Reduction>({
     {COTERIE_REDUCTION_MIN, {"min", "minimum"}},
     {COTERIE_REDUCTION_MAX, {"max", "maximum"}},
     {COTERIE_REDUCTION_AVERAGE, {"average", "avg mean"}},
+    {COTERIE_REDUCTION_AND, {"and", "band"}},
+    {COTERIE_REDUCTION_OR, {"or", "bor"}},
+    {COTERIE_REDUCTION_XOR, {"xor", "bxor"}},
 });
 
+inline bool IsBitwise(Coterie_Reduction reduction) {
+  return reduction == COTERIE_REDUCTION_AND ||
+         reduction == COTERIE_REDUCTION_OR ||
+         reduction == COTERIE_REDUCTION_XOR;
+}
+
 inline bool HasMeaning(const ElementType& type, const Reduction& reduction) {
+  if (IsBitwise(reduction.id))
+    return type.kind != ElementType::kFloat &&
+           type.kind != ElementType::kComplex;
   switch (reduction.id) {
     case COTERIE_REDUCTION_MIN:
     case COTERIE_REDUCTION_MAX:

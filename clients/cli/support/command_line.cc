@@ -83,7 +83,7 @@ int Run(const Command& command, const CLI::App& app) {
   for (const Flag& flag : command.flags) {
     const auto& uses = app.get_option(LongName(flag))->results();
     for (const std::string& text : uses) Set(flag, LongName(flag), text);
-    if (!uses.empty()) continue;
+    if (!uses.empty() || !flag.has_variable) continue;
     if (const auto text = GetVariable(VariableName(flag))) {
       Set(flag, VariableName(flag), *text);
     }

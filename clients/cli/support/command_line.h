@@ -22,6 +22,7 @@ struct Flag {
   std::string help;
   // Called for each use of the flag, in order. May throw UsageError.
   std::function<void(std::string_view)> set;
+  bool has_variable = true;  // If false, only the command line sets the flag.
 };
 
 Flag Switch(std::string names, std::string help, bool& target);

@@ -65,6 +65,10 @@ Pattern::Pattern(const ElementType& type,
   reduction_ = reduction->id;
   if (type.kind == ElementType::kBool || AveragesFloats()) {
     contributors_ = std::min(num_ranks, 2);
+  } else if (reduction_ == COTERIE_REDUCTION_AND ||
+             reduction_ == COTERIE_REDUCTION_OR) {
+    // With many contributors, nearly every bit of the result would be the same.
+    contributors_ = std::min(num_ranks, 3);
   } else if (reduction_ == COTERIE_REDUCTION_PRODUCT) {
     // The magnitude of a complex factor exceeds both of its parts, so a complex
     // product gets only half the digits.
@@ -83,6 +87,11 @@ Pattern::Pattern(const ElementType& type,
 void Pattern::FillInput(int rank, uint64_t first,
                         std::span<std::byte> out) const {
   FillPeriodic(type_.size, first, out, [&](uint64_t position, std::byte* to) {
+    if (reduction_ && IsBitwise(*reduction_)) {
+      const uint64_t bits = InputBits(rank, position);
+      std::memcpy(to, &bits, type_.size);
+      return;
+    }
     if (reduction_) {
       Encode(Input(rank, position), to);
       return;
@@ -96,6 +105,11 @@ void Pattern::FillInput(int rank, uint64_t first,
 
 void Pattern::FillReduced(uint64_t first, std::span<std::byte> out) const {
   FillPeriodic(type_.size, first, out, [&](uint64_t position, std::byte* to) {
+    if (reduction_ && IsBitwise(*reduction_)) {
+      const uint64_t bits = ReducedBits(position);
+      std::memcpy(to, &bits, type_.size);
+      return;
+    }
     Encode(Reduced(position), to);
   });
 }
@@ -104,6 +118,12 @@ bool Pattern::AveragesFloats() const {
   return reduction_ == COTERIE_REDUCTION_AVERAGE &&
          (type_.kind == ElementType::kFloat ||
           type_.kind == ElementType::kComplex);
+}
+
+bool Pattern::Contributes(int rank, uint64_t position) const {
+  const auto turn =
+      static_cast<int>((Scramble(position) % num_ranks_ + rank) % num_ranks_);
+  return turn < contributors_;
 }
 
 // Min and max need an identity only for bool. For other types every rank
@@ -116,12 +136,9 @@ Pattern::Value Pattern::Identity() const {
 }
 
 Pattern::Value Pattern::Input(int rank, uint64_t position) const {
-  const uint64_t shared_noise = Scramble(position);
-  const auto turn =
-      static_cast<int>((shared_noise % num_ranks_ + rank) % num_ranks_);
-  if (turn >= contributors_) return Identity();
-  const uint64_t noise =
-      AveragesFloats() ? Scramble(~shared_noise) : RankNoise(rank, position);
+  if (!Contributes(rank, position)) return Identity();
+  const uint64_t noise = AveragesFloats() ? Scramble(~Scramble(position))
+                                          : RankNoise(rank, position);
   return {Draw(noise),
           type_.kind == ElementType::kComplex ? Draw(Scramble(noise)) : 0};
 }
@@ -157,6 +174,23 @@ Pattern::Value Pattern::Reduced(uint64_t position) const {
   if (AveragesFloats()) return result / static_cast<double>(num_ranks_);
   const int64_t truncated = static_cast<int64_t>(result.real()) / num_ranks_;
   return static_cast<double>(truncated);
+}
+
+uint64_t Pattern::InputBits(int rank, uint64_t position) const {
+  const uint64_t mask = type_.kind == ElementType::kBool ? 1 : ~uint64_t{0};
+  if (Contributes(rank, position)) return RankNoise(rank, position) & mask;
+  return reduction_ == COTERIE_REDUCTION_AND ? mask : 0;
+}
+
+uint64_t Pattern::ReducedBits(uint64_t position) const {
+  uint64_t result = InputBits(0, position);
+  for (int rank = 1; rank < num_ranks_; ++rank) {
+    const uint64_t bits = InputBits(rank, position);
+    if (reduction_ == COTERIE_REDUCTION_AND) result &= bits;
+    if (reduction_ == COTERIE_REDUCTION_OR) result |= bits;
+    if (reduction_ == COTERIE_REDUCTION_XOR) result ^= bits;
+  }
+  return result;
 }
 
 void Pattern::Encode(Value value, std::byte* element) const {

@@ -15,9 +15,10 @@ namespace coterie::cli {
 // An endless sequence of elements for each rank, which varies with both the
 // rank and the position.
 //
-// Without a reduction the elements are arbitrary bits. With one they are whole
-// numbers, small enough that no partial result rounds or overflows. The result
-// is then the same in any order and any accumulator, NCCL's included.
+// Without a reduction, or with a bitwise reduction, the elements are arbitrary
+// bits. Otherwise they are whole numbers, small enough that no partial result
+// rounds or overflows. The result is then the same in any order and any
+// accumulator, NCCL's included.
 class Pattern {
  public:
   // The sequences repeat, which makes long ones cheap. The period is prime so
@@ -36,12 +37,16 @@ class Pattern {
   using Value = std::complex<double>;
 
   bool AveragesFloats() const;
+  bool Contributes(int rank, uint64_t position) const;
   Value Identity() const;
   Value Input(int rank, uint64_t position) const;
   double Draw(uint64_t noise) const;
   Value Combine(Value a, Value b) const;
   Value Reduced(uint64_t position) const;
   void Encode(Value value, std::byte* element) const;
+  // A bitwise reduction takes its elements from the low bytes of these words.
+  uint64_t InputBits(int rank, uint64_t position) const;
+  uint64_t ReducedBits(uint64_t position) const;
 
   ElementType type_;
   std::optional<Coterie_Reduction> reduction_;

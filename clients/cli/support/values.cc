@@ -24,6 +24,20 @@ constexpr std::array<Name, 5> kUnits = {{{"B", "byte bytes"},
                                          {"GiB", "g gb gi"},
                                          {"TiB", "t tb ti"}}};
 
+struct TimeUnit {
+  Name name;
+  std::chrono::nanoseconds length;
+};
+
+// The plugin's option `timeout` has the same units.
+constexpr auto kTimeUnits = std::to_array<TimeUnit>({
+    {{""}, std::chrono::seconds(1)},
+    {{"ms"}, std::chrono::milliseconds(1)},
+    {{"s", "sec second seconds"}, std::chrono::seconds(1)},
+    {{"m", "min minute minutes"}, std::chrono::minutes(1)},
+    {{"h", "hour hours"}, std::chrono::hours(1)},
+});
+
 // More than any machine has, and far from overflowing a count.
 constexpr double kMaxBytes = 0x1p48;
 
@@ -83,6 +97,26 @@ uint64_t ParseBytes(std::string_view text) {
       std::ldexp(number, 10 * static_cast<int>(unit - kUnits.begin()));
   if (bytes > kMaxBytes) RefuseValue(text, "at most " + FormatBytes(kMaxBytes));
   return static_cast<uint64_t>(bytes);
+}
+
+std::chrono::nanoseconds ParseTime(std::string_view text) {
+  const std::string trimmed = Trim(text);
+  const size_t unit_start = trimmed.find_last_of("0123456789") + 1;
+  const auto* unit =
+      std::ranges::find_if(kTimeUnits, [&](const TimeUnit& each) {
+        return Spells(trimmed.substr(unit_start), each.name);
+      });
+  double number = 0;
+  if (unit != kTimeUnits.end() &&
+      absl::SimpleAtod(trimmed.substr(0, unit_start), &number)) {
+    const auto time = number * unit->length;
+    if (time >= std::chrono::milliseconds(1) &&
+        time <= std::chrono::hours(8760))
+      return std::chrono::round<std::chrono::nanoseconds>(time);
+  }
+  RefuseValue(text,
+              "a time from 1ms to 8760h, such as 500ms, 30s, 10m or 1.5h (a "
+              "bare number is seconds)");
 }
 
 int ParseInteger(std::string_view text, int min, int max) {

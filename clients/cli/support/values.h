@@ -3,6 +3,7 @@
 #ifndef COTERIE_CLIENTS_CLI_SUPPORT_VALUES_H_
 #define COTERIE_CLIENTS_CLI_SUPPORT_VALUES_H_
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -30,6 +31,10 @@ std::optional<std::string> GetVariable(const std::string& name);
 // Parses a size such as "4096", "4K" or "1.5 MiB". K, KB and KiB all mean 1024,
 // as in nccl-tests.
 uint64_t ParseBytes(std::string_view text);
+
+// Parses a time such as "500ms" or "1.5h", as the plugin parses its option
+// `timeout`. A bare number is seconds.
+std::chrono::nanoseconds ParseTime(std::string_view text);
 
 int ParseInteger(std::string_view text, int min, int max);
 

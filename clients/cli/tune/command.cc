@@ -149,10 +149,11 @@ Candidates ListCandidates(const BenchConfig& config,
       return client::Clique_GetAlgorithm(
           {.clique = clique.get(), .operation = name.c_str(), .index = index});
     };
+    const size_t num_algorithms = algorithm_at(0).num_algorithms;
     // Skips an operation that gets one rule for all sizes, if it has only one
     // algorithm. The rule would change nothing.
-    if (IsPairwise(name) && algorithm_at(1).name == nullptr) continue;
-    for (size_t index = 0; algorithm_at(index).name != nullptr; ++index) {
+    if (IsPairwise(name) && num_algorithms < 2) continue;
+    for (size_t index = 0; index < num_algorithms; ++index) {
       const auto algorithm = algorithm_at(index);
       if (algorithm.max_tuned_bytes == 0) continue;
       Candidate& candidate = candidates[algorithm.name];

@@ -60,7 +60,9 @@ TEST(Bench, JsonHasTheBandwidthsOfNcclTests) {
                                                      {"barrier", 0},
                                                      {"all_gather_v", 0.75},
                                                      {"reduce_scatter_v", 0.75},
-                                                     {"all_to_all_v", 0.75}};
+                                                     {"all_to_all_v", 0.75},
+                                                     {"gather", 0.75},
+                                                     {"scatter", 0.75}};
   EXPECT_THAT(outcome.JsonLines(), SizeIs(bus_factors.size()));
   for (const auto& row : outcome.JsonLines()) {
     const double gbps = 65536 / row.at("time_us").get<double>() / 1e3;
@@ -72,8 +74,9 @@ TEST(Bench, JsonHasTheBandwidthsOfNcclTests) {
 }
 
 TEST(Bench, AcceptsThePluginsResultForEveryTypeAndReduction) {
-  // Of 17 types and 5 reductions, 5 pairs have no meaning.
-  constexpr size_t kRows = (4 * ((17 * 5) - 5)) + (8 * 17);
+  // Of 17 types and 5 arithmetic reductions, 5 pairs have no meaning. The 3
+  // bitwise reductions take 9 of the types.
+  constexpr size_t kRows = (4 * ((17 * 5) - 5 + (9 * 3))) + (10 * 17);
   for (const std::string flags :
        {"--ranks 1", "--ranks 3", "--ranks 3 --in-place", "--ranks 9"}) {
     const Outcome outcome = Bench(
@@ -86,6 +89,13 @@ TEST(Bench, AcceptsThePluginsResultForEveryTypeAndReduction) {
 TEST(Bench, RoundsSizesToWholeBlocksWithoutRepeats) {
   const Outcome outcome = Bench("--ranks 3 --op all_gather -b 0 -e 64 --json");
   EXPECT_THAT(Column<int>(outcome, "bytes"), ElementsAre(0, 12, 24, 60));
+}
+
+TEST(Bench, SaysThatAGraphHasNoEffectOnACpu) {
+  const Outcome outcome = Bench("--graph -e 8 --json --launch processes");
+  EXPECT_EQ(outcome.err, "coterie: --graph has no effect on a CPU\n");
+  EXPECT_THAT(outcome, Succeeded());
+  EXPECT_THAT(Column<bool>(outcome, "graph"), ElementsAre(false));
 }
 
 TEST(Bench, OneBoundMovesTheOthersDefault) {
@@ -165,11 +175,18 @@ TEST_P(FaultTest, OneWrongBitOnAnotherRankFailsTheRun) {
   }
 }
 
+TEST_P(FaultTest, OneWrongBitOfABitwiseReductionFailsTheRun) {
+  const Outcome outcome =
+      BenchWithFault("flip", "-d u8 -o and,or,xor -b 64 -e 64");
+  EXPECT_THAT(Column<int>(outcome, "wrong"), ElementsAre(1, 1, 1));
+}
+
 TEST_P(FaultTest, EveryUnwrittenElementIsWrong) {
   const Outcome outcome = BenchWithFault("skip", "--op all -b 120 -e 120");
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(Column<int>(outcome, "wrong"),
-              ElementsAre(90, 90, 30, 90, 90, 90, 90, 30, 0, 90, 30, 90));
+  EXPECT_THAT(
+      Column<int>(outcome, "wrong"),
+      ElementsAre(90, 90, 30, 90, 90, 90, 90, 30, 0, 90, 30, 90, 30, 30));
 }
 
 TEST_P(FaultTest, AnEarlierCallsResultDoesNotPass) {

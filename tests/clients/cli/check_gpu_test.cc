@@ -52,7 +52,7 @@ TEST(GpuCheck, PassesEveryPathOfAnNvSwitchMachine) {
                             "algorithm/norm_direct_split",
                             "algorithm/norm_two_shot",
                             "algorithm/norm_two_shot_split",
-                            "rms_norm",
+                            "all_reduce_rms_norm",
                             "put_signal",
                             "hardware_multimem",
                             "graphs",

@@ -1,6 +1,7 @@
 // `coterie check` on the CPU: what it reports, and the faults that it catches.
 #include <csignal>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,7 +47,8 @@ TEST(Check, PassesEveryPathOfACpuAndSkipsTheRest) {
            Pair("algorithm/channel", "ok"), Pair("algorithm/direct", "ok"),
            Pair("algorithm/one_process", "ok"),
            Pair("algorithm/one_shot", "ok"), Pair("algorithm/two_shot", "ok"),
-           Pair("rms_norm", "ok"), Pair("put_signal", "ok"),
+           Pair("all_reduce_rms_norm", "ok"), Pair("speed/gather", "ok"),
+           Pair("speed/scatter", "ok"), Pair("put_signal", "ok"),
            Pair("recovery", "ok"), Pair("speed/all_reduce", "ok"),
            Pair("speed/send_recv", "ok"), Pair("summary", "ok")}));
   EXPECT_EQ(VerdictOf(outcome, "graphs"), "skipped: they need a GPU");
@@ -97,9 +99,47 @@ TEST(Check, ShowsEachCheckAndItsResultToPeople) {
   EXPECT_EQ(outcome.err, "");
 }
 
+TEST(Check, SelectsEachCheckByTheNameThatItPrints) {
+  const std::vector<std::string> names =
+      Column<std::string>(Process(ShortCheck("")).Wait(), "check");
+  ASSERT_THAT(names, Contains("algorithm/two_shot"));
+  for (const std::string& name : names) {
+    std::set<std::string> expected = {"versions", "topology", name, "summary"};
+    if (name.starts_with("speed/")) expected.insert("nccl_baseline");
+    const Outcome outcome = Process(ShortCheck("--checks " + name)).Wait();
+    EXPECT_THAT(outcome, Succeeded()) << name;
+    EXPECT_THAT(Column<std::string>(outcome, "check"),
+                testing::UnorderedElementsAreArray(expected));
+  }
+}
+
+TEST(Check, SkipsASelectedCheckThatTheRunLacks) {
+  const Outcome outcome =
+      Process(ShortCheck(
+                  "--checks "
+                  "path/peer,algorithm/packets,speed/bcast,Algorithm/Two-Shot"))
+          .Wait();
+  EXPECT_THAT(outcome, Succeeded());
+  EXPECT_THAT(StatusesOf(outcome),
+              IsSupersetOf({Pair("algorithm/packets", "skipped"),
+                            Pair("speed/broadcast", "skipped"),
+                            Pair("algorithm/two_shot", "ok")}));
+  EXPECT_EQ(LineOf(outcome, "summary").at("complete"), true);
+}
+
+TEST(Check, CatchesAGatherOrAScatterThatDoesNothing) {
+  for (const std::string operation : {"gather", "scatter"}) {
+    EXPECT_THAT(CheckWithFault("skip", "--checks routes --op " + operation),
+                Exited(1, "wrong elements in " + operation));
+  }
+}
+
 TEST(Check, RefusesWhatItCannotDo) {
   EXPECT_THAT(RunCoterie("check --checks colour"), Exited(2, "recovery"));
-  EXPECT_THAT(RunCoterie("check --op barrier"), Exited(2, "a result to check"));
+  EXPECT_THAT(RunCoterie("check --op barrier"),
+              Exited(2, "reduce, all_gather_v"));
+  EXPECT_THAT(RunCoterie("check --checks speed/permute"), Exited(2, "scatter"));
+  EXPECT_THAT(RunCoterie("check --time-limit soon"), Exited(2, "1.5h"));
   EXPECT_THAT(RunCoterie("check -e 8"), Exited(2, "at least 1 KiB"));
   EXPECT_THAT(RunCoterie("check --option colour=red"), Exited(2, "colour"));
   EXPECT_THAT(RunCoterie("check --backend host -e 1024G"),
@@ -153,7 +193,7 @@ TEST(Check, EndsEveryKindOfStall) {
   Process one(ShortCheck("--timeout 2s"), WithFault("hang"));
   Process all(ShortCheck("--timeout 1s --checks routes"),
               WithFault("hang_all"));
-  Process endless(ShortCheck("--max-seconds 5"), WithFault("hang_all"));
+  Process endless(ShortCheck("--time-limit 5000ms"), WithFault("hang_all"));
   Process uncancelled(ShortCheck("--timeout 2s --checks recovery"),
                       WithFault("no_cancel"));
   EXPECT_THAT(one.Wait(), AllOf(Exited(1, "check routes failed"),
@@ -168,7 +208,7 @@ TEST(Check, EndsEveryKindOfStall) {
 }
 
 TEST(Check, SkipsWhatItHasNoTimeForAndSaysSo) {
-  const Outcome outcome = CheckWithFault("dawdle", "--max-seconds 10");
+  const Outcome outcome = CheckWithFault("dawdle", "--time-limit 10");
   EXPECT_THAT(outcome, Succeeded());
   EXPECT_THAT(VerdictOf(outcome, "recovery"),
               StartsWith("skipped: the run is out of time"));

@@ -382,6 +382,15 @@ TEST(Diagnose, ExplainsEachUnusableFileAndUsesTheRest) {
   EXPECT_THAT(outcome, Exited(0, "skipped link: No such file"));
 }
 
+TEST(Diagnose, DoesNotBlameTheBracketsOfABinaryFile) {
+  const client::TemporaryDirectory folder;
+  for (const std::string& start :
+       {std::string("\177ELF"), std::string("[\xFF"), std::string("{}\0", 3)}) {
+    Write(fs::path(folder.path()) / "core", start + std::string(100, '['));
+    EXPECT_THAT(Diagnose(folder.path()), Exited(1, "core: it is not JSON"));
+  }
+}
+
 TEST(Diagnose, ReadsWhatAnotherSystemsEditorHasSaved) {
   RecordedJob job(3);
   LetRankOneDiverge(job);

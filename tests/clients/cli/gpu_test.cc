@@ -58,7 +58,7 @@ TEST(GpuBench, ReplaysGraphsOfEveryOperation) {
     const Outcome outcome =
         BenchOnFakeGpu(flags + " --ranks 3 --op all --graph --json");
     EXPECT_THAT(outcome, Succeeded()) << flags;
-    EXPECT_THAT(Column<bool>(outcome, "graph"), AllOf(SizeIs(12), Each(true)));
+    EXPECT_THAT(Column<bool>(outcome, "graph"), AllOf(SizeIs(14), Each(true)));
   }
 }
 

@@ -48,7 +48,7 @@ TEST_F(ProcessesTest, StartsItsOwnAndCleansUp) {
   const Outcome outcome =
       Start("--launch processes --ranks 3 --op all --json").Wait();
   EXPECT_THAT(outcome, Succeeded());
-  EXPECT_EQ(Column<int>(outcome, "ranks"), std::vector<int>(12, 3));
+  EXPECT_EQ(Column<int>(outcome, "ranks"), std::vector<int>(14, 3));
   EXPECT_TRUE(LeftNoFiles());
 }
 

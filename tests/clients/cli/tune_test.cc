@@ -60,6 +60,12 @@ TEST_F(Tune, WritesAFileThatThePluginFollows) {
   }
 }
 
+TEST_F(Tune, MeasuresGatherAndScatter) {
+  ASSERT_THAT(Run("--ranks 3 --op gather,scatter"), Succeeded());
+  EXPECT_THAT(Contents(), testing::AllOf(testing::HasSubstr(R"("gather")"),
+                                         testing::HasSubstr(R"("scatter")")));
+}
+
 // The winners may be the defaults too, which at this size never take two shots.
 TEST_F(Tune, WritesRulesThatGoBeforeTheDefaults) {
   ASSERT_THAT(Run("--ranks 3 --op all_reduce"), Succeeded());

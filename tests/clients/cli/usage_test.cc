@@ -39,7 +39,7 @@ TEST(Usage, RefusalsSayWhatWouldWork) {
       {"bench --sizes 4", "--sizes"},
       {"bench --ranks", "--ranks"},
       {"bench --dtype f33", "bf16, f32"},
-      {"bench --op gather", "all_gather, all_to_all"},
+      {"bench --op scan", "all_gather, all_to_all"},
       {"bench --launch mpi", "threads, processes"},
       {"bench --backend tpu", "host"},
       {"bench --timeout soon", "timeout"},
@@ -53,7 +53,8 @@ TEST(Usage, RefusalsSayWhatWouldWork) {
       {"bench --ranks 5000 --launch processes", "at most 64"},
       {"bench --step-factor 1", "from 2"},
       {"bench --iterations 0", "from 1"},
-      {"bench --dtype c64 --reduction min", "no meaning for c64"}};
+      {"bench --dtype c64 --reduction min", "no meaning for c64"},
+      {"bench --reduction xor", "no meaning for f32"}};
   for (const auto& [line, message] : expected) {
     const Outcome outcome = RunCoterie(line, {{"COTERIE_BACKEND", "host"}});
     EXPECT_THAT(outcome, Exited(2, message)) << line;
@@ -130,6 +131,11 @@ TEST(FindingThePlugin, WorksWhereverBothFilesAreMoved) {
     EXPECT_THAT(Column<std::string>(outcome, "plugin_path"),
                 ElementsAre((root / plugin).string()));
   }
+}
+
+TEST(Exec, TakesPrintEnvFromNoVariable) {
+  EXPECT_THAT(RunCoterie("exec", {{"COTERIE_PRINT_ENV", "1"}}),
+              Exited(2, "needs a command to run"));
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ TEST(ParseChoice, ReadsBackEveryNameThatIsPrinted) {
 TEST(ParseChoices, ReadsListsAndAll) {
   EXPECT_EQ(ListNames(ParseChoices("max, PROD,", kReductions)), "max, product");
   EXPECT_EQ(ListNames(ParseChoices(" ALL ", kReductions)),
-            "sum, product, min, max, average");
+            "sum, product, min, max, average, and, or, xor");
 }
 
 TEST(ParseChoices, ListsTheNamesForAnythingElse) {
@@ -85,6 +85,16 @@ TEST(ParseChoices, ListsTheNamesForAnythingElse) {
                 IsRefusedWith("sum, product, min, max, average"))
         << text;
   }
+}
+
+TEST(ParseTime, ReadsWhatTheOptionTimeoutReads) {
+  for (const char* text :
+       {"90", "90s", " 1.5 MIN ", "1.5m", "90000ms", "0.025h", "9e1 seconds"})
+    EXPECT_EQ(ParseTime(text), std::chrono::seconds(90)) << text;
+  for (const char* text :
+       {"", "s", "0", "-1s", "0.5ms", "8761h", "nan", "1 week"})
+    EXPECT_THAT([&] { ParseTime(text); }, IsRefusedWith("from 1ms to 8760h"))
+        << text;
 }
 
 TEST(FormatBytes, PicksAUnit) {

@@ -13,6 +13,8 @@ _FLAGS_WITH_CHOICES = ("--launch", "--op", "--dtype", "--reduction")
 _OPTIONS_WITH_CHOICES = ("algorithm", "backend", "log_level")
 # No refusal lists these.
 _SYNONYMS = ("--dtype=bfloat16", "--dtype=int32", "--reduction=avg", "--min-bytes=1 MB")
+# The keys inside these objects are the names of whatever the user has set.
+_KEYS_OF_SETTINGS = ("options.", "variables.")
 
 
 def describe(command: Path) -> Facts:
@@ -35,6 +37,8 @@ def _choices(command: Path) -> Iterator[str]:
     for flag in _FLAGS_WITH_CHOICES:
         for choice in _offered([command, "bench", flag, "?"], "expected"):
             yield f"command bench {flag} {choice}"
+    for choice in _offered([command, "check", "--checks", "?"], "expected"):
+        yield f"command check --checks {choice}"
     for synonym in _SYNONYMS:
         if succeeds([command, "bench", "--backend=host", "--max-bytes=1M", "-n", "1", synonym]):
             yield f"command bench {synonym}"
@@ -60,13 +64,26 @@ def _offered(wrong_call: Sequence[str | Path], lead: str) -> list[str]:
 
 def _outputs(command: Path) -> Iterator[str]:
     program = ROOT / "clients/examples/layer.txtpb"
+    records = ROOT / "tests/abi/frozen/1.0/flight_records"
     for name, arguments in (
         ("bench", ["--backend=host", "--max-bytes=8"]),
+        ("diagnose", [str(records)]),
         ("info", []),
         ("program", ["run", str(program), "--backend=host", "-n", "1"]),
     ):
         for line in output_of([command, name, *arguments, "--json"]).splitlines():
             yield from (f"command {name} prints {key}" for key in _keys(json.loads(line)))
+    yield from _check_outputs(command)
+
+
+def _check_outputs(command: Path) -> Iterator[str]:
+    """The keys of each check's line. A family, such as speed/OP, counts as one check."""
+    arguments = ["--backend=host", "--op=all_reduce", "--max-bytes=1K", "--json"]
+    for line in map(json.loads, output_of([command, "check", *arguments]).splitlines()):
+        check = line["check"].partition("/")[0]
+        for key in _keys(line):
+            if not key.startswith(_KEYS_OF_SETTINGS):
+                yield f"command check prints {check}: {key}"
 
 
 def _keys(value: object) -> Iterator[str]:

@@ -203,7 +203,7 @@ RUNS = [
         45,
         Kind.PROGRAM,
         "coterie",
-        ["check", "--ranks=3", "-e", "1M", "--max-seconds=40"],
+        ["check", "--ranks=3", "-e", "1M", "--time-limit=40s"],
     ),
     Run("custom_kernel", 15, Kind.PROGRAM, "custom_kernel", ["--backend=peer", "--ranks=3"]),
     Run("nccl_device_api", 20, Kind.PROGRAM, "nccl_device_api_test"),
