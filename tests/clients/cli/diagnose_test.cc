@@ -275,7 +275,7 @@ void LetRankOneSignal(RecordedJob& job, int count) {
   const auto create = [&](int rank) {
     signals[rank].reset(
         client::Signals_Create(
-            {.communicator = job.communicator(rank), .count = 3})
+            {.communicator = job.communicator(rank), .num_signals = 3})
             .signals);
   };
   std::jthread other(create, 0);
@@ -380,6 +380,15 @@ TEST(Diagnose, ExplainsEachUnusableFileAndUsesTheRest) {
   }
   EXPECT_THAT(outcome, Exited(0, "skipped pipe: it is not a regular file"));
   EXPECT_THAT(outcome, Exited(0, "skipped link: No such file"));
+}
+
+TEST(Diagnose, DoesNotBlameTheBracketsOfABinaryFile) {
+  const client::TemporaryDirectory folder;
+  for (const std::string& start :
+       {std::string("\177ELF"), std::string("[\xFF"), std::string("{}\0", 3)}) {
+    Write(fs::path(folder.path()) / "core", start + std::string(100, '['));
+    EXPECT_THAT(Diagnose(folder.path()), Exited(1, "core: it is not JSON"));
+  }
 }
 
 TEST(Diagnose, ReadsWhatAnotherSystemsEditorHasSaved) {
