@@ -1,5 +1,17 @@
 cli_dependencies = [abseil, client_common, json]
 
+# The code that makes, times and checks calls.
+cli_measuring = static_library(
+  'cli_measuring',
+  'bench/rank.cc',
+  'bench/run.cc',
+  'bench/workload.cc',
+  'support/pattern.cc',
+  dependencies: cli_dependencies,
+)
+# Nothing else is timed, and the parsers' templates are slow to optimize.
+barely_optimized = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1')]
+
 # Everything but main, since the tests and the comparison benchmarks use it too.
 cli = declare_dependency(
   link_with: static_library(
@@ -9,10 +21,7 @@ cli = declare_dependency(
     'bench/config.cc',
     'bench/launch_context.cc',
     'bench/launcher.cc',
-    'bench/rank.cc',
     'bench/report.cc',
-    'bench/run.cc',
-    'bench/workload.cc',
     'check/advice.cc',
     'check/call_checker.cc',
     'check/checks.cc',
@@ -42,13 +51,14 @@ cli = declare_dependency(
     'support/facts.cc',
     'support/input_file.cc',
     'support/output.cc',
-    'support/pattern.cc',
     'support/plugin_options.cc',
     'support/values.cc',
     'tune/command.cc',
     'tune/tuning_table.cc',
     cpp_args: '-DCOTERIE_VERSION="@0@"'.format(meson.project_version()),
     dependencies: [cli_dependencies, cli11],
+    link_with: cli_measuring,
+    override_options: barely_optimized,
   ),
   dependencies: cli_dependencies,
 )

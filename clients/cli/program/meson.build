@@ -19,8 +19,7 @@ cli_program = declare_dependency(
     'text_limits.cc',
     'thunk_checker.cc',
     dependencies: [cli, protobuf],
-    # Nothing here is timed, and the generated code is slow to optimize.
-    override_options: ['optimization=' + (get_option('optimization') == '0' ? '0' : '1')],
+    override_options: barely_optimized,
   ),
   dependencies: [cli, protobuf],
 )
