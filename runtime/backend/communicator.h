@@ -68,6 +68,8 @@ class Communicator {
                                                              int /*order*/) {
     return nullptr;
   }
+  // False if Split does nothing, so that the caller need start no thread.
+  virtual bool needs_split() const { return false; }
 
   // Tells ranks on other machines that this process exits, so that they do not
   // take it for dead. It waits for them for a few seconds at most. Thread-safe,

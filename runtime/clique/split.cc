@@ -2,7 +2,6 @@
 #include "runtime/clique/split.h"
 
 #include <algorithm>
-#include <future>
 #include <map>
 #include <set>
 #include <string>
@@ -11,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/base/digest.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/base/thread_task.h"
 
 namespace coterie {
 namespace {
@@ -106,18 +106,24 @@ class Splitter {
   }
 
   absl::Status SplitCommunicators() {
-    std::map<int64_t, std::future<absl::StatusOr<std::shared_ptr<SplitHandle>>>>
-        splits;
+    using Task = ThreadTask<absl::StatusOr<std::shared_ptr<SplitHandle>>>;
+    std::map<int64_t, Task> splits;
     for (const int rank : parent_.key().local_ranks()) {
+      Communicator* const communicator =
+          &(*parent_.FindRank(rank))->communicator();
+      if (!communicator->needs_split()) continue;
       const ChildRank place = ChildRankOf(rank);
       const int color =
           place.child >= 0 && is_new_[place.child] ? place.child : -1;
-      splits[DeviceOf(rank)] = std::async(
-          std::launch::async, &Communicator::Split,
-          &(*parent_.FindRank(rank))->communicator(), color, place.rank);
+      auto split = Task::Start("coterie-split", [=] {
+        return communicator->Split(color, place.rank);
+      });
+      // Failing the parent ends the splits of the ranks that wait for this one.
+      if (!split.ok()) return parent_.faults().FailAndWait(split.status());
+      splits.emplace(DeviceOf(rank), *std::move(split));
     }
     for (auto& [device, split] : splits) {
-      COTERIE_ASSIGN_OR_RETURN(split_handles_[device], split.get());
+      COTERIE_ASSIGN_OR_RETURN(split_handles_[device], split.TakeResult());
     }
     return absl::OkStatus();
   }

@@ -55,6 +55,7 @@ class GpuCommunicator final
   }
   absl::StatusOr<std::shared_ptr<SplitHandle>> Split(int color,
                                                      int order) override;
+  bool needs_split() const override { return true; }
   void Poll() override;
   void ReleaseFailedWork(const std::string& clique_id,
                          Notifier notify) override {

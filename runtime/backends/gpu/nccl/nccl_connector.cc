@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <future>
 #include <memory>
 #include <string>
 #include <utility>
@@ -16,6 +15,7 @@
 #include "runtime/backends/gpu/nccl/nccl_transport.h"
 #include "runtime/backends/gpu/nccl/proven_gpus.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/base/thread_task.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 
 namespace coterie::nccl {
@@ -103,24 +103,31 @@ absl::Status ConnectAll(const CliqueSetup& setup,
   }
   id_bytes.copy(id.internal, sizeof id.internal);
 
-  std::vector<std::future<absl::Status>> connected;
-  connected.reserve(transports.size());
-  for (size_t i = 0; i < transports.size(); ++i) {
-    connected.push_back(std::async(std::launch::async, [&, i] {
-      absl::Status status =
-          transports[i]->Connect(id, SplitHandleOf(setup, i), trial);
-      // A rank that gave up because of that signal has not failed itself, and
-      // must not hide the real failure.
-      if (absl::IsAborted(status) && bootstrap.IsFailureSignalled())
-        return absl::OkStatus();
-      if (!status.ok()) bootstrap.SignalFailure();
-      return status;
-    }));
-  }
+  const auto connect = [&](size_t i) {
+    absl::Status status =
+        transports[i]->Connect(id, SplitHandleOf(setup, i), trial);
+    // A rank that gave up because of that signal has not failed itself, and
+    // must not hide the real failure.
+    if (absl::IsAborted(status) && bootstrap.IsFailureSignalled())
+      return absl::OkStatus();
+    if (!status.ok()) bootstrap.SignalFailure();
+    return status;
+  };
   absl::Status status;
-  for (auto& result : connected) {
-    while (result.wait_for(std::chrono::milliseconds(100)) !=
-           std::future_status::ready) {
+  std::vector<ThreadTask<absl::Status>> tasks;
+  tasks.reserve(transports.size());
+  for (size_t i = 0; i < transports.size(); ++i) {
+    auto task = ThreadTask<absl::Status>::Start("coterie-connect",
+                                                [&, i] { return connect(i); });
+    if (!task.ok()) {
+      status = task.status();
+      bootstrap.SignalFailure();
+      break;
+    }
+    tasks.push_back(*std::move(task));
+  }
+  for (auto& task : tasks) {
+    while (!task.Await(std::chrono::milliseconds(100))) {
       if (std::ranges::any_of(transports, &NcclTransport::IsStuck)) {
         status.Update(SlowConnectionError(setup.timeout().get()));
         bootstrap.SignalFailure();
@@ -128,7 +135,7 @@ absl::Status ConnectAll(const CliqueSetup& setup,
       if (!bootstrap.IsFailureSignalled()) continue;
       for (const auto& transport : transports) transport->GiveUp();
     }
-    status.Update(result.get());
+    status.Update(task.TakeResult());
   }
   return status;
 }
