@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "runtime/base/blame.h"
+#include "runtime/base/per_process.h"
 #include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 
@@ -62,7 +63,6 @@ class CallbackThread {
 std::optional<absl::Status> GpuEvent::Await(Duration timeout) {
   const std::optional<absl::Status> passed = cuda_event_.Await(timeout);
   if (!passed.has_value()) return std::nullopt;
-  // Kept, so that a later failure of the clique does not change the answer.
   const std::scoped_lock lock(mutex_);
   // Cache the status, so that a later failure of the clique does not change it.
   if (!status_.has_value()) status_ = passed->ok() ? outcome_() : *passed;
@@ -78,8 +78,8 @@ absl::Status GpuEvent::OnReady(Callback callback) {
 }
 
 absl::Status GpuEvent::Then(Callback callback) {
-  static CallbackThread& thread = *new CallbackThread;
-  return thread.Add(shared_from_this(), std::move(callback));
+  return PerProcess<CallbackThread>().Add(shared_from_this(),
+                                          std::move(callback));
 }
 
 }  // namespace coterie::gpu

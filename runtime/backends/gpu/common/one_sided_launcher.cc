@@ -4,11 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime/backends/gpu/common/fatbin.h"
 #include "runtime/base/status_macros.h"
 
 // The build compiles this from kernels/kernels.cu.
-extern "C" const unsigned char coterie_common_fatbin[];
-
 namespace coterie::gpu {
 namespace {
 

@@ -3,11 +3,10 @@
 
 #include <algorithm>
 
+#include "runtime/backends/gpu/common/fatbin.h"
 #include "runtime/base/status_macros.h"
 
 // The build compiles this from kernels/kernels.cu.
-extern "C" const unsigned char coterie_common_fatbin[];
-
 namespace coterie::gpu {
 
 absl::StatusOr<std::shared_ptr<StreamHold>> StreamHold::Create(

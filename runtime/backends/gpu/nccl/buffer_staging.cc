@@ -60,8 +60,11 @@ absl::StatusOr<gpu::Work> BufferStaging::Begin(const gpu::Work& work,
     COTERIE_RETURN_IF_ERROR(
         gpu::EnqueueCopy({original.data, *in_work, original.size}, stream));
   }
-  return gpu::Work{collectives_, &lists_, transfers_, work.thunk_tag,
-                   work.is_captured};
+  gpu::Work staged = work;
+  staged.collectives = collectives_;
+  staged.lists = &lists_;
+  staged.transfers = transfers_;
+  return staged;
 }
 
 absl::Status BufferStaging::End(CUstream stream) const {

@@ -5,14 +5,13 @@
 #include <bit>
 #include <cstring>
 
+#include "runtime/backends/gpu/nccl/fatbin.h"
 #include "runtime/base/digest.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/collective/call_errors.h"
 #include "runtime/collective/collective_view.h"
 
 // The build makes this from kernels/kernels.cu.
-extern "C" const unsigned char coterie_nccl_fatbin[];
-
 namespace coterie::nccl {
 namespace {
 

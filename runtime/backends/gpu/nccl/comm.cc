@@ -353,9 +353,8 @@ void Comm::AbortWorker() {
 }
 
 void Comm::Drain() const {
-  // The token's other subscribers stop later kernels from using NCCL's memory.
-  // Subscribing waits until those callbacks have run.
-  token_->Subscribe([](const absl::Status&) {}).Reset();
+  // The token's callbacks stop later kernels from using NCCL's memory.
+  token_->AwaitCallbacks();
   if (launch_end_ != nullptr) launch_end_->Await(gpu::kTeardownTimeout);
 }
 

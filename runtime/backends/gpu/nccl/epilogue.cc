@@ -4,12 +4,11 @@
 #include <atomic>
 
 #include "absl/strings/str_cat.h"
+#include "runtime/backends/gpu/nccl/fatbin.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 
 // The build makes this from kernels/kernels.cu.
-extern "C" const unsigned char coterie_nccl_fatbin[];
-
 namespace coterie::nccl {
 
 absl::StatusOr<std::unique_ptr<LaunchEpilogue>> LaunchEpilogue::Create(

@@ -194,6 +194,8 @@ absl::Status NcclTransport::RunTrialTransfer(Trial trial) {
   COTERIE_RETURN_IF_ERROR(COTERIE_CUDA(cuMemcpyDtoHAsync, &total,
                                        cuda::AddressOf(output), sizeof total,
                                        stream->get()));
+  // The trial has ended, so the copy waits for no other rank. This wait has no
+  // deadline, because the copy must not outlive `total`.
   COTERIE_RETURN_IF_ERROR(stream->Synchronize(kForever));
   if (total == kWord * (trial == Trial::kAllReduce ? num_ranks_ : 1))
     return absl::OkStatus();

@@ -4,13 +4,12 @@
 #include <algorithm>
 
 #include "runtime/backends/gpu/common/gpu_queue.h"
+#include "runtime/backends/gpu/nccl/fatbin.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/ranges.h"
 #include "runtime/base/status_macros.h"
 
 // The build makes this from kernels/kernels.cu.
-extern "C" const unsigned char coterie_nccl_fatbin[];
-
 namespace coterie::nccl {
 namespace {
 

@@ -4,12 +4,11 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "runtime/backends/gpu/common/fatbin.h"
 #include "runtime/backends/gpu/common/stream_pool.h"
 #include "runtime/base/status_macros.h"
 
 // The build compiles this from kernels/kernels.cu.
-extern "C" const unsigned char coterie_common_fatbin[];
-
 namespace coterie::gpu {
 namespace {
 
