@@ -11,6 +11,7 @@
 #include "runtime/base/posix.h"
 #include "runtime/base/refuse.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/collective/outputs.h"
 
 namespace coterie::gpu {
 namespace {
@@ -186,20 +187,11 @@ absl::Status GpuCommunicator::Enqueue(const Batch& batch,
 // kernel to poison them. Errors are ignored: if the device itself has failed,
 // nothing can read the outputs.
 void GpuCommunicator::PoisonOutputs(const Batch& batch, CUstream stream) const {
-  std::vector<ByteSpan> outputs;
-  WorkOf(batch, false).ListOutputs(rank_, num_ranks_, outputs);
-  for (const LocalCopy& copy : batch.copies)
-    outputs.push_back({copy.to, copy.size});
-  for (const OneSided& call : batch.one_sided) {
-    if (call.is_wait() && call.size != 0)
-      outputs.push_back({call.to, call.size});
-  }
-  outputs.insert(outputs.end(), batch.dependent_outputs.begin(),
-                 batch.dependent_outputs.end());
-  for (const ByteSpan& output : outputs) {
+  ForEachOutput(batch, rank_, num_ranks_, [&](ByteSpan output) {
+    if (output.size == 0) return;
     cuda::TheDriver().cuMemsetD8Async(cuda::AddressOf(output.data), kPoisonByte,
                                       output.size, stream);
-  }
+  });
 }
 
 // Keeps the memory that a captured batch uses alive for as long as the graph.
