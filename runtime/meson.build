@@ -49,6 +49,7 @@ runtime_sources = files(
   'bootstrap/messages.cc',
   'bootstrap/network_devices.cc',
   'bootstrap/process_stamp.cc',
+  'bootstrap/process_status.cc',
   'bootstrap/rendezvous.cc',
   'bootstrap/shared_memory.cc',
   'bootstrap/size_check.cc',

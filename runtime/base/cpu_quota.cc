@@ -1,11 +1,11 @@
 // Finds a process's cgroups, and reads their CPU quotas.
 #include "runtime/base/cpu_quota.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <fstream>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -16,22 +16,14 @@
 #include "absl/strings/string_view.h"
 #include "absl/strings/strip.h"
 #include "runtime/base/per_process.h"
-#include "runtime/base/posix.h"
 
 namespace coterie {
 namespace {
 
-// Returns "" for a file that cannot be read, as in a sandbox. Files of /proc
-// and /sys do not know their sizes.
+// Returns "" for a file that cannot be read, as in a sandbox.
 std::string ReadKernelFile(const std::string& path) {
-  constexpr size_t kPartSize = 4096;
-  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
-  while (file.is_valid()) {
-    const auto part = ReadUpTo(file, kPartSize, path);
-    if (!part.ok() || part->empty()) break;
-    text += *part;
-  }
+  std::getline(std::ifstream(path), text, '\0');
   return text;
 }
 

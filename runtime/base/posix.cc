@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <pwd.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include <memory>
 #include <random>
 #include <system_error>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -46,6 +48,19 @@ absl::StatusOr<std::string> MakeFolder(const char* option,
   return absl::InvalidArgumentError(
       absl::StrCat("the option ", option, " is \"", path,
                    "\", which cannot serve as a folder: ", error.message()));
+}
+
+std::optional<std::string> HomeFolderOfAccount(const std::string& user) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> buffer(size_t{1} << 16);
+  if (user.empty()) {
+    getpwuid_r(getuid(), &entry, buffer.data(), buffer.size(), &found);
+  } else {
+    getpwnam_r(user.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  }
+  if (found == nullptr) return std::nullopt;
+  return found->pw_dir;
 }
 
 absl::Status CheckFileSizeLimit(size_t size) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -42,6 +43,10 @@ absl::Status ErrnoError(absl::string_view action);
 // the source of the path.
 absl::StatusOr<std::string> MakeFolder(const char* option,
                                        const std::string& path);
+
+// Returns the home folder that the password database has for `user`, or nothing
+// if there is no such user. An empty `user` means the current user.
+std::optional<std::string> HomeFolderOfAccount(const std::string& user);
 
 // Returns an error if `size` exceeds RLIMIT_FSIZE. Call it before growing a
 // file or a memfd, because passing the limit kills the process with SIGXFSZ.

@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
-#include "runtime/bootstrap/identity.h"
 #include "runtime/bootstrap/memory_store.h"
 #include "runtime/bootstrap/messages.h"
+#include "runtime/bootstrap/process_status.h"
 #include "runtime/bootstrap/store_all_gather.h"
 #include "runtime/collective/call_errors.h"
 

@@ -1,65 +1,31 @@
-// Reads the identity and the state of processes from /proc.
+// Reads the names of the machine and of the process from /proc.
 #include "runtime/bootstrap/identity.h"
 
-#include <signal.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <filesystem>
 #include <fstream>
-#include <system_error>
-#include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "runtime/base/per_process.h"
 #include "runtime/base/posix.h"
+#include "runtime/base/status_macros.h"
 
 namespace coterie {
 namespace {
 
-struct ProcessStatus {
-  char state = 0;  // The main thread's state, such as 'R'.
-  bool has_one_thread = false;
-  pid_t parent = 0;
-  uint64_t start_time = 0;
-};
-
-// Returns all zeros if the status cannot be read.
-ProcessStatus ReadStatus(pid_t process) {
-  std::string line;
-  std::getline(std::ifstream(absl::StrCat("/proc/", process, "/stat")), line);
-  // The fields follow the command's name, which may contain any character.
-  const std::vector<std::string> fields =
-      absl::StrSplit(line.substr(line.rfind(')') + 1), ' ', absl::SkipEmpty());
-  constexpr size_t kState = 0;
-  constexpr size_t kParent = 1;
-  constexpr size_t kNumThreads = 17;
-  constexpr size_t kStartTime = 19;
-  // /proc may belong to another PID namespace, where the ids mean other
-  // processes.
-  std::error_code ignored;
-  if (fields.size() <= kStartTime ||
-      std::filesystem::read_symlink("/proc/self", ignored) !=
-          absl::StrCat(getpid()))
-    return {};
-  ProcessStatus status = {fields[kState][0], fields[kNumThreads] == "1"};
-  const bool is_sound =
-      absl::SimpleAtoi(fields[kParent], &status.parent) &&
-      absl::SimpleAtoi(fields[kStartTime], &status.start_time);
-  return is_sound ? status : ProcessStatus{};
+// Returns "" if the id is not known. Fails if this process has run out of
+// descriptors.
+absl::StatusOr<std::string> ReadBootId() {
+  std::ifstream file("/proc/sys/kernel/random/boot_id");
+  if (!file && (errno == EMFILE || errno == ENFILE))
+    return ErrnoError("cannot read the machine's id");
+  std::string boot_id;
+  file >> boot_id;
+  return boot_id;
 }
-
-bool IsZombie(pid_t process) {
-  const ProcessStatus status = ReadStatus(process);
-  // A live process whose main thread has ended also shows as 'Z'.
-  return status.state == 'Z' && status.has_one_thread;
-}
-
-constexpr char kBootIdPath[] = "/proc/sys/kernel/random/boot_id";
 
 }  // namespace
 
@@ -68,11 +34,7 @@ constexpr char kBootIdPath[] = "/proc/sys/kernel/random/boot_id";
 absl::StatusOr<std::string> MachineName() {
   utsname system{};
   uname(&system);
-  std::string boot_id;
-  std::ifstream file(kBootIdPath);
-  if (!file && (errno == EMFILE || errno == ENFILE))
-    return ErrnoError("cannot read the machine's id");
-  file >> boot_id;
+  COTERIE_ASSIGN_OR_RETURN(const std::string boot_id, ReadBootId());
   struct stat network{};
   stat("/proc/self/ns/net", &network);
   return absl::StrCat(boot_id.empty() ? system.nodename : boot_id, "/",
@@ -87,11 +49,7 @@ absl::string_view NetworkNamespaceOf(absl::string_view machine) {
   return machine.substr(0, machine.find('/', KernelOf(machine).size() + 1));
 }
 
-std::string BootId() {
-  std::string boot_id;
-  std::ifstream(kBootIdPath) >> boot_id;
-  return boot_id;
-}
+std::string BootId() { return ReadBootId().value_or(""); }
 
 uint64_t ProcessIdNamespace() {
   struct stat space{};
@@ -108,20 +66,6 @@ std::string ProcessName() {
     std::string token = RandomToken();
   };
   return PerProcess<Name>().token;
-}
-
-bool HasVanished(pid_t process) {
-  if (process <= 0) return false;
-  return (kill(process, 0) != 0 && errno == ESRCH) || IsZombie(process);
-}
-
-pid_t ParentOf(pid_t process) { return ReadStatus(process).parent; }
-
-uint64_t StartTimeOf(pid_t process) { return ReadStatus(process).start_time; }
-
-bool IsStopped(pid_t process) {
-  const char state = ReadStatus(process).state;
-  return state == 'T' || state == 't';
 }
 
 }  // namespace coterie

@@ -1,9 +1,7 @@
 // Names for the machine and the process that other members can compare with
-// their own, and queries about other processes. All are thread-safe.
+// their own. All are thread-safe.
 #ifndef COTERIE_RUNTIME_BOOTSTRAP_IDENTITY_H_
 #define COTERIE_RUNTIME_BOOTSTRAP_IDENTITY_H_
-
-#include <sys/types.h>
 
 #include <cstdint>
 #include <string>
@@ -34,18 +32,6 @@ std::string ProcessIdSpace();
 
 // A random name for this process. Unlike a process id, it is never reused.
 std::string ProcessName();
-
-// Whether the process has ended, reaped or not. False if that is in doubt.
-bool HasVanished(pid_t process);
-
-// Both return 0 if the answer is not known. The time is in clock ticks since
-// boot.
-pid_t ParentOf(pid_t process);
-uint64_t StartTimeOf(pid_t process);
-
-// Whether a signal or a debugger has stopped the process. False if that is in
-// doubt.
-bool IsStopped(pid_t process);
 
 }  // namespace coterie
 

@@ -14,6 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/bootstrap/identity.h"
+#include "runtime/bootstrap/process_status.h"
 
 namespace coterie {
 namespace {

@@ -13,6 +13,7 @@
 #include "runtime/base/digest.h"
 #include "runtime/base/per_process.h"
 #include "runtime/bootstrap/identity.h"
+#include "runtime/bootstrap/process_status.h"
 
 namespace coterie {
 namespace {

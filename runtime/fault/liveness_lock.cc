@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "runtime/bootstrap/identity.h"
+#include "runtime/bootstrap/process_status.h"
 
 namespace coterie {
 namespace {

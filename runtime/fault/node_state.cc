@@ -7,7 +7,7 @@
 
 #include "runtime/base/blame.h"
 #include "runtime/base/status_macros.h"
-#include "runtime/bootstrap/identity.h"
+#include "runtime/bootstrap/process_status.h"
 #include "runtime/collective/call_errors.h"
 
 namespace coterie {

@@ -1,9 +1,6 @@
 // Parses the options, and composes the error messages for bad values.
 #include "runtime/options/options.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -15,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/base/choice.h"
+#include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
 #include "runtime/tuning/tuning_file.h"
 
@@ -72,16 +70,7 @@ Complaint ParseText(absl::string_view text, Options& options) {
 std::optional<std::string> HomeFolderOf(const std::string& user) {
   const char* home = std::getenv("HOME");
   if (user.empty() && home != nullptr && *home != 0) return home;
-  passwd entry{};
-  passwd* found = nullptr;
-  std::vector<char> buffer(size_t{1} << 16);
-  if (user.empty()) {
-    getpwuid_r(getuid(), &entry, buffer.data(), buffer.size(), &found);
-  } else {
-    getpwnam_r(user.c_str(), &entry, buffer.data(), buffer.size(), &found);
-  }
-  if (found == nullptr) return std::nullopt;
-  return found->pw_dir;
+  return HomeFolderOfAccount(user);
 }
 
 // Expands "~" and "~user" as a shell does, since no shell sees a path that is

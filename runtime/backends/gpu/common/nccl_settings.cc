@@ -1,9 +1,6 @@
 // Looks for a variable in the environment and in NCCL's configuration files.
 #include "runtime/backends/gpu/common/nccl_settings.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
@@ -11,18 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "runtime/base/posix.h"
 
 namespace coterie::gpu {
 namespace {
-
-// Returns the user's home folder according to the password database, or "".
-std::string HomeOfAccount() {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::vector<char> buffer(size_t{1} << 16);
-  getpwuid_r(getuid(), &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? found->pw_dir : "";
-}
 
 std::vector<std::string> NcclConfigurationFiles() {
   std::vector<std::string> paths;
@@ -32,7 +21,8 @@ std::vector<std::string> NcclConfigurationFiles() {
   } else {
     // NCCL takes the home folder from HOME since 2.30, and from the password
     // database before that. The database may be remote, so it is asked once.
-    static const auto& account_home = *new std::string(HomeOfAccount());
+    static const auto& account_home =
+        *new std::string(HomeFolderOfAccount("").value_or(""));
     const char* home = std::getenv("HOME");
     if (home != nullptr) paths.push_back(absl::StrCat(home, "/.nccl.conf"));
     if (!account_home.empty() && (home == nullptr || account_home != home))
