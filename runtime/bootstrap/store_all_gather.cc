@@ -14,8 +14,9 @@
 namespace coterie {
 namespace {
 
-// The rendezvous uses these three too, so no release may change them. See
-// protocol.h.
+// These three words are frozen, although the code has other names for them.
+// The rendezvous uses them between members of different releases, so no release
+// may change them. See protocol.h.
 constexpr char kContributionKey[] = "answer";
 constexpr char kResultKey[] = "verdict";
 constexpr absl::string_view kAbandoned = "abandoned";

@@ -52,7 +52,6 @@ class RankList {
 // No setter allocates.
 class WaitState {
  public:
-  static constexpr size_t kMaxPartners = RankList::kCapacity;
   static constexpr size_t kMaxBlockers = 64;
 
   // A mask of the ranks that Coterie's own algorithms are waiting for.
@@ -80,7 +79,7 @@ class WaitState {
   void set_is_in_nccl(bool value) { is_in_nccl_ = value; }
   bool is_in_nccl() const { return is_in_nccl_; }
   // The peers of the sends and receives that NCCL is running, up to
-  // kMaxPartners. The list is empty while NCCL runs a collective.
+  // RankList::kCapacity. The list is empty while NCCL runs a collective.
   void set_partners(absl::Span<const int> ranks) { partners_.Set(ranks); }
   std::vector<int> partners() const { return partners_.Get(); }
 

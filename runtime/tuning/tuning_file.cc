@@ -22,9 +22,6 @@
 namespace coterie {
 namespace {
 
-// In a unity build, a private function of this name would hide the public one.
-using ::coterie::Refuse;
-
 using Json = nlohmann::json;
 
 constexpr uint64_t kFormatVersion = 1;

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from coterie import _native
 from coterie._errors import Error, refusal
-from coterie._names import fold as fold
 from coterie._names import look_up
 
 

@@ -79,7 +79,7 @@ class Handle {
   nb::object reference_;
 };
 
-// Calls a function of api.h without the GIL.
+// Calls a function of the plugin's C++ wrapper without the GIL.
 template <typename Args>
 Args CallPlugin(Args (*function)(Args), std::type_identity_t<Args> args) {
   return WithoutGil([&] { return function(args); });

@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from coterie._plugin import constant, fold
+from coterie._names import fold
+from coterie._plugin import constant
 from coterie.jax import _with_lax
 from coterie.jax._primitive import Call, collective
 from coterie.jax._with_lax import Groups
