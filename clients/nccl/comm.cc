@@ -47,22 +47,22 @@ const std::shared_ptr<Comm>& Comm::Find(ncclComm_t handle) {
   return magic == kHandleMagic ? reinterpret_cast<Handle*>(handle)->comm : none;
 }
 
-void Comm::Form(const Application& application, const Check& check) {
-  membership_ = Join(application, gpu_, config_->max_blocks(), [&] {
+void Comm::Form(const JoinRequest& request, const Check& check) {
+  formed_ = Join(request, gpu_, config_->max_blocks(), [&] {
     CheckNotAborted();
     if (check) check();
   });
   is_formed_ = true;
 }
 
-const Membership& Comm::CheckReady() const {
+const FormedComm& Comm::CheckReady() const {
   ThrowIfJobHasFailed();
   if (!is_formed_ || (num_jobs_ != 0 && !config_->is_blocking())) {
     Refuse(
         "the communicator is not ready; end the group, or wait until "
         "ncclCommGetAsyncError gives ncclSuccess");
   }
-  return membership_;
+  return formed_;
 }
 
 ncclComm_t Comm::RealHandle(const char* function) const {
@@ -81,7 +81,7 @@ ServedComm* Comm::FindServer() const {
 
 std::string Comm::NameChild(const std::string& kind) {
   const std::scoped_lock lock(mutex_);
-  return membership_.name + "/" + kind + "/" +
+  return formed_.name + "/" + kind + "/" +
          std::to_string(++num_children_[kind]);
 }
 
@@ -109,12 +109,11 @@ ncclResult_t Comm::GetState() const {
   if (num_jobs_ != 0 && !config_->is_blocking()) return ncclInProgress;
   ThrowIfJobHasFailed();
   if (!is_formed_) return ncclInProgress;
-  if (membership_.served != nullptr && !is_revoked_)
-    membership_.served->CheckHealth();
+  if (formed_.served != nullptr && !is_revoked_) formed_.served->CheckHealth();
   ncclResult_t state = ncclSuccess;
-  if (membership_.real == nullptr || num_jobs_ != 0) return state;
+  if (formed_.real == nullptr || num_jobs_ != 0) return state;
   ThrowIfRealError(
-      COTERIE_REAL(ncclCommGetAsyncError)(membership_.real->handle(), &state),
+      COTERIE_REAL(ncclCommGetAsyncError)(formed_.real->handle(), &state),
       "ncclCommGetAsyncError");
   if (state != ncclSuccess && state != ncclInProgress) ForgetLastError();
   return state;
@@ -122,33 +121,31 @@ ncclResult_t Comm::GetState() const {
 
 void Comm::Revoke() {
   is_revoked_ = true;
-  membership_.served->Stop();
+  formed_.served->Stop();
 }
 
 void Comm::Destroy() {
   AwaitJobs();
   try {
-    if (membership_.served != nullptr && !is_revoked_)
-      membership_.served->Flush();
+    if (formed_.served != nullptr && !is_revoked_) formed_.served->Flush();
   } catch (...) {
     Free(/*aborts=*/true);
     throw;
   }
   // The real NCCL may wait for the other ranks when it destroys.
   Free(has_failure_ ||
-       (membership_.served != nullptr && membership_.served->has_failed()));
+       (formed_.served != nullptr && formed_.served->has_failed()));
 }
 
 void Comm::Abort() {
   is_aborted_ = true;
   std::shared_future<void> work_ended;
-  if (is_formed_ && membership_.served != nullptr)
-    work_ended = membership_.served->StopUnlessIdle();
+  if (is_formed_ && formed_.served != nullptr)
+    work_ended = formed_.served->StopUnlessIdle();
   AwaitJobs();
   // The steps after this one may wait for the whole device, so first end any
   // kernel of the real NCCL that is stuck there.
-  RealComm::End(std::move(membership_.real), /*aborts=*/true,
-                kLongestAbortWait);
+  RealComm::End(std::move(formed_.real), /*aborts=*/true, kLongestAbortWait);
   if (work_ended.valid()) work_ended.wait();
   Free(/*aborts=*/true);
 }
@@ -160,12 +157,12 @@ void Comm::AwaitJobs() {
 
 void Comm::Free(bool aborts) {
   windows_.Clear();
-  Milliseconds max_wait = membership_.timeout;
-  if (membership_.served != nullptr) {
-    membership_.served->Close();
+  Milliseconds max_wait = formed_.timeout;
+  if (formed_.served != nullptr) {
+    formed_.served->Close();
     max_wait = std::min<Milliseconds>(max_wait, kLongestDestroyWait);
   }
-  RealComm::End(std::move(membership_.real), aborts,
+  RealComm::End(std::move(formed_.real), aborts,
                 aborts ? kLongestAbortWait : max_wait);
 }
 

@@ -14,8 +14,8 @@
 
 #include "clients/nccl/config.h"
 #include "clients/nccl/errors.h"
+#include "clients/nccl/formed_comm.h"
 #include "clients/nccl/gpu.h"
-#include "clients/nccl/membership.h"
 #include "clients/nccl/windows.h"
 
 namespace coterie::drop_in {
@@ -40,11 +40,11 @@ class Comm {
   const std::shared_ptr<const Config>& config() const { return config_; }
 
   // The job that forms the communicator.
-  void Form(const Application& application, const Check& check);
+  void Form(const JoinRequest& request, const Check& check);
   // Throws unless the communicator is formed, and takes a call now.
-  const Membership& CheckReady() const;
+  const FormedComm& CheckReady() const;
   // For a job, whose call has passed CheckReady.
-  const Membership& membership() const { return membership_; }
+  const FormedComm& formed() const { return formed_; }
   // Returns the real NCCL's handle. Throws if there is none, naming `function`.
   ncclComm_t RealHandle(const char* function) const;
   // Returns null if all calls go to the real NCCL. Throws as CheckReady does,
@@ -84,7 +84,7 @@ class Comm {
 
   const Gpu gpu_;
   const std::shared_ptr<const Config> config_;
-  Membership membership_;  // Set before `is_formed_`.
+  FormedComm formed_;  // Set before `is_formed_`.
   Windows windows_;
   std::atomic<bool> is_formed_ = false;
   std::atomic<bool> is_revoked_ = false;

@@ -14,7 +14,7 @@ namespace {
 
 // A group's calls on one communicator.
 struct Batch {
-  ServedComm& served() const { return *comm->membership().served; }
+  ServedComm& served() const { return *comm->formed().served; }
   bool SharesStreamWith(const Batch& other) const {
     return stream == other.stream &&
            comm->gpu().ordinal == other.comm->gpu().ordinal;
@@ -145,7 +145,7 @@ void AddCall(const std::shared_ptr<Comm>& comm, Call call) {
   if (open_group == nullptr) {
     // Another thread may abort the communicator, and so delete its handle.
     const std::shared_ptr<Comm> share = comm;  // NOLINT(performance-*)
-    ServedComm& served = *share->membership().served;
+    ServedComm& served = *share->formed().served;
     CUstream stream = served.GatherStreams({&call, 1});
     served.Launch({&call, 1}, stream);
     return served.ScatterStreams({&call, 1}, stream);

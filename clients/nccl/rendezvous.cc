@@ -26,15 +26,15 @@ bool WereRefusedForSharingGpu(const std::vector<RankInfo>& entries) {
 
 // Returns whether all ranks are in the table. Throws if a rank that is there
 // has given up, since the real NCCL may keep the others waiting for it.
-bool CheckRankTable(const RankTable& table, const Invitation& invitation) {
+bool CheckRankTable(const RankTable& table, const RendezvousConfig& config) {
   const std::vector<RankInfo> entries = table.Read();
   for (const RankInfo& entry : entries) {
     if (entry.state == State::kPresent) continue;
     throw Error(ncclRemoteError, "rank " + std::to_string(entry.slot) +
                                      " has given up: " + entry.failure.chars);
   }
-  if (entries.size() >= invitation.slots.size()) return true;
-  if (invitation.check_parent) invitation.check_parent();
+  if (entries.size() >= config.slots.size()) return true;
+  if (config.check_parent) config.check_parent();
   return false;
 }
 
@@ -56,25 +56,24 @@ std::string DescribeAbsent(const std::vector<RankInfo>& entries,
 }
 
 // Returns once all ranks have come.
-std::shared_ptr<RealComm> AwaitRanks(const Invitation& invitation,
+std::shared_ptr<RealComm> AwaitRanks(const RendezvousConfig& config,
                                      const RankTable& table, RankInfo own,
                                      const Check& check) {
   try {
-    if (invitation.create_real) {
-      return invitation.create_real([&] {
+    if (config.create_real) {
+      return config.create_real([&] {
         check();
-        CheckRankTable(table, invitation);
+        CheckRankTable(table, config);
       });
     }
-    for (; !CheckRankTable(table, invitation); check())
+    for (; !CheckRankTable(table, config); check())
       std::this_thread::sleep_for(Milliseconds(1));
     return nullptr;
   } catch (...) {
     const Error error = CurrentError();
-    const std::string absent =
-        error.result() == kTimeoutResult
-            ? DescribeAbsent(table.Read(), invitation.slots)
-            : "";
+    const std::string absent = error.result() == kTimeoutResult
+                                   ? DescribeAbsent(table.Read(), config.slots)
+                                   : "";
     // An error that another rank has caused is no news.
     if (error.result() != ncclRemoteError) {
       own.state =
@@ -95,33 +94,33 @@ int CountRanks(const RealComm& comm) {
 
 }  // namespace
 
-Attendance Rendezvous(const Invitation& invitation, RankInfo own,
-                      const Check& check) {
+RendezvousResult Rendezvous(const RendezvousConfig& config, RankInfo own,
+                            const Check& check) {
   own.state = State::kPresent;
-  const RankTable table(invitation.name, own);
-  Attendance attendance;
+  const RankTable table(config.name, own);
+  RendezvousResult result;
   try {
-    attendance.real = AwaitRanks(invitation, table, own, check);
+    result.real = AwaitRanks(config, table, own, check);
   } catch (const Error&) {
     const std::vector<RankInfo> entries = table.Read();
-    if (!invitation.create_real || entries.size() != invitation.slots.size() ||
+    if (!config.create_real || entries.size() != config.slots.size() ||
         !WereRefusedForSharingGpu(entries))
       throw;
   }
-  if (own.color == NCCL_SPLIT_NOCOLOR) return attendance;
+  if (own.color == NCCL_SPLIT_NOCOLOR) return result;
 
-  std::vector<RankInfo>& ranks = attendance.ranks = table.Read();
+  std::vector<RankInfo>& ranks = result.ranks = table.Read();
   std::erase_if(ranks, [&](auto& rank) { return rank.color != own.color; });
   std::ranges::stable_sort(ranks, {}, &RankInfo::key);
-  attendance.is_one_machine = attendance.real == nullptr ||
-                              std::ssize(ranks) == CountRanks(*attendance.real);
-  if (attendance.is_one_machine) return attendance;
+  result.is_one_machine =
+      result.real == nullptr || std::ssize(ranks) == CountRanks(*result.real);
+  if (result.is_one_machine) return result;
 
-  const std::string all = attendance.real->AllGather(
+  const std::string all = result.real->AllGather(
       {reinterpret_cast<const char*>(&own), sizeof own}, check);
   ranks.resize(all.size() / sizeof own);
   std::memcpy(ranks.data(), all.data(), all.size());
-  return attendance;
+  return result;
 }
 
 }  // namespace coterie::drop_in

@@ -15,7 +15,7 @@ namespace coterie::drop_in {
 
 // How one rank comes to a new communicator. Initializing, splitting and
 // shrinking differ only in this.
-struct Invitation {
+struct RendezvousConfig {
   // The same on all the ranks that make the call, and on no others.
   std::string name;
   // Those ranks, ascending, as RankInfo::slot numbers them.
@@ -27,7 +27,8 @@ struct Invitation {
   Check check_parent;
 };
 
-struct Attendance {
+// What the ranks have learned about each other.
+struct RendezvousResult {
   // The ranks of the new communicator, in order. Empty for NCCL_SPLIT_NOCOLOR.
   std::vector<RankInfo> ranks;
   bool is_one_machine = false;
@@ -37,8 +38,8 @@ struct Attendance {
 
 // Collective. The ranks of one machine find each other in a RankTable, and
 // ranks on several machines through the real NCCL's all-gather.
-Attendance Rendezvous(const Invitation& invitation, RankInfo own,
-                      const Check& check);
+RendezvousResult Rendezvous(const RendezvousConfig& config, RankInfo own,
+                            const Check& check);
 
 }  // namespace coterie::drop_in
 

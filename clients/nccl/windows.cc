@@ -8,21 +8,21 @@
 
 namespace coterie::drop_in {
 
-ncclWindow_t Windows::Register(const Membership& membership, void* data,
+ncclWindow_t Windows::Register(const FormedComm& formed, void* data,
                                size_t size, int flags, const Check& check) {
   const Check in_time =
-      WithDeadline(check, membership.timeout, "the window's other ranks");
+      WithDeadline(check, formed.timeout, "the window's other ranks");
   auto window = std::make_unique<Window>();
   window->data = data;
   // Only with this flag has the program promised that all ranks use the same
   // offsets in each call.
   const bool is_symmetric = (flags & NCCL_WIN_COLL_SYMMETRIC) != 0;
   if (is_symmetric)
-    window->memory = membership.served->MakeSymmetric(data, size, in_time);
+    window->memory = formed.served->MakeSymmetric(data, size, in_time);
 
   void* handle = nullptr;
-  if (membership.real != nullptr && HasReal("ncclCommWindowRegister")) {
-    handle = membership.real->Run(
+  if (formed.real != nullptr && HasReal("ncclCommWindowRegister")) {
+    handle = formed.real->Run(
         "ncclCommWindowRegister",
         [=](ncclComm_t comm, void** output) {
           return COTERIE_REAL(ncclCommWindowRegister)(
@@ -38,19 +38,19 @@ ncclWindow_t Windows::Register(const Membership& membership, void* data,
   return static_cast<ncclWindow_t>(handle);
 }
 
-void Windows::Deregister(const Membership& membership, ncclWindow_t handle,
+void Windows::Deregister(const FormedComm& formed, ncclWindow_t handle,
                          const Check& check) {
   std::unique_lock lock(mutex_);
   const auto removed = windows_.extract(handle);
   lock.unlock();
   if (removed.empty()) Refuse("the communicator has no such window");
   if (!removed.mapped()->is_real) return;
-  membership.real->Run(
+  formed.real->Run(
       "ncclCommWindowDeregister",
       [handle](ncclComm_t comm, void**) {
         return COTERIE_REAL(ncclCommWindowDeregister)(comm, handle);
       },
-      WithDeadline(check, membership.timeout, "NCCL to release a window"));
+      WithDeadline(check, formed.timeout, "NCCL to release a window"));
 }
 
 void* Windows::FindData(ncclWindow_t handle) {

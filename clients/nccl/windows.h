@@ -8,7 +8,7 @@
 #include <memory>
 #include <mutex>
 
-#include "clients/nccl/membership.h"
+#include "clients/nccl/formed_comm.h"
 #include "coterie/coterie.hpp"
 
 namespace coterie::drop_in {
@@ -19,9 +19,9 @@ namespace coterie::drop_in {
 class Windows {
  public:
   // Collective. Returns null if neither library has a use for the range.
-  ncclWindow_t Register(const Membership& membership, void* data, size_t size,
+  ncclWindow_t Register(const FormedComm& formed, void* data, size_t size,
                         int flags, const Check& check);
-  void Deregister(const Membership& membership, ncclWindow_t handle,
+  void Deregister(const FormedComm& formed, ncclWindow_t handle,
                   const Check& check);
 
   // Returns the start of the window's range. Refuses an unknown handle.

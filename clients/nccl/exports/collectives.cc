@@ -12,7 +12,7 @@ namespace {
 
 void Serve(ncclComm_t handle, ServedComm& served, Call call) {
   const std::shared_ptr<Comm>& comm = Comm::Find(handle);
-  CheckCall(call, comm->membership().num_ranks);
+  CheckCall(call, comm->formed().num_ranks);
   served.ResolveReduction(call);
   CountCall(Route::kCoterie);
   // NCCL skips an empty collective, so some ranks may leave it out.
@@ -144,7 +144,7 @@ COTERIE_EXPORT(ncclResult_t, ncclRedOpCreatePreMulSum, ncclRedOp_t* op,
     } else {
       factor.address = scalar;
     }
-    *op = Comm::Find(comm)->membership().served->AddFactor(factor);
+    *op = Comm::Find(comm)->formed().served->AddFactor(factor);
     return ncclSuccess;
   });
 }
@@ -153,7 +153,7 @@ COTERIE_EXPORT(ncclResult_t, ncclRedOpDestroy, ncclRedOp_t op,
                ncclComm_t comm) {
   return ReportErrors([&] {
     if (!IsServed(comm)) return COTERIE_FORWARD(ncclRedOpDestroy, op, comm);
-    Comm::Find(comm)->membership().served->RemoveFactor(op);
+    Comm::Find(comm)->formed().served->RemoveFactor(op);
     return ncclSuccess;
   });
 }

@@ -42,13 +42,13 @@ ncclResult_t TearDown(ncclComm_t handle, void (Comm::*end)(),
 
 COTERIE_EXPORT(ncclResult_t, ncclCommCount, ncclComm_t comm, int* count) {
   return Describe(
-      comm, count, [](const Comm& own) { return own.membership().num_ranks; },
+      comm, count, [](const Comm& own) { return own.formed().num_ranks; },
       [&] { return COTERIE_FORWARD(ncclCommCount, comm, count); });
 }
 
 COTERIE_EXPORT(ncclResult_t, ncclCommUserRank, ncclComm_t comm, int* rank) {
   return Describe(
-      comm, rank, [](const Comm& own) { return own.membership().rank; },
+      comm, rank, [](const Comm& own) { return own.formed().rank; },
       [&] { return COTERIE_FORWARD(ncclCommUserRank, comm, rank); });
 }
 
@@ -67,7 +67,7 @@ COTERIE_EXPORT_NEWER(ncclResult_t, ncclCommQueryProperties, ncclComm_t comm,
     // Without the real NCCL there is no device API, and zeros say so. Every
     // version of the struct has these four fields after its size and magic.
     constexpr size_t kFieldsOffset = 16;
-    const int fields[] = {own->membership().rank, own->membership().num_ranks,
+    const int fields[] = {own->formed().rank, own->formed().num_ranks,
                           own->gpu().ordinal, own->gpu().ordinal};
     RequireNotNull(properties, "props");
     const size_t size = CheckInitialized(properties, "props") - kFieldsOffset;
@@ -109,7 +109,7 @@ COTERIE_EXPORT(ncclResult_t, ncclCommFinalize, ncclComm_t comm) {
     const std::shared_ptr<Comm> own = Comm::Find(comm);
     if (!own->NoteFinalized())
       Refuse("the communicator has been finalized or revoked already");
-    return group::AddJob({own, [own] { own->membership().served->Flush(); }});
+    return group::AddJob({own, [own] { own->formed().served->Flush(); }});
   });
 }
 
@@ -122,16 +122,17 @@ COTERIE_EXPORT_NEWER(ncclResult_t, ncclCommRevoke, ncclComm_t comm, int flags) {
     if (!own->NoteFinalized())
       Refuse("the communicator has been finalized or revoked already");
     own->Revoke();
-    const Membership& place = own->membership();
-    if (place.real == nullptr || !HasReal("ncclCommRevoke")) return ncclSuccess;
-    const auto revoke_real = [own, &place] {
-      place.real->Run(
+    const FormedComm& formed = own->formed();
+    if (formed.real == nullptr || !HasReal("ncclCommRevoke"))
+      return ncclSuccess;
+    const auto revoke_real = [own, &formed] {
+      formed.real->Run(
           "ncclCommRevoke",
           [](ncclComm_t real, void**) {
             return COTERIE_REAL_AS(decltype(ncclCommRevoke), ncclCommRevoke)(
                 real, 0);
           },
-          WithDeadline([&] { own->CheckNotAborted(); }, place.timeout,
+          WithDeadline([&] { own->CheckNotAborted(); }, formed.timeout,
                        "NCCL to revoke its communicator"));
     };
     return group::AddJob({own, revoke_real});

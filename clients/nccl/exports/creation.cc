@@ -21,12 +21,11 @@ std::vector<int> RanksBelow(int num_ranks) {
 // a creation that is under way. Only a call that returns an error takes the
 // handle back. `parent` is null for a first communicator.
 ncclResult_t Create(ncclComm_t* output, const std::shared_ptr<Comm>& parent,
-                    const std::shared_ptr<Comm>& comm,
-                    Application application) {
-  *output = application.color != NCCL_SPLIT_NOCOLOR ? Comm::MakeHandle(comm)
-                                                    : nullptr;
-  const auto form = [parent, comm, application = std::move(application)] {
-    comm->Form(application, [&] {
+                    const std::shared_ptr<Comm>& comm, JoinRequest request) {
+  *output =
+      request.color != NCCL_SPLIT_NOCOLOR ? Comm::MakeHandle(comm) : nullptr;
+  const auto form = [parent, comm, request = std::move(request)] {
+    comm->Form(request, [&] {
       if (parent != nullptr) parent->CheckNotAborted();
     });
   };
@@ -61,7 +60,7 @@ ncclResult_t Initialize(ncclComm_t* output, const Gpu& gpu, int num_ranks,
         real, num_ranks, rank, ids.size(),
         const_cast<ncclUniqueId*>(ids.data()), config->get());
   };
-  const Invitation invitation = {
+  const RendezvousConfig rendezvous = {
       .name = {ids[0].internal, sizeof ids[0].internal},
       .slots = RanksBelow(num_ranks),
       .create_real = [=](const Check& check) {
@@ -69,7 +68,7 @@ ncclResult_t Initialize(ncclComm_t* output, const Gpu& gpu, int num_ranks,
                                 check);
       }};
   return Create(output, nullptr, std::make_shared<Comm>(gpu, config),
-                {invitation, /*slot=*/rank, /*color=*/0, /*key=*/rank});
+                {rendezvous, /*slot=*/rank, /*color=*/0, /*key=*/rank});
 }
 
 // What ncclCommSplit and ncclCommShrink ask for.
@@ -89,19 +88,19 @@ struct ChildRequest {
 ncclResult_t CreateChild(ncclComm_t* output,
                          const std::shared_ptr<Comm>& parent,
                          const ncclConfig_t* given, ChildRequest request) {
-  const Membership& place = parent->membership();
+  const FormedComm& formed = parent->formed();
   const auto config = std::make_shared<const Config>(given);
-  Invitation invitation = {.name = parent->NameChild(request.kind),
-                           .slots = std::move(request.slots),
-                           .check_parent = request.check_parent};
-  if (place.real != nullptr) {
+  RendezvousConfig rendezvous = {.name = parent->NameChild(request.kind),
+                                 .slots = std::move(request.slots),
+                                 .check_parent = request.check_parent};
+  if (formed.real != nullptr) {
     const RealComm::Call call = [config, call = request.call](ncclComm_t comm,
                                                               void** child) {
       return call(comm, reinterpret_cast<ncclComm_t*>(child), config->get());
     };
-    invitation.create_real = [parent, call,
+    rendezvous.create_real = [parent, call,
                               function = request.function](const Check& check) {
-      return RealComm::Create(parent->gpu(), parent->membership().real.get(),
+      return RealComm::Create(parent->gpu(), parent->formed().real.get(),
                               function, call, check);
     };
   }
@@ -109,11 +108,11 @@ ncclResult_t CreateChild(ncclComm_t* output,
       parent->gpu(), given != nullptr ? config : parent->config());
   return Create(
       output, parent, child,
-      {invitation, place.rank, request.color, request.key, place.device_id});
+      {rendezvous, formed.rank, request.color, request.key, formed.device_id});
 }
 
 // Returns the ranks that stay, which must include the caller's.
-std::vector<int> ListSurvivors(const Membership& parent,
+std::vector<int> ListSurvivors(const FormedComm& parent,
                                const std::vector<int>& excluded) {
   std::vector<int> survivors = RanksBelow(parent.num_ranks);
   for (const int rank : excluded) {
@@ -193,7 +192,7 @@ COTERIE_EXPORT(ncclResult_t, ncclCommSplit, ncclComm_t comm, int color, int key,
       return COTERIE_REAL(ncclCommSplit)(real, color, key, real_child, copy);
     };
     const auto check_parent = [parent] {
-      const ServedComm* const served = parent->membership().served.get();
+      const ServedComm* const served = parent->formed().served.get();
       if (served != nullptr && !parent->is_revoked()) served->CheckHealth();
     };
     return CreateChild(
@@ -215,16 +214,16 @@ COTERIE_EXPORT(ncclResult_t, ncclCommShrink, ncclComm_t comm, int* ranks,
     RequireNotNull(child, "newcomm");
     RequireNotNull(ranks, "excludeRanksList");
     if (num_excluded < 1) Refuse("excludeRanksCount must be at least 1");
-    const Membership& place = parent->CheckReady();
+    const FormedComm& formed = parent->CheckReady();
     std::vector<int> excluded(ranks, ranks + num_excluded);
     std::ranges::sort(excluded);
-    const std::vector<int> survivors = ListSurvivors(place, excluded);
+    const std::vector<int> survivors = ListSurvivors(formed, excluded);
     // The excluded ranks make no call, so each list has its own count.
     std::string kind = "shrink";
     for (const int rank : excluded) kind += "-" + std::to_string(rank);
     // A stream that is held could keep the child from forming.
-    if (place.served != nullptr &&
-        ((flags & NCCL_SHRINK_ABORT) != 0 || place.served->has_failed()))
+    if (formed.served != nullptr &&
+        ((flags & NCCL_SHRINK_ABORT) != 0 || formed.served->has_failed()))
       parent->Revoke();
     const auto shrink = [=](ncclComm_t real, ncclComm_t* real_child,
                             ncclConfig_t* copy) mutable {
@@ -233,7 +232,7 @@ COTERIE_EXPORT(ncclResult_t, ncclCommShrink, ncclComm_t comm, int* ranks,
     };
     return CreateChild(child, parent, config,
                        {"ncclCommShrink", kind, survivors, /*color=*/0,
-                        /*key=*/place.rank, shrink});
+                        /*key=*/formed.rank, shrink});
   });
 }
 
@@ -248,7 +247,7 @@ COTERIE_EXPORT_NEWER(ncclResult_t, ncclCommGrow, ncclComm_t comm, int num_ranks,
                   problem + ", and NCCL would not obey COTERIE_REPRODUCIBLE");
     }
     if (comm != nullptr && IsServed(comm) &&
-        Comm::Find(comm)->membership().rank == 0)
+        Comm::Find(comm)->formed().rank == 0)
       WarnOnce("all ranks of a communicator use NCCL alone, because " +
                problem);
     return COTERIE_FORWARD(ncclCommGrow, comm, num_ranks, id, rank, grown,

@@ -36,7 +36,7 @@ COTERIE_EXPORT(ncclResult_t, ncclCommWindowRegister, ncclComm_t comm,
     if (size == 0) Refuse("size is 0");
     const std::shared_ptr<Comm> own = Comm::Find(comm);
     const auto work = [=] {
-      *window = own->windows().Register(own->membership(), data, size, flags,
+      *window = own->windows().Register(own->formed(), data, size, flags,
                                         [&] { own->CheckNotAborted(); });
     };
     return group::AddJob({own, work});
@@ -51,7 +51,7 @@ COTERIE_EXPORT(ncclResult_t, ncclCommWindowDeregister, ncclComm_t comm,
       return COTERIE_FORWARD(ncclCommWindowDeregister, comm, window);
     if (window == nullptr) return ncclSuccess;
     const std::shared_ptr<Comm> own = Comm::Find(comm);
-    own->windows().Deregister(own->membership(), window,
+    own->windows().Deregister(own->formed(), window,
                               [&] { own->CheckNotAborted(); });
     return ncclSuccess;
   });

@@ -1,6 +1,6 @@
 // Forms a communicator, and decides with all its ranks who serves it.
-#ifndef COTERIE_CLIENTS_NCCL_MEMBERSHIP_H_
-#define COTERIE_CLIENTS_NCCL_MEMBERSHIP_H_
+#ifndef COTERIE_CLIENTS_NCCL_FORMED_COMM_H_
+#define COTERIE_CLIENTS_NCCL_FORMED_COMM_H_
 
 #include <cstdint>
 #include <memory>
@@ -15,9 +15,9 @@
 
 namespace coterie::drop_in {
 
-// What a rank asks for.
-struct Application {
-  Invitation invitation;
+// The arguments with which a rank joins a new communicator.
+struct JoinRequest {
+  RendezvousConfig rendezvous;
   int slot;
   int color;
   int key;
@@ -25,9 +25,9 @@ struct Application {
   std::optional<int64_t> device_id;
 };
 
-// A rank's place in a communicator. At least one of `real` and `served` is set,
-// and all ranks have the same ones.
-struct Membership {
+// A rank's communicator once it has formed. At least one of `real` and `served`
+// is set, and all ranks have the same ones.
+struct FormedComm {
   std::string name;  // The same on all ranks, and new for each communicator.
   int rank = 0;
   int num_ranks = 0;
@@ -37,11 +37,11 @@ struct Membership {
   std::unique_ptr<ServedComm> served;
 };
 
-// Collective. It has no ranks if the color is NCCL_SPLIT_NOCOLOR. A
+// Collective. The result has no ranks if the color is NCCL_SPLIT_NOCOLOR. A
 // `max_blocks` of 0 means no limit.
-Membership Join(const Application& application, const Gpu& gpu, int max_blocks,
+FormedComm Join(const JoinRequest& request, const Gpu& gpu, int max_blocks,
                 const Check& check);
 
 }  // namespace coterie::drop_in
 
-#endif  // COTERIE_CLIENTS_NCCL_MEMBERSHIP_H_
+#endif  // COTERIE_CLIENTS_NCCL_FORMED_COMM_H_

@@ -1,5 +1,5 @@
 // Gives a communicator a clique, or leaves it to the real NCCL on all ranks.
-#include "clients/nccl/membership.h"
+#include "clients/nccl/formed_comm.h"
 
 #include <unistd.h>
 
@@ -41,39 +41,39 @@ std::vector<int64_t> DistinctDeviceIds(const std::vector<RankInfo>& ranks) {
   return ids;
 }
 
-RankInfo DescribeRank(const Application& application, const Gpu& gpu,
+RankInfo DescribeRank(const JoinRequest& request, const Gpu& gpu,
                       const PluginStatus& plugin) {
   std::random_device random;
   RankInfo own = {
       .has_store_directory = !Variable("COTERIE_STORE_DIRECTORY").empty(),
       .forbids_fallback = plugin.has_bad_option || IsReproducible(),
-      .slot = application.slot,
-      .color = application.color,
-      .key = application.key,
-      .device_id = application.device_id.value_or(MakeDeviceId(gpu)),
+      .slot = request.slot,
+      .color = request.color,
+      .key = request.key,
+      .device_id = request.device_id.value_or(MakeDeviceId(gpu)),
       .nonce = uint64_t{random()} << 32U | random(),
       .gpu = gpu.uuid};
   own.problem.Set(plugin.problem);
   return own;
 }
 
-ServedComm::Setup PlanClique(const Attendance& attendance,
-                             const Membership& membership, const Gpu& gpu,
+ServedComm::Setup PlanClique(const RendezvousResult& rendezvous,
+                             const FormedComm& formed, const Gpu& gpu,
                              int max_blocks) {
   ServedComm::Setup setup = {
       .gpu = gpu,
-      .rank = membership.rank,
-      .device_ids = DistinctDeviceIds(attendance.ranks),
-      .options = {{"job_id", membership.name}, {"nccl_library", RealPath()}},
-      .timeout = membership.timeout};
+      .rank = formed.rank,
+      .device_ids = DistinctDeviceIds(rendezvous.ranks),
+      .options = {{"job_id", formed.name}, {"nccl_library", RealPath()}},
+      .timeout = formed.timeout};
   if (max_blocks != 0 && Variable("COTERIE_MAX_BLOCKS").empty())
     setup.options.emplace_back("max_blocks", std::to_string(max_blocks));
-  if (std::ranges::all_of(attendance.ranks, &RankInfo::has_store_directory))
+  if (std::ranges::all_of(rendezvous.ranks, &RankInfo::has_store_directory))
     return setup;
-  if (attendance.is_one_machine) {
+  if (rendezvous.is_one_machine) {
     setup.options.emplace_back("store_directory", LocalFolder());
   } else {
-    setup.store_carrier = attendance.real.get();
+    setup.store_carrier = rendezvous.real.get();
   }
   return setup;
 }
@@ -89,21 +89,21 @@ bool IsLossOfRank(const client::Error& error) {
 }
 
 // Returns why Coterie cannot serve the communicator, or else an empty string.
-std::string TryToServe(const Attendance& attendance,
+std::string TryToServe(const RendezvousResult& rendezvous,
                        const ServedComm::Setup& setup, const Check& check,
-                       Membership& membership) {
-  for (size_t rank = 0; rank < attendance.ranks.size(); ++rank) {
-    const std::string problem = attendance.ranks[rank].problem.chars;
+                       FormedComm& formed) {
+  for (size_t rank = 0; rank < rendezvous.ranks.size(); ++rank) {
+    const std::string problem = rendezvous.ranks[rank].problem.chars;
     if (!problem.empty())
       return "on rank " + std::to_string(rank) + ", " + problem;
   }
   try {
-    membership.served = std::make_unique<ServedComm>(setup, check);
+    formed.served = std::make_unique<ServedComm>(setup, check);
     return "";
   } catch (const client::Error& error) {
-    if (IsLossOfRank(error) || attendance.real == nullptr) throw;
+    if (IsLossOfRank(error) || rendezvous.real == nullptr) throw;
     // No rank goes on with the real NCCL unless all do.
-    attendance.real->AllGather(
+    rendezvous.real->AllGather(
         "?", WithDeadline(check, setup.timeout,
                           std::string("the other ranks after this error: ") +
                               error.what()));
@@ -122,43 +122,43 @@ void PreloadScaleKernel(const Gpu& gpu) {
 
 }  // namespace
 
-Membership Join(const Application& application, const Gpu& gpu, int max_blocks,
+FormedComm Join(const JoinRequest& request, const Gpu& gpu, int max_blocks,
                 const Check& check) {
   const PluginStatus plugin = ProbePlugin();
   if (plugin.problem.empty()) PreloadScaleKernel(gpu);
-  const Attendance attendance = Rendezvous(
-      application.invitation, DescribeRank(application, gpu, plugin),
+  const RendezvousResult rendezvous = Rendezvous(
+      request.rendezvous, DescribeRank(request, gpu, plugin),
       WithDeadline(check, plugin.timeout, "the communicator's other ranks"));
-  const std::vector<RankInfo>& ranks = attendance.ranks;
-  if (application.color == NCCL_SPLIT_NOCOLOR) return {};
-  const auto own = std::ranges::find(ranks, application.slot, &RankInfo::slot);
+  const std::vector<RankInfo>& ranks = rendezvous.ranks;
+  if (request.color == NCCL_SPLIT_NOCOLOR) return {};
+  const auto own = std::ranges::find(ranks, request.slot, &RankInfo::slot);
   if (own == ranks.end())
     throw Error(ncclInvalidUsage, "the ranks disagree about who is among them");
 
-  Membership membership = {.name = "nccl-" + std::to_string(ranks[0].nonce),
-                           .rank = static_cast<int>(own - ranks.begin()),
-                           .num_ranks = static_cast<int>(ranks.size()),
-                           .timeout = plugin.timeout,
-                           .real = attendance.real};
+  FormedComm formed = {.name = "nccl-" + std::to_string(ranks[0].nonce),
+                       .rank = static_cast<int>(own - ranks.begin()),
+                       .num_ranks = static_cast<int>(ranks.size()),
+                       .timeout = plugin.timeout,
+                       .real = rendezvous.real};
   const ServedComm::Setup setup =
-      PlanClique(attendance, membership, gpu, max_blocks);
-  membership.device_id = setup.device_ids[membership.rank];
-  const std::string problem = TryToServe(attendance, setup, check, membership);
-  if (problem.empty()) return membership;
+      PlanClique(rendezvous, formed, gpu, max_blocks);
+  formed.device_id = setup.device_ids[formed.rank];
+  const std::string problem = TryToServe(rendezvous, setup, check, formed);
+  if (problem.empty()) return formed;
 
-  if (membership.real == nullptr ||
+  if (formed.real == nullptr ||
       std::ranges::any_of(ranks, &RankInfo::forbids_fallback)) {
     throw Error(ncclInvalidUsage,
                 "Coterie cannot serve the communicator (" + problem +
                     "), and " +
-                    (membership.real == nullptr
+                    (formed.real == nullptr
                          ? "NCCL refuses ranks that share a GPU"
                          : "NCCL would not obey the COTERIE_* variables"));
   }
-  if (membership.rank == 0) {
+  if (formed.rank == 0) {
     WarnOnce("all ranks of a communicator use NCCL alone, because " + problem);
   }
-  return membership;
+  return formed;
 }
 
 }  // namespace coterie::drop_in
