@@ -56,6 +56,7 @@ drop_in = shared_module(
   'served_comm.cc',
   'stream_gate.cc',
   'task_runner.cc',
+  'threads.cc',
   'variables.cc',
   'waiting.cc',
   'windows.cc',

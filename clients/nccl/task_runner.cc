@@ -4,11 +4,15 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <future>
 #include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "clients/nccl/threads.h"
+#include "clients/nccl/waiting.h"
 
 namespace coterie::drop_in {
 namespace {
@@ -33,16 +37,22 @@ struct TaskRun {
   std::exception_ptr failure;
   // The watchdog's mutex guards these two.
   size_t next_at_last_look = 0;
-  std::vector<std::thread> helpers;
+  std::vector<std::shared_future<void>> helpers;
 };
 
 class StallWatchdog {
  public:
   void Add(TaskRun& run) {
     const std::scoped_lock lock(mutex_);
-    if (num_looks_left_ == 0) std::thread([this] { Watch(); }).detach();
-    num_looks_left_ = kIdleLooks;
     runs_.push_back(&run);
+    try {
+      if (num_looks_left_ == 0) StartThread([this] { Watch(); });
+    } catch (const std::system_error&) {
+      // The tasks must run even with no helpers. A job that had begun and never
+      // ran would keep its communicator's abort waiting for ever.
+      return;
+    }
+    num_looks_left_ = kIdleLooks;
   }
 
   void Remove(TaskRun& run) {
@@ -69,7 +79,7 @@ class StallWatchdog {
     if (std::exchange(run.next_at_last_look, next) != next) return;
     try {
       for (size_t i = next; i < run.num_tasks; ++i)
-        run.helpers.emplace_back([&run] { run.RunRemaining(); });
+        run.helpers.push_back(StartDetached([&run] { run.RunRemaining(); }));
     } catch (const std::system_error&) {
       return;  // The system has no thread to spare. The next look tries again.
     }
@@ -90,7 +100,7 @@ void RunTasks(size_t num_tasks, const std::function<void(size_t)>& task) {
   watchdog.Add(run);
   run.RunRemaining();
   watchdog.Remove(run);
-  for (std::thread& helper : run.helpers) helper.join();
+  for (const auto& helper : run.helpers) helper.wait();
   if (run.failure) std::rethrow_exception(run.failure);
 }
 

@@ -2,10 +2,11 @@
 #include "clients/nccl/waiting.h"
 
 #include <exception>
-#include <thread>
+#include <memory>
 #include <utility>
 
 #include "clients/nccl/errors.h"
+#include "clients/nccl/threads.h"
 
 namespace coterie::drop_in {
 
@@ -20,16 +21,16 @@ Check WithDeadline(Check check, Milliseconds timeout, std::string awaited) {
 }
 
 std::shared_future<void> StartDetached(std::function<void()> work) {
-  std::promise<void> promise;
-  std::shared_future<void> future = promise.get_future();
-  std::thread([work = std::move(work), promise = std::move(promise)]() mutable {
+  const auto promise = std::make_shared<std::promise<void>>();
+  std::shared_future<void> future = promise->get_future();
+  StartThread([work = std::move(work), promise]() mutable {
     try {
       std::exchange(work, nullptr)();
-      promise.set_value();
+      promise->set_value();
     } catch (...) {
-      promise.set_exception(std::current_exception());
+      promise->set_exception(std::current_exception());
     }
-  }).detach();
+  });
   return future;
 }
 
