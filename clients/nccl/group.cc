@@ -139,8 +139,6 @@ ncclResult_t Simulate(ncclSimInfo_t* info) {
   return result;
 }
 
-bool IsOpen() { return open_group != nullptr; }
-
 void AddCall(const std::shared_ptr<Comm>& comm, Call call) {
   if (open_group == nullptr) {
     // Another thread may abort the communicator, and so delete its handle.

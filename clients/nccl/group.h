@@ -20,7 +20,6 @@ void Start();
 ncclResult_t End();
 // Ends the group as ncclGroupSimulateEnd does. The estimate is the real NCCL's.
 ncclResult_t Simulate(ncclSimInfo_t* info);
-bool IsOpen();
 
 // Both run at once if no group is open. `comm` must be served by Coterie.
 void AddCall(const std::shared_ptr<Comm>& comm, Call call);

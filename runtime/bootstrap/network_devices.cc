@@ -115,8 +115,8 @@ DeviceNames FindDefaultInterface() {
 absl::Status NoInterfaceError() {
   return absl::FailedPreconditionError(
       "the ranks are on several machines, but no network interface of this "
-      "machine is "
-      "up that could reach them; the option network_interface names one");
+      "machine is up that could reach them; the option network_interface "
+      "names one");
 }
 
 }  // namespace
