@@ -29,6 +29,7 @@ test_support = declare_dependency(
       '-fno-sanitize=thread',
       # Lets the compiler inline the helpers that those loops call for each element.
       '-fno-semantic-interposition',
+      '-ftree-vectorize',
     ],
     override_options: ['optimization=' + (sanitized ? '1' : '2')],
     dependencies: client_common,

@@ -31,7 +31,7 @@ class Backoff {
   }
 
  private:
-  static constexpr uint64_t kPollsBeforeSleep = 512;
+  static constexpr uint64_t kPollsBeforeSleep = 256;
   static constexpr uint64_t kPollsPerSleep = 32;
 
   uint64_t num_polls_ = 0;

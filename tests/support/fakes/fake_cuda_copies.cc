@@ -1,4 +1,6 @@
 // Copies and fills on a stream.
+#include <sys/mman.h>
+
 #include <atomic>
 #include <cstdint>
 #include <cstring>
@@ -13,6 +15,15 @@ using coterie::fake::PointerTo;
 
 CUresult Copy(void* to, const void* from, size_t size, CUstream stream) {
   return Enqueue(stream, [=](CpuGrid&) { std::memcpy(to, from, size); });
+}
+
+// The plugin zeroes large buffers, of which a test uses little. Giving their
+// shared pages back zeroes them much faster than touching each page.
+void Fill(void* to, unsigned char value, size_t size) {
+  constexpr size_t kLeastGivenBack = 64 << 10;
+  if (value != 0 || size == 0 || size % kLeastGivenBack != 0 ||
+      madvise(to, size, MADV_REMOVE) != 0)
+    std::memset(to, value, size);
 }
 
 }  // namespace
@@ -34,8 +45,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size,
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size,
                          CUstream stream) {
-  return Enqueue(stream,
-                 [=](CpuGrid&) { std::memset(PointerTo(to), value, size); });
+  return Enqueue(stream, [=](CpuGrid&) { Fill(PointerTo(to), value, size); });
 }
 
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t value,

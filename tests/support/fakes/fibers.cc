@@ -1,9 +1,13 @@
+// The fortified _longjmp refuses to jump to another stack.
+#undef _FORTIFY_SOURCE
+
 #include "tests/support/fakes/fibers.h"
 
 #include <ucontext.h>
 
 #include <algorithm>
 #include <array>
+#include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
 #include <random>
@@ -16,10 +20,13 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// A fiber starts through setcontext. Later switches use _longjmp, since
+// swapcontext would make a system call each time, to set the signal mask.
 struct Fiber {
   std::array<std::byte, 64 << 10> stack;
-  ucontext_t context;
-  ucontext_t* scheduler;
+  bool has_started = false;
+  std::jmp_buf next_turn;
+  std::jmp_buf scheduler;
   const std::function<void(size_t)>* body;
   size_t index;
   // The fiber's next turn comes after this time, once the condition holds.
@@ -35,20 +42,25 @@ void FiberMain() {
   Fiber& fiber = *running_fiber;
   (*fiber.body)(fiber.index);
   fiber.wake_time = kEnded;
+  _longjmp(fiber.scheduler, 1);
 }
 
-void Prepare(Fiber& fiber) {
-  getcontext(&fiber.context);
-  fiber.context.uc_stack = {.ss_sp = fiber.stack.data(),
-                            .ss_size = fiber.stack.size()};
-  fiber.context.uc_link = fiber.scheduler;
-  makecontext(&fiber.context, FiberMain, 0);
+// Returns at the end of the fiber's turn.
+void GiveTurn(Fiber& fiber) {
+  if (_setjmp(fiber.scheduler) != 0) return;
+  if (std::exchange(fiber.has_started, true)) _longjmp(fiber.next_turn, 1);
+  ucontext_t start;
+  getcontext(&start);
+  start.uc_stack = {.ss_sp = fiber.stack.data(), .ss_size = fiber.stack.size()};
+  start.uc_link = nullptr;
+  makecontext(&start, FiberMain, 0);
+  setcontext(&start);
 }
 
 // Returns at the fiber's next turn.
 void EndTurn(Fiber& fiber) {
   void* const own_value = local_value;
-  swapcontext(&fiber.context, fiber.scheduler);
+  if (_setjmp(fiber.next_turn) == 0) _longjmp(fiber.scheduler, 1);
   local_value = own_value;
 }
 
@@ -63,13 +75,10 @@ void RunFibers(size_t count, const std::function<void(size_t)>& body) {
   // them.
   std::array<Fiber, kMaxFibers> fibers;
   std::array<Fiber*, kMaxFibers> order;
-  ucontext_t scheduler;
   for (size_t index = 0; index < count; ++index) {
     Fiber& fiber = *(order.at(index) = &fibers.at(index));
-    fiber.scheduler = &scheduler;
     fiber.body = &body;
     fiber.index = index;
-    Prepare(fiber);
   }
 
   thread_local std::minstd_rand random(std::random_device{}());
@@ -82,7 +91,7 @@ void RunFibers(size_t count, const std::function<void(size_t)>& body) {
       for (Fiber* fiber : turns) {
         if (fiber->wake_time >= start || IsBlocked(*fiber)) continue;
         running_fiber = fiber;
-        swapcontext(&scheduler, &fiber->context);
+        GiveTurn(*fiber);
         running_fiber = nullptr;
         has_run = true;
       }
