@@ -151,6 +151,19 @@ absl::Status BlameCutLinks(const absl::Status& absence,
       ranks_of(cut_off));
 }
 
+// Nothing is known of a rank that did not answer, so any other rank may be
+// waiting for it.
+absl::Status BlameSilent(const absl::Status& failure,
+                         const std::vector<int>& silent) {
+  return Blame(
+      {failure.code(), absl::StrCat("no answer from ", FormatRanks(silent),
+                                    " (dead, stopped or cut off): ",
+                                    RanksAtFault(failure) == silent
+                                        ? std::string(failure.message())
+                                        : WithoutBlame(failure))},
+      silent);
+}
+
 absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
                        std::vector<RankState>& states) {
   const std::vector<int> silent =
@@ -163,15 +176,7 @@ absl::Status FindFault(const absl::Status& failure, const CliqueView& clique,
         BlameCutLinks(failure, clique, FindSilences(clique, states));
     return cut.ok() ? FollowWaits(failure, clique, states) : cut;
   }
-  // Nothing is known of a rank that did not answer, so any other rank may be
-  // waiting for it.
-  return Blame(
-      {failure.code(), absl::StrCat("no answer from ", FormatRanks(silent),
-                                    " (dead, stopped or cut off): ",
-                                    RanksAtFault(failure) == silent
-                                        ? std::string(failure.message())
-                                        : WithoutBlame(failure))},
-      silent);
+  return BlameSilent(failure, silent);
 }
 
 // Lists each rank's last call. Ranks with the same presence and last call are
@@ -204,6 +209,32 @@ absl::Status AttributeFailure(const absl::Status& failure,
   const absl::Status blamed = FindFault(failure, clique, states);
   return Append(blamed,
                 ". Last calls: " + ListLastCalls(states, RanksAtFault(blamed)));
+}
+
+LocalBlame AttributeWithoutStore(const absl::Status& failure,
+                                 const CliqueView& clique) {
+  const std::vector<int> absent = RanksAtFault(failure);
+  if (!absl::IsDeadlineExceeded(failure) || absent.empty()) return {failure};
+  const std::vector<int> stopped = clique.find_stopped();
+  const std::vector<RankState> states =
+      ReadStates(clique, clique.node_state->ranks(), stopped);
+  if (!stopped.empty()) return {BlameStopped(failure, stopped)};
+  // NCCL does not say which ranks it waits for.
+  if (std::ranges::any_of(states, &RankState::is_in_nccl)) return {failure};
+
+  std::set<int> unanswered;
+  for (const RankState& state : states)
+    unanswered.insert(state.unanswered.begin(), state.unanswered.end());
+  if (!unanswered.empty())
+    return {BlameSilent(failure, {unanswered.begin(), unanswered.end()})};
+
+  WaitTrace trace = TraceWaits(
+      states, clique.num_ranks(), absent,
+      [&](const Blocker& blocker) { return clique.RankOf(blocker); });
+  const bool is_guess = trace.late.empty() && !trace.unseen.empty();
+  if (is_guess) trace.late = trace.unseen;
+  if (trace.late.empty()) return {failure};
+  return {BlameCause(failure, trace, clique.devices), is_guess};
 }
 
 absl::Status BlameCause(const absl::Status& absence, const WaitTrace& trace,

@@ -19,6 +19,16 @@ absl::Status AttributeFailure(const absl::Status& failure,
                               const CliqueView& clique,
                               std::vector<RankState> states);
 
+// What one machine can tell of a missed deadline, when the store cannot bring
+// the states of the other machines.
+struct LocalBlame {
+  absl::Status cause;
+  // Whether the blamed ranks may only be waiting too.
+  bool is_guess = false;
+};
+LocalBlame AttributeWithoutStore(const absl::Status& failure,
+                                 const CliqueView& clique);
+
 // Returns the missed deadline `absence`, reworded to blame the ranks and
 // devices that `trace` has found. `devices` gives the global device id of each
 // rank.

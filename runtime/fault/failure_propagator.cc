@@ -42,6 +42,7 @@ absl::StatusOr<std::shared_ptr<FailurePropagator>> FailurePropagator::Start(
       [propagator = self.get()](const absl::Status&) {
         const std::scoped_lock lock(propagator->mutex_);
         propagator->is_cancelled_ = true;
+        propagator->changed_.notify_all();
         propagator->task_->RunNow();
       });
   return self;
@@ -76,6 +77,7 @@ void FailurePropagator::Attribute(const absl::Status& failure) {
 void FailurePropagator::Stop() {
   std::unique_lock lock(mutex_);
   is_stopping_ = true;
+  changed_.notify_all();
   task_->RunNow();
   changed_.wait(lock, [&] { return has_ended_; });
 }
@@ -123,12 +125,20 @@ void FailurePropagator::End() {
   changed_.notify_all();
 }
 
-// If the store gave no better cause, the symptom is published as it is.
+// The store has given no better cause. A machine that can only guess first lets
+// the network bring the finding of a machine that is nearer to the fault.
 void FailurePropagator::PublishUnexplained(std::unique_lock<std::mutex>& lock) {
   while (!unexplained_.ok()) {
     const absl::Status failure = std::exchange(unexplained_, absl::OkStatus());
     lock.unlock();
-    publish_(failure);
+    const LocalBlame blame = AttributeWithoutStore(failure, *clique_);
+    if (blame.is_guess) {
+      lock.lock();
+      changed_.wait_for(lock, kReportTimeout,
+                        [&] { return is_cancelled_ || is_stopping_; });
+      lock.unlock();
+    }
+    publish_(blame.cause);
     lock.lock();
   }
 }

@@ -2,10 +2,15 @@
 #include "runtime/backends/cpu/net/network.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
+
+#include "runtime/base/blame.h"
+#include "tests/support/eventually.h"
 
 namespace coterie::cpu::net {
 namespace {
@@ -67,6 +72,9 @@ class NetworkPair : public testing::Test {
 TEST_F(NetworkPair, CreditHoldsASenderBackUntilItsFramesAreConsumed) {
   Start(kSecret);
   const size_t piece = ranks_[0]->piece_size();
+  // No data goes before the peer has answered.
+  EXPECT_FALSE(TrySend(0, piece));
+  ASSERT_TRUE(PollUntil([&] { return ranks_[0]->HasHeardFrom(1); }));
   int num_sent = 0;
   while (TrySend(0, piece)) ++num_sent;
   EXPECT_EQ(num_sent, 8);
@@ -77,12 +85,53 @@ TEST_F(NetworkPair, CreditHoldsASenderBackUntilItsFramesAreConsumed) {
   EXPECT_TRUE(PollUntil([&] { return TrySend(0, piece); }));
 }
 
+// Rank 1 is polled no more, as if the link had been cut in mid-transfer.
+TEST_F(NetworkPair, APingIsUnansweredEvenIfDataHasComeSince) {
+  Start(kSecret);
+  ASSERT_TRUE(PollUntil([&] { return TrySend(1, 100); }));
+  ASSERT_TRUE(PollUntil([&] { return TryReceive(0); }));
+  PollUntil([] { return false; }, std::chrono::milliseconds(50));
+  ranks_[0]->Ping(/*asks_all=*/true);
+  ASSERT_TRUE(TrySend(1, 100));
+  test::Eventually([&] {
+    ranks_[0]->Poll();
+    return TryReceive(0);
+  });
+  EXPECT_EQ(ranks_[0]->FindUnanswered(Duration::zero()), std::vector<int>());
+  ranks_[0]->Ping(/*asks_all=*/true);
+  EXPECT_EQ(ranks_[0]->FindUnanswered(Duration::zero()), std::vector{1});
+}
+
+TEST_F(NetworkPair, AConnectionThatCannotBeMadeTakesNoDataAndShowsNoDeath) {
+  Start(kSecret);
+  ranks_[1]->Leave(Duration::zero(), [] { return false; });
+  EXPECT_FALSE(TrySend(0, 100));
+  ASSERT_TRUE(PollUntil([&] { return ranks_[0]->HasEnded(1); }));
+  EXPECT_FALSE(TrySend(0, 100));
+  EXPECT_TRUE(ranks_[0]->TakeNews().losses.empty());
+  EXPECT_EQ(ranks_[0]->FindUnreached(), std::vector{1});
+}
+
+TEST_F(NetworkPair, ARankWithoutDescriptorsBlamesItself) {
+  Start(kSecret);
+  rlimit usual = {};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit none = {0, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  ranks_[1]->Connect(0);
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  const absl::Status error = ranks_[1]->TakeNews().error;
+  EXPECT_TRUE(absl::IsResourceExhausted(error)) << error;
+  EXPECT_EQ(RanksAtFault(error), std::vector{1});
+}
+
 TEST_F(NetworkPair, ARankWithAnotherSecretGetsNoAnswerAndDeliversNothing) {
   Start({kSecret[0], kSecret[1] + 1});
-  ASSERT_TRUE(TrySend(1, 100));
+  ranks_[1]->Announce("bad news");
+  ranks_[1]->Connect(0);
   EXPECT_FALSE(PollUntil(
       [&] {
-        return TryReceive(0) || ranks_[0]->HasHeardFrom(1) ||
+        return ranks_[0]->has_news() || ranks_[0]->HasHeardFrom(1) ||
                ranks_[1]->HasHeardFrom(0);
       },
       std::chrono::milliseconds(500)));

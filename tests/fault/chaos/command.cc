@@ -84,15 +84,12 @@ std::string Describe(const Devices& devices) {
 }
 
 std::string Describe(const Command& command) {
-  constexpr std::array kActions = {"open",         "create",
-                                   "split",        "regroup without",
-                                   "sum",          "broadcast",
-                                   "shift",        "norm",
-                                   "make signals", "wait for a signal from",
-                                   "work",         "capture",
-                                   "replay",       "check health",
-                                   "await poison", "abort",
-                                   "exit"};
+  constexpr std::array kActions = {
+      "open",         "create",    "split",        "regroup without",
+      "sum",          "broadcast", "shift",        "send to",
+      "receive from", "norm",      "make signals", "wait for a signal from",
+      "work",         "capture",   "replay",       "check health",
+      "await poison", "abort",     "exit"};
   constexpr std::array kFaults = {"", "killed", "stopped", "delayed",
                                   "exiting"};
   std::string text = kActions.at(command.action);

@@ -42,6 +42,8 @@ struct Command {
     kSum,        // One checked all-reduce.
     kBroadcast,  // One short checked broadcast, from rank 0.
     kShift,      // One checked send to the next rank, and receive.
+    kSend,       // A few bytes, to the rank `number`.
+    kRecv,       // Those bytes, from the rank `number`.
     kNorm,       // One checked all-reduce with an RMSNorm.
     kMakeSignals,
     kWaitSignal,  // From the rank `number`.

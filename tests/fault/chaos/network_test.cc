@@ -46,6 +46,15 @@ TEST_P(Machines, ADeathIsNamedWithoutTheStore) {
       COTERIE_CODE_UNAVAILABLE, {3});
 }
 
+// Rank 2 waits for rank 0, which is on its own machine and only waiting.
+TEST_P(Machines, AStoppedRankIsNamedWithoutTheStore) {
+  Form(kFive, workers().short_timeout());
+  std::filesystem::remove_all(workers().store_directory());
+  workers().Stop(1);
+  ExpectBlame(workers().Run(Without(kFive, {1}), Sum()),
+              COTERIE_CODE_DEADLINE_EXCEEDED, {1});
+}
+
 TEST_P(Machines, SurvivorsRegroupWhenAWholeMachineDies) {
   Form(kFive);
   const Devices victims = {1, 4};
@@ -80,6 +89,18 @@ TEST_P(CutLink, BlamesEveryRankOfItsMachineAndNoOther) {
   test::SetLink(kMachineOfDevice1, false);
   ExpectBlame(workers().Run(kFive, Sum()), COTERIE_CODE_DEADLINE_EXCEEDED,
               {1, 4});
+}
+
+// Rank 0 has finished its send, and does not wait for anything.
+TEST_P(CutLink, DoesNotBlameASenderWhoseDataWasLost) {
+  const Devices pair = {0, 3};
+  Form(pair, workers().short_timeout());
+  test::SetLink(kMachineOfDevice3, false);
+  workers().RunWell({0}, {.action = Command::kSend, .number = 1});
+  const Reports reports =
+      workers().Run({3}, {.action = Command::kRecv, .number = 0});
+  ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {3});
+  ExpectMention(reports, "is cut");
 }
 
 // Ranks 2 and 3 have no connection yet. Linux gives up on theirs after three

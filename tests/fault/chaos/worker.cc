@@ -95,6 +95,11 @@ class Worker {
         return workload_.Broadcast(memberships_.back(), command.seed);
       case Command::kShift:
         return workload_.Shift(memberships_.back(), command.seed);
+      case Command::kSend:
+      case Command::kRecv:
+        return Workload::Transfer(memberships_.back(),
+                                  command.action == Command::kSend,
+                                  static_cast<int>(command.number));
       case Command::kNorm:
         return workload_.Norm(memberships_.back(), command.seed);
       case Command::kMakeSignals:

@@ -88,6 +88,18 @@ void Workload::Shift(const Membership& membership, uint64_t seed) {
                    memory_.get()});
 }
 
+void Workload::Transfer(const Membership& membership, bool is_send, int peer) {
+  constexpr int32_t kValue = 7;
+  int32_t value = is_send ? kValue : 0;
+  const client::Span one(&value, 1);
+  if (is_send) {
+    client::Send(membership.communicator, one, peer);
+  } else {
+    client::Recv(membership.communicator, one, peer);
+  }
+  test::RequireEqual(value, kValue);
+}
+
 void Workload::Norm(const Membership& membership, uint64_t seed) {
   const test::NormCall call = {.tokens = 5, .hidden = 200};
   const auto info = client::Communicator_GetInfo(

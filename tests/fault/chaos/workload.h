@@ -34,6 +34,8 @@ class Workload {
   void Sum(const Membership& membership, uint64_t seed);
   void Broadcast(const Membership& membership, uint64_t seed);
   void Shift(const Membership& membership, uint64_t seed);
+  // Only for `host`.
+  static void Transfer(const Membership& membership, bool is_send, int peer);
   void Norm(const Membership& membership, uint64_t seed);
   void MakeSignals(const Membership& membership);
   void WaitSignal(const Membership& membership, int peer);

@@ -49,11 +49,14 @@ class GroupCliques:
             self.all_reduce_shortcuts.append(self.cpu.shortcut.call)
         except Error as error:
             # A job with GPUs must not need UCX. All ranks get the same error.
-            if "UCX" in error.message:
+            has_no_network = (
+                "network_interface" in error.message and error.code != coterie.Code.INVALID_ARGUMENT
+            )
+            if has_no_network or "UCX" in error.message:
                 if not torch.cuda.is_available():
                     raise
                 # Lacking UCX is usual there, but a network that does not work is not.
-                if "network_interface" in error.message:
+                if has_no_network:
                     _logger.warning("CPU tensors will go through the GPUs: %s", error.message)
             elif error.code not in _NO_CPU_CODES or error.ranks_at_fault:
                 raise

@@ -87,7 +87,8 @@ bool Messenger::IsGone(int peer) const {
   if (IsLocal(peer)) return presence != Presence::kAlive;
   if (presence == Presence::kLeft) return true;
   endpoint_.network->Connect(peer);
-  return endpoint_.network->HasEnded(peer) && !endpoint_.network->IsCut(peer);
+  return endpoint_.network->HasEnded(peer) &&
+         (presence != Presence::kAlive || !endpoint_.network->IsCut(peer));
 }
 
 absl::Status Messenger::LossError(int peer) const {

@@ -58,7 +58,7 @@ absl::Status NetTransport::Run(const Batch& batch) {
   }
   for (const OneSided& call : batch.one_sided)
     COTERIE_RETURN_IF_ERROR(RunOneSided(messenger, call));
-  // The process may end as soon as the call has returned.
+  // No later call may come to finish the sends.
   return messenger.Flush();
 }
 

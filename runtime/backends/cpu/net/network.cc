@@ -51,9 +51,9 @@ Frame* Network::TryReserve(int peer, Channel channel, size_t size) {
   Connection& connection = connections_[peer];
   size_t& outstanding = connection.outstanding[IndexOf(channel)];
   const bool is_tagged = channel == Channel::kTagged;
-  if (!Reach(peer) || connection.has_left || outstanding >= window_ ||
-      (is_tagged &&
-       (!connection.has_been_heard || connection.num_unsent_tagged != 0))) {
+  if (!Reach(peer) || !connection.has_been_heard || connection.has_left ||
+      outstanding >= window_ ||
+      (is_tagged && connection.num_unsent_tagged != 0)) {
     is_tagged_send_waiting_ |= is_tagged;
     return nullptr;
   }

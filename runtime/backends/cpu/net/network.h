@@ -73,8 +73,9 @@ class Network final : ucx::Messaging::Listener {
   // or for one of any size.
   size_t piece_size() const { return window_ / 8; }
 
-  // Returns a frame to fill and pass to Send, or null if there is no credit or
-  // the peer is gone. On kTagged it also returns null until UCX can send at
+  // Returns a frame to fill and pass to Send, or null if there is no credit,
+  // the peer is gone, or it has yet to answer. So a connection that cannot be
+  // made loses no data. On kTagged it also returns null until UCX can send at
   // once, since no later call may come to finish the send.
   Frame* TryReserve(int peer, Channel channel, size_t size);
   void Send(Frame& frame, const Signature& signature);
@@ -102,15 +103,19 @@ class Network final : ucx::Messaging::Listener {
   void Connect(int peer);
   // Why UCX has refused to connect to `peer`, or "" if it has not.
   std::string ConnectErrorFor(int peer) const;
-  // Asks every connected rank for an answer, unless one is due already.
-  void PingConnected();
+  // Asks connected ranks for an answer, unless one is due already. Without
+  // `asks_all`, it asks only those that may not have got all their data.
+  void Ping(bool asks_all);
   // Whether any frame has come from `peer`, and whether no more data will.
   bool HasHeardFrom(int peer) const;
   bool HasEnded(int peer) const;
-  // Whether the connection has ended because Linux has given up on its link.
-  // That says nothing of the peer, so it is not among the losses in News.
+  // Whether the connection has ended in a way that says nothing of the peer, as
+  // when Linux gives up on a link. Such an end is not among the losses in News.
   bool IsCut(int peer) const;
-  // Returns the ranks that have sent nothing since a ping, for `time` or more.
+  // Returns the ranks to which a connection could not be made.
+  std::vector<int> FindUnreached() const;
+  // Returns the ranks that are cut off, or that have owed an answer and sent
+  // nothing for `time` or more.
   std::vector<int> FindUnanswered(Duration time) const;
 
   // Sends `notice` on every connection, now and whenever one is made.
@@ -177,6 +182,7 @@ class Network final : ucx::Messaging::Listener {
 
   // Connects if need be, and returns whether frames can be sent.
   bool Reach(int peer);
+  void NoteConnectError(int peer, const absl::Status& error);
   void Post(Frame& frame);
   void PostControl(int peer, Kind kind, Channel channel = {},
                    absl::string_view payload = {});

@@ -1,10 +1,15 @@
 // Makes, tests and ends a Network's connections.
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/backends/cpu/common/writer.h"
 #include "runtime/backends/cpu/net/network.h"
+#include "runtime/base/blame.h"
+#include "runtime/base/posix.h"
 
 namespace coterie::cpu::net {
 
@@ -19,14 +24,26 @@ bool Network::Reach(int peer) {
     is_armed_ = false;
     if (const absl::Status made =
             messaging_->Connect(peer, directory_->addresses[peer]);
-        !made.ok()) {
-      connection.connect_error = std::string(made.message());
-      OnBroken(peer);
-    }
+        !made.ok())
+      NoteConnectError(peer, made);
     PostPing(peer);
     if (!notice_.empty()) PostControl(peer, Kind::kNotice, {}, notice_);
   }
   return connection.state == Connection::State::kOpen;
+}
+
+// UCX has no status for a lack of descriptors, so this tries to open one.
+void Network::NoteConnectError(int peer, const absl::Status& error) {
+  connections_[peer].connect_error = std::string(error.message());
+  if (!UniqueFd(eventfd(0, EFD_CLOEXEC)).is_valid()) {
+    news_.error.Update(Blame(
+        absl::ResourceExhaustedError(absl::StrCat(
+            "rank ", rank_, " has too many open files to connect to rank ",
+            peer, "; raise the limit with ulimit -n")),
+        {rank_}));
+    NoteNews();
+  }
+  OnBroken(peer);
 }
 
 void Network::PostControl(int peer, Kind kind, Channel channel,
@@ -51,27 +68,20 @@ void Network::PostPing(int peer) {
 }
 
 // UCX reports a link that Linux has given up on exactly as it reports the end
-// of the peer's process. Only the silence that came first tells them apart:
-// Linux tries for three seconds to find a neighbour, and for about 15 minutes
-// to deliver data. A cut link stays unanswered, so that the blame analysis
-// names it at the deadline.
-//
-// A peer that has never answered may have left before it knew of this rank. So
-// only the sudden end of a working connection shows a death.
+// of the peer's process. So only the sudden end of a working connection shows a
+// death. Linux tries for about 15 minutes before it gives up on such a
+// connection. A cut link stays unanswered, so that the blame analysis names it
+// at the deadline.
 void Network::OnBroken(int peer) {
+  constexpr Duration kLongestSilenceBeforeDeath = std::chrono::minutes(10);
   Connection& connection = connections_[peer];
   if (!connection.has_ended()) {
-    const Duration longest_silence = connection.has_been_heard
-                                         ? Duration(std::chrono::minutes(10))
-                                         : std::chrono::seconds(1);
-    connection.is_cut = connection.is_quiet_since_ping &&
-                        Clock::now() - connection.ping_time > longest_silence;
-    if (!connection.is_cut) {
-      news_.losses.emplace_back(peer, connection.has_been_heard
-                                          ? Presence::kDead
-                                          : Presence::kSilent);
-      NoteNews();
-    }
+    connection.is_cut =
+        !connection.has_been_heard ||
+        (connection.is_quiet_since_ping &&
+         Clock::now() - connection.ping_time > kLongestSilenceBeforeDeath);
+    if (!connection.is_cut) news_.losses.emplace_back(peer, Presence::kDead);
+    NoteNews();
   }
   connection.state = Connection::State::kBroken;
   Unsettle(peer);
@@ -120,12 +130,17 @@ void Network::SettleWith(int peer) {
   }
 }
 
-void Network::PingConnected() {
+void Network::Ping(bool asks_all) {
   const Lock lock(mutex_);
   for (const int peer : connected_) {
-    const Connection& connection = connections_[peer];
-    if (!connection.has_ended() && connection.num_pongs_awaited == 0)
-      PostPing(peer);
+    Connection& connection = connections_[peer];
+    if (connection.has_ended()) continue;
+    if (connection.num_pongs_awaited == 0) {
+      if (asks_all || connection.has_data_since_ping) PostPing(peer);
+    } else if (!std::exchange(connection.is_quiet_since_ping, true)) {
+      // Other frames have come since the ping, so the silence starts now.
+      connection.ping_time = Clock::now();
+    }
   }
   Settle();
 }
@@ -149,6 +164,15 @@ bool Network::HasEnded(int peer) const {
 bool Network::IsCut(int peer) const {
   const Lock lock(mutex_);
   return connections_[peer].is_cut;
+}
+
+std::vector<int> Network::FindUnreached() const {
+  const Lock lock(mutex_);
+  std::vector<int> peers = connected_;
+  std::erase_if(peers, [&](int peer) {
+    return !connections_[peer].is_cut || connections_[peer].has_been_heard;
+  });
+  return peers;
 }
 
 std::string Network::ConnectErrorFor(int peer) const {

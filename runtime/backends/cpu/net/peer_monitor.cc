@@ -90,6 +90,14 @@ void PeerMonitor::Update() {
     node_state.NoteRemoteLoss(rank, presence);
   if (!news.error.ok()) faults_->Fail(news.error, Attribution::kFinal);
   if (!node_state.has_bad_news()) return;
+  // A rank that cannot be reached may only be cut off. But once other ranks
+  // have gone, it may have gone with all the ranks that were watching it.
+  if (const std::vector<int> unreached = network_->FindUnreached();
+      !unreached.empty() && (!node_state.Find(Presence::kDead).empty() ||
+                             !node_state.Find(Presence::kLeft).empty())) {
+    for (const int rank : unreached)
+      node_state.NoteRemoteLoss(rank, Presence::kSilent);
+  }
   faults_->LookForLostRanks();
   network_->Announce(ComposeNotice());
   if (const std::optional<int> watched = FindWatched())
@@ -136,21 +144,20 @@ std::string PeerMonitor::ComposeNotice() const {
 }
 
 // Across a cut link, two ranks wait for each other as in a deadlock. Pings tell
-// the two cases apart, for the blame analysis.
+// the two cases apart, for the blame analysis. A sender that is not waiting
+// pings too, or it would seem to be late with the data that the link has lost.
 void PeerMonitor::TestLinks() {
   if (faults_->token()->IsCancelled()) return;
   WaitState& waits = faults_->node_state().waits(rank_);
   const bool is_waiting = waits.is_waiting_in_this_clique();
-  if (!std::exchange(was_waiting_, is_waiting)) return;
-  if (is_waiting) network_->PingConnected();
+  const bool was_waiting = std::exchange(was_waiting_, is_waiting);
+  network_->Ping(/*asks_all=*/was_waiting && is_waiting);
   // The list is short, so it has one rank of each machine.
   std::vector<int> unanswered;
   std::set<int> machines;
-  if (is_waiting) {
-    for (const int rank : network_->FindUnanswered(kLongestRoundTrip)) {
-      if (machines.insert(layout_->MachineOf(rank)).second)
-        unanswered.push_back(rank);
-    }
+  for (const int rank : network_->FindUnanswered(kLongestRoundTrip)) {
+    if (machines.insert(layout_->MachineOf(rank)).second)
+      unanswered.push_back(rank);
   }
   waits.set_unanswered(unanswered);
 }
