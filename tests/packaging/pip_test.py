@@ -1,11 +1,12 @@
 """Installs COTERIE_TEST_WHEEL, and then the repository, each into a new environment.
 
-The environments see the torch of the interpreter COTERIE_TEST_PYTHON. One more is made by
+The environments see the torch and JAX of the interpreter COTERIE_TEST_PYTHON. One more is made by
 COTERIE_TEST_OLDEST_PYTHON, which has no stable ABI for the extension to use.
 """
 
 import os
 import shutil
+import sys
 import unittest
 from pathlib import Path
 
@@ -24,11 +25,30 @@ class PipTest(OutsideTest):
         found = self.output_of(python, "-c", "import coterie; print(coterie.__file__)")
         self.assertTrue(found.startswith(str(self.folder)), found)
 
-        self.check_bench(self.folder / "v/bin/coterie")
-        self.check_exec(self.folder / "v/bin/coterie")
+        command = self.folder / "v/bin/coterie"
+        self.check_bench(command)
+        self.output_of(command, "check", "--max-bytes=64K")
+        self.check_exec(command)
+        self.check_two_machines(command)
+        for name in ("train_jax.py", "sharded_jax.py"):
+            self.assertIn("loss", self.output_of(python, shutil.copy(EXAMPLES / name, self.folder)))
         script = shutil.copy(EXAMPLES / "train_torch.py", self.folder)
         torchrun = [python, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         self.assertIn("loss", self.output_of(*torchrun, "--nproc-per-node=2", script))
+
+    def check_two_machines(self, command):
+        """The names set the machines apart where namespaces cannot be made."""
+        job = """for rank in 0 1; do
+            ${COTERIE_TEST_NAMESPACES:+ip netns exec 10.77.0.$((rank + 1))} \\
+                env COTERIE_MACHINE_NAME=$rank RANK=$rank WORLD_SIZE=2 "$@" &
+        done
+        wait -n && wait -n"""
+        machines = [sys.executable, ROOT / "tests/support/machines.py", "--count=2"]
+        bench = [command, "bench", "--backend=host", "--json", "--max-bytes=1M"]
+        rows = self.output_of(
+            *machines, "bash", "-c", job, "bash", *bench, COTERIE_STORE_DIRECTORY=str(self.folder)
+        )
+        self.assertIn('"algorithm":"network/', rows)
 
     def test_the_wheel(self):
         self.check(os.environ["COTERIE_TEST_WHEEL"])
