@@ -1,8 +1,8 @@
 // Under a CPU quota, waiting ranks sleep and do not spin. This program replaces
-// `open`, to show the plugin a cgroup of the test's own, and `sched_yield`, to
-// count the calls. So it stands apart, and sanitized builds leave it out.
-#undef _FORTIFY_SOURCE
-#include <fcntl.h>
+// `fopen64`, through which streams open files, to show the plugin a cgroup of
+// the test's own. It also replaces `sched_yield`, to count the calls. So it
+// stands apart, and sanitized builds leave it out.
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -10,7 +10,7 @@
 
 #include <atomic>
 #include <chrono>
-#include <cstdarg>
+#include <cstdio>
 #include <fstream>
 #include <functional>
 #include <string>
@@ -33,17 +33,14 @@ thread_local int num_yields = 0;
 }  // namespace
 
 // NOLINTBEGIN(readability-i*): these are glibc's names.
-extern "C" [[gnu::visibility("default")]] int open(const char* path, int flags,
-                                                   ...) {
-  va_list rest;
-  va_start(rest, flags);
-  const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
-  va_end(rest);
+extern "C" [[gnu::visibility("default")]] FILE* fopen64(const char* path,
+                                                        const char* mode) {
   std::string name = path;
   if (process_folder != nullptr &&
       (name == "/proc/self/cgroup" || name == "/proc/self/mountinfo"))
     name = *process_folder + name.substr(name.rfind('/'));
-  return openat(AT_FDCWD, name.c_str(), flags, mode);
+  return reinterpret_cast<decltype(&fopen64)>(dlsym(RTLD_NEXT, "fopen64"))(
+      name.c_str(), mode);
 }
 
 extern "C" [[gnu::visibility("default")]] int sched_yield() noexcept {

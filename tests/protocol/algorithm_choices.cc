@@ -1,6 +1,5 @@
 // Finds, through the C ABI, the exact sizes at which the default algorithm of
 // each operation changes. On GPUs the calls are only captured, and never run.
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -209,8 +208,7 @@ void PrintChoicesOf(const Setting& setting, int num_ranks) {
   const size_t on_many_cpus = num_ranks == 3 ? 2 << 20 : 256 << 10;
   const bool spans_machines = setting.machine_of != nullptr;
   size_t max_block_size = is_host && num_ranks > 2 ? on_many_cpus : 16 << 20;
-  if (spans_machines)
-    max_block_size = (1 << 20) / std::bit_floor(static_cast<size_t>(num_ranks));
+  if (spans_machines) max_block_size = num_ranks == 2 ? 512 << 10 : 256 << 10;
   const size_t buffer_size = max_block_size * num_ranks;
 
   std::vector<int32_t> ranks(num_ranks);

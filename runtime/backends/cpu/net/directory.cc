@@ -21,7 +21,7 @@ std::string Directory::MakeEntry(int rank, const std::string& address) {
 
 absl::StatusOr<std::shared_ptr<const Directory>> Directory::Parse(
     absl::Span<const std::string> entries) {
-  const auto directory = std::make_shared<Directory>();
+  auto directory = std::make_shared<Directory>();
   for (const std::string& bytes : entries) {
     COTERIE_ASSIGN_OR_RETURN(const auto entry,
                              ParseMessage<messages::NetworkAddress>(bytes));

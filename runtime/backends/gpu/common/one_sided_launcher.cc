@@ -7,7 +7,6 @@
 #include "runtime/backends/gpu/common/fatbin.h"
 #include "runtime/base/status_macros.h"
 
-// The build compiles this from kernels/kernels.cu.
 namespace coterie::gpu {
 namespace {
 

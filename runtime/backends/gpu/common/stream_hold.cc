@@ -6,7 +6,6 @@
 #include "runtime/backends/gpu/common/fatbin.h"
 #include "runtime/base/status_macros.h"
 
-// The build compiles this from kernels/kernels.cu.
 namespace coterie::gpu {
 
 absl::StatusOr<std::shared_ptr<StreamHold>> StreamHold::Create(

@@ -11,7 +11,6 @@
 #include "runtime/collective/call_errors.h"
 #include "runtime/collective/collective_view.h"
 
-// The build makes this from kernels/kernels.cu.
 namespace coterie::nccl {
 namespace {
 

@@ -8,7 +8,6 @@
 #include "runtime/base/status_macros.h"
 #include "runtime/bootstrap/bootstrap_group.h"
 
-// The build makes this from kernels/kernels.cu.
 namespace coterie::nccl {
 
 absl::StatusOr<std::unique_ptr<LaunchEpilogue>> LaunchEpilogue::Create(

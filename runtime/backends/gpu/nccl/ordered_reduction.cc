@@ -9,7 +9,6 @@
 #include "runtime/base/ranges.h"
 #include "runtime/base/status_macros.h"
 
-// The build makes this from kernels/kernels.cu.
 namespace coterie::nccl {
 namespace {
 

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
-#include <future>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -15,8 +14,8 @@
 #include "runtime/base/blame.h"
 #include "runtime/base/deadline.h"
 #include "runtime/base/per_process.h"
-#include "runtime/base/posix.h"
 #include "runtime/base/status_macros.h"
+#include "runtime/base/thread_task.h"
 
 namespace coterie::ucx {
 namespace {
@@ -121,11 +120,11 @@ absl::StatusOr<std::unique_ptr<Messaging>> Messaging::Open(
     const std::string& library_path, const std::string& devices, int num_peers,
     Listener& listener) {
   std::unique_ptr<Messaging> self(new Messaging(num_peers, listener));
-  const auto task = std::make_shared<std::packaged_task<absl::Status()>>(
-      [&] { return self->CreateWorker(library_path, devices); });
-  std::future<absl::Status> outcome = task->get_future();
-  COTERIE_RETURN_IF_ERROR(StartThread("coterie-ucx", [task] { (*task)(); }));
-  COTERIE_RETURN_IF_ERROR(outcome.get());
+  COTERIE_ASSIGN_OR_RETURN(auto creation,
+                           ThreadTask<absl::Status>::Start("coterie-ucx", [&] {
+                             return self->CreateWorker(library_path, devices);
+                           }));
+  COTERIE_RETURN_IF_ERROR(creation.TakeResult());
   return self;
 }
 

@@ -8,7 +8,6 @@
 #include "runtime/backends/gpu/common/stream_pool.h"
 #include "runtime/base/status_macros.h"
 
-// The build compiles this from kernels/kernels.cu.
 namespace coterie::gpu {
 namespace {
 
