@@ -121,6 +121,8 @@ def main() -> int:
             print(f"{_CURRENT_UCX} is not set; ./dev test machines sets it", file=sys.stderr)
             return _SKIPPED
         os.environ["COTERIE_UCX_LIBRARY"] = os.environ[_CURRENT_UCX]
+        # This build has a module for CUDA, which calls functions that the emulated driver lacks.
+        os.environ.pop("LD_LIBRARY_PATH", None)
     if args.inside:
         _build_network(args.count, args.delay_ms / 1000, args.loss)
         with subprocess.Popen(
