@@ -41,8 +41,9 @@ class PipTest(OutsideTest):
         job = """for rank in 0 1; do
             ${COTERIE_TEST_NAMESPACES:+ip netns exec 10.77.0.$((rank + 1))} \\
                 env COTERIE_MACHINE_NAME=$rank RANK=$rank WORLD_SIZE=2 "$@" &
+            ids[rank]=$!
         done
-        wait -n && wait -n"""
+        wait ${ids[0]} && wait ${ids[1]}"""
         machines = [sys.executable, ROOT / "tests/support/machines.py", "--count=2"]
         bench = [command, "bench", "--backend=host", "--json", "--max-bytes=1M"]
         rows = self.output_of(
