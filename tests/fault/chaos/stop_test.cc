@@ -59,7 +59,9 @@ TEST_P(Stop, IsNamedRatherThanTheRanksThatItHoldsUp) {
   workers().Send({2}, split);
   const Reports reports = workers().Await({0, 1});
   ExpectBlame(reports, COTERIE_CODE_DEADLINE_EXCEEDED, {2});
-  ExpectMention(reports, "rank 2 is stopped");
+  // Rank 1 may fail first, and another machine cannot see the process.
+  ExpectMention(
+      reports, SpansMachines() ? "no answer from rank 2" : "rank 2 is stopped");
 }
 
 TEST_P(Stop, EndsInDeathIfTheProcessIsThenKilled) {
