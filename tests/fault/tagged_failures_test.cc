@@ -96,8 +96,9 @@ RANK_TEST(ATaggedDeadlineRunsOnlyDuringWaits, IsHostTrio(target)) {
         {2});
   }
   rank.Barrier();
+  // The news takes a moment to reach another machine.
   RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"tag 5"},
-               [&] { CheckHealth(own.clique.get()); });
+               [&] { AwaitFailure(own.clique.get()); });
   RequireError(COTERIE_CODE_DEADLINE_EXCEEDED, {"tag 5"},
                [&] { Tagged::Send(own.communicator.get(), 0, 0); });
   rank.Barrier();
