@@ -122,7 +122,8 @@ absl::Status ConnectToLauncher(const std::string& library_path) {
   COTERIE_ASSIGN_OR_RETURN(job.launcher, PmixClient::Connect(library_path));
   launched_process = getpid();
   on_exit(LeaveJob, nullptr);
-  // A launcher may end the job as soon as its processes have disconnected.
+  // Cliques must leave first, since a launcher may end the job as soon as its
+  // processes have disconnected.
   PutExitHooksFirst();
   return absl::OkStatus();
 }

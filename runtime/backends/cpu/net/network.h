@@ -61,7 +61,7 @@ class Network final : ucx::Messaging::Listener {
       std::shared_ptr<std::byte> bell_memory);
   ~Network() { messaging_.reset(); }
 
-  // These may be called only before Start, which must precede everything else.
+  // Only messaging() and Leave may be called before Start.
   const ucx::Messaging& messaging() const { return *messaging_; }
   void Start(std::shared_ptr<const Directory> directory) {
     const Lock lock(mutex_);
@@ -140,7 +140,7 @@ class Network final : ucx::Messaging::Listener {
     State state = State::kUnused;
     bool has_been_heard = false;
     bool has_left = false;
-    bool is_cut = false;  // Why it is broken. See OnBroken.
+    bool is_cut = false;  // See IsCut.
     bool has_got_goodbye = false;
     bool is_quiet_since_ping = false;
     bool is_unsettled = false;
